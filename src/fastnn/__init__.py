@@ -1,0 +1,36 @@
+"""Perceptrons and multilayer perceptrons that train fast on the CPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fastnn._build_info import build_info
+from fastnn._network import Network
+
+if TYPE_CHECKING:
+    from fastnn._estimators.classifier import MLPClassifier
+    from fastnn._estimators.regressor import MLPRegressor
+
+__version__ = "0.1.0"
+__all__ = [
+    "MLPClassifier",
+    "MLPRegressor",
+    "Network",
+    "build_info",
+]
+
+# These need SciPy or scikit-learn, which are slow to import, so they load on first use.
+_LAZY_MODULES = {
+    "MLPClassifier": "_estimators.classifier",
+    "MLPRegressor": "_estimators.regressor",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module 'fastnn' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"fastnn.{_LAZY_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,273 @@
+"""The compiled loops: backpropagation, and the steps and epochs made of it.
+
+Equation numbers are those of Bishop, *Pattern Recognition and Machine Learning* (PRML).
+The included files are parts of this module, one for each job.
+"""
+
+import operator
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport NAN, isfinite, pow, sqrt
+
+from fastnn._native cimport (
+    ADAM, IDENTITY, RELU, TIMES_SLOPE, Kernels, Matrix, Selection, Source, Step,
+)
+
+cnp.import_array()
+
+include "_loops/dispatch.pxi"
+include "_loops/views.pxi"
+include "_loops/crew.pxi"
+include "_loops/rows.pxi"
+include "_loops/workspace.pxi"
+include "_loops/plan.pxi"
+
+
+cdef struct Tally:
+    double loss, weight  # both summed over rows
+
+
+cdef struct Job:
+    Net net
+    Plan plan
+    Source targets, row_weights
+    bint weighted
+    Piece *pieces
+    int n_pieces
+    double alpha
+    Step step
+    Span round  # the rows now in the block
+    bint accumulate  # whether earlier rounds of this batch have begun the gradient
+    bint updating  # whether this round ends the batch
+    Tally[MAX_CHUNKS] tallies
+    Crew crew
+
+
+# Backpropagation (PRML 5.3.1)
+
+cdef inline void load_inputs(Net *net, Span span) noexcept nogil:
+    cdef Matrix inputs = part(net.layers[0].inputs, span)
+    if not net.sparse:
+        net.k.gather(&net.source, &span.rows, &inputs)
+
+
+cdef void propagate(Net *net, Span span) noexcept nogil:
+    """a = z W + b and z = h(a), layer by layer, as far as the logits (5.48, 5.49)."""
+    cdef Matrix inputs, units
+    cdef Layer *layer
+    cdef bint rectify
+    cdef int i
+    for i in range(net.depth):
+        layer = &net.layers[i]
+        inputs, units = part(layer.inputs, span), part(layer.units, span)
+        rectify = layer.activation == RELU  # done while the sums are still in registers
+        if i == 0 and net.sparse:
+            net.k.sparse_forward(
+                &net.source, &span.rows, &layer.weights, layer.bias.data, &units, rectify
+            )
+        else:
+            net.k.forward(&inputs, &layer.weights, layer.bias.data, &units, rectify)
+        if not rectify and layer.activation != IDENTITY:
+            net.k.activate(
+                layer.activation, &units,
+                units.data + layer.gate_offset if layer.gating == TIMES_SLOPE else NULL,
+            )
+
+
+cdef void measure(Job *job, Span span) noexcept nogil:
+    """Each row's loss, and its output errors y - t (5.54), times the row's weight."""
+    cdef Net *net = &job.net
+    cdef Matrix logits = part(net.logits, span), targets = part(net.targets, span)
+    cdef Matrix errors = part(net.layers[net.depth - 1].errors, span)
+    cdef Matrix row_weights = part(net.row_weights, span)
+    net.k.gather(&job.targets, &span.rows, &targets)
+    if job.weighted:
+        net.k.gather(&job.row_weights, &span.rows, &row_weights)
+    net.k.measure(
+        net.loss, &logits, &targets, row_weights.data if job.weighted else NULL, &errors,
+        part(net.row_losses, span).data,
+    )
+
+
+cdef void backpropagate(Net *net, Span span, char *panel) noexcept nogil:
+    """The errors of each hidden layer from those above it: h'(a) (errors W') (5.56)."""
+    cdef Matrix above, errors
+    cdef Layer *layer
+    cdef int i
+    for i in range(net.depth - 2, -1, -1):
+        layer = &net.layers[i]
+        above, errors = part(net.layers[i + 1].errors, span), part(layer.errors, span)
+        net.k.backward(
+            &above, &net.layers[i + 1].weights, &errors, layer.gating,
+            part(layer.units, span).data + layer.gate_offset, panel,
+        )
+
+
+cdef void differentiate(
+    Net *net, Span span, Piece *piece, Py_ssize_t offset, bint accumulate
+) noexcept nogil:
+    """A piece of the gradient: inputs times errors, summed over the rows (5.53, 5.57)."""
+    cdef Layer *layer = &net.layers[piece.layer]
+    cdef Matrix inputs = part(layer.inputs, span), errors = part(layer.errors, span)
+    cdef Matrix gradient = shifted(layer.weights, offset)
+    cdef Py_ssize_t first_input = 0
+    if piece.is_bias:
+        net.k.bias_gradient(&errors, layer.bias.data + offset, accumulate)
+        return
+    if piece.layer == net.depth - 1:
+        errors = columns_of(errors, piece.first, piece.count)
+        gradient = columns_of(gradient, piece.first, piece.count)
+    else:
+        first_input = piece.first
+        inputs = columns_of(inputs, piece.first, piece.count)
+        gradient = rows_of(gradient, piece.first, piece.count)
+    if piece.layer == 0 and net.sparse:
+        net.k.sparse_gradient(&net.source, &span.rows, &errors, &gradient, first_input, accumulate)
+    else:
+        net.k.gradient(&inputs, &errors, &gradient, accumulate)
+
+
+cdef void find_errors(Job *job, Span span, int share) noexcept nogil:
+    cdef Net *net = &job.net
+    load_inputs(net, span)
+    propagate(net, span)
+    measure(job, span)
+    # Transposing the weights pays only when several rows will use them.
+    backpropagate(net, span, rows_of(net.panels, share, 1).data if job.round.count > 8 else NULL)
+
+
+cdef inline Tally tally(Job *job, Span span) noexcept nogil:
+    cdef Net *net = &job.net
+    return Tally(
+        net.k.total(part(net.row_losses, span).data, span.count),
+        net.k.total(part(net.row_weights, span).data, span.count) if job.weighted else span.count,
+    )
+
+
+# The threads' tasks; _loops/plan.pxi says who does what
+
+cdef void learn_from_chunks(void *argument, int share) noexcept nogil:
+    cdef Job *job = <Job *>argument
+    cdef Plan plan = job.plan
+    cdef Py_ssize_t first, size = ceil_div(job.round.count, plan.chunks)
+    cdef Span span
+    cdef int chunk, i
+    for chunk in range(share * plan.chunks // plan.shares, (share + 1) * plan.chunks // plan.shares):
+        first = chunk * size
+        if first >= job.round.count:
+            break
+        span = Span(
+            skipping(job.round.rows, first), share * plan.slot_rows,
+            min(size, job.round.count - first),
+        )
+        find_errors(job, span, share)
+        job.tallies[chunk] = tally(job, span)
+        for i in range(job.n_pieces):
+            differentiate(
+                &job.net, span, &job.pieces[i], job.step.gradient + chunk * job.step.part_step,
+                job.accumulate,
+            )
+
+
+cdef void find_errors_of_rows(void *argument, int share) noexcept nogil:
+    cdef Job *job = <Job *>argument
+    cdef Py_ssize_t first = boundary(job.round.count, share, job.plan.shares, ROW_GRAIN)
+    cdef Py_ssize_t end = boundary(job.round.count, share + 1, job.plan.shares, ROW_GRAIN)
+    if first < end:
+        find_errors(job, Span(skipping(job.round.rows, first), first, end - first), share)
+
+
+cdef void learn_pieces(void *argument, int share) noexcept nogil:
+    """Finish the gradient of each piece, and update it while that is in cache."""
+    cdef Job *job = <Job *>argument
+    cdef Piece *piece
+    cdef int i
+    for i in range(job.n_pieces):
+        piece = &job.pieces[i]
+        if piece.share != share:
+            continue
+        if job.plan.chunks == 1:
+            differentiate(&job.net, job.round, piece, job.step.gradient, job.accumulate)
+        if job.updating:
+            piece.squares = job.net.k.update(
+                &job.step, piece.weights, piece.size, 0 if piece.is_bias else job.alpha
+            )
+
+
+# Steps and epochs
+
+cdef int learn_from_batch(Job *job, Selection rows, Py_ssize_t count, Tally *total) except -1 nogil:
+    """Apply `job.step` to one batch, and add up its loss, penalty included.
+
+    The weights stay as they are, and the result is false, if the rows weigh nothing or their
+    loss is not finite.
+    """
+    cdef Py_ssize_t done = 0
+    cdef int i, parts = 1
+    total[0] = Tally(0, 0)
+    while done < count:
+        job.round = Span(
+            skipping(rows, done), 0, min(count - done, job.plan.chunks * job.plan.chunk_rows)
+        )
+        job.accumulate, job.updating = done > 0, False
+        if job.plan.chunks > 1:
+            run(&job.crew, learn_from_chunks, job)
+            parts = ceil_div(job.round.count, ceil_div(job.round.count, job.plan.chunks))
+        else:
+            run(&job.crew, find_errors_of_rows, job)
+            job.tallies[0] = tally(job, job.round)
+        for i in range(parts):
+            total.loss += job.tallies[i].loss
+            total.weight += job.tallies[i].weight
+        if done == 0:
+            job.step.parts = parts
+        done += job.round.count
+        if job.plan.chunks == 1 and done < count:
+            run(&job.crew, learn_pieces, job)
+        stay_alert(&job.crew, job.plan.row_cost * job.round.count)
+
+    if total.weight == 0 or not isfinite(total.loss):
+        return False
+    job.step.scale, job.updating = 1 / total.weight, True
+    run(&job.crew, learn_pieces, job)
+    for i in range(job.n_pieces):
+        total.loss += 0.5 * job.alpha * job.pieces[i].squares
+    return True
+
+
+cdef int run_epoch(
+    Job *job, Selection rows, Py_ssize_t batch_size, long long *steps, double *mean_loss
+) except -1 nogil:
+    """One pass of online, mini-batch or batch descent (5.41, 5.43).
+
+    Stops at once, with a mean loss of NaN, if a batch's loss is not finite.
+    """
+    cdef Step *step = &job.step
+    cdef double rate = step.rate, summed_loss = 0
+    cdef Py_ssize_t count, counted = 0
+    cdef Tally batch
+    while rows.first < rows.end:
+        count = min(batch_size, rows.end - rows.first)
+        if step.rule == ADAM:
+            step.rate = (
+                rate * sqrt(1 - pow(step.second_decay, steps[0] + 1))
+                / (1 - pow(step.first_decay, steps[0] + 1))
+            )
+        if learn_from_batch(job, rows, count, &batch):
+            steps[0] += 1
+            summed_loss += batch.loss * step.scale * count
+            counted += count
+        if not isfinite(batch.loss):
+            mean_loss[0] = NAN
+            return 0
+        rows.first += count
+        stay_alert(&job.crew, job.net.vector_step)
+    mean_loss[0] = summed_loss / counted
+    return 0
+
+
+include "_loops/trainer.pxi"
+include "_loops/predict.pxi"

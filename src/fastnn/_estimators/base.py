@@ -1,0 +1,104 @@
+"""What all the estimators share: parameter checks, all-or-nothing calls, and pickling."""
+
+import inspect
+from copy import copy, deepcopy
+from functools import cache
+from operator import is_
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+
+# The one private corner of scikit-learn that we use. Nothing public gives its parameter
+# errors, which users' code catches and its estimator checks expect.
+from sklearn.utils._param_validation import Interval, Options, StrOptions
+
+from fastnn._storage import State, stamp, unstamp
+
+__all__ = ["Estimator", "Interval", "Options", "StrOptions"]
+
+
+@cache
+def _defaults(cls: type) -> dict[str, Any]:
+    parameters = inspect.signature(cls).parameters.values()
+    return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+
+class Estimator(BaseEstimator):
+    """The base of every fastnn estimator."""
+
+    _parameter_constraints: dict[str, list[Any]]
+    random_state: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        """Validate the parameters, unless they are the very objects that passed last time."""
+        values = list(map(self.__dict__.get, self._parameter_constraints))
+        passed = self.__dict__.get("_valid_parameters")
+        if passed is None or not all(map(is_, values, passed)):
+            self._validate_params()
+            self._valid_parameters = values
+
+    def _all_or_nothing(self, continuing: bool) -> "_Attempt":
+        """Return the context of a training call, which yields its random generator."""
+        return _Attempt(self, continuing)
+
+    def __getstate__(self) -> State:
+        state = self.__dict__.copy()
+        state.pop("_valid_parameters", None)
+        return stamp(self._to_plain(state))
+
+    def __setstate__(self, stamped: State) -> None:
+        state = unstamp(stamped)
+        # Training changes these in place. They may be another model's, after a shallow copy,
+        # or read-only, after joblib has mapped them from a file.
+        for name, value in state.items():
+            if name.endswith("_") and isinstance(value, list | np.ndarray):
+                state[name] = copy(value) if isinstance(value, list) else np.array(value)
+        if "_stream" in state and state["_stream"][1] is not state.get("random_state"):
+            state["_stream"] = deepcopy(state["_stream"])
+        # A parameter that is newer than the pickle takes its default.
+        self.__dict__.update(_defaults(type(self)) | self._from_plain(state))
+
+    def _to_plain(self, state: State) -> State:
+        """Replace objects of private classes with built-in values and arrays."""
+        return state
+
+    def _from_plain(self, state: State) -> State:
+        """Undo `_to_plain`."""
+        return state
+
+
+class _Attempt:
+    """A training call that leaves no trace on the estimator if it fails.
+
+    The block must rebind attributes, and change their objects in place only once nothing can
+    fail. A call that continues training also continues the last call's random stream.
+    """
+
+    __slots__ = ("_attributes", "_estimator", "_stream")
+
+    def __init__(self, estimator: Estimator, continuing: bool) -> None:
+        self._estimator, self._attributes = estimator, estimator.__dict__.copy()
+        seed, stream = self._attributes.get("_stream", (None, None))
+        if continuing and stream is not None and seed == estimator.random_state:
+            self._stream = stream
+        else:
+            self._stream = check_random_state(estimator.random_state)
+
+    def __enter__(self) -> np.random.RandomState:
+        return self._stream
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        estimator, stream = self._estimator, self._stream
+        if failure is not None:
+            estimator.__dict__ = self._attributes
+            return
+        if estimator.random_state is None and stream is check_random_state(None):
+            stream = deepcopy(stream)  # NumPy's global generator cannot go into a pickle
+        estimator.__dict__["_stream"] = (estimator.random_state, stream)

@@ -1,0 +1,95 @@
+"""The parts of their docstrings that the two MLPs share."""
+
+from textwrap import dedent, indent
+from typing import TypeVar
+
+_PARAMETERS = """\
+    hidden_layer_sizes : int or array-like of int, default=(100,)
+        The number of units in each hidden layer. ``()`` gives a linear model.
+    activation : {"identity", "logistic", "tanh", "relu"}, default="relu"
+        The activation of the hidden units.
+    solver : {"adam", "sgd", "lbfgs"}, default="adam"
+        ``"adam"`` and ``"sgd"`` step through mini-batches. ``"lbfgs"`` is a batch solver.
+    alpha : float, default=0.0001
+        The strength of the L2 penalty, which is divided by the weight of a batch.
+    batch_size : int or "auto", default="auto"
+        The rows in a mini-batch; ``"auto"`` is at most 200.
+    learning_rate : {"constant", "invscaling", "adaptive"}, default="constant"
+        SGD's schedule. ``"invscaling"`` divides the rate by (rows seen + 1) ** `power_t`
+        after each epoch, and ``"adaptive"`` by 5 whenever training stalls.
+    learning_rate_init : float, default=0.001
+        The first learning rate.
+    power_t : float, default=0.5
+        The exponent of ``"invscaling"``.
+    max_iter : int, default=200
+        The most epochs, or iterations of a batch solver.
+    shuffle : bool, default=True
+        Whether to shuffle the rows before each epoch.
+    random_state : int, numpy.random.RandomState or None, default=None
+        The source of the initial weights, the validation split and the shuffles.
+    tol : float, default=0.0001
+        The least improvement that counts as progress. A batch solver has converged once no
+        component of the gradient is larger.
+    verbose : bool or int, default=False
+        Whether to print each epoch's loss.
+    warm_start : bool, default=False
+        Whether `fit` starts from the weights of the last one.
+    momentum : float, default=0.9
+        SGD's momentum.
+    nesterovs_momentum : bool, default=True
+        Whether that is Nesterov's.
+    early_stopping : bool, default=False
+        Whether to hold rows out, judge progress by their score, and keep the best weights.
+    validation_fraction : float, default=0.1
+        The share of rows to hold out.
+    beta_1, beta_2 : float, default=0.9 and 0.999
+        The decay of Adam's first and second moments.
+    epsilon : float, default=1e-8
+        What Adam adds to the root of the second moment.
+    n_iter_no_change : int, default=10
+        Training stops after more than this many epochs in a row without progress.
+    max_fun : int, default=15000
+        The most evaluations of the loss by a batch solver.
+    dtype : {"float32", "float64"} or None, default=None
+        The type of the weights. None is float32 for float32 input, and otherwise float64.
+        ``"float32"`` converts other input a batch at a time, and also predicts in float32.
+    n_threads : int or None, default=None
+        The most threads to use; it never changes the result. None allows the physical cores
+        that the process may use, within ``OMP_NUM_THREADS`` and ``threadpool_limits``.
+"""
+
+_ATTRIBUTES = """\
+    network_ : Network
+        The fitted network.
+    coefs_, intercepts_ : list of ndarray
+        Its weight matrices and bias vectors. What is written into them takes effect.
+    n_layers_, n_outputs_, n_features_in_ : int
+        The number of layers with input and output, of output units, and of inputs.
+    feature_names_in_ : ndarray of str
+        The column names, if they were all strings.
+    out_activation_ : str
+        The output function.
+    loss_, best_loss_ : float
+        The last and the lowest loss, penalty included. The latter is None with early stopping.
+    loss_curve_ : list of float
+        The loss of each epoch or iteration.
+    validation_scores_, best_validation_score_ : list of float, float
+        The validation score of each, and the best. Both are None without early stopping.
+    n_iter_ : int
+        The epochs or iterations of the last call.
+    t_ : int
+        The rows that ``"sgd"`` or ``"adam"`` has seen.
+"""
+
+_Class = TypeVar("_Class", bound=type)
+
+
+def with_shared_docs(cls: _Class) -> _Class:
+    """Fill in the lines ``<shared parameters>`` and ``<shared attributes>``."""
+    lines = (cls.__doc__ or "").splitlines()
+    for name, text in ("parameters", _PARAMETERS), ("attributes", _ATTRIBUTES):
+        for i, line in enumerate(lines):
+            if line.strip() == f"<shared {name}>":
+                lines[i] = indent(dedent(text), line[: line.index("<")]).rstrip()
+    cls.__doc__ = "\n".join(lines)
+    return cls

@@ -1,0 +1,63 @@
+"""Checking X the way scikit-learn does, with a short way round for plain arrays."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import validate_data
+
+from fastnn import _core
+from fastnn._arrays import (
+    READABLE_DTYPES,
+    MatrixLike,
+    as_rows,
+    check_sparse_structure,
+    is_sparse,
+    not_finite,
+    working_dtype,
+)
+
+_KEPT_DTYPES = list(_core.READABLE_DTYPES)  # any other becomes the first, float64
+
+
+def check_inputs(estimator: Any, X: MatrixLike, *, reset: bool) -> MatrixLike:
+    """Return X as an array of a readable dtype or a sparse matrix, copying only if need be.
+
+    The values are not looked at: the loops do that faster, and then call `refuse_values`.
+    """
+    fitted = estimator.__dict__
+    if (
+        not reset
+        and type(X) is np.ndarray
+        and X.shape[1:] == (fitted.get("n_features_in_"),)
+        and X.dtype in READABLE_DTYPES
+        and len(X)
+        and "feature_names_in_" not in fitted
+    ):
+        return X
+    if is_sparse(X):
+        check_sparse_structure(X)
+        dtype: Any = None  # converting here would sort the caller's indices in place
+    elif isinstance(X, np.ndarray) and not X.dtype.isnative:
+        dtype = working_dtype(X.dtype)
+    else:
+        dtype = _KEPT_DTYPES
+    return validate_data(
+        estimator, X, reset=reset, accept_sparse="csr", dtype=dtype, ensure_all_finite=False
+    )
+
+
+def training_rows(estimator: Any, X: MatrixLike, dtype: np.dtype) -> _core.Rows:
+    """Wrap checked inputs for reading in shuffled order, refusing any that are not finite."""
+    if isinstance(X, np.ndarray) and X.strides[1] != X.itemsize and X.shape[1] > 1:
+        X = np.ascontiguousarray(X)  # or every element of a shuffled row would miss the cache
+    rows = as_rows(X)
+    if not rows.is_finite(dtype):
+        refuse_values(estimator, X, dtype)
+    return rows
+
+
+def refuse_values(estimator: Any, X: MatrixLike, dtype: np.dtype) -> NoReturn:
+    """Raise the error for inputs that the loops found not to be finite in `dtype`."""
+    assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
+    raise not_finite("X", dtype)

@@ -1,0 +1,91 @@
+"""A set of training examples in the form that the loops read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastnn import _core
+from fastnn._arrays import (
+    MatrixLike,
+    as_numbers,
+    as_rows,
+    as_sample_weight,
+    check_finite,
+    is_sparse,
+)
+
+
+class Examples(NamedTuple):
+    """Inputs, targets and weights, all checked.
+
+    A softmax's targets are a vector of class numbers. All others have a column per output.
+    """
+
+    inputs: _core.Rows
+    targets: NDArray[Any]
+    weights: NDArray[np.float64] | None
+
+    def for_loops(self, alpha: float) -> tuple[_core.Rows, _core.Rows, _core.Rows | None, float]:
+        """Return the inputs, targets, row weights and L2 penalty that the loops take."""
+        if self.weights is None:
+            return self.inputs, _core.Rows(self.targets), None, alpha
+        # Scaling the weights and the penalty alike changes nothing, and a power of two does
+        # not even round. It keeps extreme weights inside the range of float32.
+        exponent = np.frexp(self.weights.max())[1]
+        weights = _core.Rows(np.ldexp(self.weights, -exponent))
+        return self.inputs, _core.Rows(self.targets), weights, float(np.ldexp(alpha, -exponent))
+
+
+def as_examples(
+    X: MatrixLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    output: str,
+    n_outputs: int,
+    dtype: np.dtype,
+) -> Examples:
+    """Check raw data against an output layer."""
+    inputs = check_finite(as_rows(X), "X", dtype)
+    targets = as_targets(y, output, n_outputs, dtype)
+    if len(targets) != inputs.n_rows:
+        raise ValueError(f"X has {inputs.n_rows} rows, but y has {len(targets)}.")
+    weights = None if sample_weight is None else as_sample_weight(sample_weight, inputs.n_rows)
+    return Examples(inputs, targets, weights)
+
+
+def as_targets(y: MatrixLike, output: str, n_outputs: int, dtype: np.dtype) -> NDArray[Any]:
+    """Check that targets have the shape and range that an output function can match."""
+    targets = as_numbers(as_dense(y), "y")
+    if output == "softmax":
+        return _class_numbers(targets, n_outputs)
+    if targets.ndim == 1:
+        targets = targets[:, np.newaxis]
+    if targets.shape[1:] != (n_outputs,):
+        raise ValueError(f"y has shape {targets.shape}, but the model has {n_outputs} output(s).")
+    check_finite(_core.Rows(targets), "y", dtype)
+    if output == "exp" and np.any(targets < 0):
+        raise ValueError("The Poisson loss needs targets that are not negative, but y has some.")
+    if output == "logistic" and np.any((targets < 0) | (targets > 1)):
+        raise ValueError("Logistic outputs need targets between 0 and 1.")
+    return targets
+
+
+def as_dense(y: MatrixLike) -> Any:
+    """Expand sparse targets, and leave others as they are."""
+    if not is_sparse(y):
+        return y
+    as_rows(y)  # checks the indices
+    return y.toarray()
+
+
+def _class_numbers(targets: NDArray[Any], n_classes: int) -> NDArray[Any]:
+    if targets.ndim == 2 and targets.shape[1] == n_classes:
+        numbers = targets.argmax(axis=1)
+        if np.array_equal(targets, numbers[:, np.newaxis] == np.arange(n_classes)):
+            return numbers
+    elif targets.ndim == 1 and np.isin(targets, np.arange(n_classes)).all():
+        return targets
+    raise ValueError(
+        f"A softmax needs y as class numbers from 0 to {n_classes - 1}, or as one-hot rows."
+    )

@@ -1,0 +1,91 @@
+/* exp, tanh, the logistic function and log, lane by lane. Each passes NaN on and is within
+ * 4 units in the last place of the true value (tests/test_kernels.py). */
+
+#define MANTISSA_BITS BY_TYPE(23, 52)
+#define EXPONENT_BIAS BY_TYPE(127, 1023)
+/* Adding this rounds to an integer, and leaves that integer in the low bits. */
+#define ROUNDER BY_TYPE(0x1.8p23f, 0x1.8p52)
+/* ln 2 in two parts; the first is short enough that its multiples are exact. */
+#define LN2_HIGH BY_TYPE(0x1.62e4p-1f, 0x1.62e42fee00000p-1)
+#define LN2_LOW BY_TYPE(0x1.7f7d1cp-20f, 0x1.a39ef35793c76p-33)
+
+INLINE vec v_polynomial(vec x, const double *coefficients, int count)
+{
+    vec sum = v_all((real)coefficients[count - 1]);
+    UNROLL for (int i = count - 2; i >= 0; i--)
+        sum = v_fma(sum, x, v_all((real)coefficients[i]));
+    return sum;
+}
+
+/* Write x = n ln 2 + r with |r| <= ln 2 / 2. Return exp(r) - 1, and 2^(n + shift). */
+INLINE vec reduced_expm1(vec x, int shift, vec *power)
+{
+    static const double taylor[] = {
+        1. / 2,     1. / 6,      1. / 24,      1. / 120,      1. / 720,       1. / 5040,
+        1. / 40320, 1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800,
+    };
+    const vec rounder = v_all(ROUNDER + EXPONENT_BIAS + shift);
+    vec rounded = v_fma(x, v_all((real)1.4426950408889634), rounder), n = rounded - rounder;
+    vec r = v_fma(n, v_all(-LN2_LOW), v_fma(n, v_all(-LN2_HIGH), x));
+    *power = (vec)((bits)rounded << MANTISSA_BITS);
+    return v_fma(v_polynomial(r, taylor, BY_TYPE(6, 12)), r * r, r);
+}
+
+/* exp(x) for x <= 0. It is zero from about the smallest normal number down. */
+INLINE vec v_exp_negative(vec x)
+{
+    const real lowest = (real)(-EXPONENT_BIAS * 0.6931471805599453);
+    vec power, rest = reduced_expm1(v_at_least(v_all(lowest), x), 0, &power);
+    return v_fma(rest, power, power);
+}
+
+/* The power is halved and the result doubled, so that overflow comes at the right place. */
+INLINE vec v_exp(vec x)
+{
+    const real lowest = (real)((1 - EXPONENT_BIAS) * 0.6931471805599453);
+    x = v_at_most(v_all(BY_TYPE(89, 710)), v_at_least(v_all(lowest), x));
+    vec power, rest = reduced_expm1(x, -1, &power);
+    return v_fma(rest, power, power) * 2;
+}
+
+/* tanh |x| = e / (e + 2) with e = exp(2|x|) - 1, which loses nothing near zero. */
+INLINE vec v_tanh(vec x)
+{
+    vec size = v_at_most(v_all(20), v_abs(x));
+    vec power, rest = reduced_expm1(size + size, 0, &power);
+    vec e = v_fma(rest, power, power - 1);
+    return (vec)((bits)(e / (e + 2)) | sign_of(x));
+}
+
+/* The logistic function of x, given decay = exp(-|x|), which cannot overflow. */
+INLINE vec logistic_from(vec x, vec decay)
+{
+    return v_select(x >= 0, v_all(1), decay) / (1 + decay);
+}
+
+INLINE vec v_logistic(vec x) { return logistic_from(x, v_exp_negative(-v_abs(x))); }
+
+/* log((1 + s) / (1 - s)) = 2 (s + s^3/3 + s^5/5 + ...), from `terms` terms after the first. */
+INLINE vec twice_atanh(vec s, int terms)
+{
+    static const double series[] = {
+        2. / 3,  2. / 5,  2. / 7,  2. / 9,  2. / 11, 2. / 13, 2. / 15, 2. / 17,
+        2. / 19, 2. / 21, 2. / 23, 2. / 25, 2. / 27, 2. / 29, 2. / 31,
+    };
+    vec square = s * s;
+    return v_fma(v_polynomial(square, series, terms), square * s, s + s);
+}
+
+/* log(1 + x) for 0 <= x <= 1. */
+INLINE vec v_log1p(vec x) { return twice_atanh(x / (x + 2), BY_TYPE(6, 15)); }
+
+/* log(x) for a positive normal x = 2^n m, with m between sqrt(1/2) and sqrt(2). */
+INLINE vec v_log(vec x)
+{
+    const bits one = (bits)v_all(1), low_end = (bits)v_all((real)0.7071067811865476);
+    bits exponent = ((bits)x + (one - low_end)) >> MANTISSA_BITS;
+    vec m = (vec)((bits)x - (exponent << MANTISSA_BITS) + one);
+    vec n = (vec)((bits)v_all(ROUNDER) + exponent) - (ROUNDER + EXPONENT_BIAS);
+    vec log_m = twice_atanh((m - 1) / (m + 1), BY_TYPE(4, 10));
+    return v_fma(n, v_all(LN2_HIGH), v_fma(n, v_all(LN2_LOW), log_m)) + (x - x);
+}

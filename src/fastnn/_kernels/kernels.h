@@ -1,0 +1,138 @@
+/* The contract between the Cython loops and the C kernels.
+ *
+ * The kernels are written once (body.h) and compiled for each instruction set and float
+ * type into a table of functions. "Real" below is the table's float type. No kernel
+ * allocates, starts a thread or calls Python.
+ *
+ * Workspace matrices are "padded": their contiguous dimension can be read and written up
+ * to the next multiple of `lanes`. Along a dimension of units the padding holds zeros, and
+ * the kernels keep it so. Along a dimension of data rows it holds anything.
+ *
+ * The bits of a result never depend on which other rows were in the same call. That is
+ * what lets threads divide the work without changing the answer.
+ */
+#ifndef FASTNN_KERNELS_H
+#define FASTNN_KERNELS_H
+
+#include <stddef.h>
+
+/* A strided view, with steps in bytes. One of the two steps is the size of an element. */
+typedef struct {
+    char *data;
+    ptrdiff_t rows, columns, row_step, column_step;
+} Matrix;
+
+typedef enum {
+    FLOAT32, FLOAT64, FLOAT16, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
+} Storage;
+
+/* The user's data, read in place. Dense rows may have any steps and alignment. Sparse rows
+ * are CSR: `values.data` holds the stored entries, which are FLOAT32 or FLOAT64 and may be
+ * unsorted or repeated. The caller has checked the indices. */
+typedef struct {
+    Matrix values;
+    Storage storage;
+    const void *indptr, *indices; /* NULL when dense */
+    int wide_indices;             /* 64 bits rather than 32 */
+} Source;
+
+/* Rows order[first], order[first + 1], ..., or first, first + 1, ... without an order.
+ * Kernels may look ahead as far as `end` in order to prefetch. */
+typedef struct {
+    const ptrdiff_t *order;
+    ptrdiff_t first, end;
+} Selection;
+
+typedef enum { IDENTITY, LOGISTIC, TANH, RELU } Activation;
+
+/* An output function together with its matching error function. */
+typedef enum { SQUARED_ERROR, BINARY_CROSS_ENTROPY, CROSS_ENTROPY, POISSON } Loss;
+
+/* What a forward pass hands back. BOTH_CLASSES turns the one logistic output p into
+ * (1 - p, p). DECISIONS is the first arg-max of a softmax, or p > 1/2 for each logistic. */
+typedef enum { LOGITS, OUTPUTS, BOTH_CLASSES, DECISIONS } Answer;
+
+/* How errors pass back through a layer's activation: unchanged, where `gate` is positive
+ * (ReLU, with the units as the gate), or multiplied by `gate` (the slopes). */
+typedef enum { OPEN, WHERE_POSITIVE, TIMES_SLOPE } Gating;
+
+typedef enum { KEEP_GRADIENT, MOMENTUM, NESTEROV, ADAM } Rule;
+
+/* One step of an update rule. The gradient is scale * (sum of the parts + penalty * w).
+ * The parts, and the two moments, lie at fixed byte offsets from the weights. */
+typedef struct {
+    Rule rule;
+    double rate, first_decay, second_decay, epsilon, scale;
+    ptrdiff_t first_moment, second_moment, gradient, part_step, parts;
+} Step;
+
+/* `backward` transposes the weights through a panel of this many vectors per output. */
+enum { PANEL_VECTORS = 4 };
+
+typedef struct {
+    ptrdiff_t itemsize, lanes;
+
+    /* Copy out->rows dense rows into `out`, converting to real. `out` needs no padding. */
+    void (*gather)(const Source *source, const Selection *selection, const Matrix *out);
+    /* Whether a real matrix with contiguous rows is free of NaN and infinity. */
+    int (*all_finite)(const Matrix *values);
+    /* The sum of `count` reals, which are padded. */
+    double (*total)(const void *values, ptrdiff_t count);
+
+    /* out = inputs . weights + bias, through ReLU if `rectify`; without a bias the product
+     * is added to `out`. The weights and `out` are both row-major or both column-major.
+     * Row-major weights need no zero padding, only readable memory there; the padding of
+     * `out` is then undefined. */
+    void (*forward)(const Matrix *inputs, const Matrix *weights, const void *bias,
+                    const Matrix *out, int rectify);
+    /* out = gate(errors . weights'), with `gate` laid out like `out`. Row-major weights
+     * have zero rows up to a multiple of `lanes`, and are transposed through `panel`; a
+     * NULL panel selects dot products, which are faster for a handful of rows. */
+    void (*backward)(const Matrix *errors, const Matrix *weights, const Matrix *out,
+                     Gating gating, const void *gate, void *panel);
+    /* out = inputs' . errors, or += if `accumulate`. `errors` and `out` are both row-major
+     * or both column-major. */
+    void (*gradient)(const Matrix *inputs, const Matrix *errors, const Matrix *out,
+                     int accumulate);
+    /* out = the column sums of `errors`, or += if `accumulate`. */
+    void (*bias_gradient)(const Matrix *errors, void *out, int accumulate);
+
+    /* `forward` for sparse rows. */
+    void (*sparse_forward)(const Source *source, const Selection *selection,
+                           const Matrix *weights, const void *bias, const Matrix *out,
+                           int rectify);
+    /* `gradient` for sparse rows; `out` covers the features from `first_feature` on. */
+    void (*sparse_gradient)(const Source *source, const Selection *selection,
+                            const Matrix *errors, const Matrix *out, ptrdiff_t first_feature,
+                            int accumulate);
+
+    /* Apply an activation in place. `slopes` is laid out like `units`, or NULL. */
+    void (*activate)(Activation activation, const Matrix *units, void *slopes);
+    /* Turn column-major logits into the answer, in place, from the first column on. */
+    void (*answer)(Loss loss, Answer answer, const Matrix *logits);
+    /* Write each row's weighted loss, and its derivatives by the logits as `errors`. All
+     * three matrices are column-major. CROSS_ENTROPY takes one column of class numbers as
+     * its targets. `row_weights` may be NULL. */
+    void (*measure)(Loss loss, const Matrix *logits, const Matrix *targets,
+                    const void *row_weights, const Matrix *errors, void *row_losses);
+
+    /* Step `count` weights, a multiple of `lanes`. Return their former sum of squares if
+     * there is a penalty, else 0.
+     * KEEP_GRADIENT leaves them alone and stores the gradient as the first moment. */
+    double (*update)(const Step *step, void *weights, ptrdiff_t count, double penalty);
+} Kernels;
+
+typedef struct {
+    const char *name;
+    const Kernels *float32, *float64;
+} InstructionSet;
+
+/* Fill `sets` with those that this CPU and OS support, best first, and count them. */
+enum { MAX_INSTRUCTION_SETS = 3 };
+int fastnn_instruction_sets(InstructionSet *sets);
+
+/* Make this thread flush denormals to zero, and return the mode to restore afterwards. */
+unsigned long fastnn_flush_denormals(void);
+void fastnn_restore_float_mode(unsigned long mode);
+
+#endif

@@ -1,0 +1,91 @@
+/* A first layer on CSR rows, at a cost in proportion to their stored entries. Column-major
+ * weights mean a network with no hidden layer, which goes element by element. */
+
+INLINE ptrdiff_t index_at(const Source *source, const void *indices, ptrdiff_t i)
+{
+    return source->wide_indices ? (ptrdiff_t)((const int64_t *)indices)[i]
+                                : ((const int32_t *)indices)[i];
+}
+
+INLINE ptrdiff_t row_begin(const Source *s, ptrdiff_t row) { return index_at(s, s->indptr, row); }
+INLINE ptrdiff_t entry_column(const Source *s, ptrdiff_t n) { return index_at(s, s->indices, n); }
+
+INLINE real entry_value(const Source *s, ptrdiff_t n)
+{
+    return s->storage == FLOAT32 ? (real)((const float *)s->values.data)[n]
+                                 : (real)((const double *)s->values.data)[n];
+}
+
+/* `width` vectors of one row of the result, from unit `first` on. */
+INLINE void sparse_tile(const int width, const Source *x, ptrdiff_t row, const Matrix *weights,
+                        ptrdiff_t first, const real *start, real *out, int rectify)
+{
+    vec sums[4];
+    UNROLL for (int j = 0; j < width; j++)
+        sums[j] = v_load(start + first + j * LANES);
+    for (ptrdiff_t n = row_begin(x, row), end = row_begin(x, row + 1); n < end; n++) {
+        const char *w = at(weights, entry_column(x, n), first);
+        UNROLL for (int j = 0; j < width; j++)
+            sums[j] = v_fma(v_all(entry_value(x, n)), v_load(w + j * VECTOR_BYTES), sums[j]);
+    }
+    UNROLL for (int j = 0; j < width; j++)
+        v_store(out + first + j * LANES, rectify ? v_at_least(v_zero(), sums[j]) : sums[j]);
+}
+
+KERNEL void sparse_forward(const Source *source, const Selection *selection,
+                           const Matrix *weights, const void *bias, const Matrix *out,
+                           int rectify)
+{
+    const Source x = *source;
+    const Matrix w = *weights;
+    for (ptrdiff_t i = 0; i < out->rows; i++) {
+        const ptrdiff_t row = selected(selection, i);
+        if (is_row_major(&w)) {
+            real *units = (real *)at(out, i, 0);
+            const real *start = bias ? bias : units;
+            ptrdiff_t j = 0;
+            for (; j + 3 * LANES < w.columns; j += 4 * LANES)
+                sparse_tile(4, &x, row, &w, j, start, units, rectify);
+            for (; j + LANES < w.columns; j += 2 * LANES)
+                sparse_tile(2, &x, row, &w, j, start, units, rectify);
+            if (j < w.columns)
+                sparse_tile(1, &x, row, &w, j, start, units, rectify);
+        } else {
+            for (ptrdiff_t j = 0; j < w.columns; j++) {
+                real *unit = (real *)at(out, i, j);
+                real sum = bias ? ((const real *)bias)[j] : *unit;
+                for (ptrdiff_t n = row_begin(&x, row); n < row_begin(&x, row + 1); n++)
+                    sum += entry_value(&x, n) * *(const real *)at(&w, entry_column(&x, n), j);
+                *unit = sum;
+            }
+        }
+    }
+}
+
+KERNEL void sparse_gradient(const Source *source, const Selection *selection,
+                            const Matrix *errors, const Matrix *out, ptrdiff_t first_feature,
+                            int accumulate)
+{
+    const Source x = *source;
+    const Matrix e = *errors, g = *out, stored = is_row_major(out) ? g : transposed(out);
+    if (!accumulate)
+        memset(stored.data, 0, (size_t)(stored.rows * stored.row_step));
+    for (ptrdiff_t i = 0; i < e.rows; i++) {
+        const ptrdiff_t row = selected(selection, i);
+        for (ptrdiff_t n = row_begin(&x, row), end = row_begin(&x, row + 1); n < end; n++) {
+            const ptrdiff_t feature = entry_column(&x, n) - first_feature;
+            if (feature < 0 || feature >= g.rows)
+                continue;
+            const real value = entry_value(&x, n);
+            if (is_row_major(&g)) {
+                for (ptrdiff_t j = 0; j < g.columns; j += LANES) {
+                    char *sum = at(&g, feature, j);
+                    v_store(sum, v_fma(v_all(value), v_load(at(&e, i, j)), v_load(sum)));
+                }
+            } else {
+                for (ptrdiff_t j = 0; j < g.columns; j++)
+                    *(real *)at(&g, feature, j) += value * *(const real *)at(&e, i, j);
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+# The forward pass over many rows, one block at a time through all the layers.
+
+from fastnn._native cimport (
+    BINARY_CROSS_ENTROPY, BOTH_CLASSES, CROSS_ENTROPY, DECISIONS, LOGITS, OUTPUTS,
+    Answer, Kernels, Matrix, Selection, Source,
+)
+
+cdef dict ANSWERS = {
+    "logits": LOGITS, "outputs": OUTPUTS, "both_classes": BOTH_CLASSES, "decisions": DECISIONS
+}
+
+cdef enum:
+    PACKING_ROWS = 16  # up to this many rows' work, padding the weights costs more than it saves
+    ROUND_COST = 20_000_000  # multiplications for each thread between looks at the clock
+
+
+cdef struct Forecast:
+    Net net
+    Answer answer
+    Matrix out
+    Py_ssize_t block_rows
+    Span round
+    bint saw_non_finite
+    Crew crew
+
+
+cdef void answer_block(Forecast *job, Span span) noexcept nogil:
+    cdef Net *net = &job.net
+    cdef Matrix logits = part(net.logits, span), inputs = part(net.layers[0].inputs, span)
+    cdef Matrix last_units = part(net.layers[net.depth - 1].units, span)
+    if not net.sparse:
+        load_inputs(net, span)
+        inputs.columns = round_up(inputs.columns, net.k.lanes)
+        if not net.k.all_finite(&inputs):
+            job.saw_non_finite = True
+    propagate(net, span)
+    if last_units.data != logits.data:
+        copy(net.k, real_source(net.k, last_units), logits)
+    net.k.answer(net.loss, job.answer, &logits)
+    logits.columns = job.out.columns
+    copy(net.k, real_source(net.k, logits), rows_of(job.out, span.rows.first, span.count))
+
+
+cdef void answer_rows(void *argument, int share) noexcept nogil:
+    cdef Forecast *job = <Forecast *>argument
+    cdef Py_ssize_t first = boundary(job.round.count, share, job.crew.size, 1)
+    cdef Py_ssize_t end = boundary(job.round.count, share + 1, job.crew.size, 1)
+    while first < end:
+        answer_block(job, Span(
+            skipping(job.round.rows, first), share * job.block_rows,
+            min(job.block_rows, end - first),
+        ))
+        first += job.block_rows
+
+
+cdef int answer_all(Forecast *job, Selection rows, double row_cost) except -1 nogil:
+    cdef Py_ssize_t round_rows = job.crew.size * job.block_rows * (
+        1 + <Py_ssize_t>(ROUND_COST / (row_cost + 1000) / job.block_rows)
+    )
+    leave_python(&job.crew)
+    while rows.first < rows.end and not job.saw_non_finite:
+        job.round = Span(rows, 0, min(round_rows, rows.end - rows.first))
+        run(&job.crew, answer_rows, job)
+        rows.first += round_rows
+        stay_alert(&job.crew, (row_cost + 1000) * job.round.count)
+    return_to_python(&job.crew)
+    return 0
+
+
+cdef bint can_read_in_place(cnp.ndarray weights, cnp.dtype dtype) except -1:
+    """Whether the weights are of this type, with the room after them of `new_weights`."""
+    owner = cnp.get_array_base(weights)
+    return (
+        cnp.PyArray_ISCARRAY_RO(weights) and weights.descr.type_num == dtype.type_num
+        and cnp.PyArray_CheckExact(owner) and cnp.PyArray_ISCARRAY_RO(owner)
+        and weights.data + cnp.PyArray_NBYTES(weights) + CACHE_LINE
+        <= (<cnp.ndarray>owner).data + cnp.PyArray_NBYTES(owner)
+    )
+
+
+def predict(
+    Architecture shape not None, cnp.ndarray weights not None, Rows inputs not None,
+    cnp.dtype dtype not None, answer, int n_threads, order=None,
+):
+    """Answer for all the rows, or those in `order`. None means that one was not finite."""
+    cdef Forecast job
+    cdef const Py_ssize_t[::1] chosen_rows
+    cdef Selection rows = Selection(NULL, 0, inputs.n_rows)
+    if order is not None:
+        chosen_rows = order
+        rows = select(chosen_rows, inputs.n_rows)
+    shape.check(weights)
+    cdef Source flat = dense_source(weights)
+    if inputs.is_sparse and not inputs.is_finite(dtype):
+        return None
+
+    job.answer, job.saw_non_finite = ANSWERS[answer], False
+    cdef cnp.npy_intp[2] dimensions = [rows.end, shape.n_outputs]
+    if job.answer == DECISIONS and shape.loss == CROSS_ENTROPY:
+        dimensions[1] = 1
+    elif job.answer == BOTH_CLASSES and shape.loss == BINARY_CROSS_ENTROPY and shape.n_outputs == 1:
+        dimensions[1] = 2
+    elif job.answer == BOTH_CLASSES:
+        job.answer = OUTPUTS
+
+    cdef double row_cost = shape.row_cost(inputs)
+    cdef bint in_place = (
+        rows.end * row_cost <= PACKING_ROWS * shape.n_weights and can_read_in_place(weights, dtype)
+    )
+    # A small network keeps its block in the first cache; a large one reuses its weights more.
+    job.block_rows = 48 if shape.n_weights <= SMALL_NETWORK else 192
+    job.crew = Crew(max(1, min(n_threads, rows.end // ROW_GRAIN, 256)), NULL, 0, 0, 0)
+    if job.crew.size == 1:
+        job.block_rows = max(1, min(job.block_rows, rows.end))
+    _owners = build(
+        &job.net, shape, dtype, inputs, Needs(job.crew.size * job.block_rows, not in_place, 0)
+    )
+    cdef cnp.ndarray out = cnp.PyArray_EMPTY(2, dimensions, dtype.type_num, False)
+    cdef Py_ssize_t size = job.net.k.itemsize
+    job.out = Matrix(out.data, dimensions[0], dimensions[1], dimensions[1] * size, size)
+
+    if in_place:
+        point_at(&job.net, flat.values)
+    else:
+        pack(&job.net, flat, WEIGHTS)
+    assemble(&job.crew)
+    try:
+        with nogil:
+            answer_all(&job, rows, row_cost)
+    finally:
+        dismiss(&job.crew)
+    return None if job.saw_non_finite else out

@@ -1,0 +1,184 @@
+# The Python face of the training loops.
+
+from fastnn._native cimport ADAM, KEEP_GRADIENT, MOMENTUM, NESTEROV, Kernels, Selection, Step
+
+cdef enum:
+    WEIGHTS, FIRST_MOMENT, SECOND_MOMENT  # the padded vectors; the gradients follow
+
+cdef dict RULES = {"momentum": MOMENTUM, "nesterov": NESTEROV, "adam": ADAM}
+
+
+@cython.auto_pickle(False)
+cdef class Learner:
+    """A network's workspace on a set of examples. `with` keeps its threads running."""
+
+    cdef Job job
+    cdef Architecture shape
+    cdef object owners
+    cdef Py_ssize_t batch_size, n_rows
+    cdef int moments
+    cdef bint busy
+
+    cdef int prepare(
+        self, Architecture shape, cnp.dtype dtype, Rows inputs, Rows targets, Rows row_weights,
+        double alpha, Py_ssize_t batch_size, int moments, int n_threads,
+    ) except -1:
+        cdef Job *job = &self.job
+        if batch_size < 1 or n_threads < 1:
+            raise ValueError("The batch size and the number of threads must be positive.")
+        job.plan = make_plan(shape.n_weights, shape.row_cost(inputs), batch_size, n_threads)
+        cdef Needs needs = Needs(job.plan.slot_rows, 1 + moments + job.plan.chunks, job.plan.shares)
+        if job.plan.chunks > 1:
+            needs.block_rows *= job.plan.shares
+        workspace = build(&job.net, shape, dtype, inputs, needs)
+
+        job.targets = companion(targets, inputs.n_rows, job.net.targets.columns)
+        job.weighted = row_weights is not None
+        if job.weighted:
+            job.row_weights = companion(row_weights, inputs.n_rows, 1)
+        pieces = bytearray(job.net.depth * (MAX_PIECES + 1) * sizeof(Piece))
+        job.pieces = <Piece *><char *>pieces
+        job.n_pieces = cut_pieces(&job.net, job.plan, shape.n_weights, job.pieces)
+
+        job.alpha, job.crew.size = alpha, job.plan.shares
+        job.step.part_step = job.net.vector_step
+        job.step.first_moment = FIRST_MOMENT * job.net.vector_step
+        job.step.second_moment = SECOND_MOMENT * job.net.vector_step
+        job.step.gradient = (1 + moments) * job.net.vector_step
+        self.shape, self.owners = shape, (workspace, pieces, targets, row_weights)
+        self.batch_size, self.n_rows, self.moments = batch_size, inputs.n_rows, moments
+        return 0
+
+    def __enter__(self):
+        self.check_idle()
+        assemble(&self.job.crew)
+        return self
+
+    def __exit__(self, *exception):
+        self.check_idle()
+        dismiss(&self.job.crew)
+
+    def __dealloc__(self):
+        dismiss(&self.job.crew)
+
+    @property
+    def n_threads(self):
+        """How many of the threads on offer the work can use."""
+        return self.job.crew.size
+
+    cdef int check_idle(self) except -1:
+        if self.busy or self.shape is None:
+            raise RuntimeError("The workspace is in use, or was never prepared.")
+        return 0
+
+    cdef int load_vector(self, int vector, cnp.ndarray flat) except -1:
+        self.check_idle()
+        self.shape.check(flat)
+        pack(&self.job.net, dense_source(flat), vector)
+        return 0
+
+    cdef int store_vector(self, int vector, cnp.ndarray flat) except -1:
+        self.check_idle()
+        self.shape.check(flat)
+        unpack(&self.job.net, vector, writable(flat, self.job.net.k))
+        return 0
+
+
+cdef Source companion(Rows values, Py_ssize_t n_rows, Py_ssize_t n_columns) except *:
+    if values.is_sparse or values.n_rows != n_rows or values.n_columns != n_columns:
+        raise ValueError(
+            f"Expected dense targets or weights of shape ({n_rows}, {n_columns}), "
+            f"not ({values.n_rows}, {values.n_columns})."
+        )
+    return values.source
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Trainer(Learner):
+    """Stochastic descent. The weights and the rule's moments live here between epochs."""
+
+    cdef public long long steps
+
+    def __cinit__(
+        self, Architecture shape not None, cnp.dtype dtype not None, Rows inputs not None,
+        Rows targets not None, Rows row_weights, double alpha, Py_ssize_t batch_size, rule,
+        double first_decay, double second_decay, double epsilon, int n_threads,
+    ):
+        cdef Step *step = &self.job.step
+        step.rule, step.epsilon = RULES[rule], epsilon
+        step.first_decay, step.second_decay = first_decay, second_decay
+        self.prepare(
+            shape, dtype, inputs, targets, row_weights, alpha, batch_size,
+            2 if step.rule == ADAM else 1, n_threads,
+        )
+
+    def load(self, *vectors):
+        """Take the weights and, if given, the moments after them."""
+        for i in range(min(len(vectors), 1 + self.moments)):
+            self.load_vector(i, <cnp.ndarray?>vectors[i])
+
+    def store(self, *vectors):
+        """Write out the weights and, if given room, the moments after them."""
+        for i in range(min(len(vectors), 1 + self.moments)):
+            self.store_vector(i, <cnp.ndarray?>vectors[i])
+
+    def is_finite(self):
+        """Whether all the weights are."""
+        cdef const Kernels *k = self.job.net.k
+        cdef Matrix weights = Matrix(
+            self.job.net.weights, 1, self.job.net.vector_step // k.itemsize, 0, k.itemsize
+        )
+        return k.all_finite(&weights)
+
+    def epoch(self, const Py_ssize_t[::1] order, double rate):
+        """Train on the rows in `order`, and return the mean loss of the batches."""
+        cdef Selection rows = select(order, self.n_rows)
+        cdef double loss = 0
+        self.check_idle()
+        self.job.step.rate, self.busy = rate, True
+        try:
+            with nogil:
+                leave_python(&self.job.crew)
+                run_epoch(&self.job, rows, self.batch_size, &self.steps, &loss)
+                return_to_python(&self.job.crew)
+        finally:
+            self.busy = False
+        return loss
+
+
+@cython.auto_pickle(False)
+cdef class Differentiator(Learner):
+    """The loss of one batch, the rows in `order`, and its gradient."""
+
+    cdef const Py_ssize_t[::1] order
+
+    def __cinit__(
+        self, Architecture shape not None, cnp.dtype dtype not None, Rows inputs not None,
+        Rows targets not None, Rows row_weights, double alpha, const Py_ssize_t[::1] order,
+        int n_threads,
+    ):
+        self.order, self.job.step.rule = order, KEEP_GRADIENT
+        self.prepare(
+            shape, dtype, inputs, targets, row_weights, alpha, select(order, inputs.n_rows).end,
+            1, n_threads,
+        )
+
+    def evaluate(self, cnp.ndarray weights not None, cnp.ndarray gradient not None):
+        """Return the loss at `weights`, and write its gradient: NaN where it has none."""
+        cdef Selection rows = select(self.order, self.n_rows)
+        cdef Tally total
+        cdef bint defined
+        self.load_vector(WEIGHTS, weights)
+        self.busy = True
+        try:
+            with nogil:
+                leave_python(&self.job.crew)
+                defined = learn_from_batch(&self.job, rows, rows.end, &total)
+                return_to_python(&self.job.crew)
+        finally:
+            self.busy = False
+        self.store_vector(FIRST_MOMENT, gradient)
+        if not defined:
+            gradient.fill(NAN)
+        return total.loss / total.weight

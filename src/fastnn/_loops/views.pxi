@@ -1,0 +1,69 @@
+# Views of matrices, and the memory behind them.
+
+from fastnn._native cimport Matrix, Selection
+
+cdef enum:
+    CACHE_LINE = 64
+
+
+cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t a, Py_ssize_t multiple) noexcept nogil:
+    return ceil_div(a, multiple) * multiple
+
+
+cdef inline Matrix rows_of(Matrix m, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    return Matrix(m.data + first * m.row_step, count, m.columns, m.row_step, m.column_step)
+
+
+cdef inline Matrix columns_of(Matrix m, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    return Matrix(m.data + first * m.column_step, m.rows, count, m.row_step, m.column_step)
+
+
+cdef inline Matrix transposed(Matrix m) noexcept nogil:
+    return Matrix(m.data, m.columns, m.rows, m.column_step, m.row_step)
+
+
+cdef inline Matrix shifted(Matrix m, Py_ssize_t offset) noexcept nogil:
+    """The matrix of the same layout that lies `offset` bytes further on."""
+    return Matrix(m.data + offset, m.rows, m.columns, m.row_step, m.column_step)
+
+
+cdef inline Selection skipping(Selection rows, Py_ssize_t count) noexcept nogil:
+    return Selection(rows.order, rows.first + count, rows.end)
+
+
+cdef struct Arena:
+    # Hands out one allocation bit by bit. A first pass with no memory finds its size.
+    char *memory
+    Py_ssize_t used
+
+
+cdef inline char *take(Arena *arena, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t start = arena.used
+    arena.used += round_up(size, CACHE_LINE)
+    return <char *>(<size_t>arena.memory + start)
+
+
+cdef inline Py_ssize_t padded_step(Py_ssize_t size) noexcept nogil:
+    """Whole cache lines, but no multiple of 512 bytes: such rows would evict each other."""
+    size = round_up(size, CACHE_LINE)
+    return size + CACHE_LINE if size % 512 == 0 else size
+
+
+cdef inline Matrix take_matrix(
+    Arena *arena, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t itemsize
+) noexcept nogil:
+    cdef Py_ssize_t step = padded_step(columns * itemsize)
+    return Matrix(take(arena, rows * step), rows, columns, step, itemsize)
+
+
+cdef cnp.ndarray allocate(Arena *arena):
+    """Back a measured arena with zeros and rewind it. The result owns the memory."""
+    cdef cnp.npy_intp size = arena.used + CACHE_LINE
+    cdef cnp.ndarray owner = cnp.PyArray_ZEROS(1, &size, cnp.NPY_UINT8, False)
+    arena.memory = <char *>round_up(<Py_ssize_t>owner.data, CACHE_LINE)
+    arena.used = 0
+    return owner

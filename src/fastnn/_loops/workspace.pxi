@@ -1,0 +1,228 @@
+# The memory of one call: padded copies of the weights, and a block of rows at every layer.
+
+from fastnn._native cimport (
+    BINARY_CROSS_ENTROPY, CROSS_ENTROPY, IDENTITY, LOGISTIC, OPEN, PANEL_VECTORS, POISSON, RELU,
+    SQUARED_ERROR, TANH, TIMES_SLOPE, WHERE_POSITIVE,
+    Activation, Gating, Kernels, Loss, Matrix, Selection, Source,
+)
+
+ACTIVATIONS = {"identity": IDENTITY, "logistic": LOGISTIC, "tanh": TANH, "relu": RELU}
+
+# Each output function, and the error function that matches it.
+OUTPUT_LOSSES = {
+    "identity": SQUARED_ERROR,
+    "logistic": BINARY_CROSS_ENTROPY,
+    "softmax": CROSS_ENTROPY,
+    "exp": POISSON,
+}
+
+cdef enum:
+    # Threads divide a block at multiples of this many rows: a cache line of each logit.
+    ROW_GRAIN = 16
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Architecture:
+    """The sizes and functions of a network, without its weights."""
+
+    cdef readonly tuple sizes
+    cdef readonly Py_ssize_t n_weights, n_inputs, n_outputs
+    cdef tuple activations
+    cdef Loss loss
+
+    def __cinit__(self, sizes, activations, output):
+        self.sizes = tuple([operator.index(size) for size in sizes])
+        self.activations = tuple([ACTIVATIONS[name] for name in activations]) + (IDENTITY,)
+        self.loss = OUTPUT_LOSSES[output]
+        if len(self.sizes) != len(self.activations) + 1 or min(self.sizes) < 1:
+            raise ValueError("A network needs positive sizes and an activation per hidden layer.")
+        n_weights = sum([(a + 1) * b for a, b in zip(self.sizes, self.sizes[1:])])
+        if n_weights > 2**40:  # beyond any memory, and short of overflowing any offset
+            raise MemoryError(f"A network of {n_weights:,} weights is too large for memory.")
+        self.n_weights, self.n_inputs = n_weights, self.sizes[0]
+        self.n_outputs = self.sizes[len(self.sizes) - 1]
+
+    def new_weights(self, dtype):
+        """A vector of zeros, with room after it for a kernel to read one vector too far."""
+        return np.zeros(self.n_weights + CACHE_LINE, dtype)[:self.n_weights]
+
+    cdef int check(self, cnp.ndarray vector) except -1:
+        if vector.ndim != 1 or vector.shape[0] != self.n_weights:
+            raise ValueError(f"Expected a flat vector of {self.n_weights} weights.")
+        return 0
+
+    cdef double row_cost(self, Rows inputs) except -1:
+        """The multiplications in the forward pass of an average row."""
+        cdef double missing = inputs.n_columns - inputs.n_entries / <double>max(inputs.n_rows, 1)
+        return self.n_weights - max(missing, 0) * <Py_ssize_t>self.sizes[1]
+
+
+cdef struct Layer:
+    # The output layer is column-major throughout, so that its few units waste no lanes.
+    Matrix weights, bias
+    Matrix inputs, units, errors  # for the whole block
+    Activation activation
+    Gating gating
+    Py_ssize_t gate_offset  # from the units to whatever gates their errors
+
+
+cdef struct Net:
+    const Kernels *k
+    Layer *layers
+    int depth
+    Loss loss
+    Source source
+    bint sparse
+    char *weights  # the padded vector
+    Py_ssize_t vector_step  # from each padded vector to the next
+    Matrix logits, targets, row_weights, row_losses
+    Matrix panels  # a row for each thread to transpose weights through
+
+
+cdef struct Span:
+    # Some rows of the data, and their place in the block.
+    Selection rows
+    Py_ssize_t top, count
+
+
+cdef struct Needs:
+    Py_ssize_t block_rows
+    int vectors  # padded vectors, the weights first; with none the weights are read in place
+    int learners  # threads that backpropagate
+
+
+cdef inline Matrix part(Matrix block, Span span) noexcept nogil:
+    return rows_of(block, span.top, span.count)
+
+
+cdef inline Matrix take_units(
+    Arena *arena, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t itemsize, bint row_major
+) noexcept nogil:
+    if row_major:
+        return take_matrix(arena, rows, columns, itemsize)
+    return transposed(take_matrix(arena, columns, rows, itemsize))
+
+
+cdef int lay_out_weights(Net *net, Arena *arena, Architecture shape, int vectors) except -1:
+    cdef Py_ssize_t fan_in, fan_out, size = net.k.itemsize, start = arena.used
+    cdef int i
+    net.weights = take(arena, 0)
+    for i in range(net.depth):
+        fan_in, fan_out = shape.sizes[i], shape.sizes[i + 1]
+        if i == net.depth - 1:
+            net.layers[i].weights = take_units(arena, fan_in, fan_out, size, False)
+        else:  # with the zero rows that the backward pass needs
+            net.layers[i].weights = rows_of(
+                take_matrix(arena, round_up(fan_in, net.k.lanes) if i else fan_in, fan_out, size),
+                0, fan_in,
+            )
+        net.layers[i].bias = take_matrix(arena, 1, fan_out, size)
+    net.vector_step = padded_step(arena.used - start)
+    arena.used = start + vectors * net.vector_step
+    return 0
+
+
+cdef int lay_out_block(Net *net, Arena *arena, Architecture shape, Needs needs) except -1:
+    cdef Py_ssize_t width, widest = 0, size = net.k.itemsize, rows = needs.block_rows
+    cdef Matrix below = take_matrix(arena, 0 if net.sparse else rows, shape.n_inputs, size)
+    cdef Layer *layer
+    cdef bint hidden
+    cdef int i
+    for i in range(net.depth):
+        layer, width, hidden = &net.layers[i], shape.sizes[i + 1], i < net.depth - 1
+        layer.activation = shape.activations[i]
+        layer.inputs = below
+        below = layer.units = take_units(arena, rows, width, size, hidden or not needs.vectors)
+        layer.gating, layer.gate_offset = OPEN, 0
+        if needs.learners:
+            layer.errors = take_units(arena, rows, width, size, hidden)
+            if layer.activation == RELU:
+                layer.gating = WHERE_POSITIVE
+            elif layer.activation != IDENTITY:
+                layer.gating = TIMES_SLOPE
+                layer.gate_offset = take_matrix(arena, rows, width, size).data - below.data
+            if hidden and i:
+                widest = max(widest, width)
+    net.logits = below if needs.vectors else take_units(arena, rows, below.columns, size, False)
+    take(arena, net.logits.column_step)  # a spare column, for the second of two classes
+
+    if needs.learners:
+        width = 1 if net.loss == CROSS_ENTROPY else shape.n_outputs
+        net.targets = take_units(arena, rows, width, size, False)
+        net.row_weights = take_units(arena, rows, 1, size, False)
+        net.row_losses = take_units(arena, rows, 1, size, False)
+        width = round_up(widest, net.k.lanes) * PANEL_VECTORS * net.k.lanes
+        net.panels = take_matrix(arena, needs.learners, width, size)
+    return 0
+
+
+cdef tuple build(Net *net, Architecture shape, cnp.dtype dtype, Rows inputs, Needs needs):
+    """Fill in `net`. Return the objects that it points into."""
+    if inputs.n_columns != shape.n_inputs:
+        raise ValueError(
+            f"X has {inputs.n_columns} features, but the network takes {shape.n_inputs}."
+        )
+    net.k, net.depth, net.loss = kernels_for(dtype), len(shape.activations), shape.loss
+    net.source, net.sparse = inputs.source, inputs.is_sparse
+    layers = bytearray(net.depth * sizeof(Layer))
+    net.layers = <Layer *><char *>layers
+
+    cdef Arena arena = Arena(NULL, 0)
+    memory = None
+    for placing in (False, True):
+        if placing:
+            memory = allocate(&arena)
+        if needs.vectors:
+            lay_out_weights(net, &arena, shape, needs.vectors)
+        lay_out_block(net, &arena, shape, needs)
+    return layers, memory, inputs
+
+
+cdef inline Matrix next_in(Matrix *flat, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Cut a row-major matrix from the front of a flat vector, held as one column."""
+    cdef Matrix m = Matrix(flat.data, rows, columns, columns * flat.row_step, flat.row_step)
+    flat.data += rows * m.row_step
+    return m
+
+
+cdef inline Matrix parameter(Net *net, int i) noexcept nogil:
+    """The flat vector's order: all weight matrices, then all biases."""
+    return net.layers[i].weights if i < net.depth else net.layers[i - net.depth].bias
+
+
+cdef void pack(Net *net, Source flat, int vector) noexcept nogil:
+    """Copy a flat vector of any type into one of the padded vectors."""
+    cdef Matrix padded, rest = flat.values
+    cdef int i
+    for i in range(2 * net.depth):
+        padded = shifted(parameter(net, i), vector * net.vector_step)
+        flat.values = next_in(&rest, padded.rows, padded.columns)
+        copy(net.k, flat, padded)
+
+
+cdef void unpack(Net *net, int vector, Matrix flat) noexcept nogil:
+    cdef Matrix padded
+    cdef int i
+    for i in range(2 * net.depth):
+        padded = shifted(parameter(net, i), vector * net.vector_step)
+        copy(net.k, real_source(net.k, padded), next_in(&flat, padded.rows, padded.columns))
+
+
+cdef void point_at(Net *net, Matrix flat) noexcept nogil:
+    """Read the weights where they are."""
+    cdef int i
+    for i in range(net.depth):
+        net.layers[i].weights = next_in(
+            &flat, net.layers[i].inputs.columns, net.layers[i].units.columns
+        )
+    for i in range(net.depth):
+        net.layers[i].bias = next_in(&flat, 1, net.layers[i].units.columns)
+
+
+cdef Matrix writable(cnp.ndarray array, const Kernels *k) except *:
+    """The view of an array that a kernel will write its reals into."""
+    cdef Source source = dense_source(array)
+    if source.storage != real_source(k, source.values).storage or not cnp.PyArray_ISCARRAY(array):
+        raise ValueError("The result needs a writable, contiguous array of the working dtype.")
+    return source.values

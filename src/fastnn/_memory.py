@@ -1,0 +1,14 @@
+"""Refusing work that cannot fit, before any of it is allocated."""
+
+import os
+
+_PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def check_fits(n_bytes: int, what: str) -> None:
+    """Raise MemoryError past the machine's memory, where the OS would kill the process."""
+    if n_bytes > _PHYSICAL_BYTES:
+        raise MemoryError(
+            f"{what} is too large: it needs {n_bytes / 2**30:,.1f} GiB of memory, and this "
+            f"machine has {_PHYSICAL_BYTES / 2**30:,.1f} GiB."
+        )

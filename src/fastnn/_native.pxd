@@ -1,0 +1,80 @@
+# Declarations of the C layer. _kernels/kernels.h and _team/team.h hold the contracts.
+
+cdef extern from "_kernels/kernels.h" nogil:
+    ctypedef struct Matrix:
+        char *data
+        Py_ssize_t rows, columns, row_step, column_step
+
+    ctypedef enum Storage:
+        FLOAT32, FLOAT64, FLOAT16, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
+
+    ctypedef struct Source:
+        Matrix values
+        Storage storage
+        const void *indptr
+        const void *indices
+        bint wide_indices
+
+    ctypedef struct Selection:
+        const Py_ssize_t *order
+        Py_ssize_t first, end
+
+    ctypedef enum Activation:
+        IDENTITY, LOGISTIC, TANH, RELU
+
+    ctypedef enum Loss:
+        SQUARED_ERROR, BINARY_CROSS_ENTROPY, CROSS_ENTROPY, POISSON
+
+    ctypedef enum Answer:
+        LOGITS, OUTPUTS, BOTH_CLASSES, DECISIONS
+
+    ctypedef enum Gating:
+        OPEN, WHERE_POSITIVE, TIMES_SLOPE
+
+    ctypedef enum Rule:
+        KEEP_GRADIENT, MOMENTUM, NESTEROV, ADAM
+
+    ctypedef struct Step:
+        Rule rule
+        double rate, first_decay, second_decay, epsilon, scale
+        Py_ssize_t first_moment, second_moment, gradient, part_step, parts
+
+    enum:
+        PANEL_VECTORS, MAX_INSTRUCTION_SETS
+
+    ctypedef struct Kernels:
+        Py_ssize_t itemsize, lanes
+        void gather(Source *, Selection *, Matrix *) noexcept nogil
+        bint all_finite(Matrix *) noexcept nogil
+        double total(void *, Py_ssize_t) noexcept nogil
+        void forward(Matrix *, Matrix *, void *, Matrix *, bint) noexcept nogil
+        void backward(Matrix *, Matrix *, Matrix *, Gating, void *, void *) noexcept nogil
+        void gradient(Matrix *, Matrix *, Matrix *, bint) noexcept nogil
+        void bias_gradient(Matrix *, void *, bint) noexcept nogil
+        void sparse_forward(Source *, Selection *, Matrix *, void *, Matrix *, bint) noexcept nogil
+        void sparse_gradient(
+            Source *, Selection *, Matrix *, Matrix *, Py_ssize_t, bint
+        ) noexcept nogil
+        void activate(Activation, Matrix *, void *) noexcept nogil
+        void answer(Loss, Answer, Matrix *) noexcept nogil
+        void measure(Loss, Matrix *, Matrix *, void *, Matrix *, void *) noexcept nogil
+        double update(Step *, void *, Py_ssize_t, double) noexcept nogil
+
+    ctypedef struct InstructionSet:
+        const char *name
+        const Kernels *float32
+        const Kernels *float64
+
+    int instruction_sets "fastnn_instruction_sets" (InstructionSet *)
+    unsigned long flush_denormals "fastnn_flush_denormals" ()
+    void restore_float_mode "fastnn_restore_float_mode" (unsigned long)
+
+
+cdef extern from "_team/team.h" nogil:
+    ctypedef struct Team
+    ctypedef void (*Task)(void *job, int share) noexcept nogil
+
+    Team *team_start "fastnn_team_start" (int)
+    void team_run "fastnn_team_run" (Team *, Task, void *)
+    void team_stop "fastnn_team_stop" (Team *)
+    double clock "fastnn_clock" ()
