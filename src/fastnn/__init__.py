@@ -7,11 +7,15 @@ from fastnn._build_info import build_info
 from fastnn._network import Network
 
 if TYPE_CHECKING:
+    from fastnn._estimators.bayesian import BayesianMLPRegressor
     from fastnn._estimators.classifier import MLPClassifier
     from fastnn._estimators.regressor import MLPRegressor
+    from fastnn._surface import ErrorSurface
 
 __version__ = "0.1.0"
 __all__ = [
+    "BayesianMLPRegressor",
+    "ErrorSurface",
     "MLPClassifier",
     "MLPRegressor",
     "Network",
@@ -20,6 +24,8 @@ __all__ = [
 
 # These need SciPy or scikit-learn, which are slow to import, so they load on first use.
 _LAZY_MODULES = {
+    "BayesianMLPRegressor": "_estimators.bayesian",
+    "ErrorSurface": "_surface",
     "MLPClassifier": "_estimators.classifier",
     "MLPRegressor": "_estimators.regressor",
 }

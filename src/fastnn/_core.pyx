@@ -31,7 +31,11 @@ cdef struct Tally:
 
 
 cdef struct Job:
+    # What to do with the rows and with each piece: a gradient, or its rate along `tangent`.
+    void find_errors(Job *, Span, int) noexcept nogil
+    void find_gradient(Job *, Span, Piece *, Py_ssize_t, bint) noexcept nogil
     Net net
+    Net *tangent
     Plan plan
     Source targets, row_weights
     bint weighted
@@ -50,26 +54,34 @@ cdef struct Job:
 
 cdef inline void load_inputs(Net *net, Span span) noexcept nogil:
     cdef Matrix inputs = part(net.layers[0].inputs, span)
-    if not net.sparse:
+    if net.source.indptr == NULL:
         net.k.gather(&net.source, &span.rows, &inputs)
+    elif not net.sparse:
+        net.k.expand(&net.source, &span.rows, &inputs)
+
+
+cdef inline void weigh_inputs(
+    Net *net, int i, Span span, Layer *by, Matrix *out, bint rectify
+) noexcept nogil:
+    """The inputs of layer `i` times the weights of `by`, plus its bias."""
+    cdef Matrix inputs = part(net.layers[i].inputs, span)
+    if i == 0 and net.sparse:
+        net.k.sparse_forward(&net.source, &span.rows, &by.weights, by.bias.data, out, rectify)
+    else:
+        net.k.forward(&inputs, &by.weights, by.bias.data, out, rectify)
 
 
 cdef void propagate(Net *net, Span span) noexcept nogil:
     """a = z W + b and z = h(a), layer by layer, as far as the logits (5.48, 5.49)."""
-    cdef Matrix inputs, units
+    cdef Matrix units
     cdef Layer *layer
     cdef bint rectify
     cdef int i
     for i in range(net.depth):
         layer = &net.layers[i]
-        inputs, units = part(layer.inputs, span), part(layer.units, span)
+        units = part(layer.units, span)
         rectify = layer.activation == RELU  # done while the sums are still in registers
-        if i == 0 and net.sparse:
-            net.k.sparse_forward(
-                &net.source, &span.rows, &layer.weights, layer.bias.data, &units, rectify
-            )
-        else:
-            net.k.forward(&inputs, &layer.weights, layer.bias.data, &units, rectify)
+        weigh_inputs(net, i, span, layer, &units, rectify)
         if not rectify and layer.activation != IDENTITY:
             net.k.activate(
                 layer.activation, &units,
@@ -107,11 +119,12 @@ cdef void backpropagate(Net *net, Span span, char *panel) noexcept nogil:
 
 
 cdef void differentiate(
-    Net *net, Span span, Piece *piece, Py_ssize_t offset, bint accumulate
+    Net *net, Span span, Piece *piece, Matrix *all_inputs, Matrix *all_errors, Py_ssize_t offset,
+    bint accumulate,
 ) noexcept nogil:
     """A piece of the gradient: inputs times errors, summed over the rows (5.53, 5.57)."""
     cdef Layer *layer = &net.layers[piece.layer]
-    cdef Matrix inputs = part(layer.inputs, span), errors = part(layer.errors, span)
+    cdef Matrix inputs = part(all_inputs[0], span), errors = part(all_errors[0], span)
     cdef Matrix gradient = shifted(layer.weights, offset)
     cdef Py_ssize_t first_input = 0
     if piece.is_bias:
@@ -130,13 +143,24 @@ cdef void differentiate(
         net.k.gradient(&inputs, &errors, &gradient, accumulate)
 
 
+cdef void find_losses(Job *job, Span span, int share) noexcept nogil:
+    load_inputs(&job.net, span)
+    propagate(&job.net, span)
+    measure(job, span)
+
+
 cdef void find_errors(Job *job, Span span, int share) noexcept nogil:
     cdef Net *net = &job.net
-    load_inputs(net, span)
-    propagate(net, span)
-    measure(job, span)
+    find_losses(job, span, share)
     # Transposing the weights pays only when several rows will use them.
     backpropagate(net, span, rows_of(net.panels, share, 1).data if job.round.count > 8 else NULL)
+
+
+cdef void find_gradient(
+    Job *job, Span span, Piece *piece, Py_ssize_t offset, bint accumulate
+) noexcept nogil:
+    cdef Layer *layer = &job.net.layers[piece.layer]
+    differentiate(&job.net, span, piece, &layer.inputs, &layer.errors, offset, accumulate)
 
 
 cdef inline Tally tally(Job *job, Span span) noexcept nogil:
@@ -163,21 +187,20 @@ cdef void learn_from_chunks(void *argument, int share) noexcept nogil:
             skipping(job.round.rows, first), share * plan.slot_rows,
             min(size, job.round.count - first),
         )
-        find_errors(job, span, share)
+        job.find_errors(job, span, share)
         job.tallies[chunk] = tally(job, span)
         for i in range(job.n_pieces):
-            differentiate(
-                &job.net, span, &job.pieces[i], job.step.gradient + chunk * job.step.part_step,
+            job.find_gradient(
+                job, span, &job.pieces[i], job.step.gradient + chunk * job.step.part_step,
                 job.accumulate,
             )
 
 
 cdef void find_errors_of_rows(void *argument, int share) noexcept nogil:
     cdef Job *job = <Job *>argument
-    cdef Py_ssize_t first = boundary(job.round.count, share, job.plan.shares, ROW_GRAIN)
-    cdef Py_ssize_t end = boundary(job.round.count, share + 1, job.plan.shares, ROW_GRAIN)
-    if first < end:
-        find_errors(job, Span(skipping(job.round.rows, first), first, end - first), share)
+    cdef Span span = share_of(job.round, share, job.plan.shares)
+    if span.count:
+        job.find_errors(job, span, share)
 
 
 cdef void learn_pieces(void *argument, int share) noexcept nogil:
@@ -190,7 +213,7 @@ cdef void learn_pieces(void *argument, int share) noexcept nogil:
         if piece.share != share:
             continue
         if job.plan.chunks == 1:
-            differentiate(&job.net, job.round, piece, job.step.gradient, job.accumulate)
+            job.find_gradient(job, job.round, piece, job.step.gradient, job.accumulate)
         if job.updating:
             piece.squares = job.net.k.update(
                 &job.step, piece.weights, piece.size, 0 if piece.is_bias else job.alpha
@@ -271,3 +294,5 @@ cdef int run_epoch(
 
 include "_loops/trainer.pxi"
 include "_loops/predict.pxi"
+include "_loops/hessian.pxi"
+include "_loops/jacobian.pxi"

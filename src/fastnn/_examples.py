@@ -1,5 +1,6 @@
 """A set of training examples in the form that the loops read."""
 
+from math import frexp
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,11 +31,17 @@ class Examples(NamedTuple):
         """Return the inputs, targets, row weights and L2 penalty that the loops take."""
         if self.weights is None:
             return self.inputs, _core.Rows(self.targets), None, alpha
-        # Scaling the weights and the penalty alike changes nothing, and a power of two does
-        # not even round. It keeps extreme weights inside the range of float32.
-        exponent = np.frexp(self.weights.max())[1]
-        weights = _core.Rows(np.ldexp(self.weights, -exponent))
-        return self.inputs, _core.Rows(self.targets), weights, float(np.ldexp(alpha, -exponent))
+        weights = _core.Rows(self.weights / self.weight_unit)
+        return self.inputs, _core.Rows(self.targets), weights, alpha / self.weight_unit
+
+    @property
+    def weight_unit(self) -> float:
+        """What the loops count as a weight of 1, so that extreme weights fit into float32.
+
+        Scaling the weights and the penalty alike changes nothing, and scaling them by a power
+        of two does not even round.
+        """
+        return 1.0 if self.weights is None else 2.0 ** (frexp(self.weights.max())[1] - 1)
 
 
 def as_examples(

@@ -29,7 +29,7 @@ cdef extern from "_kernels/kernels.h" nogil:
         LOGITS, OUTPUTS, BOTH_CLASSES, DECISIONS
 
     ctypedef enum Gating:
-        OPEN, WHERE_POSITIVE, TIMES_SLOPE
+        OPEN, WHERE_POSITIVE, TIMES_SLOPE, PLUS
 
     ctypedef enum Rule:
         KEEP_GRADIENT, MOMENTUM, NESTEROV, ADAM
@@ -51,6 +51,7 @@ cdef extern from "_kernels/kernels.h" nogil:
         void backward(Matrix *, Matrix *, Matrix *, Gating, void *, void *) noexcept nogil
         void gradient(Matrix *, Matrix *, Matrix *, bint) noexcept nogil
         void bias_gradient(Matrix *, void *, bint) noexcept nogil
+        void expand(Source *, Selection *, Matrix *) noexcept nogil
         void sparse_forward(Source *, Selection *, Matrix *, void *, Matrix *, bint) noexcept nogil
         void sparse_gradient(
             Source *, Selection *, Matrix *, Matrix *, Py_ssize_t, bint
@@ -58,6 +59,11 @@ cdef extern from "_kernels/kernels.h" nogil:
         void activate(Activation, Matrix *, void *) noexcept nogil
         void answer(Loss, Answer, Matrix *) noexcept nogil
         void measure(Loss, Matrix *, Matrix *, void *, Matrix *, void *) noexcept nogil
+        void activate_along(Activation, Matrix *, void *, void *, void *) noexcept nogil
+        void gate_along(Matrix *, void *, void *, void *) noexcept nogil
+        void measure_along(Loss, Matrix *, Matrix *, void *, Matrix *) noexcept nogil
+        void curvature_root(Loss, Matrix *, void *, Py_ssize_t, Matrix *) noexcept nogil
+        void outer_products(Matrix *, Matrix *, Matrix *) noexcept nogil
         double update(Step *, void *, Py_ssize_t, double) noexcept nogil
 
     ctypedef struct InstructionSet:

@@ -10,13 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 
-# The one private corner of scikit-learn that we use. Nothing public gives its parameter
-# errors, which users' code catches and its estimator checks expect.
-from sklearn.utils._param_validation import Interval, Options, StrOptions
-
 from fastnn._storage import State, stamp, unstamp
-
-__all__ = ["Estimator", "Interval", "Options", "StrOptions"]
 
 
 @cache
@@ -35,6 +29,12 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Do a constructor's work, given its `locals()`."""
+        for name in self._parameter_constraints:
+            if name in arguments:
+                setattr(self, name, arguments[name])
 
     def _check_parameters(self) -> None:
         """Validate the parameters, unless they are the very objects that passed last time."""

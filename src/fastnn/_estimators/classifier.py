@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from fastnn._arrays import Floats, MatrixLike, as_numbers, is_sparse
+from fastnn._arrays import FLOAT64, Floats, MatrixLike, as_numbers, is_sparse
 from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.labels import check_y, class_numbers, declared_classes, find_classes
 from fastnn._estimators.mlp import BaseMLP, Targets, trains_by_steps
@@ -75,6 +75,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         max_fun: int = 15000,
         dtype: DTypeLike | None = None,
         n_threads: int | None = None,
+        n_init: int = 1,
     ) -> None:
         self._store_parameters(locals())
 
@@ -110,6 +111,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         if len(classes) > 2:
             return Targets(numbers, "softmax", len(classes))
         return Targets(numbers[:, np.newaxis], "logistic", 1)
+
+    def _fitted_targets(self, y: MatrixLike, n_rows: int) -> NDArray[Any]:
+        return self._read_targets(y, n_rows, FLOAT64, True, _Declared(None)).values
 
     def _is_multilabel(self) -> bool:
         return self.out_activation_ == "logistic" and self.n_outputs_ > 1

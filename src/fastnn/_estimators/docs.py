@@ -8,8 +8,10 @@ _PARAMETERS = """\
         The number of units in each hidden layer. ``()`` gives a linear model.
     activation : {"identity", "logistic", "tanh", "relu"}, default="relu"
         The activation of the hidden units.
-    solver : {"adam", "sgd", "lbfgs"}, default="adam"
-        ``"adam"`` and ``"sgd"`` step through mini-batches. ``"lbfgs"`` is a batch solver.
+    solver : {"adam", "sgd", "lbfgs", "gd", "cg", "newton-cg", "lm"}, default="adam"
+        ``"adam"`` and ``"sgd"`` step through mini-batches. The others are batch solvers:
+        L-BFGS, steepest descent with a line search, conjugate gradients, trust-region Newton,
+        and Levenberg-Marquardt, which takes at most 10,000 weights.
     alpha : float, default=0.0001
         The strength of the L2 penalty, which is divided by the weight of a batch.
     batch_size : int or "auto", default="auto"
@@ -56,6 +58,9 @@ _PARAMETERS = """\
     n_threads : int or None, default=None
         The most threads to use; it never changes the result. None allows the physical cores
         that the process may use, within ``OMP_NUM_THREADS`` and ``threadpool_limits``.
+    n_init : int, default=1
+        How many times `fit` starts from new random weights. It keeps the best validation
+        score or, without one, the lowest loss. Calls that continue training do not restart.
 """
 
 _ATTRIBUTES = """\
@@ -75,6 +80,8 @@ _ATTRIBUTES = """\
         The loss of each epoch or iteration.
     validation_scores_, best_validation_score_ : list of float, float
         The validation score of each, and the best. Both are None without early stopping.
+    restart_losses_ : list of float
+        The last loss of each of the `n_init` starts; NaN for one that diverged.
     n_iter_ : int
         The epochs or iterations of the last call.
     t_ : int

@@ -10,9 +10,19 @@ from numpy.typing import NDArray
 from fastnn._arrays import FLOAT64, Floats, Indices
 from fastnn._examples import Examples
 from fastnn._network import Network
+from fastnn._problem import Problem
 
 
-def split_rows(
+def hold_out(
+    problem: Problem, fraction: float, stream: np.random.RandomState
+) -> tuple[Problem, Callable[[Floats], float]]:
+    """Return the problem without some of its rows, and the score of weights on those."""
+    training, validation = _split_rows(problem.examples, problem.network, fraction, stream)
+    score = _validator(problem.examples, problem.network, validation, problem.n_threads)
+    return problem._replace(rows=training), score
+
+
+def _split_rows(
     examples: Examples, network: Network, fraction: float, stream: np.random.RandomState
 ) -> tuple[Indices, Indices]:
     """Return the training rows and the validation rows, as scikit-learn would draw them."""
@@ -46,7 +56,7 @@ def _strata(targets: NDArray[Any], network: Network, n_held_out: int) -> NDArray
     return None
 
 
-def validator(
+def _validator(
     examples: Examples, network: Network, rows: Indices, n_threads: int | None
 ) -> Callable[[Floats], float]:
     """Return a function from weights to accuracy or R² on the given rows."""

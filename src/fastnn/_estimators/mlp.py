@@ -2,8 +2,8 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from math import inf, nan
-from numbers import Integral, Real
+from math import inf, isnan, nan
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,16 +11,26 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from fastnn import _core
-from fastnn._arrays import MatrixLike, as_sample_weight, working_dtype
-from fastnn._estimators.base import Interval, Options, StrOptions
+from fastnn._arrays import FLOAT64, MatrixLike, as_sample_weight, working_dtype
 from fastnn._estimators.fitted import NetworkEstimator
-from fastnn._estimators.holdout import split_rows, validator
+from fastnn._estimators.holdout import hold_out
 from fastnn._estimators.inputs import check_inputs, training_rows
+from fastnn._estimators.parameters import (
+    COUNT,
+    FRACTION,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Interval,
+    Options,
+    StrOptions,
+    hidden_sizes,
+)
 from fastnn._examples import Examples
 from fastnn._memory import check_fits
 from fastnn._network import Network, count_weights
+from fastnn._objective import Objective, check_dense
+from fastnn._problem import Problem
 from fastnn._solvers.batch import BATCH_SOLVERS, Limits, solve
-from fastnn._solvers.problem import Problem
 from fastnn._solvers.stochastic import (
     STOCHASTIC_SOLVERS,
     Epochs,
@@ -32,11 +42,6 @@ from fastnn._solvers.stochastic import (
 from fastnn._solvers.stopping import Monitor, Stop
 from fastnn._storage import State
 
-_COUNT = Interval(Integral, 1, None, closed="left")
-_POSITIVE = Interval(Real, 0, None, closed="neither")
-_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-_FRACTION = Interval(Real, 0, 1, closed="left")
-
 _ADVICE = "Scale the data, with StandardScaler for example, or lower learning_rate_init."
 
 
@@ -46,6 +51,23 @@ class Targets(NamedTuple):
     values: NDArray[Any]
     output: str
     n_outputs: int
+
+
+class _Run(NamedTuple):
+    """The outcome of training one network."""
+
+    network: Network
+    monitor: Monitor
+    stop: Stop
+    loss: float
+    optimizer: Optimizer | None
+
+    @property
+    def merit(self) -> float:
+        """Higher is better: the validation score if there is one, and else minus the loss."""
+        if self.monitor.validate is not None:
+            return self.monitor.best_score
+        return -inf if self.stop is Stop.DIVERGED or isnan(self.loss) else -self.loss
 
 
 def trains_by_steps(mlp: "BaseMLP") -> bool:
@@ -62,36 +84,37 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
     """The training that both MLPs share."""
 
     _parameter_constraints = {
-        "hidden_layer_sizes": ["array-like", _COUNT],
+        "hidden_layer_sizes": ["array-like", COUNT],
         "activation": [StrOptions(set(_core.ACTIVATIONS))],
         "solver": [StrOptions({*STOCHASTIC_SOLVERS, *BATCH_SOLVERS})],
-        "alpha": [_NOT_NEGATIVE],
-        "batch_size": [StrOptions({"auto"}), _COUNT],
+        "alpha": [NOT_NEGATIVE],
+        "batch_size": [StrOptions({"auto"}), COUNT],
         "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
-        "learning_rate_init": [_POSITIVE],
-        "power_t": [_NOT_NEGATIVE],
-        "max_iter": [_COUNT],
+        "learning_rate_init": [POSITIVE],
+        "power_t": [NOT_NEGATIVE],
+        "max_iter": [COUNT],
         "shuffle": ["boolean"],
         "random_state": ["random_state"],
-        "tol": [_NOT_NEGATIVE],
+        "tol": [NOT_NEGATIVE],
         "verbose": ["verbose"],
         "warm_start": ["boolean"],
         "momentum": [Interval(Real, 0, 1, closed="both")],
         "nesterovs_momentum": ["boolean"],
         "early_stopping": ["boolean"],
-        "validation_fraction": [_FRACTION],
-        "beta_1": [_FRACTION],
-        "beta_2": [_FRACTION],
-        "epsilon": [_POSITIVE],
-        "n_iter_no_change": [_COUNT, Options(Real, {inf})],
-        "max_fun": [_COUNT],
+        "validation_fraction": [FRACTION],
+        "beta_1": [FRACTION],
+        "beta_2": [FRACTION],
+        "epsilon": [POSITIVE],
+        "n_iter_no_change": [COUNT, Options(Real, {inf})],
+        "max_fun": [COUNT],
         "dtype": [
             StrOptions({"float32", "float64"}),
             Options(type, {np.float32, np.float64}),
             np.dtype,
             None,
         ],
-        "n_threads": [_COUNT, None],
+        "n_threads": [COUNT, None],
+        "n_init": [COUNT],
     }
 
     hidden_layer_sizes: Any
@@ -115,11 +138,7 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
     epsilon: float
     n_iter_no_change: float
     max_fun: int
-
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        """Do a constructor's work, given its `locals()`."""
-        for name in self._parameter_constraints.keys() & arguments.keys():
-            setattr(self, name, arguments[name])
+    n_init: int
 
     @abstractmethod
     def _read_targets(
@@ -157,39 +176,78 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
         continuing = "coefs_" in self.__dict__ and (one_epoch or self.warm_start)
 
         with self._all_or_nothing(continuing) as stream:
-            network = self._current_network() if continuing else None
-            X = check_inputs(self, X, reset=not continuing)
-            dtype = self._training_dtype(X, network)
-            inputs = training_rows(self, X, dtype)
-            targets = self._read_targets(y, inputs.n_rows, dtype, continuing, declared)
-            if sample_weight is not None:
-                sample_weight = as_sample_weight(sample_weight, inputs.n_rows)
-            examples = Examples(inputs, targets.values, sample_weight)
-
-            sizes = (inputs.n_columns, *self._hidden_sizes(), targets.n_outputs)
-            if network is None:
-                network = self._new_network(sizes, targets.output, dtype, stream)
-            else:
-                self._check_unchanged(network, sizes, targets.output, dtype)
-            problem = Problem(network, examples, self.alpha, None, self.n_threads)
-            monitor = Monitor(self.tol, self.n_iter_no_change, bool(self.verbose))
+            problem = self._pose(X, y, sample_weight, declared, continuing, stream)
+            validate = None
             if self.early_stopping:
-                rows, held_out = split_rows(examples, network, self.validation_fraction, stream)
-                problem = problem._replace(rows=rows)
-                monitor.validate = validator(examples, network, held_out, self.n_threads)
+                problem, validate = hold_out(problem, self.validation_fraction, stream)
             if not continuing:
                 self.t_, self.loss_curve_, self.validation_scores_ = 0, [], None
 
-            if self.solver in BATCH_SOLVERS:
-                stop = self._solve(problem, monitor)
-            else:
-                stop = self._descend(problem, monitor, stream, one_epoch)
-            self._conclude(network, monitor, stop)
-        if stop is Stop.INTERRUPTED:
+            best = run = self._run(problem, validate, stream, one_epoch)
+            losses = [run.loss]
+            for _ in range(1, 1 if continuing or one_epoch else self.n_init):
+                if run.stop is Stop.INTERRUPTED:
+                    break
+                first = problem.network
+                network = self._new_network(first.layer_sizes, first.output, first.dtype, stream)
+                run = self._run(problem._replace(network=network), validate, stream, one_epoch)
+                losses.append(run.loss)
+                best = run if run.merit > best.merit else best
+            self._conclude(best)
+            self.restart_losses_ = losses
+            finished = not one_epoch and run.stop is not Stop.INTERRUPTED
+            self._describe_fit(Problem(best.network, *problem[1:]) if finished else None)
+
+        if run.stop is Stop.INTERRUPTED:
             raise KeyboardInterrupt
         if not one_epoch:
-            self._warn_unless_converged(stop, monitor)
+            self._warn_unless_converged(best)
         return self
+
+    def _pose(
+        self,
+        X: MatrixLike,
+        y: Any,
+        sample_weight: Any,
+        declared: Any,
+        continuing: bool,
+        stream: np.random.RandomState,
+    ) -> Problem:
+        """Check the data, and find the network to start from."""
+        network = self._current_network() if continuing else None
+        X = check_inputs(self, X, reset=not continuing)
+        dtype = self._training_dtype(X, network)
+        inputs = training_rows(self, X, dtype)
+        targets = self._read_targets(y, inputs.n_rows, dtype, continuing, declared)
+        if sample_weight is not None:
+            sample_weight = as_sample_weight(sample_weight, inputs.n_rows)
+
+        sizes = (inputs.n_columns, *hidden_sizes(self.hidden_layer_sizes), targets.n_outputs)
+        if self.solver == "lm":
+            check_dense(count_weights(sizes), 'solver="lm"', '"lbfgs" or "newton-cg"')
+        if network is None:
+            network = self._new_network(sizes, targets.output, dtype, stream)
+        else:
+            self._check_unchanged(network, sizes, targets.output, dtype)
+        examples = Examples(inputs, targets.values, sample_weight)
+        return Problem(network, examples, self.alpha, None, self.n_threads)
+
+    def _fitted_problem(self, X: MatrixLike, y: Any, sample_weight: Any) -> Problem:
+        """Return the problem that the fitted model poses on some data, and change nothing."""
+        network = self._current_network()
+        inputs = training_rows(self, check_inputs(self, X, reset=False), FLOAT64)
+        targets = self._fitted_targets(y, inputs.n_rows)
+        if sample_weight is not None:
+            sample_weight = as_sample_weight(sample_weight, inputs.n_rows)
+        examples = Examples(inputs, targets, sample_weight)
+        return Problem(network, examples, self.alpha, None, self.n_threads)
+
+    @abstractmethod
+    def _fitted_targets(self, y: MatrixLike, n_rows: int) -> NDArray[Any]:
+        """Check y against the fitted output layer."""
+
+    def _describe_fit(self, problem: Problem | None) -> None:
+        """Set what a finished `fit` says about its data, or for None, withdraw it."""
 
     def _training_dtype(self, X: MatrixLike, network: Network | None) -> np.dtype:
         if self.dtype is None:
@@ -198,18 +256,10 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
             raise ValueError(f"dtype must be float32, float64 or None, got {self.dtype}.")
         return np.dtype(self.dtype)
 
-    def _hidden_sizes(self) -> list[int]:
-        sizes = self.hidden_layer_sizes
-        sizes = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
-        for size in sizes:
-            if not isinstance(size, int | np.integer) or size < 1:
-                raise ValueError(f"hidden_layer_sizes must be > 0 and whole, got {sizes}.")
-        return sizes
-
     def _new_network(
         self, sizes: tuple[int, ...], output: str, dtype: np.dtype, stream: np.random.RandomState
     ) -> Network:
-        n_weights = count_weights([int(size) for size in sizes])
+        n_weights = count_weights(sizes)
         # Weights, moments and gradient, flat and padded; or L-BFGS's history, in float64.
         bytes_each = 35 * 8 if self.solver in BATCH_SOLVERS else 8 * dtype.itemsize
         check_fits(n_weights * bytes_each, f"A network of {n_weights:,} weights")
@@ -234,14 +284,21 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
             "it, or call fit with warm_start=False."
         )
 
-    def _solve(self, problem: Problem, monitor: Monitor) -> Stop:
-        stop, self.loss_ = solve(problem, Limits(self.max_iter, self.max_fun, self.tol), monitor)
-        self.__dict__.pop("_optimizer", None)
-        return stop
+    def _run(
+        self, problem: Problem, validate: Any, stream: np.random.RandomState, one_epoch: bool
+    ) -> _Run:
+        monitor = Monitor(self.tol, self.n_iter_no_change, bool(self.verbose), validate)
+        if self.solver not in BATCH_SOLVERS:
+            return self._descend(problem, monitor, stream, one_epoch)
+        limits = Limits(self.max_iter, self.max_fun, self.tol)
+        stop, loss = solve(
+            self.solver, Objective(problem), problem.network.weights, limits, monitor
+        )
+        return _Run(problem.network, monitor, stop, loss, None)
 
     def _descend(
         self, problem: Problem, monitor: Monitor, stream: np.random.RandomState, one_epoch: bool
-    ) -> Stop:
+    ) -> _Run:
         if self.solver == "adam":
             rule = Rule("adam", self.beta_1, self.beta_2, self.epsilon)
             schedule = Schedule("constant", self.learning_rate_init, 0.0)
@@ -263,9 +320,8 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
             stream if self.shuffle else None,
         )
         stop = descend(problem, optimizer, epochs, monitor)
-        self._optimizer, self.t_ = optimizer, optimizer.rows_seen
-        self.loss_ = monitor.losses[-1] if monitor.losses else nan
-        return stop
+        loss = monitor.losses[-1] if monitor.losses else nan
+        return _Run(problem.network, monitor, stop, loss, optimizer)
 
     def _batch_rows(self, n_rows: int) -> int:
         if self.batch_size == "auto":
@@ -274,12 +330,13 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
             warnings.warn(
                 "Got `batch_size` less than 1 or larger than sample size. It is going to be "
                 "clipped",
-                stacklevel=5,
+                stacklevel=6,
             )
         return min(self.batch_size, n_rows)
 
-    def _conclude(self, network: Network, monitor: Monitor, stop: Stop) -> None:
-        """Make the run's result the fitted model."""
+    def _conclude(self, run: _Run) -> None:
+        """Make a run's result the fitted model."""
+        network, monitor, stop, self.loss_, optimizer = run
         validated = monitor.validate is not None
         if stop is Stop.DIVERGED and not validated:
             raise ValueError(
@@ -291,6 +348,10 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
             network.weights = monitor.best_weights
         if network is not self.__dict__.get("_network"):
             self._adopt(network)
+        if optimizer is None:
+            self.__dict__.pop("_optimizer", None)
+        else:
+            self._optimizer, self.t_ = optimizer, optimizer.rows_seen
         self.n_iter_ = len(monitor.losses)
         self.loss_curve_ += monitor.losses
         self._no_improvement_count: int = monitor.stalled
@@ -299,13 +360,13 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
         earlier_scores = self.__dict__.get("validation_scores_") or []
         self.validation_scores_ = earlier_scores + monitor.scores if validated else None
 
-    def _warn_unless_converged(self, stop: Stop, monitor: Monitor) -> None:
-        if stop is Stop.DIVERGED:
+    def _warn_unless_converged(self, run: _Run) -> None:
+        if run.stop is Stop.DIVERGED:
             message = (
                 f"Training diverged in iteration {self.n_iter_}, so the best weights before "
                 f"that were kept. {_ADVICE}"
             )
-        elif stop not in (Stop.MAX_ITER, Stop.FAILED):
+        elif run.stop not in (Stop.MAX_ITER, Stop.FAILED):
             return
         elif self.solver in STOCHASTIC_SOLVERS:
             message = (
@@ -315,7 +376,7 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
         else:
             message = (
                 f"{self.solver} failed to converge after {self.n_iter_} iteration(s): "
-                f"{monitor.complaint}. Raise max_iter or max_fun, or scale the data."
+                f"{run.monitor.complaint or 'it reached max_iter'}. Scaling the data may help."
             )
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
 

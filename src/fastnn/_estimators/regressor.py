@@ -1,18 +1,21 @@
 """The MLP for real values and for counts."""
 
+from math import inf, log, tau
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from fastnn._arrays import Floats, MatrixLike
-from fastnn._estimators.base import StrOptions
+from fastnn._arrays import FLOAT64, Floats, MatrixLike
 from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.labels import check_y
 from fastnn._estimators.mlp import BaseMLP, Targets, trains_by_steps
+from fastnn._estimators.parameters import StrOptions
 from fastnn._examples import as_targets
+from fastnn._objective import Objective
+from fastnn._problem import Problem
 
 _OUTPUTS = {"squared_error": "identity", "poisson": "exp"}
 
@@ -31,6 +34,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     Attributes
     ----------
     <shared attributes>
+    noise_precision_ : float
+        One over the weighted mean squared residual of all the targets given to `fit`: the
+        most likely precision of Gaussian noise. Only `fit` sets it, under squared error.
     """
 
     __module__ = "fastnn"
@@ -67,6 +73,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         max_fun: int = 15000,
         dtype: DTypeLike | None = None,
         n_threads: int | None = None,
+        n_init: int = 1,
     ) -> None:
         self._store_parameters(locals())
 
@@ -77,6 +84,45 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         output = _OUTPUTS[self.loss]
         n_outputs = self.n_outputs_ if continuing else values.size // n_rows
         return Targets(as_targets(values, output, n_outputs, dtype), output, n_outputs)
+
+    def _fitted_targets(self, y: MatrixLike, n_rows: int) -> NDArray[Any]:
+        values = check_y(self, y, n_rows, many_columns=True)
+        return as_targets(values, self.out_activation_, self.n_outputs_, FLOAT64)
+
+    def _describe_fit(self, problem: Problem | None) -> None:
+        self.__dict__.pop("noise_precision_", None)
+        if problem is not None and self.loss == "squared_error":
+            network = problem.network
+            everything = Objective(problem._replace(alpha=0.0, rows=None), network.dtype)
+            variance = 2 * everything.value(network.weights) / self.n_outputs_  # PRML 5.17
+            self.noise_precision_ = 1 / variance if variance else inf
+
+    def log_likelihood(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Compute the log density of targets under Gaussian noise of ``noise_precision_``.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`. A row of weight 2 counts twice.
+
+        Returns
+        -------
+        float
+            The sum over all rows and outputs (PRML 5.13).
+        """
+        problem = self._fitted_problem(X, y, sample_weight)
+        if "noise_precision_" not in self.__dict__:
+            raise ValueError(
+                "log_likelihood needs noise_precision_, which only a finished fit under "
+                'loss="squared_error" sets.'
+            )
+        beta, error = self.noise_precision_, Objective(problem._replace(alpha=0.0))
+        half_squares = error.value(problem.network.weights)
+        if beta == inf:  # the fit was exact, so the density is a spike
+            return -inf if half_squares else inf
+        return problem.total_weight * (self.n_outputs_ / 2 * log(beta / tau) - beta * half_squares)
 
     @available_if(trains_by_steps)
     def partial_fit(

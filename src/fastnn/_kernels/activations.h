@@ -1,25 +1,36 @@
 /* The activations of hidden units. */
 
 typedef struct {
-    vec value, slope;
+    vec value, slope, curvature; /* h(a), h'(a) and h''(a); what a caller ignores costs nothing */
 } Unit;
 
 INLINE Unit evaluate(const Activation activation, vec a)
 {
-    vec h;
+    vec h, slope;
     switch (activation) {
     case LOGISTIC:
         h = v_logistic(a);
-        return (Unit){h, h * (1 - h)};
+        slope = h * (1 - h);
+        return (Unit){h, slope, slope * (1 - 2 * h)};
     case TANH:
         h = v_tanh(a);
-        return (Unit){h, v_fma(-h, h, v_all(1))}; /* PRML 5.60 */
+        slope = v_fma(-h, h, v_all(1)); /* PRML 5.60 */
+        return (Unit){h, slope, -2 * h * slope};
     case RELU:
-        return (Unit){v_at_least(v_zero(), a), v_only(a > 0, v_all(1))};
+        return (Unit){v_at_least(v_zero(), a), v_only(a > 0, v_all(1)), v_zero()};
     default:
-        return (Unit){a, v_all(1)};
+        return (Unit){a, v_all(1), v_zero()};
     }
 }
+
+/* Call an inline loop with the activation as a constant, so that each gets its own copy. */
+#define FOR_THE_ACTIVATION(activation, loop, ...)     \
+    switch (activation) {                             \
+    case IDENTITY: loop(IDENTITY, __VA_ARGS__); break; \
+    case LOGISTIC: loop(LOGISTIC, __VA_ARGS__); break; \
+    case TANH: loop(TANH, __VA_ARGS__); break;         \
+    case RELU: loop(RELU, __VA_ARGS__); break;         \
+    }
 
 INLINE void activate_as(const Activation activation, const Matrix *units, char *slopes)
 {
@@ -38,10 +49,5 @@ INLINE void activate_as(const Activation activation, const Matrix *units, char *
 
 KERNEL void activate(Activation activation, const Matrix *units, void *slopes)
 {
-    switch (activation) {
-    case IDENTITY: activate_as(IDENTITY, units, slopes); break;
-    case LOGISTIC: activate_as(LOGISTIC, units, slopes); break;
-    case TANH: activate_as(TANH, units, slopes); break;
-    case RELU: activate_as(RELU, units, slopes); break;
-    }
+    FOR_THE_ACTIVATION(activation, activate_as, units, slopes)
 }

@@ -12,6 +12,8 @@
 #include "sparse.h"
 #include "updates.h"
 
+#include "curvature.h"
+
 const Kernels TABLE = {
     .itemsize = REAL_BYTES,
     .lanes = LANES,
@@ -22,10 +24,16 @@ const Kernels TABLE = {
     .backward = backward,
     .gradient = gradient,
     .bias_gradient = bias_gradient,
+    .expand = expand,
     .sparse_forward = sparse_forward,
     .sparse_gradient = sparse_gradient,
     .activate = activate,
     .answer = answer,
     .measure = measure,
+    .activate_along = activate_along,
+    .gate_along = gate_along,
+    .measure_along = measure_along,
+    .curvature_root = curvature_root,
+    .outer_products = outer_products,
     .update = update,
 };

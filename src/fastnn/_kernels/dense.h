@@ -14,6 +14,8 @@ KERNEL void backward(const Matrix *errors, const Matrix *weights, const Matrix *
                      Gating gating, const void *gate, void *panel)
 {
     Product product = {*errors, transposed(weights), *out, NULL, 0, 0, gating, gate};
+    if (gating == PLUS)
+        product.start = gate, product.start_step = out->row_step, product.gating = OPEN;
     if (!is_row_major(weights)) {
         multiply(&product);
     } else if (panel) {

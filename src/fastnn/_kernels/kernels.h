@@ -53,8 +53,9 @@ typedef enum { SQUARED_ERROR, BINARY_CROSS_ENTROPY, CROSS_ENTROPY, POISSON } Los
 typedef enum { LOGITS, OUTPUTS, BOTH_CLASSES, DECISIONS } Answer;
 
 /* How errors pass back through a layer's activation: unchanged, where `gate` is positive
- * (ReLU, with the units as the gate), or multiplied by `gate` (the slopes). */
-typedef enum { OPEN, WHERE_POSITIVE, TIMES_SLOPE } Gating;
+ * (ReLU, with the units as the gate), or multiplied by `gate` (the slopes). PLUS adds `gate`
+ * to them instead. */
+typedef enum { OPEN, WHERE_POSITIVE, TIMES_SLOPE, PLUS } Gating;
 
 typedef enum { KEEP_GRADIENT, MOMENTUM, NESTEROV, ADAM } Rule;
 
@@ -87,7 +88,8 @@ typedef struct {
                     const Matrix *out, int rectify);
     /* out = gate(errors . weights'), with `gate` laid out like `out`. Row-major weights
      * have zero rows up to a multiple of `lanes`, and are transposed through `panel`; a
-     * NULL panel selects dot products, which are faster for a handful of rows. */
+     * NULL panel selects dot products, which are faster for a handful of rows but cannot
+     * do PLUS. */
     void (*backward)(const Matrix *errors, const Matrix *weights, const Matrix *out,
                      Gating gating, const void *gate, void *panel);
     /* out = inputs' . errors, or += if `accumulate`. `errors` and `out` are both row-major
@@ -97,6 +99,8 @@ typedef struct {
     /* out = the column sums of `errors`, or += if `accumulate`. */
     void (*bias_gradient)(const Matrix *errors, void *out, int accumulate);
 
+    /* `gather` for sparse rows, into a row-major `out`. */
+    void (*expand)(const Source *source, const Selection *selection, const Matrix *out);
     /* `forward` for sparse rows. */
     void (*sparse_forward)(const Source *source, const Selection *selection,
                            const Matrix *weights, const void *bias, const Matrix *out,
@@ -115,6 +119,24 @@ typedef struct {
      * its targets. `row_weights` may be NULL. */
     void (*measure)(Loss loss, const Matrix *logits, const Matrix *targets,
                     const void *row_weights, const Matrix *errors, void *row_losses);
+
+    /* `activate`, also turning `rates` from R{a} into R{h(a)} and writing R{h'(a)}. R{x} is
+     * the rate at which x changes along a direction in weight space. All are laid out alike. */
+    void (*activate_along)(Activation activation, const Matrix *units, void *slopes,
+                           void *rates, void *slope_rates);
+    /* Multiply the errors by the slopes, and apply the product rule to their `rates`. */
+    void (*gate_along)(const Matrix *errors, const void *slopes, void *rates,
+                       const void *slope_rates);
+    /* The rates of `measure`'s errors, from those of the logits. */
+    void (*measure_along)(Loss loss, const Matrix *logits, const Matrix *rates,
+                          const void *row_weights, const Matrix *out);
+    /* For each row, one column of a matrix L such that L L' is the second derivative of the
+     * row's weighted loss by its logits. */
+    void (*curvature_root)(Loss loss, const Matrix *logits, const void *row_weights,
+                           ptrdiff_t column, const Matrix *out);
+    /* Start each row of `out` with the outer product of those of `inputs` and `errors`,
+     * unpadded. Up to a vector beyond that is overwritten. */
+    void (*outer_products)(const Matrix *inputs, const Matrix *errors, const Matrix *out);
 
     /* Step `count` weights, a multiple of `lanes`. Return their former sum of squares if
      * there is a penalty, else 0.

@@ -16,6 +16,16 @@ INLINE real entry_value(const Source *s, ptrdiff_t n)
                                  : (real)((const double *)s->values.data)[n];
 }
 
+KERNEL void expand(const Source *x, const Selection *selection, const Matrix *out)
+{
+    for (ptrdiff_t i = 0; i < out->rows; i++) {
+        const ptrdiff_t row = selected(selection, i);
+        real *values = memset(at(out, i, 0), 0, (size_t)out->columns * sizeof(real));
+        for (ptrdiff_t n = row_begin(x, row); n < row_begin(x, row + 1); n++)
+            values[entry_column(x, n)] += entry_value(x, n);
+    }
+}
+
 /* `width` vectors of one row of the result, from unit `first` on. */
 INLINE void sparse_tile(const int width, const Source *x, ptrdiff_t row, const Matrix *weights,
                         ptrdiff_t first, const real *start, real *out, int rectify)

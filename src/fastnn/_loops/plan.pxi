@@ -68,6 +68,12 @@ cdef inline Py_ssize_t boundary(
     return min(total, (total * i // parts + grain // 2) // grain * grain)
 
 
+cdef inline Span share_of(Span round, int share, int shares) noexcept nogil:
+    cdef Py_ssize_t first = boundary(round.count, share, shares, ROW_GRAIN)
+    cdef Py_ssize_t end = boundary(round.count, share + 1, shares, ROW_GRAIN)
+    return Span(skipping(round.rows, first), first, end - first)
+
+
 cdef int cut_pieces(Net *net, Plan plan, Py_ssize_t n_weights, Piece *pieces) noexcept:
     """Divide the weights among the threads, and return the number of pieces."""
     cdef bint divisible = plan.chunks > 1 or n_weights > SMALL_NETWORK

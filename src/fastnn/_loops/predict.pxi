@@ -112,9 +112,8 @@ def predict(
     job.crew = Crew(max(1, min(n_threads, rows.end // ROW_GRAIN, 256)), NULL, 0, 0, 0)
     if job.crew.size == 1:
         job.block_rows = max(1, min(job.block_rows, rows.end))
-    _owners = build(
-        &job.net, shape, dtype, inputs, Needs(job.crew.size * job.block_rows, not in_place, 0)
-    )
+    cdef Needs needs = Needs(job.crew.size * job.block_rows, not in_place, 0, False, False)
+    _owners = build(&job.net, shape, dtype, inputs, needs)
     cdef cnp.ndarray out = cnp.PyArray_EMPTY(2, dimensions, dtype.type_num, False)
     cdef Py_ssize_t size = job.net.k.itemsize
     job.out = Matrix(out.data, dimensions[0], dimensions[1], dimensions[1] * size, size)

@@ -27,7 +27,11 @@ cdef class Learner:
         if batch_size < 1 or n_threads < 1:
             raise ValueError("The batch size and the number of threads must be positive.")
         job.plan = make_plan(shape.n_weights, shape.row_cost(inputs), batch_size, n_threads)
-        cdef Needs needs = Needs(job.plan.slot_rows, 1 + moments + job.plan.chunks, job.plan.shares)
+        job.find_errors, job.find_gradient = find_errors, find_gradient
+        cdef Needs needs = Needs(
+            job.plan.slot_rows, 1 + moments + job.plan.chunks, job.plan.shares,
+            job.tangent != NULL, False,
+        )
         if job.plan.chunks > 1:
             needs.block_rows *= job.plan.shares
         workspace = build(&job.net, shape, dtype, inputs, needs)
@@ -148,28 +152,26 @@ cdef class Trainer(Learner):
 
 
 @cython.auto_pickle(False)
-cdef class Differentiator(Learner):
-    """The loss of one batch, the rows in `order`, and its gradient."""
+cdef class Batch(Learner):
+    """The rows in `order`, or all of them, as one batch that changes no weight."""
 
     cdef const Py_ssize_t[::1] order
 
-    def __cinit__(
-        self, Architecture shape not None, cnp.dtype dtype not None, Rows inputs not None,
-        Rows targets not None, Rows row_weights, double alpha, const Py_ssize_t[::1] order,
-        int n_threads,
-    ):
+    cdef int prepare_batch(
+        self, Architecture shape, cnp.dtype dtype, Rows inputs, Rows targets, Rows row_weights,
+        double alpha, const Py_ssize_t[::1] order, int n_threads,
+    ) except -1:
         self.order, self.job.step.rule = order, KEEP_GRADIENT
-        self.prepare(
+        return self.prepare(
             shape, dtype, inputs, targets, row_weights, alpha, select(order, inputs.n_rows).end,
             1, n_threads,
         )
 
-    def evaluate(self, cnp.ndarray weights not None, cnp.ndarray gradient not None):
-        """Return the loss at `weights`, and write its gradient: NaN where it has none."""
+    cdef double go_through(self, cnp.ndarray gradient) except? -1:
+        """Return the loss, and write the gradient: NaN where there is none."""
         cdef Selection rows = select(self.order, self.n_rows)
         cdef Tally total
         cdef bint defined
-        self.load_vector(WEIGHTS, weights)
         self.busy = True
         try:
             with nogil:
@@ -178,7 +180,36 @@ cdef class Differentiator(Learner):
                 return_to_python(&self.job.crew)
         finally:
             self.busy = False
-        self.store_vector(FIRST_MOMENT, gradient)
-        if not defined:
-            gradient.fill(NAN)
+        if gradient is not None:
+            self.store_vector(FIRST_MOMENT, gradient)
+            if not defined:
+                gradient.fill(NAN)
         return total.loss / total.weight
+
+
+cdef void skip_gradient(
+    Job *job, Span span, Piece *piece, Py_ssize_t offset, bint accumulate
+) noexcept nogil:
+    pass
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Differentiator(Batch):
+    """The loss of one batch, and its gradient."""
+
+    def __cinit__(
+        self, Architecture shape not None, cnp.dtype dtype not None, Rows inputs not None,
+        Rows targets not None, Rows row_weights, double alpha, const Py_ssize_t[::1] order,
+        int n_threads,
+    ):
+        self.prepare_batch(shape, dtype, inputs, targets, row_weights, alpha, order, n_threads)
+
+    def evaluate(self, cnp.ndarray weights not None, cnp.ndarray gradient):
+        """Return the loss at `weights`. Write the gradient too, unless that is None."""
+        self.load_vector(WEIGHTS, weights)
+        if gradient is None:
+            self.job.find_errors, self.job.find_gradient = find_losses, skip_gradient
+        else:
+            self.job.find_errors, self.job.find_gradient = find_errors, find_gradient
+        return self.go_through(gradient)

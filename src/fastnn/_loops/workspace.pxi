@@ -90,6 +90,8 @@ cdef struct Needs:
     Py_ssize_t block_rows
     int vectors  # padded vectors, the weights first; with none the weights are read in place
     int learners  # threads that backpropagate
+    bint slopes  # stored for every hidden layer, even where ReLU could do without
+    bint dense_inputs  # in the block, even if the source is sparse
 
 
 cdef inline Matrix part(Matrix block, Span span) noexcept nogil:
@@ -137,11 +139,11 @@ cdef int lay_out_block(Net *net, Arena *arena, Architecture shape, Needs needs) 
         layer.gating, layer.gate_offset = OPEN, 0
         if needs.learners:
             layer.errors = take_units(arena, rows, width, size, hidden)
-            if layer.activation == RELU:
-                layer.gating = WHERE_POSITIVE
-            elif layer.activation != IDENTITY:
+            if hidden and (needs.slopes or layer.activation not in (IDENTITY, RELU)):
                 layer.gating = TIMES_SLOPE
                 layer.gate_offset = take_matrix(arena, rows, width, size).data - below.data
+            elif layer.activation == RELU:
+                layer.gating = WHERE_POSITIVE
             if hidden and i:
                 widest = max(widest, width)
     net.logits = below if needs.vectors else take_units(arena, rows, below.columns, size, False)
@@ -164,7 +166,7 @@ cdef tuple build(Net *net, Architecture shape, cnp.dtype dtype, Rows inputs, Nee
             f"X has {inputs.n_columns} features, but the network takes {shape.n_inputs}."
         )
     net.k, net.depth, net.loss = kernels_for(dtype), len(shape.activations), shape.loss
-    net.source, net.sparse = inputs.source, inputs.is_sparse
+    net.source, net.sparse = inputs.source, inputs.is_sparse and not needs.dense_inputs
     layers = bytearray(net.depth * sizeof(Layer))
     net.layers = <Layer *><char *>layers
 

@@ -1,18 +1,19 @@
-"""Batch optimisers: SciPy's, on the compiled loss and gradient."""
+"""The batch optimisers of PRML 5.2.4. They see only an `Objective`, and work in float64."""
 
+import warnings
+from collections.abc import Callable
+from functools import partial
 from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import line_search, minimize
 
-from fastnn import _core
 from fastnn._arrays import FLOAT64, Floats
-from fastnn._solvers.problem import Problem
+from fastnn._objective import Objective
+from fastnn._solvers.marquardt import Marquardt, Point
 from fastnn._solvers.stopping import Monitor, Stop
-from fastnn._threads import single_threaded_blas, thread_count
-
-BATCH_SOLVERS = ("lbfgs",)
+from fastnn._threads import single_threaded_blas
 
 
 class Limits(NamedTuple):
@@ -23,45 +24,147 @@ class Limits(NamedTuple):
     gradient: float  # converged once no component is larger
 
 
-def solve(problem: Problem, limits: Limits, monitor: Monitor) -> tuple[Stop, float]:
-    """Train the network by L-BFGS, in float64. Return why it stopped, and the last loss."""
-    network = problem.network
-    weights = network.weights.astype(FLOAT64)
-    n_threads = thread_count(problem.n_threads, 30 * problem.n_rows * len(weights))
-    differentiator = _core.Differentiator(
-        network._shape, FLOAT64, *problem.examples.for_loops(problem.alpha), problem.rows, n_threads
-    )
-    first_loss = loss = differentiator.evaluate(weights, np.empty_like(weights))
-    if not isfinite(loss):
-        monitor.record(loss, weights.copy)
-        return Stop.DIVERGED, loss
-    stop = None
+class _Search:
+    """One run: it counts evaluations, holds the latest iterate, and decides when to stop."""
 
-    def evaluate(w: Floats) -> tuple[float, Floats]:
-        gradient = np.empty_like(w)
-        value = differentiator.evaluate(w, gradient)
-        # Line searches cannot step back from an overflow, but they can from a plateau.
-        return (value, gradient) if isfinite(value) else (2 * first_loss + 1, np.zeros_like(w))
+    def __init__(
+        self, objective: Objective, start: Floats, limits: Limits, monitor: Monitor
+    ) -> None:
+        self.objective, self.limits, self.monitor = objective, limits, monitor
+        self._last = Point(start, *objective.value_and_gradient(start))
+        self.weights, self.value = start, self._last.value
+        self._evaluations, self._plateau = 1, 2 * abs(self.value) + 1
+        self.stop: Stop | None = None
 
+    def evaluate(self, w: Floats) -> tuple[float, Floats]:
+        """Return the loss and gradient, without a second pass for the same point."""
+        if not np.array_equal(w, self._last.weights):
+            self._last = Point(w.copy(), *self.objective.value_and_gradient(w))
+            self._evaluations += 1
+        if not isfinite(self._last.value):
+            # A line search cannot step back from an overflow, but it can from a plateau.
+            return self._plateau, np.zeros_like(w)
+        return self._last.value, self._last.gradient.copy()
+
+    def advance(self, w: Floats, value: float) -> None:
+        """Note the end of an iteration."""
+        self.weights, self.value = w.copy(), float(value)
+        verdict = self.monitor.record(self.value, self.weights.copy)
+        if verdict is not None and self.monitor.validate is not None:
+            self.stop = verdict
+        elif self._evaluations > self.limits.evaluations:
+            self.fail("it reached max_fun")
+
+    def fail(self, reason: str) -> None:
+        """Give up short of convergence."""
+        self.stop, self.monitor.complaint = Stop.FAILED, reason
+
+    def goes_on(self, gradient: Floats) -> bool:
+        """Apply the stopping rules that SciPy's solvers have built in."""
+        if self.stop is None and np.abs(gradient).max() <= self.limits.gradient:
+            self.stop = Stop.CONVERGED
+        if self.stop is None and len(self.monitor.losses) >= self.limits.iterations:
+            self.stop = Stop.MAX_ITER
+        return self.stop is None
+
+
+def _with_scipy(method: str, search: _Search) -> None:
     def follow(intermediate_result: Any) -> None:
-        nonlocal stop, weights, loss
-        weights, loss = intermediate_result.x.copy(), float(intermediate_result.fun)
-        verdict = monitor.record(loss, weights.copy)
-        if verdict is not None and monitor.validate is not None:
-            stop = verdict
+        search.advance(intermediate_result.x, intermediate_result.fun)
+        if search.stop is not None:
             raise StopIteration
 
-    options = {"maxiter": limits.iterations, "maxfun": limits.evaluations, "gtol": limits.gradient}
+    limits = search.limits
+    # At a gradient of exactly zero and no tolerance, the trust region divides by zero.
+    options = {"maxiter": limits.iterations, "gtol": max(limits.gradient, 1e-150)}
+    if method == "L-BFGS-B":
+        options["maxfun"] = limits.evaluations
+    result = minimize(
+        search.evaluate,
+        search.weights,
+        method=method,
+        jac=True,
+        hessp=partial(_finite_product, search.objective) if method == "trust-ncg" else None,
+        callback=follow,
+        options=options,
+    )
+    if search.stop is None and result.success:
+        search.stop = Stop.CONVERGED
+    elif search.goes_on(search.evaluate(search.weights)[1]):
+        search.fail(result.message.rstrip(". "))
+
+
+def _finite_product(objective: Objective, w: Floats, v: Floats) -> Floats:
+    product = objective.hessian_product(w, v)
+    if not np.isfinite(product @ product):
+        raise FloatingPointError  # SciPy's inner loop would never end
+    return product
+
+
+def _steepest_descent(search: _Search) -> None:
+    """Step against the gradient (PRML 5.41), as far as a line search finds good."""
+    value, gradient = search.evaluate(search.weights)
+    rate = 1 / max(float(np.linalg.norm(gradient)), 1.0)
+    while search.goes_on(gradient):
+        direction = -rate * gradient
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            length = line_search(
+                lambda w: search.evaluate(w)[0],
+                lambda w: search.evaluate(w)[1],
+                search.weights,
+                direction,
+                gradient,
+                value,
+                maxiter=40,
+            )[0]
+        if not length:
+            search.fail("the line search found no acceptable step")
+            return
+        weights, rate = search.weights + length * direction, length * rate
+        value, gradient = search.evaluate(weights)
+        search.advance(weights, value)
+
+
+def _levenberg_marquardt(search: _Search) -> None:
+    marquardt = Marquardt()
+    point: Point | None = Point(search.weights, *search.evaluate(search.weights))
+    while point is not None and search.goes_on(point.gradient):
+        point = marquardt.step(point, search.objective.gauss_newton(point.weights), search.evaluate)
+        if point is None:
+            search.fail("no step lowers the loss, but the gradient is still above tol")
+        else:
+            search.advance(point.weights, point.value)
+
+
+BATCH_SOLVERS: dict[str, Callable[[_Search], None]] = {
+    "gd": _steepest_descent,
+    "cg": partial(_with_scipy, "CG"),
+    "lbfgs": partial(_with_scipy, "L-BFGS-B"),
+    "newton-cg": partial(_with_scipy, "trust-ncg"),
+    "lm": _levenberg_marquardt,
+}
+
+
+def solve(
+    solver: str, objective: Objective, weights: Floats, limits: Limits, monitor: Monitor
+) -> tuple[Stop, float]:
+    """Improve `weights` in place, unless that diverges. Return why it ended, and the loss."""
+    search = _Search(objective, weights.astype(FLOAT64), limits, monitor)
     try:
-        with differentiator, single_threaded_blas:
-            result = minimize(
-                evaluate, weights, method="L-BFGS-B", jac=True, callback=follow, options=options
-            )
-        if stop is None:
-            stop = Stop.CONVERGED if result.success else Stop.FAILED
-            monitor.complaint = result.message
+        if not isfinite(search.value):
+            raise FloatingPointError
+        with single_threaded_blas, np.errstate(all="ignore"):
+            BATCH_SOLVERS[solver](search)
+        if not monitor.losses and monitor.validate is not None:
+            monitor.record(search.value, search.weights.copy)  # so that there is a score
+        with np.errstate(over="raise"):
+            result = search.weights.astype(weights.dtype)
+    except FloatingPointError:
+        monitor.record(np.nan, search.weights.copy)
+        return Stop.DIVERGED, np.nan
     except KeyboardInterrupt:
-        stop = Stop.INTERRUPTED
-    if stop is not Stop.DIVERGED:
-        network.weights = weights
-    return stop, loss
+        search.stop, result = Stop.INTERRUPTED, search.weights
+    assert search.stop is not None
+    if search.stop is not Stop.DIVERGED:
+        weights[:] = result
+    return search.stop, search.value

@@ -9,7 +9,7 @@ import numpy as np
 from fastnn import _core
 from fastnn._arrays import Floats
 from fastnn._network import Network
-from fastnn._solvers.problem import Problem
+from fastnn._problem import Problem
 from fastnn._solvers.stopping import Monitor, Stop
 from fastnn._storage import State
 from fastnn._threads import thread_count

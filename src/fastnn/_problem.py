@@ -20,3 +20,11 @@ class Problem(NamedTuple):
     def n_rows(self) -> int:
         """The number of rows to train on."""
         return self.examples.inputs.n_rows if self.rows is None else len(self.rows)
+
+    @property
+    def total_weight(self) -> float:
+        """The sum of their sample weights."""
+        weights = self.examples.weights
+        if weights is None:
+            return self.n_rows
+        return float((weights if self.rows is None else weights[self.rows]).sum())

@@ -1,0 +1,138 @@
+"""Levenberg-Marquardt with MacKay's re-estimation of the prior and the noise (PRML 5.7).
+
+Every weight and bias has a Gaussian prior of precision alpha, and output k has Gaussian noise
+of precision beta[k]. The Gauss-Newton matrix stands in for the Hessian. The data is expected
+to be standardised.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri
+
+from fastnn import _core
+from fastnn._arrays import FLOAT64, Floats
+from fastnn._network import Network
+from fastnn._objective import Objective, add_to_diagonal
+from fastnn._problem import Problem
+from fastnn._solvers.marquardt import Marquardt, Point
+from fastnn._solvers.stopping import Monitor, Stop
+
+# A random network explains nothing, so its evidence would call everything noise and shrink
+# the weights to zero. The first steps therefore keep these precisions.
+_FIXED_STEPS, _FIRST_ALPHA, _FIRST_BETA = 10, 1.0, 10.0
+# A target that is constant, or fitted exactly, would drive the precisions to infinity.
+_MAX_PRECISION = 1e12
+_BLOCK_ROWS = 256
+
+
+class Posterior(NamedTuple):
+    """The Laplace approximation around the most probable weights (PRML 5.167)."""
+
+    network: Network
+    covariance: Floats
+    prior_precision: float
+    noise_precision: Floats
+    effective_parameters: float
+    log_evidence: float
+
+    def variance(self, inputs: _core.Rows) -> Floats:
+        """Return each output's predictive variance, noise included (PRML 5.173)."""
+        shape, weights = self.network._shape, self.network.weights
+        result = np.empty((inputs.n_rows, shape.n_outputs))
+        for first in range(0, inputs.n_rows, _BLOCK_ROWS):
+            rows = np.arange(first, min(first + _BLOCK_ROWS, inputs.n_rows))
+            for k in range(shape.n_outputs):
+                slopes = _core.jacobian(shape, weights, inputs, rows, k)
+                result[rows, k] = np.einsum("ij,ij->i", slopes @ self.covariance, slopes)
+        return np.maximum(result, 0) + 1 / self.noise_precision
+
+
+class _Regression:
+    """The sums over rows that the evidence needs, for each output."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._targets = problem, problem.examples.targets
+        self._stand_ins = np.array(self._targets)  # the objective reads these; see `error`
+        examples = problem.examples._replace(targets=self._stand_ins)
+        self._objective = Objective(problem._replace(examples=examples, alpha=0.0))
+
+    def residuals(self, w: Floats) -> Floats:
+        """Set the network's weights, and return its outputs minus the targets."""
+        network, inputs = self._problem.network, self._problem.examples.inputs
+        network.weights = w
+        return network._answer(inputs, "outputs", FLOAT64, self._problem.n_threads) - self._targets
+
+    def error(self, alpha: float, beta: Floats, w: Floats) -> tuple[float, Floats]:
+        """Return minus the log posterior (PRML 5.165), and its gradient."""
+        residuals = self.residuals(w)
+        # Backpropagate beta times the residuals, by moving the targets until they are that.
+        self._stand_ins[:] = self._targets + (1 - beta / beta.max()) * residuals
+        gradient = self._objective.value_and_gradient(w)[1] * (len(residuals) * beta.max())
+        return float(beta @ (residuals**2).sum(axis=0) + alpha * w @ w) / 2, gradient + alpha * w
+
+    def curvatures(self, w: Floats) -> list[Floats]:
+        """Return J'J for each output."""
+        n_rows, n_outputs = self._targets.shape
+        return [n_rows * self._objective.gauss_newton(w, k) for k in range(n_outputs)]
+
+
+def maximise_evidence(problem: Problem, max_iter: int, monitor: Monitor) -> tuple[Posterior, Stop]:
+    """Alternate steps in the weights with new precisions, until the evidence stops rising."""
+    network, n_rows = problem.network, problem.n_rows
+    data, marquardt, w = _Regression(problem), Marquardt(), network.weights.copy()
+    alpha, beta = _FIRST_ALPHA, np.full(network.layer_sizes[-1], _FIRST_BETA)
+    fixed_steps_left = _FIXED_STEPS
+    while True:
+        curvatures = data.curvatures(w)
+        if fixed_steps_left:
+            fixed_steps_left -= 1
+        else:
+            squares = (data.residuals(w) ** 2).sum(axis=0)
+            posterior = _approximate(network, alpha, beta, curvatures, squares, n_rows)
+            stop = monitor.record(-posterior.log_evidence / (n_rows * len(beta)), w.copy)
+            if stop is not None or len(monitor.losses) == max_iter:
+                return posterior, stop or Stop.MAX_ITER
+            # How many weights each output's data determines; together, PRML's gamma.
+            determined = beta * [np.vdot(posterior.covariance, c) for c in curvatures]
+            alpha = _precision(determined.sum(), w @ w)  # PRML 5.178
+            beta = _precision(n_rows - determined, squares)  # PRML 5.180
+        error = partial(data.error, alpha, beta)
+        lower = marquardt.step(Point(w, *error(w)), _hessian(alpha, beta, curvatures), error)
+        w = w if lower is None else lower.weights
+
+
+def _precision(degrees_of_freedom: Any, squares: Any) -> Any:
+    ratio = np.abs(degrees_of_freedom) / np.maximum(squares, 1e-100)
+    return np.clip(np.where(squares > 0, ratio, np.inf), 1 / _MAX_PRECISION, _MAX_PRECISION)
+
+
+def _hessian(alpha: float, beta: Floats, curvatures: list[Floats]) -> Floats:
+    """Return the precision matrix of the posterior, A (PRML 5.166)."""
+    matrix = beta[0] * curvatures[0]
+    for precision, curvature in zip(beta[1:], curvatures[1:], strict=True):
+        matrix += precision * curvature
+    add_to_diagonal(matrix, alpha)
+    return matrix
+
+
+def _approximate(
+    network: Network,
+    alpha: float,
+    beta: Floats,
+    curvatures: list[Floats],
+    squares: Floats,
+    n_rows: int,
+) -> Posterior:
+    factor, singular = dpotrf(_hessian(alpha, beta, curvatures).T, lower=True, overwrite_a=True)
+    if singular:  # the prior was lost in the rounding of an almost exact fit
+        return _approximate(network, 10 * alpha, beta, curvatures, squares, n_rows)
+    log_determinant = 2 * np.log(np.diag(factor)).sum()
+    triangle = dpotri(factor, lower=True, overwrite_c=True)[0]
+    covariance = np.ascontiguousarray(triangle.T + np.tril(triangle, -1))
+    w = network.weights
+    normalisers = len(w) * np.log(alpha) + n_rows * np.log(beta / (2 * np.pi)).sum()
+    log_evidence = (normalisers - beta @ squares - alpha * w @ w - log_determinant) / 2  # 5.175
+    effective = len(w) - alpha * np.trace(covariance)  # PRML 5.179
+    return Posterior(network, covariance, float(alpha), beta, float(effective), float(log_evidence))
