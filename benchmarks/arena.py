@@ -38,9 +38,9 @@ class Arena:
         return worker
 
     def reference(self, case: Case) -> Score:
-        """Return scikit-learn's score on the case's short run."""
+        """Return scikit-learn's score on the case's short run, or NumPy's where it has none."""
         if case not in self.references:
-            worker = self.worker("scikit-learn", self.cores)
+            worker = self.worker("NumPy" if case.task == "hessian" else "scikit-learn", self.cores)
             worker.call("prepare", case.short())
             self.references[case] = worker.call("run")[1]
             worker.call("release")

@@ -23,7 +23,7 @@ class Case:
     rows: int
     batch: int = 1
     epochs: int = 1
-    task: Literal["train", "lbfgs", "partial_fit", "perceptron", "predict"] = "train"
+    task: Literal["train", "lbfgs", "hessian", "partial_fit", "perceptron", "predict"] = "train"
     solver: str = "adam"
     activation: str = "relu"
     regression: bool = False
@@ -60,7 +60,7 @@ class Case:
     @property
     def unit(self) -> str:
         """What one reported time covers."""
-        units = {"train": "step", "lbfgs": "iteration", "perceptron": "epoch"}
+        units = {"train": "step", "lbfgs": "iteration", "hessian": "product", "perceptron": "epoch"}
         return units.get(self.task, "call")
 
     @property
@@ -165,6 +165,19 @@ CASES = [
         dtype="float64",
         dataset="california.csv.gz",
         contenders=BASELINES,
+    ),
+    Case(
+        "hessian-california",
+        (8, 64, 64, 1),
+        20_640,
+        batch=20_640,
+        epochs=5,
+        task="hessian",
+        activation="tanh",
+        regression=True,
+        dtype="float64",
+        dataset="california.csv.gz",
+        contenders=("fastnn", "NumPy", "JAX"),
     ),
     perceptron("binary", (100, 2), 200_000),
     perceptron("binary-float64", (100, 2), 200_000, dtype="float64"),

@@ -16,6 +16,8 @@ def score(case: Case, X: Matrix, y: np.ndarray, outcome: Any) -> Score:
     """Reduce a run's outcome to a loss, an accuracy, or a sample of its predictions."""
     if case.task == "predict":
         return np.concatenate([np.asarray(block)[:SAMPLE] for block in outcome[:SAMPLE]])[:SAMPLE]
+    if case.task == "hessian":
+        return np.asarray(outcome[-1])
     weights, biases = ([np.asarray(array) for array in arrays] for arrays in outcome)
     X, y = sample(case, X, y)
     z = X @ weights[0] + biases[0]
@@ -28,6 +30,8 @@ def check(case: Case, found: Score, expected: Score, *, longer: bool) -> None:
     """Compare a score with scikit-learn's on the short run, which a `longer` run may beat."""
     if case.task == "predict":
         np.testing.assert_allclose(found, expected, atol=0.01)
+    elif case.task == "hessian":
+        np.testing.assert_allclose(found, expected, atol=1e-10)
     elif case.task == "perceptron":
         assert found >= expected - 0.05, f"accuracy {found:.3f}, scikit-learn's {expected:.3f}"
     else:

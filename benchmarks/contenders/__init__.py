@@ -2,7 +2,8 @@
 
 Each module has a function for every task it enters, named after the task. It takes the case, X,
 y and a thread count, does whatever is not to be timed, and returns the call that is. That call
-returns the list of weights and the list of biases or, for `predict`, each batch's probabilities.
+returns the list of weights and the list of biases or, for `predict`, each batch's probabilities,
+or for `hessian`, the products of the Hessian at the starting weights with those weights.
 """
 
 from collections.abc import Callable

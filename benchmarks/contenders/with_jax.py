@@ -102,6 +102,20 @@ def train(case: Case, X: np.ndarray, y: np.ndarray, threads: int) -> Run:
     return run
 
 
+def hessian(case: Case, X: np.ndarray, y: np.ndarray, threads: int) -> Run:
+    """Time compiled Hessian-vector products: forward mode over the gradient."""
+    jax.config.update("jax_enable_x64", case.dtype == "float64")
+    layers, *data = jax.device_put((starting_point(case)[0], X, target_matrix(case, y)))
+
+    @jax.jit
+    def product(layers: Tree, v: Tree, data: Tree) -> jax.Array:
+        rates = jax.jvp(lambda at: _gradient(case, at, *data), (layers,), (v,))[1]
+        return jnp.concatenate([rate.ravel() for rate in jax.tree.leaves(rates)])
+
+    product(layers, layers, data).block_until_ready()
+    return lambda: [np.asarray(product(layers, layers, data)) for _ in range(case.epochs)]
+
+
 def predict(case: Case, X: np.ndarray, y: np.ndarray, threads: int) -> Run:
     """Time the compiled forward pass, from a NumPy array to a NumPy array."""
     layers, blocks = fitted_layers(), batches(case, X)

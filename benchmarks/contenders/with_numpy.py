@@ -231,3 +231,29 @@ def predict(case: Case, X: Matrix, y: np.ndarray, threads: int) -> Run:
     """Time the bare forward pass, with no input checks."""
     net, blocks = Network(case, fitted_layers()), batches(case, X)
     return lambda: [net.forward(block)[-1].copy() for block in blocks]
+
+
+def hessian(case: Case, X: np.ndarray, y: np.ndarray, threads: int) -> Run:
+    """Time the R-operator for tanh units and squared error. The direction is the weights."""
+    (weights, biases), wanted = starting_point(case)[0], target_matrix(case, y)
+
+    def product() -> np.ndarray:
+        units, rates = [X], [np.zeros_like(X)]
+        for i, (w, b) in enumerate(zip(weights, biases, strict=True), 1):
+            z, rate = units[-1] @ w + b, units[-1] @ w + b + rates[-1] @ w
+            if i < len(weights):
+                np.tanh(z, out=z)
+                rate *= 1 - z * z
+            units.append(z)
+            rates.append(rate)
+        error, error_rate, by_weight, by_bias = units.pop() - wanted, rates.pop(), [], []
+        for w, z, rate in zip(weights[::-1], units[::-1], rates[::-1], strict=True):
+            by_weight.insert(0, (z.T @ error_rate + rate.T @ error + ALPHA * w).ravel())
+            by_bias.insert(0, error_rate.sum(axis=0))
+            if z is not X:
+                back, slope = error @ w.T, 1 - z * z
+                error_rate = (error_rate @ w.T + error @ w.T) * slope - 2 * z * rate * back
+                error = back * slope
+        return np.concatenate(by_weight + by_bias) / len(X)
+
+    return lambda: [product() for _ in range(case.epochs)]

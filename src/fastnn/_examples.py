@@ -48,13 +48,17 @@ def as_examples(
     X: MatrixLike,
     y: ArrayLike,
     sample_weight: ArrayLike | None,
+    layer_sizes: tuple[int, ...],
     output: str,
-    n_outputs: int,
     dtype: np.dtype,
 ) -> Examples:
-    """Check raw data against an output layer."""
+    """Check raw data against a network's shape."""
     inputs = check_finite(as_rows(X), "X", dtype)
-    targets = as_targets(y, output, n_outputs, dtype)
+    if inputs.n_columns != layer_sizes[0]:
+        raise ValueError(
+            f"X has {inputs.n_columns} features, but the network takes {layer_sizes[0]}."
+        )
+    targets = as_targets(y, output, layer_sizes[-1], dtype)
     if len(targets) != inputs.n_rows:
         raise ValueError(f"X has {inputs.n_rows} rows, but y has {len(targets)}.")
     weights = None if sample_weight is None else as_sample_weight(sample_weight, inputs.n_rows)

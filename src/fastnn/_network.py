@@ -247,7 +247,7 @@ class Network:
         if not 0 <= alpha < np.inf:
             raise ValueError(f"alpha must be finite and not negative, got {alpha}.")
         shape, gradient = self._shape, np.empty_like(self._weights)
-        examples = as_examples(X, y, sample_weight, self._output, shape.n_outputs, self.dtype)
+        examples = as_examples(X, y, sample_weight, shape.sizes, self._output, self.dtype)
         n_threads = thread_count(None, 3 * examples.inputs.n_rows * shape.n_weights)
         with _core.Differentiator(
             shape, self.dtype, *examples.for_loops(alpha), None, n_threads

@@ -60,8 +60,7 @@ class ErrorSurface:
         alpha: float | None = None,
     ) -> None:
         if isinstance(model, Network):
-            n_outputs = model.layer_sizes[-1]
-            examples = as_examples(X, y, sample_weight, model.output, n_outputs, FLOAT64)
+            examples = as_examples(X, y, sample_weight, model.layer_sizes, model.output, FLOAT64)
             problem = Problem(model, examples, 0.0, None, None)
         elif hasattr(model, "_fitted_problem"):
             problem = model._fitted_problem(X, y, sample_weight)
