@@ -1,5 +1,6 @@
 /* exp, tanh, the logistic function and log, lane by lane. Each passes NaN on and is within
- * 4 units in the last place of the true value (tests/test_kernels.py). */
+ * 4 units in the last place of the true value (tests/test_kernels.py), except that a value
+ * below twice the smallest normal number may come out as zero. */
 
 #define MANTISSA_BITS BY_TYPE(23, 52)
 #define EXPONENT_BIAS BY_TYPE(127, 1023)
@@ -31,12 +32,13 @@ INLINE vec reduced_expm1(vec x, int shift, vec *power)
     return v_fma(v_polynomial(r, taylor, BY_TYPE(6, 12)), r * r, r);
 }
 
-/* exp(x) for x <= 0. It is zero from about the smallest normal number down. */
+/* exp(x) for x <= 0. It is zero from about the smallest normal number down. The sum comes
+ * first because, without a fused multiply-add, rest * power alone could be flushed to zero. */
 INLINE vec v_exp_negative(vec x)
 {
     const real lowest = (real)(-EXPONENT_BIAS * 0.6931471805599453);
     vec power, rest = reduced_expm1(v_at_least(v_all(lowest), x), 0, &power);
-    return v_fma(rest, power, power);
+    return (1 + rest) * power;
 }
 
 /* The power is halved and the result doubled, so that overflow comes at the right place. */
@@ -45,7 +47,7 @@ INLINE vec v_exp(vec x)
     const real lowest = (real)((1 - EXPONENT_BIAS) * 0.6931471805599453);
     x = v_at_most(v_all(BY_TYPE(89, 710)), v_at_least(v_all(lowest), x));
     vec power, rest = reduced_expm1(x, -1, &power);
-    return v_fma(rest, power, power) * 2;
+    return (1 + rest) * power * 2;
 }
 
 /* tanh |x| = e / (e + 2) with e = exp(2|x|) - 1, which loses nothing near zero. */
