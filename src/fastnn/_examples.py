@@ -34,7 +34,8 @@ class Examples(NamedTuple):
         # not even round. It keeps extreme weights inside the range of float32.
         exponent = np.frexp(self.weights.max())[1]
         weights = _core.Rows(np.ldexp(self.weights, -exponent))
-        return self.inputs, _core.Rows(self.targets), weights, float(np.ldexp(alpha, -exponent))
+        alpha = float(np.ldexp(float(alpha), -exponent))  # NumPy would scale an int in float16
+        return self.inputs, _core.Rows(self.targets), weights, alpha
 
 
 def as_examples(
