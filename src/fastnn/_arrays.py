@@ -32,13 +32,24 @@ def check_sparse_structure(X: MatrixLike) -> None:
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D sparse matrix, got {X.ndim}D.")
     if X.format in ("csr", "csc", "bsr"):
-        height, width = X.blocksize if X.format == "bsr" else (1, 1)
-        shape = X.shape[::-1] if X.format == "csc" else X.shape
-        index_type = np.result_type(X.indptr, X.indices, np.int32)
-        indptr, indices = (np.require(a, index_type, "CA") for a in (X.indptr, X.indices))
-        _core.check_compressed(indptr, indices, len(X.data), shape[0] // height, shape[1] // width)
+        _check_compressed(X)
     elif X.format == "coo":
         type(X)((X.data, (X.row, X.col)), shape=X.shape)  # the constructor checks
+    elif X.format == "dia":
+        type(X)((X.data, X.offsets), shape=X.shape)
+    elif X.format == "lil":
+        lengths = list(map(len, X.rows))
+        if len(lengths) != X.shape[0] or lengths != list(map(len, X.data)):
+            raise ValueError("The sparse matrix is broken: its rows do not fit its entries.")
+
+
+def _check_compressed(X: MatrixLike) -> None:
+    block = X.data.shape[1:] if X.format == "bsr" else (1, 1, *X.data.shape[1:])
+    shape = X.shape[::-1] if X.format == "csc" else X.shape
+    if len(block) != 2 or 0 in block or shape[0] % block[0] or shape[1] % block[1]:
+        raise ValueError("The sparse matrix is broken: its data has the wrong shape.")
+    indptr, indices = _core.index_arrays(X)
+    _core.check_compressed(indptr, indices, len(X.data), shape[0] // block[0], shape[1] // block[1])
 
 
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:

@@ -154,8 +154,8 @@ cdef void learn_from_chunks(void *argument, int share) noexcept nogil:
     cdef Plan plan = job.plan
     cdef Py_ssize_t first, size = ceil_div(job.round.count, plan.chunks)
     cdef Span span
-    cdef int chunk, i
-    for chunk in range(share * plan.chunks // plan.shares, (share + 1) * plan.chunks // plan.shares):
+    cdef int chunk, i, end = (share + 1) * plan.chunks // plan.shares
+    for chunk in range(share * plan.chunks // plan.shares, end):
         first = chunk * size
         if first >= job.round.count:
             break

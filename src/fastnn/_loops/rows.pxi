@@ -22,6 +22,15 @@ cdef dict STORAGES = {
 READABLE_DTYPES = tuple(STORAGES)
 
 
+def index_arrays(matrix):
+    """The indptr and indices of a compressed matrix, contiguous and of one index_t."""
+    indptr, indices = matrix.indptr, matrix.indices
+    if indptr.dtype.kind not in "iu" or indices.dtype.kind not in "iu":
+        raise ValueError("The sparse matrix is broken: its indices are not integers.")
+    dtype = np.int32 if indptr.dtype == indices.dtype == np.int32 else np.int64
+    return np.require(indptr, dtype, "CA"), np.require(indices, dtype, "CA")
+
+
 def check_compressed(
     const index_t[::1] indptr, const index_t[::1] indices, Py_ssize_t n_values,
     Py_ssize_t n_major, Py_ssize_t n_minor,
@@ -41,6 +50,15 @@ def check_compressed(
         raise ValueError("The sparse matrix is broken: it has indices outside its shape.")
 
 
+cdef inline Source source_of(Matrix values, Storage storage) noexcept nogil:
+    # Field by field: for Source(values, ...) Cython emits a converter that nothing uses.
+    cdef Source source
+    source.values, source.storage = values, storage
+    source.indptr = source.indices = NULL
+    source.wide_indices = False
+    return source
+
+
 cdef Source dense_source(cnp.ndarray array) except *:
     """A vector counts as one column."""
     storage = STORAGES.get(array.descr)
@@ -49,11 +67,11 @@ cdef Source dense_source(cnp.ndarray array) except *:
     cdef Matrix values = Matrix(array.data, array.shape[0], 1, array.strides[0], array.itemsize)
     if array.ndim == 2:
         values.columns, values.column_step = array.shape[1], array.strides[1]
-    return Source(values, <Storage><int>storage, NULL, NULL, False)
+    return source_of(values, <Storage><int>storage)
 
 
 cdef inline Source real_source(const Kernels *k, Matrix values) noexcept nogil:
-    return Source(values, FLOAT32 if k.itemsize == 4 else FLOAT64, NULL, NULL, False)
+    return source_of(values, FLOAT32 if k.itemsize == 4 else FLOAT64)
 
 
 cdef inline void copy(const Kernels *k, Source source, Matrix out) noexcept nogil:
@@ -96,10 +114,8 @@ cdef class Rows:
         self.n_rows, self.n_columns = self.source.values.rows, self.source.values.columns
 
     cdef read_csr(self, matrix):
-        narrow = matrix.indptr.dtype == matrix.indices.dtype == np.int32
         cdef cnp.ndarray indptr, indices, values = np.require(matrix.data, requirements="CA")
-        indptr = np.require(matrix.indptr, np.int32 if narrow else np.int64, "CA")
-        indices = np.require(matrix.indices, indptr.dtype, "CA")
+        indptr, indices = index_arrays(matrix)
         self.source = dense_source(values)
         if matrix.format != "csr" or self.source.storage not in (FLOAT32, FLOAT64):
             raise ValueError("Sparse rows must be CSR, of float32 or float64.")
@@ -107,14 +123,14 @@ cdef class Rows:
         check_compressed(indptr, indices, values.size, n_rows, n_columns)
         self.source.values.rows, self.source.values.columns = n_rows, n_columns
         self.source.indptr, self.source.indices = indptr.data, indices.data
-        self.source.wide_indices = not narrow
+        self.source.wide_indices = indices.itemsize == 8
         self.owners = values, indptr, indices
         self.dtype, self.n_entries, self.is_sparse = values.descr, indptr[n_rows], True
 
     def is_finite(self, cnp.dtype dtype not None):
         """Whether every value is finite once converted to `dtype`."""
         cdef const Kernels *k = kernels_for(dtype)
-        cdef Source source = Source(self.source.values, self.source.storage, NULL, NULL, False)
+        cdef Source source = source_of(self.source.values, self.source.storage)
         cdef Py_ssize_t itemsize = self.dtype.itemsize
         cdef Crew crew
         cdef bint finite
