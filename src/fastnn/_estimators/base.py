@@ -44,9 +44,13 @@ class Estimator(BaseEstimator):
             self._validate_params()
             self._valid_parameters = values
 
-    def _all_or_nothing(self, continuing: bool) -> "_Attempt":
-        """Return the context of a training call, which yields its random generator."""
-        return _Attempt(self, continuing)
+    def _all_or_nothing(self, continuing: bool, draws: bool = True) -> "_Attempt":
+        """Return the context of a training call, which yields its random generator.
+
+        Saving the generator's state takes longer than a step on one row, so a call that is
+        sure to draw nothing should say so.
+        """
+        return _Attempt(self, continuing, draws)
 
     def __getstate__(self) -> State:
         state = self.__dict__.copy()
@@ -63,7 +67,8 @@ class Estimator(BaseEstimator):
         if "_stream" in state and state["_stream"][1] is not state.get("random_state"):
             state["_stream"] = deepcopy(state["_stream"])
         # A parameter that is newer than the pickle takes its default.
-        self.__dict__.update(_defaults(type(self)) | self._from_plain(state))
+        cls: type = type(self)
+        self.__dict__.update(_defaults(cls) | self._from_plain(state))
 
     def _to_plain(self, state: State) -> State:
         """Replace objects of private classes with built-in values and arrays."""
@@ -81,15 +86,17 @@ class _Attempt:
     fail. A call that continues training also continues the last call's random stream.
     """
 
-    __slots__ = ("_attributes", "_estimator", "_stream")
+    __slots__ = ("_attributes", "_estimator", "_stream", "_stream_state")
 
-    def __init__(self, estimator: Estimator, continuing: bool) -> None:
+    def __init__(self, estimator: Estimator, continuing: bool, draws: bool) -> None:
         self._estimator, self._attributes = estimator, estimator.__dict__.copy()
         seed, stream = self._attributes.get("_stream", (None, None))
         if continuing and stream is not None and seed == estimator.random_state:
             self._stream = stream
         else:
             self._stream = check_random_state(estimator.random_state)
+        at_risk = draws and self._stream is stream
+        self._stream_state = self._stream.get_state(legacy=False) if at_risk else None
 
     def __enter__(self) -> np.random.RandomState:
         return self._stream
@@ -98,6 +105,8 @@ class _Attempt:
         estimator, stream = self._estimator, self._stream
         if failure is not None:
             estimator.__dict__ = self._attributes
+            if self._stream_state is not None:
+                stream.set_state(self._stream_state)
             return
         if estimator.random_state is None and stream is check_random_state(None):
             stream = deepcopy(stream)  # NumPy's global generator cannot go into a pickle

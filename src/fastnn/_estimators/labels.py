@@ -21,7 +21,10 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int, *, many_columns: bool) -
             "y is None."
         )
     if not (type(y) is np.ndarray and y.dtype.kind == "f" and y.ndim and np.isfinite(y).all()):
-        y = check_array(as_dense(y), ensure_2d=False, dtype=None, input_name="y")
+        try:
+            y = check_array(as_dense(y), ensure_2d=False, dtype=None, input_name="y")
+        except TypeError as error:  # pandas' NA cannot even be compared with itself
+            raise ValueError(f"y must be an array with no missing values: {error}") from None
     if y.ndim != 1 and not (many_columns and y.ndim == 2 and y.shape[1] > 1):
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:

@@ -115,6 +115,8 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
     epsilon: float
     n_iter_no_change: float
     max_fun: int
+    loss_curve_: list[float]
+    validation_scores_: list[float] | None
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Do a constructor's work, given its `locals()`."""
@@ -155,8 +157,10 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
         if one_epoch and self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         continuing = "coefs_" in self.__dict__ and (one_epoch or self.warm_start)
+        one_row = getattr(X, "shape", ())[:1] == (1,)
+        draws = not continuing or self.early_stopping or (self.shuffle and not one_row)
 
-        with self._all_or_nothing(continuing) as stream:
+        with self._all_or_nothing(continuing, draws) as stream:
             network = self._current_network() if continuing else None
             X = check_inputs(self, X, reset=not continuing)
             dtype = self._training_dtype(X, network)
@@ -200,7 +204,10 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
 
     def _hidden_sizes(self) -> list[int]:
         sizes = self.hidden_layer_sizes
-        sizes = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
+        try:
+            sizes = list(sizes)
+        except TypeError:
+            sizes = [sizes]
         for size in sizes:
             if not isinstance(size, int | np.integer) or size < 1:
                 raise ValueError(f"hidden_layer_sizes must be > 0 and whole, got {sizes}.")
