@@ -35,15 +35,18 @@ class Schedule(NamedTuple):
 
     def rate_after(self, rows_seen: int) -> float:
         """Return the rate that the schedule alone gives; "adaptive" may have lowered it."""
-        if self.name == "invscaling":
-            return self.initial_rate / (rows_seen + 1) ** self.power
-        return self.initial_rate
+        if self.name != "invscaling":
+            return self.initial_rate
+        try:
+            return self.initial_rate / (rows_seen + 1) ** float(self.power)
+        except OverflowError:
+            return 0.0
 
 
 class Epochs(NamedTuple):
     """How to go through the data."""
 
-    count: int
+    limit: int
     batch_size: int
     shuffler: np.random.RandomState | None
 
@@ -88,13 +91,14 @@ class Optimizer:
         """Undo `to_plain`, with moments of its own."""
         rule, schedule = Rule(**state["rule"]), Schedule(**state["schedule"])
         moments = [np.array(moment) for moment in state["moments"]]
-        return cls(**state | {"rule": rule, "schedule": schedule, "moments": moments})
+        fields: State = {**state, "rule": rule, "schedule": schedule, "moments": moments}
+        return cls(**fields)
 
 
 def descend(problem: Problem, optimizer: Optimizer, epochs: Epochs, monitor: Monitor) -> Stop:
     """Train the network. A run that diverges leaves its weights and the moments alone."""
     network, weights = problem.network, problem.network.weights
-    work = 3 * problem.n_rows * len(weights) * min(epochs.count, 10)
+    work = 3 * problem.n_rows * len(weights) * min(epochs.limit, 10)
     trainer = _core.Trainer(
         network._shape,
         weights.dtype,
@@ -133,7 +137,7 @@ def _run_epochs(
     n_rows, schedule = problem.n_rows, optimizer.schedule
     order = None if problem.rows is None else problem.rows.copy()
     shuffler = epochs.shuffler if n_rows > 1 else None
-    for _ in range(epochs.count):
+    for _ in range(epochs.limit):
         if shuffler is not None:
             if order is None:
                 order = np.arange(n_rows)
