@@ -1,0 +1,45 @@
+"""Fixtures and settings for the whole suite."""
+
+import joblib
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fastnn import _core, _threads
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=25,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=_core.available_isas())
+def isa(request):
+    """Run the test on every instruction set that this CPU has."""
+    before = _core.current_isa()
+    _core.use_isa(request.param)
+    yield request.param
+    _core.use_isa(before)
+
+
+@pytest.fixture(params=["float32", "float64"])
+def dtype(request):
+    return np.dtype(request.param)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def eight_cores(monkeypatch):
+    """Pretend to have eight cores, and offer threads to jobs of any size."""
+    monkeypatch.setattr(joblib, "cpu_count", lambda only_physical_cores=False: 8)
+    monkeypatch.setattr(_threads, "_LEAST_WORK", 0)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)

@@ -1,0 +1,113 @@
+"""The oracle: a multilayer perceptron in plain float64 NumPy, written for reading."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import expit, log_softmax, softmax, xlogy
+
+# name: (h(a), h'(a))
+ACTIVATIONS = {
+    "identity": (lambda a: a, np.ones_like),
+    "logistic": (expit, lambda a: expit(a) * expit(-a)),
+    "tanh": (np.tanh, lambda a: 1 - np.tanh(a) ** 2),
+    "relu": (lambda a: np.maximum(a, 0), lambda a: 1.0 * (a > 0)),
+}
+
+# name: (the output y(a), each output's loss given the logits a and the targets t)
+OUTPUTS = {
+    "identity": (lambda a: a, lambda a, t: (a - t) ** 2 / 2),
+    "logistic": (expit, lambda a, t: np.logaddexp(0, a) - t * a),
+    "softmax": (lambda a: softmax(a, axis=1), lambda a, t: -t * log_softmax(a, axis=1)),
+    "exp": (np.exp, lambda a, t: xlogy(t, t) - t * a - t + np.exp(a)),
+}
+
+# name: (random generator, rows, outputs) -> targets that the output can match
+TARGETS = {
+    "identity": lambda rng, n, k: rng.normal(size=(n, k)),
+    "logistic": lambda rng, n, k: rng.integers(2, size=(n, k)),
+    "softmax": lambda rng, n, k: rng.integers(k, size=n),
+    "exp": lambda rng, n, k: rng.poisson(1.5, size=(n, k)),
+}
+
+
+class Model:
+    """A float64 twin of a `fastnn.Network`."""
+
+    def __init__(self, network):
+        self.activations, self.output = network.activations, network.output
+        self.weights = network.weights.astype(np.float64)
+        sizes = network.layer_sizes
+        shapes = [*pairwise(sizes), *zip(sizes[1:])]
+        parts = np.split(self.weights, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
+        views = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+        self.coefs, self.intercepts = views[: len(sizes) - 1], views[len(sizes) - 1 :]
+
+    def forward(self, X):
+        """Return the inputs and the sums of every layer."""
+        inputs, sums = [np.asarray(X, np.float64)], []
+        for i, (coef, intercept) in enumerate(zip(self.coefs, self.intercepts, strict=True)):
+            sums.append(inputs[i] @ coef + intercept)
+            if i < len(self.activations):
+                inputs.append(ACTIVATIONS[self.activations[i]][0](sums[i]))
+        return inputs, sums
+
+    def logits(self, X):
+        return self.forward(X)[1][-1]
+
+    def predict(self, X):
+        return OUTPUTS[self.output][0](self.logits(X))
+
+    def loss_and_gradient(self, X, y, sample_weight=None, alpha=0.0):
+        inputs, sums = self.forward(X)
+        n, k = sums[-1].shape
+        t = np.eye(k)[y] if self.output == "softmax" else np.reshape(y, (n, k)).astype(np.float64)
+        s = np.ones(n) if sample_weight is None else sample_weight
+        output, loss_of = OUTPUTS[self.output]
+        penalty = alpha / 2 * sum((coef**2).sum() for coef in self.coefs)
+        loss = s @ loss_of(sums[-1], t).sum(axis=1) + penalty
+
+        errors, by_coef, by_intercept = s[:, None] * (output(sums[-1]) - t), [], []
+        for i in reversed(range(len(self.coefs))):
+            by_coef.insert(0, (inputs[i].T @ errors + alpha * self.coefs[i]).ravel())
+            by_intercept.insert(0, errors.sum(axis=0))
+            if i:
+                slopes = ACTIVATIONS[self.activations[i - 1]][1](sums[i - 1])
+                errors = errors @ self.coefs[i].T * slopes
+        return loss / s.sum(), np.concatenate(by_coef + by_intercept) / s.sum()
+
+
+class Descent:
+    """Mini-batch descent on a `Model`, by one of RULES."""
+
+    def __init__(self, model, rule, first_decay, second_decay=0.0, epsilon=0.0):
+        self.model, self.rule, self.steps = model, rule, 0
+        self.first_decay, self.second_decay, self.epsilon = first_decay, second_decay, epsilon
+        self.first = self.second = np.zeros_like(model.weights)
+
+    def momentum(self, gradient, rate):
+        self.first = self.first_decay * self.first - rate * gradient
+        return self.first
+
+    def nesterov(self, gradient, rate):
+        return self.first_decay * self.momentum(gradient, rate) - rate * gradient
+
+    def adam(self, gradient, rate):
+        self.first = self.first_decay * self.first + (1 - self.first_decay) * gradient
+        self.second = self.second_decay * self.second + (1 - self.second_decay) * gradient**2
+        rate *= np.sqrt(1 - self.second_decay**self.steps) / (1 - self.first_decay**self.steps)
+        return -rate * self.first / (np.sqrt(self.second) + self.epsilon)
+
+    def epoch(self, X, y, sample_weight, alpha, order, batch_size, rate):
+        """Return the mean loss of the batches, each taken before its step."""
+        total = 0.0
+        for first in range(0, len(order), batch_size):
+            rows = order[first : first + batch_size]
+            s = None if sample_weight is None else sample_weight[rows]
+            loss, gradient = self.model.loss_and_gradient(X[rows], y[rows], s, alpha)
+            self.steps += 1
+            self.model.weights += RULES[self.rule](self, gradient, rate)
+            total += loss * len(rows)
+        return total / len(order)
+
+
+RULES = {"momentum": Descent.momentum, "nesterov": Descent.nesterov, "adam": Descent.adam}

@@ -1,0 +1,65 @@
+"""Small problems, and the helpers that several test files share."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import fastnn
+
+TESTS = Path(__file__).resolve().parent
+TASKS = ("binary", "multiclass", "multilabel", "regression", "multioutput", "poisson")
+
+
+def problem(task, n_rows=60, n_features=5):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(n_rows, n_features))
+    signal = X @ rng.normal(size=(n_features, 3)) / np.sqrt(n_features)
+    return X, {
+        "binary": (signal[:, 0] > 0).astype(int),
+        "multiclass": signal.argmax(axis=1),
+        "multilabel": (signal > 0).astype(int),
+        "regression": signal[:, 0],
+        "multioutput": signal,
+        "poisson": rng.poisson(np.exp(signal[:, 0])).astype(float),
+    }[task]
+
+
+def mlp(task, library=fastnn, **parameters):
+    """Return a small, seeded MLP for the task."""
+    parameters = {"hidden_layer_sizes": (7,), "max_iter": 4, "random_state": 0} | parameters
+    if task == "poisson":
+        parameters["loss"] = "poisson"
+    if task in ("binary", "multiclass", "multilabel"):
+        return library.MLPClassifier(**parameters)
+    return library.MLPRegressor(**parameters)
+
+
+def flat(model):
+    return np.concatenate([array.ravel() for array in [*model.coefs_, *model.intercepts_]])
+
+
+def snapshot(model):
+    """Return all of a model's state, the optimiser and random stream included, for `==`."""
+    return {name: pickle.dumps(value) for name, value in model.__getstate__().items()}
+
+
+def run_python(*arguments, cwd=None, **environment):
+    """Run a fresh interpreter that imports this fastnn, and can import from tests/."""
+    path = os.pathsep.join([str(TESTS), str(Path(fastnn.__file__).resolve().parents[1])])
+    return subprocess.run(
+        [sys.executable, *arguments],
+        env=os.environ | {"PYTHONPATH": path} | environment,
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+
+
+def keeps_denormals():
+    """Say whether this thread's float mode is the usual one, and not the kernels'."""
+    return (np.array([1], np.uint64).view(np.float64) * 2).view(np.uint64)[0] == 2

@@ -1,0 +1,69 @@
+"""Ctrl-C reaches into the compiled loops, and leaves a usable model."""
+
+import signal
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from support import flat, keeps_denormals, mlp
+
+from fastnn import Network
+
+# Without interruption, a pass over these rows would take minutes. They all share one's memory.
+X = np.broadcast_to(np.linspace(-1, 1, 4), (3_000_000, 4))
+Y = np.broadcast_to(1.0, len(X))
+HIDDEN = (1000, 1000)
+
+
+@contextmanager
+def ctrl_c(function):
+    """Expect the block to end by an interrupt, raised when `function` is the running frame."""
+    modes = []
+
+    def handler(number, frame):
+        if frame.f_code.co_name == function:
+            modes.append(keeps_denormals())
+            if len(modes) == 2:  # by the second, the compiled loop must be running
+                raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGVTALRM, handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05, 0.05)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    assert all(modes) and keeps_denormals()
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.parametrize("batch_size", [32, len(X)], ids=["long epoch", "long batch"])
+def test_training(batch_size, n_threads):
+    parameters = {"hidden_layer_sizes": HIDDEN, "n_threads": n_threads, "shuffle": False}
+    model = mlp("regression", batch_size=batch_size, **parameters)
+    with ctrl_c("_run_epochs"):
+        model.fit(X, Y)
+    assert model.n_iter_ == 0
+    assert np.isfinite(model.predict(X[:2])).all()
+    initial = Network((4, *HIDDEN, 1), random_state=0).weights
+    assert np.array_equal(flat(model), initial) == (batch_size == len(X))
+    assert model.set_params(batch_size=2).partial_fit(X[:2], Y[:2]).n_iter_ == 1
+
+
+def test_lbfgs(rng):
+    model = mlp("regression", hidden_layer_sizes=(50, 50), solver="lbfgs", max_iter=9999, tol=0)
+    X, y = rng.normal(size=(5000, 4)), rng.normal(size=5000)
+    with ctrl_c("evaluate"):
+        model.fit(X, y)
+    assert model.network_.loss(X, y, alpha=model.alpha) == pytest.approx(model.loss_)
+
+
+def test_prediction():
+    with ctrl_c("_answer"):
+        Network((4, *HIDDEN, 1)).predict(X)
+
+
+def test_gradient():
+    with ctrl_c("loss_and_gradient"):
+        Network((4, *HIDDEN, 1)).gradient(X, Y)

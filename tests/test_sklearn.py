@@ -1,0 +1,24 @@
+"""scikit-learn's own estimator checks and tests, on our estimators."""
+
+import re
+
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import run_python
+
+from fastnn import MLPClassifier, MLPRegressor
+
+
+@parametrize_with_checks([MLPClassifier(max_iter=100), MLPRegressor(max_iter=100)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_shipped_mlp_tests(tmp_path):
+    result = run_python(
+        *("-m", "pytest", "-q", "-p", "substitute", "-p", "no:cacheprovider"),
+        *("--pyargs", "sklearn.neural_network.tests.test_mlp"),
+        *("-k", "not test_gradient"),  # calls the private _loss_grad_lbfgs
+        cwd=tmp_path,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert int(re.search(r"(\d+) passed", result.stdout)[1]) >= 50

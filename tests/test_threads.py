@@ -1,0 +1,155 @@
+"""Threads change the speed, and nothing else."""
+
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from support import flat, keeps_denormals, mlp, problem
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from fastnn import _core
+from fastnn._threads import thread_count
+
+pytestmark = pytest.mark.usefixtures("eight_cores")
+
+X, Y = problem("multiclass", n_rows=1201, n_features=40)
+SPLITS = {
+    "chunks of rows": {"hidden_layer_sizes": (50, 30), "batch_size": 1030},
+    "rows, then weights": {"hidden_layer_sizes": (260, 130), "batch_size": 700},
+}
+
+
+@pytest.fixture
+def crews(monkeypatch):
+    """Collect the number of threads that each Trainer took."""
+    sizes, make = [], _core.Trainer
+
+    def spy(*arguments):
+        trainer = make(*arguments)
+        sizes.append(trainer.n_threads)
+        return trainer
+
+    monkeypatch.setattr(_core, "Trainer", spy)
+    return sizes
+
+
+def results(X, y, task="multiclass", **parameters):
+    """Yield all that a fit gives, for each number of threads."""
+    for n_threads in 1, 2, 3, 5, 8:
+        model = mlp(task, n_threads=n_threads, max_iter=2, **parameters)
+        model.fit(X, y, sample_weight=np.linspace(0, 2, len(y)))
+        outputs = getattr(model, "predict_proba", model.predict)(X)
+        yield flat(model).tobytes(), tuple(model.loss_curve_), outputs.tobytes()
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("split", SPLITS)
+def test_any_number_of_threads_gives_the_same_bits(isa, dtype, split, container, crews):
+    assert len({*results(container(X.astype(dtype)), Y, **SPLITS[split])}) == 1
+    assert crews == [1, 2, 3, 5, 8]
+
+
+@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"solver": "lbfgs"},
+        {"solver": "sgd", "activation": "tanh", "early_stopping": True},
+        {"batch_size": 37, "activation": "logistic"},
+    ],
+    ids=str,
+)
+def test_other_solvers_and_batches_give_the_same_bits(split, parameters):
+    data = problem("multioutput", n_rows=1201, n_features=40)
+    assert len({*results(*data, "multioutput", **SPLITS[split] | parameters)}) == 1
+
+
+def test_lbfgs_ignores_and_restores_the_threads_of_blas():
+    weights = []
+    for limit in 1, 2:
+        with threadpool_limits(limit, "blas"):
+            model = mlp("multiclass", solver="lbfgs", hidden_layer_sizes=500).fit(X[:99], Y[:99])
+            assert {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"} <= {
+                limit
+            }
+        weights.append(flat(model))
+    assert_array_equal(*weights)
+
+
+def fitted_weights():
+    return flat(mlp("multiclass", n_threads=2, **SPLITS["rows, then weights"]).fit(X, Y))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_fit_then_fork_then_fit():
+    in_parent = fitted_weights()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fitted_weights).get(timeout=120), in_parent)
+
+
+def test_eight_python_threads_predict_with_one_model():
+    model = mlp("multiclass", n_threads=2, **SPLITS["chunks of rows"]).fit(X, Y)
+    chunks = [X[i : i + 1 + 5 * i] for i in range(200)]
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(model.predict_proba, chunks))
+    for chunk, answer in zip(chunks, answers, strict=True):
+        assert_array_equal(answer, model.predict_proba(chunk))
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_the_float_mode_is_unchanged(n_threads):
+    model = mlp("regression", n_threads=n_threads, **SPLITS["chunks of rows"])
+    for call in (
+        lambda: model.fit(X, Y),
+        lambda: model.predict(X),
+        lambda: model.network_.loss(X, Y),
+    ):
+        call()
+        assert keeps_denormals()
+    bad = np.full_like(X, np.nan)
+    for call in (
+        lambda: model.fit(X, 1e200 * Y),
+        lambda: model.fit(bad, Y),
+        lambda: model.predict(bad),
+    ):
+        with pytest.raises(ValueError):
+            call()
+        assert keeps_denormals()
+
+
+def test_the_moments_of_dead_units_do_not_become_denormal():
+    model = mlp("regression", batch_size=1, alpha=0, dtype="float32").fit(X[:50], Y[:50])
+    model.intercepts_[0][:] = -1e3
+    first_moment = model.partial_fit(X, Y)._optimizer.moments[0]
+    assert not first_moment[: model.coefs_[0].size].any()
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"), [("3", 3), ("2,4", 2), ("99", 8), ("", 8), ("x", 8)]
+)
+def test_omp_num_threads(monkeypatch, crews, value, expected):
+    monkeypatch.setenv("OMP_NUM_THREADS", value)
+    with threadpool_limits(64, "fastnn"):
+        mlp("multiclass", max_iter=1, **SPLITS["chunks of rows"]).fit(X, Y)
+    assert crews == [expected]
+
+
+def test_threadpool_limits(crews):
+    model = mlp("multiclass", max_iter=1, **SPLITS["chunks of rows"])
+    with threadpool_limits(5, "fastnn"):
+        with threadpool_limits(1):
+            model.fit(X, Y)
+        model.fit(X, Y)
+    assert crews == [1, 5]
+
+
+def test_no_more_threads_than_cores():
+    assert thread_count(99, 1e12) == 8
+
+
+def test_small_jobs_start_no_threads(crews):
+    mlp("multiclass", n_threads=8).fit(X, Y)
+    assert crews == [1]
