@@ -208,3 +208,12 @@ def test_feature_names():
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame[list("fedcba")])
     assert not hasattr(model.fit(X, Y), "feature_names_in_")
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_parameters_may_be_narrow_numpy_integers(solver):
+    counts = {"max_iter": 3, "batch_size": 7, "n_threads": 2, "max_fun": 99, "alpha": 1}
+    counts |= {"hidden_layer_sizes": 100, "n_iter_no_change": 127, "random_state": 1}
+    narrow = {name: np.int8(value) for name, value in counts.items()}
+    first, second = (mlp("multiclass", solver=solver, **p).fit(X, Y) for p in (counts, narrow))
+    assert_array_equal(flat(first), flat(second))

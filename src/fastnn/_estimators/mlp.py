@@ -265,7 +265,7 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
             optimizer = Optimizer(rule, schedule, schedule.initial_rate, self.t_)
 
         epochs = Epochs(
-            1 if one_epoch else self.max_iter,
+            1 if one_epoch else int(self.max_iter),  # a NumPy integer could overflow later
             self._batch_rows(problem.n_rows),
             stream if self.shuffle else None,
         )
