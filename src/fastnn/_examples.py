@@ -32,7 +32,7 @@ class Examples(NamedTuple):
         if self.weights is None:
             return self.inputs, _core.Rows(self.targets), None, alpha
         weights = _core.Rows(self.weights / self.weight_unit)
-        return self.inputs, _core.Rows(self.targets), weights, alpha / self.weight_unit
+        return self.inputs, _core.Rows(self.targets), weights, float(alpha) / self.weight_unit
 
     @property
     def weight_unit(self) -> float:

@@ -139,6 +139,8 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
     n_iter_no_change: float
     max_fun: int
     n_init: int
+    loss_curve_: list[float]
+    validation_scores_: list[float] | None
 
     @abstractmethod
     def _read_targets(
@@ -174,8 +176,10 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
         if one_epoch and self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         continuing = "coefs_" in self.__dict__ and (one_epoch or self.warm_start)
+        one_row = getattr(X, "shape", ())[:1] == (1,)
+        draws = not continuing or self.early_stopping or (self.shuffle and not one_row)
 
-        with self._all_or_nothing(continuing) as stream:
+        with self._all_or_nothing(continuing, draws) as stream:
             problem = self._pose(X, y, sample_weight, declared, continuing, stream)
             validate = None
             if self.early_stopping:
@@ -315,7 +319,7 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
             optimizer = Optimizer(rule, schedule, schedule.initial_rate, self.t_)
 
         epochs = Epochs(
-            1 if one_epoch else self.max_iter,
+            1 if one_epoch else int(self.max_iter),  # a NumPy integer could overflow later
             self._batch_rows(problem.n_rows),
             stream if self.shuffle else None,
         )

@@ -19,8 +19,10 @@ FRACTION = Interval(Real, 0, 1, closed="left")
 
 def hidden_sizes(hidden_layer_sizes: Any) -> list[int]:
     """Read one size, or a sequence of them."""
-    many = hasattr(hidden_layer_sizes, "__iter__")
-    sizes = list(hidden_layer_sizes) if many else [hidden_layer_sizes]
+    try:
+        sizes = list(hidden_layer_sizes)
+    except TypeError:
+        sizes = [hidden_layer_sizes]
     for size in sizes:
         if not isinstance(size, (int, np.integer)) or size < 1:
             raise ValueError(f"hidden_layer_sizes must be > 0 and whole, got {sizes}.")
