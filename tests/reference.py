@@ -3,7 +3,9 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import expit, log_softmax, softmax, xlogy
+from scipy.special import expit, log_softmax, ndtr, softmax, xlogy
+
+SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 # name: (h(a), h'(a))
 ACTIVATIONS = {
@@ -11,6 +13,14 @@ ACTIVATIONS = {
     "logistic": (expit, lambda a: expit(a) * expit(-a)),
     "tanh": (np.tanh, lambda a: 1 - np.tanh(a) ** 2),
     "relu": (lambda a: np.maximum(a, 0), lambda a: 1.0 * (a > 0)),
+    "leaky_relu": (lambda a: np.maximum(a, a / 100), lambda a: np.where(a > 0, 1, 0.01)),
+    "selu": (
+        lambda a: SELU_SCALE * np.where(a > 0, a, SELU_ALPHA * np.expm1(np.minimum(a, 0))),
+        lambda a: SELU_SCALE * np.where(a > 0, 1, SELU_ALPHA * np.exp(np.minimum(a, 0))),
+    ),
+    "gelu": (lambda a: a * ndtr(a), lambda a: ndtr(a) + a * np.exp(-a * a / 2) / np.sqrt(2 * np.pi)),
+    "silu": (lambda a: a * expit(a), lambda a: expit(a) * (1 + a * expit(-a))),
+    "softplus": (lambda a: np.logaddexp(0, a), expit),
 }
 
 # name: (the output y(a), each output's loss given the logits a and the targets t)

@@ -65,8 +65,8 @@ def untidy_csr(rng, n_rows, n_columns, dtype, index_type=np.int32):
 
 
 def test_the_oracle_knows_every_function():
-    assert set(ACTIVATIONS) == set(_core.ACTIVATIONS)
-    assert set(OUTPUTS) == set(_core.OUTPUT_LOSSES)
+    assert set(ACTIVATIONS) == set(_core.ACTIVATIONS) - {"step"}
+    assert set(OUTPUTS) == set(_core.OUTPUT_FUNCTIONS.keys() - {"step"})
 
 
 @pytest.mark.parametrize("n_rows", [3, 21], ids=["dots", "panels"])

@@ -81,9 +81,13 @@ def as_rows(X: MatrixLike) -> _core.Rows:
     return _core.Rows(X)
 
 
-def not_finite(name: str, dtype: np.dtype) -> ValueError:
-    """Make the error for values that the loops cannot work with."""
-    return ValueError(f"Input {name} contains NaN, infinity or a value too large for {dtype}.")
+class NotFiniteError(ValueError):
+    """Values that the loops cannot work with."""
+
+
+def not_finite(name: str, dtype: np.dtype) -> NotFiniteError:
+    """Make the error for such values."""
+    return NotFiniteError(f"Input {name} contains NaN, infinity or a value too large for {dtype}.")
 
 
 def check_finite(rows: _core.Rows, name: str, dtype: np.dtype) -> _core.Rows:

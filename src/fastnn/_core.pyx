@@ -10,10 +10,10 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport NAN, isfinite, pow, sqrt
+from libc.math cimport INFINITY, NAN, isfinite, pow, sqrt
 
 from fastnn._native cimport (
-    ADAM, IDENTITY, RELU, TIMES_SLOPE, Kernels, Matrix, Selection, Source, Step,
+    ADAM, IDENTITY, RELU, TIMES_SLOPE, Kernels, Matrix, Selection, Source, Step, clock,
 )
 
 cnp.import_array()
@@ -22,6 +22,7 @@ include "_loops/dispatch.pxi"
 include "_loops/views.pxi"
 include "_loops/crew.pxi"
 include "_loops/rows.pxi"
+include "_loops/architecture.pxi"
 include "_loops/workspace.pxi"
 include "_loops/plan.pxi"
 
@@ -41,7 +42,6 @@ cdef struct Job:
     bint weighted
     Piece *pieces
     int n_pieces
-    double alpha
     Step step
     Span round  # the rows now in the block
     bint accumulate  # whether earlier rounds of this batch have begun the gradient
@@ -76,16 +76,20 @@ cdef void propagate(Net *net, Span span) noexcept nogil:
     cdef Matrix units
     cdef Layer *layer
     cdef bint rectify
+    cdef char *slopes
     cdef int i
     for i in range(net.depth):
         layer = &net.layers[i]
         units = part(layer.units, span)
-        rectify = layer.activation == RELU  # done while the sums are still in registers
+        slopes = units.data + layer.gate_offset if layer.gating == TIMES_SLOPE else NULL
+        rectify = layer.activation == RELU and not slopes  # while the sums are in registers
         weigh_inputs(net, i, span, layer, &units, rectify)
-        if not rectify and layer.activation != IDENTITY:
-            net.k.activate(
-                layer.activation, &units,
-                units.data + layer.gate_offset if layer.gating == TIMES_SLOPE else NULL,
+        if slopes or not (rectify or layer.activation == IDENTITY):
+            net.k.activate(layer.activation, &units, slopes)
+        if slopes and net.dropout:
+            net.k.drop(
+                net.dropout, net.dropout_key + (<unsigned long long>i << 48) + span.rows.first,
+                &units, slopes,
             )
 
 
@@ -99,7 +103,7 @@ cdef void measure(Job *job, Span span) noexcept nogil:
     if job.weighted:
         net.k.gather(&job.row_weights, &span.rows, &row_weights)
     net.k.measure(
-        net.loss, &logits, &targets, row_weights.data if job.weighted else NULL, &errors,
+        &net.loss, &logits, &targets, row_weights.data if job.weighted else NULL, &errors,
         part(net.row_losses, span).data,
     )
 
@@ -215,9 +219,7 @@ cdef void learn_pieces(void *argument, int share) noexcept nogil:
         if job.plan.chunks == 1:
             job.find_gradient(job, job.round, piece, job.step.gradient, job.accumulate)
         if job.updating:
-            piece.squares = job.net.k.update(
-                &job.step, piece.weights, piece.size, 0 if piece.is_bias else job.alpha
-            )
+            piece.squares = job.net.k.update(&job.step, piece.weights, piece.size, piece.is_bias)
 
 
 # Steps and epochs
@@ -257,38 +259,51 @@ cdef int learn_from_batch(Job *job, Selection rows, Py_ssize_t count, Tally *tot
     job.step.scale, job.updating = 1 / total.weight, True
     run(&job.crew, learn_pieces, job)
     for i in range(job.n_pieces):
-        total.loss += 0.5 * job.alpha * job.pieces[i].squares
+        total.loss += 0.5 * job.step.penalty * job.pieces[i].squares
     return True
 
 
-cdef int run_epoch(
-    Job *job, Selection rows, Py_ssize_t batch_size, long long *steps, double *mean_loss
-) except -1 nogil:
+cdef struct Epoch:
+    Py_ssize_t batch_size
+    double rate, weight_decay
+    const double *rate_factors  # one for each batch, or NULL
+    double deadline  # on the clock, or 0
+    long long steps  # taken so far, in this epoch and before
+    Py_ssize_t rows_done
+    double mean_loss
+
+
+cdef int run_epoch(Job *job, Selection rows, Epoch *epoch) except -1 nogil:
     """One pass of online, mini-batch or batch descent (5.41, 5.43).
 
     Stops at once, with a mean loss of NaN, if a batch's loss is not finite.
     """
     cdef Step *step = &job.step
-    cdef double rate = step.rate, summed_loss = 0
-    cdef Py_ssize_t count, counted = 0
+    cdef double summed_loss = 0
+    cdef Py_ssize_t count, counted = 0, batches = 0
     cdef Tally batch
     while rows.first < rows.end:
-        count = min(batch_size, rows.end - rows.first)
+        count = min(epoch.batch_size, rows.end - rows.first)
+        step.rate = epoch.rate * epoch.rate_factors[batches] if epoch.rate_factors else epoch.rate
+        step.shrink = 1 - step.rate * epoch.weight_decay
         if step.rule == ADAM:
             step.rate = (
-                rate * sqrt(1 - pow(step.second_decay, steps[0] + 1))
-                / (1 - pow(step.first_decay, steps[0] + 1))
+                step.rate * sqrt(1 - pow(step.second_decay, epoch.steps + 1))
+                / (1 - pow(step.first_decay, epoch.steps + 1))
             )
         if learn_from_batch(job, rows, count, &batch):
-            steps[0] += 1
+            epoch.steps += 1
             summed_loss += batch.loss * step.scale * count
             counted += count
-        if not isfinite(batch.loss):
-            mean_loss[0] = NAN
-            return 0
         rows.first += count
+        batches += 1
+        if not isfinite(batch.loss):
+            summed_loss = NAN
+            break
+        if epoch.deadline and counted and clock() > epoch.deadline:
+            break
         stay_alert(&job.crew, job.net.vector_step)
-    mean_loss[0] = summed_loss / counted
+    epoch.rows_done, epoch.mean_loss = rows.first, summed_loss / counted
     return 0
 
 

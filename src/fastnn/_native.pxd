@@ -14,16 +14,26 @@ cdef extern from "_kernels/kernels.h" nogil:
         const void *indptr
         const void *indices
         bint wide_indices
+        const double *shift
+        const double *factor
 
     ctypedef struct Selection:
         const Py_ssize_t *order
         Py_ssize_t first, end
 
     ctypedef enum Activation:
-        IDENTITY, LOGISTIC, TANH, RELU
+        IDENTITY, LOGISTIC, TANH, RELU, LEAKY_RELU, SELU, GELU, SILU, SOFTPLUS, STEP
 
-    ctypedef enum Loss:
-        SQUARED_ERROR, BINARY_CROSS_ENTROPY, CROSS_ENTROPY, POISSON
+    ctypedef enum Output:
+        LINEAR_OUTPUT, LOGISTIC_OUTPUT, SOFTMAX_OUTPUT, EXP_OUTPUT, STEP_OUTPUT
+
+    ctypedef enum LossKind:
+        SQUARED_ERROR, ABSOLUTE_ERROR, HUBER, QUANTILE
+        BINARY_CROSS_ENTROPY, LOGISTIC_SQUARES, CROSS_ENTROPY, SOFTMAX_SQUARES, POISSON
+
+    ctypedef struct Loss:
+        LossKind kind
+        double parameter, smoothing
 
     ctypedef enum Answer:
         LOGITS, OUTPUTS, BOTH_CLASSES, DECISIONS
@@ -36,7 +46,7 @@ cdef extern from "_kernels/kernels.h" nogil:
 
     ctypedef struct Step:
         Rule rule
-        double rate, first_decay, second_decay, epsilon, scale
+        double rate, first_decay, second_decay, epsilon, scale, penalty, shrink
         Py_ssize_t first_moment, second_moment, gradient, part_step, parts
 
     enum:
@@ -57,14 +67,15 @@ cdef extern from "_kernels/kernels.h" nogil:
             Source *, Selection *, Matrix *, Matrix *, Py_ssize_t, bint
         ) noexcept nogil
         void activate(Activation, Matrix *, void *) noexcept nogil
-        void answer(Loss, Answer, Matrix *) noexcept nogil
-        void measure(Loss, Matrix *, Matrix *, void *, Matrix *, void *) noexcept nogil
+        void drop(double, unsigned long long, Matrix *, void *) noexcept nogil
+        void answer(Output, Answer, Matrix *) noexcept nogil
+        void measure(Loss *, Matrix *, Matrix *, void *, Matrix *, void *) noexcept nogil
         void activate_along(Activation, Matrix *, void *, void *, void *) noexcept nogil
         void gate_along(Matrix *, void *, void *, void *) noexcept nogil
-        void measure_along(Loss, Matrix *, Matrix *, void *, Matrix *) noexcept nogil
-        void curvature_root(Loss, Matrix *, void *, Py_ssize_t, Matrix *) noexcept nogil
+        void measure_along(Loss *, Matrix *, Matrix *, void *, Matrix *, Matrix *) noexcept nogil
+        void curvature_root(Loss *, Matrix *, Matrix *, void *, Py_ssize_t, Matrix *) noexcept nogil
         void outer_products(Matrix *, Matrix *, Matrix *) noexcept nogil
-        double update(Step *, void *, Py_ssize_t, double) noexcept nogil
+        double update(Step *, void *, Py_ssize_t, bint) noexcept nogil
 
     ctypedef struct InstructionSet:
         const char *name

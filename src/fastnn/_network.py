@@ -20,10 +20,19 @@ from fastnn._arrays import (
     not_finite,
     working_dtype,
 )
-from fastnn._examples import as_examples
+from fastnn._examples import Examples, as_examples
 from fastnn._memory import check_fits
+from fastnn._scaling import Scaling
+from fastnn._sensitivity import input_jacobian
 from fastnn._storage import State, stamp, unstamp
 from fastnn._threads import thread_count
+
+
+def _scaling_part(side: str, part: str) -> property:
+    def read(network: "Network") -> Floats | None:
+        return getattr(getattr(network, side), part, None)
+
+    return property(read, doc=f"The {part} of the {side[1:]}, or None.")
 
 
 class Network:
@@ -36,9 +45,9 @@ class Network:
     layer_sizes : sequence of int
         The number of inputs, of units in each hidden layer, and of outputs.
     activation : str or sequence of str, default="relu"
-        ``"identity"``, ``"logistic"``, ``"tanh"`` or ``"relu"``, for all hidden layers or
-        for each.
-    output : {"identity", "logistic", "softmax", "exp"}, default="identity"
+        For all hidden layers or for each: any that the MLPs take, or ``"step"``, which is 1
+        from zero up and 0 below. Step units cannot be trained.
+    output : {"identity", "logistic", "softmax", "exp", "step"}, default="identity"
         The output function. It brings its matching loss: sum of squares, cross-entropy for
         each output, cross-entropy over the classes, or Poisson.
     dtype : {"float64", "float32"}, default="float64"
@@ -52,6 +61,10 @@ class Network:
         Every weight matrix, row by row, and then every bias vector.
     coefs, intercepts : tuple of ndarray
         Writable views of `weights`, of shapes (fan_in, fan_out) and (fan_out,).
+    input_shift, input_scale, output_shift, output_scale : ndarray or None
+        In the network of an MLP with ``standardize=True``, the layers see
+        (X - input_shift) / input_scale, and a regressor's prediction is
+        output_shift + output_scale * their output. The weights and the loss are in scaled units.
     """
 
     __module__ = "fastnn"
@@ -130,7 +143,7 @@ class Network:
         names = [activation] if isinstance(activation, str) else list(activation)
         for name in names:
             _check_choice("activation", name, _core.ACTIVATIONS)
-        _check_choice("output", output, _core.OUTPUT_LOSSES)
+        _check_choice("output", output, _core.OUTPUT_FUNCTIONS)
         _check_choice("dtype", np.dtype(dtype).name, ("float32", "float64"))
         if isinstance(activation, str):
             names *= len(sizes) - 2
@@ -140,6 +153,8 @@ class Network:
         check_fits(2 * n_weights * 8, f"A network of {n_weights:,} weights")
 
         self._activations, self._output = tuple(names), output
+        self._inputs: Scaling | None = None
+        self._outputs: Scaling | None = None
         self._shape = _core.Architecture(sizes, names, output)
         self._weights = self._shape.new_weights(np.dtype(dtype).name)
         views, start = [], 0
@@ -196,6 +211,29 @@ class Network:
             )
         self._weights[:] = vector
 
+    input_shift = _scaling_part("_inputs", "shift")
+    input_scale = _scaling_part("_inputs", "scale")
+    output_shift = _scaling_part("_outputs", "shift")
+    output_scale = _scaling_part("_outputs", "scale")
+
+    def folded(self) -> "Network":
+        """Return a network with the same predictions, whose weights work on raw data.
+
+        Returns
+        -------
+        Network
+            With the shifts and scales merged into its first and last layers.
+        """
+        plain = self._with_weights(self._weights, FLOAT64)
+        if self._inputs is not None:
+            plain.coefs[0][:] /= self._inputs.scale[:, np.newaxis]
+            plain.intercepts[0][:] -= self._inputs.shift @ plain.coefs[0]
+        if self._outputs is not None:
+            plain.coefs[-1][:] *= self._outputs.scale
+            self._outputs.undo(plain.intercepts[-1])
+        plain._inputs = plain._outputs = None
+        return plain._with_weights(plain.weights, self.dtype)
+
     def predict(self, X: MatrixLike) -> Floats:
         """Run the forward pass.
 
@@ -214,6 +252,19 @@ class Network:
     def logits(self, X: MatrixLike) -> Floats:
         """Run the forward pass without the output function. Otherwise like `predict`."""
         return self._checked_answer(X, "logits")
+
+    def hidden_activations(self, X: MatrixLike, layer: int = -1) -> Floats:
+        """Run the forward pass as far as a hidden layer: 0 is the first, and -1 the last."""
+        return self._checked_answer(X, self._hidden_index(layer))
+
+    def input_jacobian(self, X: MatrixLike) -> Floats:
+        """Differentiate `predict` by its inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs, n_inputs)
+        """
+        return input_jacobian(self, as_rows(X))
 
     def loss_and_gradient(
         self,
@@ -244,13 +295,14 @@ class Network:
         gradient : ndarray of shape (n_weights,)
             In the order of `weights`. It is NaN if the loss overflows.
         """
+        self._check_differentiable()
         if not 0 <= alpha < np.inf:
             raise ValueError(f"alpha must be finite and not negative, got {alpha}.")
         shape, gradient = self._shape, np.empty_like(self._weights)
         examples = as_examples(X, y, sample_weight, shape.sizes, self._output, self.dtype)
         n_threads = thread_count(None, 3 * examples.inputs.n_rows * shape.n_weights)
         with _core.Differentiator(
-            shape, self.dtype, *examples.for_loops(alpha), None, n_threads
+            shape, self.dtype, *self._for_loops(examples, alpha), None, n_threads
         ) as differentiator:
             return differentiator.evaluate(self._weights, gradient), gradient
 
@@ -274,26 +326,63 @@ class Network:
         """Compute the gradient alone; see `loss_and_gradient`."""
         return self.loss_and_gradient(X, y, sample_weight, alpha)[1]
 
-    def _checked_answer(self, X: MatrixLike, answer: str) -> Floats:
+    def _with_weights(self, weights: Floats, dtype: DTypeLike | None = None) -> "Network":
+        """Return a network like this one, with a copy of the given weights."""
+        twin = Network.__new__(Network)
+        dtype = self.dtype if dtype is None else dtype
+        twin._allocate(self.layer_sizes, self._activations, self._output, dtype)
+        twin.weights, twin._inputs, twin._outputs = weights, self._inputs, self._outputs
+        return twin
+
+    def _check_differentiable(self) -> None:
+        if self._output == "step" or "step" in self._activations:
+            raise ValueError(
+                "Step units cannot be trained by gradients: their derivative is zero wherever "
+                "it exists, so the loss gives no direction. fastnn.threshold.soften replaces "
+                "them with sigmoids."
+            )
+
+    def _hidden_index(self, layer: int) -> int:
+        count = len(self._activations)
+        if not -count <= operator.index(layer) < count:
+            raise ValueError(f"There is no layer {layer} among the {count} hidden layer(s).")
+        return operator.index(layer) % count
+
+    def _reading(self, rows: _core.Rows) -> _core.Rows:
+        """Return the rows as the first layer sees them."""
+        return rows if self._inputs is None else self._inputs.reading(rows)
+
+    def _for_loops(
+        self, examples: Examples, alpha: float
+    ) -> tuple[_core.Rows, _core.Rows, _core.Rows | None, float]:
+        """Return the inputs, targets, row weights and penalty that the loops take."""
+        inputs, targets, weights, alpha = examples.for_loops(alpha)
+        if self._outputs is not None:
+            targets = self._outputs.reading(targets)
+        return self._reading(inputs), targets, weights, alpha
+
+    def _checked_answer(self, X: MatrixLike, answer: str | int) -> Floats:
         rows = as_rows(X)
-        dtype = self.dtype if rows.dtype == FLOAT32 else FLOAT64
-        result = self._answer(rows, answer, dtype, None)
-        if result is None:
-            raise not_finite("X", dtype)
-        return result
+        return self._answer(rows, answer, self.dtype if rows.dtype == FLOAT32 else FLOAT64, None)
 
     def _answer(
         self,
         rows: _core.Rows,
-        answer: str,
+        answer: str | int,
         dtype: np.dtype,
         n_threads: int | None,
         order: Indices | None = None,
-    ) -> Floats | None:
-        """Run the compiled forward pass. None means that an input was not finite."""
-        n_rows = rows.n_rows if order is None else len(order)
-        n_threads = thread_count(n_threads, n_rows * self._shape.n_weights)
-        return _core.predict(self._shape, self._weights, rows, dtype, answer, n_threads, order)
+    ) -> Floats:
+        """Run the compiled forward pass, for a kind of answer or as far as a hidden layer."""
+        shape, n_rows = self._shape, rows.n_rows if order is None else len(order)
+        n_threads = thread_count(n_threads, n_rows * shape.n_weights)
+        inputs = self._reading(rows)
+        result = _core.predict(shape, self._weights, inputs, dtype, answer, n_threads, order)
+        if result is None:
+            raise not_finite("X", dtype)
+        if self._outputs is not None and answer in ("outputs", "logits"):
+            self._outputs.undo(result)
+        return result
 
     def __repr__(self) -> str:
         names = self._activations
@@ -310,6 +399,8 @@ class Network:
                 "activations": self._activations,
                 "output": self._output,
                 "weights": self._weights,
+                "input_scaling": self._inputs and tuple(self._inputs),
+                "output_scaling": self._outputs and tuple(self._outputs),
             }
         )
 
@@ -318,6 +409,10 @@ class Network:
         weights = state["weights"]
         self._allocate(state["layer_sizes"], state["activations"], state["output"], weights.dtype)
         self.weights = weights
+        self._inputs, self._outputs = (
+            state[name] and Scaling(*np.array(state[name], FLOAT64))
+            for name in ("input_scaling", "output_scaling")
+        )
 
 
 def count_weights(layer_sizes: Sequence[int]) -> int:

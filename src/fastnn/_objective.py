@@ -27,8 +27,10 @@ class Objective:
     """The compiled loss, gradient and curvature. It checks nothing, and serves one caller."""
 
     def __init__(self, problem: Problem, dtype: np.dtype = FLOAT64) -> None:
-        self._problem, self._dtype, self._shape = problem, dtype, problem.network._shape
-        inputs, targets, row_weights, self._alpha = problem.examples.for_loops(problem.alpha)
+        self._problem, self._dtype, self._shape = problem, dtype, problem.architecture()
+        inputs, targets, row_weights, self._alpha = problem.network._for_loops(
+            problem.examples, problem.alpha
+        )
         self._data = inputs, targets, row_weights
 
     def value(self, w: Floats) -> float:
@@ -52,9 +54,9 @@ class Objective:
 
     def gauss_newton(self, w: Floats, output: int | None = None) -> Floats:
         """Compute the outer-product approximation of the Hessian, or one output's part of it."""
-        problem, (inputs, _, row_weights) = self._problem, self._data
+        problem = self._problem
         matrix = _core.gauss_newton(
-            self._shape, w, inputs, row_weights, problem.rows, self._threads(len(w) / 2), output
+            self._shape, w, *self._data, problem.rows, self._threads(len(w) / 2), output
         )
         matrix *= problem.examples.weight_unit / problem.total_weight
         add_to_diagonal(matrix, self.penalty_curvature)

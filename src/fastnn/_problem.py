@@ -2,9 +2,18 @@
 
 from typing import NamedTuple
 
+from fastnn import _core
 from fastnn._arrays import Indices
 from fastnn._examples import Examples
 from fastnn._network import Network
+
+
+class Loss(NamedTuple):
+    """An error function. Without a name, it is the one that matches the network's output."""
+
+    name: str | None = None
+    parameter: float = 0.0  # Huber's threshold, or the quantile
+    smoothing: float = 0.0  # of class labels
 
 
 class Problem(NamedTuple):
@@ -15,6 +24,7 @@ class Problem(NamedTuple):
     alpha: float
     rows: Indices | None  # those to train on, or None for all
     n_threads: int | None
+    loss: Loss = Loss()
 
     @property
     def n_rows(self) -> int:
@@ -28,3 +38,12 @@ class Problem(NamedTuple):
         if weights is None:
             return self.n_rows
         return float((weights if self.rows is None else weights[self.rows]).sum())
+
+    def architecture(self) -> _core.Architecture:
+        """Return the network's sizes and functions, with this loss."""
+        network = self.network
+        if not any(self.loss):
+            return network._shape
+        return _core.Architecture(
+            network.layer_sizes, network.activations, network.output, *self.loss
+        )

@@ -3,9 +3,11 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastnn._arrays import FLOAT64, Floats
+from fastnn import _core
+from fastnn._arrays import FLOAT64, Floats, MatrixLike, is_sparse
+
+_BLOCK_ENTRIES = 2**18
 
 
 class Scaling(NamedTuple):
@@ -15,20 +17,36 @@ class Scaling(NamedTuple):
     scale: Floats
 
     @classmethod
-    def of(cls, values: NDArray[Any], name: str) -> Self:
+    def of(cls, values: MatrixLike, name: str, weights: Floats | None = None) -> Self:
         """Find the map to zero mean and unit variance. A constant column is only shifted."""
         from sklearn.preprocessing import StandardScaler
 
-        with np.errstate(all="ignore"):
-            scaler = StandardScaler().fit(np.ascontiguousarray(values, FLOAT64))
+        scaler = StandardScaler(with_mean=False)  # it finds the means all the same
+        step = max(1, _BLOCK_ENTRIES * values.shape[0] // max(values.size, 1))
+        for first in range(0, values.shape[0], step):
+            block = _as_float64(values[first : first + step])
+            share = None if weights is None else weights[first : first + step] / weights.max()
+            if share is None or share.any():
+                with np.errstate(all="ignore"):
+                    scaler.partial_fit(block, sample_weight=share)
         if not np.isfinite(scaler.var_).all():
             raise ValueError(f"{name} is too large to standardise: its variance overflows.")
         return cls(scaler.mean_, scaler.scale_)
 
-    def apply(self, values: NDArray[Any]) -> Floats:
-        """Return standardised values, in float64 and C order."""
-        return np.subtract(values, self.shift, order="C") / self.scale
+    def reading(self, rows: _core.Rows) -> _core.Rows:
+        """Return rows that the loops standardise as they read them."""
+        return rows.scaled(self.shift, 1 / self.scale)
 
     def undo(self, values: Floats) -> Floats:
-        """Return standardised values to their own units."""
-        return values * self.scale + self.shift
+        """Return standardised values to their own units, in place."""
+        values *= self.scale
+        values += self.shift
+        return values
+
+
+def _as_float64(block: MatrixLike) -> Any:
+    if not is_sparse(block):
+        return np.ascontiguousarray(block, FLOAT64)
+    block = block.astype(FLOAT64)
+    block.sum_duplicates()
+    return block

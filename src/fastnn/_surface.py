@@ -70,6 +70,7 @@ class ErrorSurface:
             problem = problem._replace(alpha=alpha)
         if not 0 <= problem.alpha < np.inf:
             raise ValueError(f"alpha must be finite and not negative, got {problem.alpha}.")
+        problem.network._check_differentiable()
         self._network, self._objective = problem.network, Objective(problem)
         self._lock = threading.Lock()  # the objective has one workspace
         self.weights = problem.network.weights.astype(FLOAT64)

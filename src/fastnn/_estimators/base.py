@@ -14,7 +14,8 @@ from fastnn._storage import State, stamp, unstamp
 
 
 @cache
-def _defaults(cls: type) -> dict[str, Any]:
+def defaults(cls: type) -> dict[str, Any]:
+    """Return the default of each of a class's parameters."""
     parameters = inspect.signature(cls).parameters.values()
     return {p.name: p.default for p in parameters if p.default is not p.empty}
 
@@ -36,13 +37,19 @@ class Estimator(BaseEstimator):
             if name in arguments:
                 setattr(self, name, arguments[name])
 
-    def _check_parameters(self) -> None:
-        """Validate the parameters, unless they are the very objects that passed last time."""
+    def _check_parameters(self) -> bool:
+        """Validate the parameters, and say so, unless they are the objects that passed before."""
         values = list(map(self.__dict__.get, self._parameter_constraints))
         passed = self.__dict__.get("_valid_parameters")
-        if passed is None or not all(map(is_, values, passed)):
-            self._validate_params()
-            self._valid_parameters = values
+        if passed is not None and all(map(is_, values, passed)):
+            return False
+        self._validate_params()
+        self._check_combination()
+        self._valid_parameters = values
+        return True
+
+    def _check_combination(self) -> None:
+        """Refuse parameters that are each valid, but make no sense together."""
 
     def _all_or_nothing(self, continuing: bool, draws: bool = True) -> "_Attempt":
         """Return the context of a training call, which yields its random generator.
@@ -68,7 +75,7 @@ class Estimator(BaseEstimator):
             state["_stream"] = deepcopy(state["_stream"])
         # A parameter that is newer than the pickle takes its default.
         cls: type = type(self)
-        self.__dict__.update(_defaults(cls) | self._from_plain(state))
+        self.__dict__.update(defaults(cls) | self._from_plain(state))
 
     def _to_plain(self, state: State) -> State:
         """Replace objects of private classes with built-in values and arrays."""

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastnn import _core
-from fastnn._arrays import FLOAT64, Floats, MatrixLike, check_finite
+from fastnn._arrays import FLOAT64, Floats, MatrixLike
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.inputs import check_inputs, training_rows
 from fastnn._estimators.labels import check_y
@@ -59,6 +59,8 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
 
     Attributes
     ----------
+    networks_ : list of Network
+        The network of each restart, with its most probable weights.
     noise_precision_ : ndarray of shape (n_outputs,)
         One over the noise variance of each output, in the units of `y`.
     prior_precision_ : float
@@ -68,6 +70,8 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
     log_evidence_ : float
         The log marginal likelihood of `y`, in its own units. Like the two before it, this is
         the mean over the restarts; for the noise, the variances are averaged.
+    stop_reason_ : str
+        ``"max_iter"`` if any restart reached that, and otherwise ``"no_improvement"``.
     n_iter_ : int
         The most re-estimations that a restart took.
     n_features_in_, n_outputs_ : int
@@ -80,7 +84,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
 
     _parameter_constraints = {
         "hidden_layer_sizes": ["array-like", COUNT],
-        "activation": [StrOptions(set(_core.ACTIVATIONS))],
+        "activation": [StrOptions(set(_core.ACTIVATIONS)), "array-like"],
         "n_init": [COUNT],
         "max_iter": [COUNT],
         "tol": [NOT_NEGATIVE],
@@ -134,21 +138,27 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
             self.n_outputs_ = y.size // len(y)
             sizes = (X.shape[1], *hidden_sizes(self.hidden_layer_sizes), self.n_outputs_)
             self._check_size(count_weights(sizes))
-            X, y = self._dense(X), as_targets(y, "identity", self.n_outputs_, FLOAT64)
-            self._inputs, self._outputs = Scaling.of(X, "X"), Scaling.of(y, "y")
-            examples = Examples(_core.Rows(self._inputs.apply(X)), self._outputs.apply(y), None)
+            X = self._dense(X)
+            y = as_targets(y, "identity", self.n_outputs_, FLOAT64)
+            scalings = Scaling.of(X, "X"), Scaling.of(y, "y")
+            standard_y = np.subtract(y, scalings[1].shift, order="C") / scalings[1].scale
+            examples = Examples(_core.Rows(X), standard_y, None)
 
             self._posteriors, self.n_iter_, stops = [], 0, []
             for _ in range(self.n_init):
                 network = Network(sizes, self.activation, random_state=stream)
+                network._check_differentiable()
+                network._inputs = scalings[0]
                 problem = Problem(network, examples, 0.0, None, self.n_threads)
                 monitor = Monitor(self.tol, self.n_iter_no_change, bool(self.verbose))
                 with single_threaded_blas:
                     posterior, stop = maximise_evidence(problem, self.max_iter, monitor)
+                network._outputs = scalings[1]
                 self._posteriors.append(posterior)
                 self.n_iter_ = max(self.n_iter_, len(monitor.losses))
                 stops.append(stop)
-            self._summarise(len(y))
+            self._summarise(len(y), scalings[1].scale)
+            self.stop_reason_ = (Stop.MAX_ITER if Stop.MAX_ITER in stops else stop).value
         if Stop.MAX_ITER in stops:
             warnings.warn(
                 f"The evidence was still rising after max_iter={self.max_iter} iterations, as it "
@@ -176,30 +186,33 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
             The standard deviation of a new measurement. It holds the noise, each restart's
             uncertainty about its weights, and their disagreement.
         """
-        check_is_fitted(self)
-        X = self._inputs.apply(self._dense(check_inputs(self, X, reset=False)))
-        rows = check_finite(_core.Rows(X), "X", FLOAT64)
-        means = [
-            p.network._answer(rows, "outputs", FLOAT64, self.n_threads) for p in self._posteriors
-        ]
+        networks = self.networks_
+        rows = _core.Rows(self._dense(check_inputs(self, X, reset=False)))
+        means = [network._answer(rows, "outputs", FLOAT64, self.n_threads) for network in networks]
         columns = 0 if self.n_outputs_ == 1 else slice(None)
-        mean = self._outputs.undo(np.mean(means, axis=0))[:, columns]
+        mean = np.mean(means, axis=0)[:, columns]
         if not return_std:
             return mean
-        variance = np.mean([p.variance(rows) for p in self._posteriors], axis=0)
-        return mean, (np.sqrt(variance + np.var(means, axis=0)) * self._outputs.scale)[:, columns]
+        variance = np.mean([posterior.variance(rows) for posterior in self._posteriors], axis=0)
+        return mean, np.sqrt(variance + np.var(means, axis=0))[:, columns]
+
+    @property
+    def networks_(self) -> list[Network]:
+        """The network of each restart."""
+        check_is_fitted(self)
+        return [posterior.network for posterior in self._posteriors]
 
     def _dense(self, X: MatrixLike) -> Floats:
         training_rows(self, X, FLOAT64)  # refuses what is not finite
-        return as_dense(X)
+        return np.ascontiguousarray(as_dense(X))
 
     def _check_size(self, n_weights: int) -> None:
         check_dense(n_weights, "BayesianMLPRegressor", 'MLPRegressor(solver="lbfgs")')
         n_matrices = self.n_init + self.n_outputs_ + 4
         check_fits(8 * n_matrices * n_weights**2, f"A posterior over {n_weights:,} weights")
 
-    def _summarise(self, n_rows: int) -> None:
-        members, scale = self._posteriors, self._outputs.scale
+    def _summarise(self, n_rows: int, scale: Floats) -> None:
+        members = self._posteriors
         noise_variance = np.mean([1 / p.noise_precision for p in members], axis=0)
         self.noise_precision_ = 1 / noise_variance / scale / scale
         self.prior_precision_ = fmean(p.prior_precision for p in members)
@@ -210,12 +223,9 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
     def _to_plain(self, state: State) -> State:
         if "_posteriors" in state:
             state["_posteriors"] = [posterior._asdict() for posterior in self._posteriors]
-            state["_inputs"], state["_outputs"] = tuple(self._inputs), tuple(self._outputs)
         return state
 
     def _from_plain(self, state: State) -> State:
         if "_posteriors" in state:
             state["_posteriors"] = [Posterior(**fields) for fields in state["_posteriors"]]
-            for name in "_inputs", "_outputs":
-                state[name] = Scaling(*state[name])
         return state

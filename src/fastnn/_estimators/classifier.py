@@ -1,6 +1,7 @@
 """The MLP for classes and for multiple labels."""
 
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -10,18 +11,22 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from fastnn._arrays import FLOAT64, Floats, MatrixLike, as_numbers, is_sparse
+from fastnn._arrays import Floats, MatrixLike, as_numbers, is_sparse
 from fastnn._estimators.docs import with_shared_docs
-from fastnn._estimators.labels import check_y, class_numbers, declared_classes, find_classes
-from fastnn._estimators.mlp import BaseMLP, Targets, trains_by_steps
+from fastnn._estimators.labels import (
+    check_y,
+    class_numbers,
+    class_weights,
+    declared_classes,
+    find_classes,
+)
+from fastnn._estimators.mlp import BaseMLP, trains_by_steps
+from fastnn._estimators.parameters import FRACTION, StrOptions
+from fastnn._estimators.posing import Data, Targets
+from fastnn._network import Network
+from fastnn._problem import Loss
 
 _LABEL_CONTAINERS = {"matrix": sparse.csr_matrix, "array": sparse.csr_array}
-
-
-class _Declared(NamedTuple):
-    """The `classes` argument of `partial_fit`, where even None differs from a call to `fit`."""
-
-    classes: ArrayLike | None
 
 
 @with_shared_docs
@@ -34,23 +39,38 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     Parameters
     ----------
     <shared parameters>
+    loss : {"log_loss", "squared_error"}, default="log_loss"
+        Cross-entropy, or half the squared error of the probabilities.
+    class_weight : dict, "balanced" or None, default=None
+        A factor for the sample weights of each class; 1 for any that a dict leaves out.
+        ``"balanced"`` is n_samples / (n_classes * the class's count).
+    label_smoothing : float, default=0.0
+        The share of each label that is spread evenly over all the classes.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, in order.
+    class_weight_ : ndarray of shape (n_classes,) or None
+        The factor of each.
     <shared attributes>
     """
 
     __module__ = "fastnn"
 
-    loss = "log_loss"
+    _parameter_constraints = BaseMLP._parameter_constraints | {
+        "loss": [StrOptions({"log_loss", "squared_error"})],
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "label_smoothing": [FRACTION],
+    }
+    class_weight: Any
+    label_smoothing: float
     classes_: NDArray[Any]
 
     def __init__(
         self,
         hidden_layer_sizes: int | ArrayLike = (100,),
-        activation: str = "relu",
+        activation: str | Sequence[str] = "relu",
         *,
         solver: str = "adam",
         alpha: float = 0.0001,
@@ -76,6 +96,14 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         dtype: DTypeLike | None = None,
         n_threads: int | None = None,
         n_init: int = 1,
+        standardize: bool = False,
+        dropout: float = 0.0,
+        weight_decay: float = 0.0,
+        scoring: str | Callable[..., float] | None = None,
+        max_time: float | None = None,
+        loss: str = "log_loss",
+        class_weight: dict[Any, float] | str | None = None,
+        label_smoothing: float = 0.0,
     ) -> None:
         self._store_parameters(locals())
 
@@ -84,15 +112,78 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _read_targets(
-        self, y: MatrixLike, n_rows: int, dtype: np.dtype, continuing: bool, declared: Any
-    ) -> Targets:
-        labels = check_y(self, y, n_rows, many_columns=True)
+    @classmethod
+    def from_weights(
+        cls,
+        coefs: Sequence[ArrayLike],
+        intercepts: Sequence[ArrayLike],
+        activation: str | Sequence[str] = "relu",
+        *,
+        classes: ArrayLike | None = None,
+        multilabel: bool = False,
+        **parameters: Any,
+    ) -> Self:
+        """Make a fitted classifier from a copy of some weights.
+
+        Parameters
+        ----------
+        coefs, intercepts, activation
+            As in `Network.from_weights`. One output is logistic, and more are a softmax.
+        classes, **parameters
+            As in `from_network`.
+        multilabel : bool, default=False
+            Whether several outputs are each logistic instead.
+
+        Returns
+        -------
+        MLPClassifier
+        """
+        network = Network.from_weights(coefs, intercepts, activation, "logistic")
+        if network.layer_sizes[-1] > 1 and not multilabel:
+            network = Network.from_weights(coefs, intercepts, activation, "softmax")
+        return cls.from_network(network, classes=classes, **parameters)
+
+    @classmethod
+    def from_network(
+        cls, network: Network, *, classes: ArrayLike | None = None, **parameters: Any
+    ) -> Self:
+        """Make a fitted classifier from a copy of a network.
+
+        Parameters
+        ----------
+        network : Network
+            One with logistic, softmax or step outputs.
+        classes : array-like, default=None
+            The labels, in sorted order. None means 0, 1, ...
+        **parameters
+            For the constructor. `warm_start` defaults to True, so that `fit` trains on.
+
+        Returns
+        -------
+        MLPClassifier
+        """
+        model = cls._around(network, parameters)
+        n_classes = max(model.n_outputs_, 2)
+        if network.output in ("identity", "exp") or (network.output, model.n_outputs_) == (
+            "softmax",
+            1,
+        ):
+            raise ValueError(f"The outputs of {network} are not probabilities of classes.")
+        model.classes_ = np.arange(n_classes) if classes is None else find_classes(classes)
+        if classes is not None and not (
+            len(model.classes_) == n_classes and np.array_equal(model.classes_, classes)
+        ):
+            raise ValueError(f"classes must be {n_classes} distinct labels, in sorted order.")
+        return model
+
+    def _loss(self) -> Loss:
+        return Loss(None if self.loss == "log_loss" else self.loss, 0.0, self.label_smoothing)
+
+    def _learn_targets(self, data: Data, n_rows: int, dtype: np.dtype, continuing: bool) -> Targets:
+        labels = check_y(self, data.y, n_rows, many_columns=True)
         multilabel = labels.ndim == 2
-        if continuing and multilabel != self._is_multilabel():
-            raise ValueError("y must be multilabel if, and only if, it was so in the first call.")
-        if declared is not None:
-            classes = declared_classes(self, declared.classes)
+        if data.partial:
+            classes = declared_classes(self, data.classes)
         else:
             classes = np.arange(labels.shape[1]) if multilabel else find_classes(labels)
             if continuing and not np.array_equal(classes, self.classes_):
@@ -100,23 +191,35 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                     "warm_start can only be used where `y` has the same classes as in the "
                     f"previous call to fit. Previously got {self.classes_}, `y` has {classes}"
                 )
+        if multilabel and self.class_weight is not None:
+            raise ValueError("class_weight needs one class in each row, and y is multilabel.")
         self.classes_ = classes
+        self.class_weight_ = class_weights(self.class_weight, classes, labels, data.partial)
+        if continuing:
+            return self._encode(labels, self.out_activation_, self.n_outputs_)
 
+        kind = "matrix" if sparse.isspmatrix(data.y) else "array"
+        self._sparse_labels = kind if multilabel and is_sparse(data.y) else None
         if multilabel:
-            if not continuing:
-                kind = "matrix" if sparse.isspmatrix(y) else "array"
-                self._sparse_labels = kind if is_sparse(y) else None
-            return Targets(_indicators(labels, len(classes)), "logistic", len(classes))
-        numbers = class_numbers(classes, labels)
+            return self._encode(labels, "logistic", max(len(classes), 2))
         if len(classes) > 2:
-            return Targets(numbers, "softmax", len(classes))
-        return Targets(numbers[:, np.newaxis], "logistic", 1)
+            return self._encode(labels, "softmax", len(classes))
+        return self._encode(labels, "logistic", 1)
 
-    def _fitted_targets(self, y: MatrixLike, n_rows: int) -> NDArray[Any]:
-        return self._read_targets(y, n_rows, FLOAT64, True, _Declared(None)).values
+    def _read_targets(self, y: Any, n_rows: int, network: Network) -> Targets:
+        labels = check_y(self, y, n_rows, many_columns=True)
+        return self._encode(labels, network.output, network.layer_sizes[-1])
 
-    def _is_multilabel(self) -> bool:
-        return self.out_activation_ == "logistic" and self.n_outputs_ > 1
+    def _encode(self, labels: NDArray[Any], output: str, n_outputs: int) -> Targets:
+        if (labels.ndim == 2) != _is_multilabel(output, n_outputs):
+            raise ValueError("y must be multilabel if, and only if, it was so in the first call.")
+        if labels.ndim == 2:
+            return Targets(labels, _indicators(labels, len(self.classes_)), output, n_outputs)
+        numbers = class_numbers(self.classes_, labels)
+        factors = self.__dict__.get("class_weight_")
+        encoded = numbers if output == "softmax" else numbers[:, np.newaxis]
+        weights = None if factors is None else factors[numbers]
+        return Targets(labels, encoded, output, n_outputs, weights)
 
     @available_if(trains_by_steps)
     def partial_fit(
@@ -139,7 +242,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         -------
         self
         """
-        return self._train(X, y, sample_weight, one_epoch=True, declared=_Declared(classes))
+        return self._partial_fit(Data(X, y, sample_weight, True, classes))
 
     def predict(self, X: MatrixLike) -> Any:
         """Predict the most probable class, or every label more probable than not.
@@ -155,10 +258,25 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             Multiple labels come as zeros and ones, in a sparse matrix if `y` was one.
         """
         decisions = self._answer(X, "decisions").astype(np.intp)
-        if not self._is_multilabel():
+        if not _is_multilabel(self.out_activation_, self.n_outputs_):
             return self.classes_.take(decisions[:, 0], mode="clip")  # there may be one class
         kind = self.__dict__.get("_sparse_labels")
         return decisions if kind is None else _LABEL_CONTAINERS[kind](decisions)
+
+    def logits(self, X: MatrixLike) -> Floats:
+        """Return the output layer's sums, before the logistic function or softmax.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs)
+            Two classes have one column: the log odds of the second.
+        """
+        return self._answer(X, "logits")
 
     def predict_proba(self, X: MatrixLike) -> Floats:
         """Predict the probability of each class or label.
@@ -199,6 +317,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                 exact = log_expit(logits if self.n_outputs_ > 1 else logits * [-1, 1])
             result[lost] = exact[lost[rows]]
         return result
+
+
+def _is_multilabel(output: str, n_outputs: int) -> bool:
+    return output != "softmax" and n_outputs > 1
 
 
 def _indicators(labels: NDArray[Any], n_classes: int) -> NDArray[Any]:

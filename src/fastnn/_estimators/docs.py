@@ -6,8 +6,9 @@ from typing import TypeVar
 _PARAMETERS = """\
     hidden_layer_sizes : int or array-like of int, default=(100,)
         The number of units in each hidden layer. ``()`` gives a linear model.
-    activation : {"identity", "logistic", "tanh", "relu"}, default="relu"
-        The activation of the hidden units.
+    activation : str or sequence of str, default="relu"
+        For all hidden layers or for each: ``"identity"``, ``"logistic"``, ``"tanh"``,
+        ``"relu"``, ``"leaky_relu"``, ``"selu"``, ``"gelu"``, ``"silu"`` or ``"softplus"``.
     solver : {"adam", "sgd", "lbfgs", "gd", "cg", "newton-cg", "lm"}, default="adam"
         ``"adam"`` and ``"sgd"`` step through mini-batches. The others are batch solvers:
         L-BFGS, steepest descent with a line search, conjugate gradients, trust-region Newton,
@@ -16,11 +17,13 @@ _PARAMETERS = """\
         The strength of the L2 penalty, which is divided by the weight of a batch.
     batch_size : int or "auto", default="auto"
         The rows in a mini-batch; ``"auto"`` is at most 200.
-    learning_rate : {"constant", "invscaling", "adaptive"}, default="constant"
-        SGD's schedule. ``"invscaling"`` divides the rate by (rows seen + 1) ** `power_t`
-        after each epoch, and ``"adaptive"`` by 5 whenever training stalls.
+    learning_rate : str, default="constant"
+        The schedule. ``"cosine"`` falls to zero over `max_iter` epochs, and ``"one_cycle"``
+        first rises from a 25th, for 30% of them. For SGD only, ``"invscaling"`` divides the
+        rate by (rows seen + 1) ** `power_t` after each epoch, and ``"adaptive"`` by 5 whenever
+        training stalls.
     learning_rate_init : float, default=0.001
-        The first learning rate.
+        The first learning rate, or the highest of ``"one_cycle"``.
     power_t : float, default=0.5
         The exponent of ``"invscaling"``.
     max_iter : int, default=200
@@ -61,6 +64,18 @@ _PARAMETERS = """\
     n_init : int, default=1
         How many times `fit` starts from new random weights. It keeps the best validation
         score or, without one, the lowest loss. Calls that continue training do not restart.
+    standardize : bool, default=False
+        Whether the model scales X, and a regressor's y unless the loss is Poisson, to zero mean
+        and unit variance. The first call fixes the scale. Weights and losses are in scaled units.
+    dropout : float, default=0.0
+        The chance that a hidden unit is silenced, for each row in each step.
+    weight_decay : float, default=0.0
+        Each step multiplies ``coefs_`` by 1 - learning rate * `weight_decay`, as in AdamW.
+    scoring : str, callable or None, default=None
+        What early stopping goes by: None for accuracy or R², ``"loss"``, or a scikit-learn
+        scorer or its name.
+    max_time : float or None, default=None
+        The seconds after which a call stops, at the end of a step or iteration.
 """
 
 _ATTRIBUTES = """\
@@ -80,6 +95,11 @@ _ATTRIBUTES = """\
         The loss of each epoch or iteration.
     validation_scores_, best_validation_score_ : list of float, float
         The validation score of each, and the best. Both are None without early stopping.
+    validation_loss_curve_ : list of float or None
+        The loss on the validation rows after each, without the penalty.
+    stop_reason_ : str
+        ``"converged"``, ``"no_improvement"``, ``"max_iter"``, ``"max_fun"``, ``"max_time"``,
+        ``"callback"``, ``"failed"``, ``"diverged"``, ``"interrupted"`` or ``"partial_fit"``.
     restart_losses_ : list of float
         The last loss of each of the `n_init` starts; NaN for one that diverged.
     n_iter_ : int

@@ -1,25 +1,26 @@
 """The rows held out for early stopping, and their score."""
 
 from collections.abc import Callable
-from math import ceil, nan
+from functools import partial
+from math import ceil, isfinite, isnan, nan
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastnn._arrays import FLOAT64, Floats, Indices
+from fastnn._estimators.posing import Data, ProblemPoser
 from fastnn._examples import Examples
 from fastnn._network import Network
+from fastnn._objective import Objective
 from fastnn._problem import Problem
+from fastnn._solvers.stopping import Validator
 
 
-def hold_out(
-    problem: Problem, fraction: float, stream: np.random.RandomState
-) -> tuple[Problem, Callable[[Floats], float]]:
-    """Return the problem without some of its rows, and the score of weights on those."""
-    training, validation = _split_rows(problem.examples, problem.network, fraction, stream)
-    score = _validator(problem.examples, problem.network, validation, problem.n_threads)
-    return problem._replace(rows=training), score
+def split(problem: Problem, fraction: float, stream: np.random.RandomState) -> list[Problem]:
+    """Return the problem on the training rows, and on the validation rows."""
+    parts = _split_rows(problem.examples, problem.network, fraction, stream)
+    return [problem._replace(rows=rows) for rows in parts]
 
 
 def _split_rows(
@@ -56,28 +57,56 @@ def _strata(targets: NDArray[Any], network: Network, n_held_out: int) -> NDArray
     return None
 
 
-def _validator(
-    examples: Examples, network: Network, rows: Indices, n_threads: int | None
-) -> Callable[[Floats], float]:
-    """Return a function from weights to accuracy or R² on the given rows."""
-    trial = Network.from_weights(
-        network.coefs, network.intercepts, network.activations, network.output
-    )
-    targets = examples.targets[rows].reshape(len(rows), -1)
-    row_weights = None if examples.weights is None else examples.weights[rows]
-    classifies = network.output in ("logistic", "softmax")
+def validator(mlp: ProblemPoser, problem: Problem, data: Data) -> Validator:
+    """Return the function that judges weights on the problem's rows, by the MLP's `scoring`."""
+    trial = problem.network._with_weights(problem.network.weights)
+    objective = Objective(problem._replace(alpha=0.0), trial.dtype)
+    score: Callable[[], float] | None = None
+    if mlp.scoring is None:
+        score = _usual_score(trial, problem)
+    elif mlp.scoring != "loss":
+        score = _users_score(mlp, trial, problem.rows, data)
 
-    def score(weights: Floats) -> float:
+    def validate(weights: Floats) -> tuple[float, float]:
         trial.weights = weights
-        answer = "decisions" if classifies else "outputs"
-        predictions = trial._answer(examples.inputs, answer, trial.dtype, n_threads, rows)
-        if predictions is None:
-            return nan
-        if classifies:
-            return float(np.average((predictions == targets).all(axis=1), weights=row_weights))
-        return _r_squared(targets.astype(FLOAT64), predictions, row_weights)
+        loss = objective.value(trial.weights)
+        if not isfinite(loss):
+            return nan, nan
+        result = -loss if score is None else float(score())
+        if isnan(result) and mlp.scoring is not None:
+            raise ValueError(f"scoring={mlp.scoring!r} gave NaN on the validation set.")
+        return (nan, nan) if isnan(result) else (result, loss)
 
-    return score
+    return validate
+
+
+def _usual_score(trial: Network, problem: Problem) -> Callable[[], float]:
+    """Score by accuracy or R², without leaving the encoded targets."""
+    (inputs, targets, weights), rows = problem.examples, problem.rows
+    if rows is not None:
+        targets, weights = targets[rows], None if weights is None else weights[rows]
+    targets = targets.reshape(len(targets), -1)
+
+    def predict(answer: str) -> Floats:
+        return trial._answer(inputs, answer, trial.dtype, problem.n_threads, rows)
+
+    if trial.output in ("logistic", "softmax"):
+        return lambda: np.average((predict("decisions") == targets).all(axis=1), weights=weights)
+    return lambda: _r_squared(targets.astype(FLOAT64), predict("outputs"), weights)
+
+
+def _users_score(
+    mlp: ProblemPoser, trial: Network, rows: Indices | None, data: Data
+) -> Callable[[], float]:
+    from sklearn.metrics import get_scorer  # slow to import
+
+    # The scorer gets checked arrays, and an estimator that shares the trial's weights.
+    stand_in = type(mlp).__new__(type(mlp))
+    stand_in.__dict__.update(mlp.__dict__ | mlp._attributes_of(trial))
+    stand_in.__dict__.pop("feature_names_in_", None)
+    X, y, weights = (a if a is None or rows is None else a[rows] for a in data[:3])
+    weighting = {} if weights is None else {"sample_weight": weights}
+    return partial(get_scorer(mlp.scoring), stand_in, X, y, **weighting)
 
 
 def _r_squared(targets: Floats, predictions: Floats, weights: Floats | None) -> float:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from fastnn._arrays import Indices, MatrixLike
+from fastnn._arrays import Indices, MatrixLike, as_numbers
 from fastnn._examples import as_dense
 
 
@@ -76,3 +76,27 @@ def class_numbers(classes: NDArray[Any], labels: NDArray[Any]) -> Indices:
             f"'y' has {list(dict.fromkeys(unknown.tolist()))[:20]}."
         )
     return numbers
+
+
+def class_weights(
+    class_weight: Any, classes: NDArray[Any], labels: NDArray[Any], partial: bool
+) -> NDArray[np.float64] | None:
+    """Return the factor of each class, or None for none."""
+    if class_weight is None:
+        return None
+    if class_weight == "balanced":
+        if partial:
+            raise ValueError(
+                "class_weight 'balanced' is not supported for partial_fit, which never sees all "
+                "of y. Pass a dict, from sklearn.utils.compute_class_weight for example."
+            )
+        return len(labels) / len(classes) / np.bincount(class_numbers(classes, labels))
+    known = classes.tolist()
+    strangers = [label for label in class_weight if label not in known]
+    # A fold of a cross-validation may lack a class, so only a double mismatch is an error.
+    if strangers and not all(label in class_weight for label in known):
+        raise ValueError(f"class_weight names {strangers}, but the classes are {known}.")
+    factors = as_numbers([class_weight.get(label, 1) for label in known], "class_weight")
+    if factors.ndim != 1 or not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative, got {class_weight}.")
+    return factors.astype(np.float64)

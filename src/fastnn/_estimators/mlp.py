@@ -1,68 +1,48 @@
 """Training an MLP. The classifier and the regressor differ only in their targets."""
 
-import warnings
-from abc import ABCMeta, abstractmethod
 from math import inf, isnan, nan
-from numbers import Real
-from typing import Any, NamedTuple, Self
+from time import monotonic
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.exceptions import ConvergenceWarning
+from numpy.typing import ArrayLike
 
-from fastnn import _core
-from fastnn._arrays import FLOAT64, MatrixLike, as_sample_weight, working_dtype
-from fastnn._estimators.fitted import NetworkEstimator
-from fastnn._estimators.holdout import hold_out
-from fastnn._estimators.inputs import check_inputs, training_rows
-from fastnn._estimators.parameters import (
-    COUNT,
-    FRACTION,
-    NOT_NEGATIVE,
-    POSITIVE,
-    Interval,
-    Options,
-    StrOptions,
-    hidden_sizes,
-)
-from fastnn._examples import Examples
-from fastnn._memory import check_fits
-from fastnn._network import Network, count_weights
-from fastnn._objective import Objective, check_dense
+from fastnn._arrays import MatrixLike
+from fastnn._estimators import advice
+from fastnn._estimators.callbacks import Callbacks, CallbackSupport, with_callbacks
+from fastnn._estimators.holdout import split, validator
+from fastnn._estimators.posing import Data, ProblemPoser
+from fastnn._objective import Objective
 from fastnn._problem import Problem
 from fastnn._solvers.batch import BATCH_SOLVERS, Limits, solve
-from fastnn._solvers.stochastic import (
-    STOCHASTIC_SOLVERS,
-    Epochs,
-    Optimizer,
-    Rule,
-    Schedule,
-    descend,
-)
-from fastnn._solvers.stopping import Monitor, Stop
+from fastnn._solvers.schedules import SPANNING_SCHEDULES
+from fastnn._solvers.stochastic import STOCHASTIC_SOLVERS, Epochs, Optimizer, descend
+from fastnn._solvers.stopping import Monitor, Stop, Validator
 from fastnn._storage import State
 
-_ADVICE = "Scale the data, with StandardScaler for example, or lower learning_rate_init."
+# These end the whole call, and not just one restart.
+_CUT_SHORT = (Stop.INTERRUPTED, Stop.MAX_TIME, Stop.CALLBACK)
 
 
-class Targets(NamedTuple):
-    """Checked targets, and the output layer that matches them."""
+class _Call(NamedTuple):
+    """What all the restarts of one call share."""
 
-    values: NDArray[Any]
-    output: str
-    n_outputs: int
+    one_epoch: bool
+    stream: np.random.RandomState
+    validate: Validator | None
+    deadline: float
+    callbacks: Callbacks | None
 
 
 class _Run(NamedTuple):
     """The outcome of training one network."""
 
-    network: Network
+    problem: Problem
     monitor: Monitor
     stop: Stop
     loss: float
     optimizer: Optimizer | None
 
-    @property
     def merit(self) -> float:
         """Higher is better: the validation score if there is one, and else minus the loss."""
         if self.monitor.validate is not None:
@@ -80,274 +60,158 @@ def trains_by_steps(mlp: "BaseMLP") -> bool:
     return True
 
 
-class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
+class BaseMLP(CallbackSupport, ProblemPoser):
     """The training that both MLPs share."""
 
-    _parameter_constraints = {
-        "hidden_layer_sizes": ["array-like", COUNT],
-        "activation": [StrOptions(set(_core.ACTIVATIONS))],
-        "solver": [StrOptions({*STOCHASTIC_SOLVERS, *BATCH_SOLVERS})],
-        "alpha": [NOT_NEGATIVE],
-        "batch_size": [StrOptions({"auto"}), COUNT],
-        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
-        "learning_rate_init": [POSITIVE],
-        "power_t": [NOT_NEGATIVE],
-        "max_iter": [COUNT],
-        "shuffle": ["boolean"],
-        "random_state": ["random_state"],
-        "tol": [NOT_NEGATIVE],
-        "verbose": ["verbose"],
-        "warm_start": ["boolean"],
-        "momentum": [Interval(Real, 0, 1, closed="both")],
-        "nesterovs_momentum": ["boolean"],
-        "early_stopping": ["boolean"],
-        "validation_fraction": [FRACTION],
-        "beta_1": [FRACTION],
-        "beta_2": [FRACTION],
-        "epsilon": [POSITIVE],
-        "n_iter_no_change": [COUNT, Options(Real, {inf})],
-        "max_fun": [COUNT],
-        "dtype": [
-            StrOptions({"float32", "float64"}),
-            Options(type, {np.float32, np.float64}),
-            np.dtype,
-            None,
-        ],
-        "n_threads": [COUNT, None],
-        "n_init": [COUNT],
-    }
-
-    hidden_layer_sizes: Any
-    solver: str
-    alpha: float
-    batch_size: Any
-    learning_rate: str
-    learning_rate_init: float
-    power_t: float
-    max_iter: int
-    shuffle: bool
-    tol: float
-    verbose: int
-    warm_start: bool
-    momentum: float
-    nesterovs_momentum: bool
-    early_stopping: bool
-    validation_fraction: float
-    beta_1: float
-    beta_2: float
-    epsilon: float
-    n_iter_no_change: float
-    max_fun: int
-    n_init: int
-    loss_curve_: list[float]
-    validation_scores_: list[float] | None
-
-    @abstractmethod
-    def _read_targets(
-        self, y: MatrixLike, n_rows: int, dtype: np.dtype, continuing: bool, declared: Any
-    ) -> Targets:
-        """Check y, and set the attributes that describe it.
-
-        `declared` is whatever the subclass's `partial_fit` gave to `_train`.
-        """
-
-    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    @with_callbacks
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: MatrixLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
         """Train the model.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs. They are not standardised.
+            The inputs.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The labels or target values.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row in the loss and the validation score.
+        X_val, y_val, sample_weight_val : like the three above, default=None
+            A validation set. It turns early stopping on, and no rows of `X` are held out.
 
         Returns
         -------
         self
         """
-        return self._train(X, y, sample_weight, one_epoch=False)
-
-    def _train(
-        self, X: MatrixLike, y: Any, sample_weight: Any, *, one_epoch: bool, declared: Any = None
-    ) -> Self:
+        validation = None
+        if X_val is not None and y_val is not None:
+            validation = Data(X_val, y_val, sample_weight_val)
+        elif X_val is not None or y_val is not None or sample_weight_val is not None:
+            raise ValueError("A validation set needs both X_val and y_val.")
         self._check_parameters()
-        if one_epoch and self.early_stopping:
-            raise ValueError("partial_fit does not support early_stopping=True")
-        continuing = "coefs_" in self.__dict__ and (one_epoch or self.warm_start)
-        one_row = getattr(X, "shape", ())[:1] == (1,)
-        draws = not continuing or self.early_stopping or (self.shuffle and not one_row)
+        self._warn_of_unused_options(self.early_stopping or validation is not None, False)
 
-        with self._all_or_nothing(continuing, draws) as stream:
-            problem = self._pose(X, y, sample_weight, declared, continuing, stream)
-            validate = None
-            if self.early_stopping:
-                problem, validate = hold_out(problem, self.validation_fraction, stream)
-            if not continuing:
-                self.t_, self.loss_curve_, self.validation_scores_ = 0, [], None
-
-            best = run = self._run(problem, validate, stream, one_epoch)
-            losses = [run.loss]
-            for _ in range(1, 1 if continuing or one_epoch else self.n_init):
-                if run.stop is Stop.INTERRUPTED:
-                    break
-                first = problem.network
-                network = self._new_network(first.layer_sizes, first.output, first.dtype, stream)
-                run = self._run(problem._replace(network=network), validate, stream, one_epoch)
-                losses.append(run.loss)
-                best = run if run.merit > best.merit else best
-            self._conclude(best)
-            self.restart_losses_ = losses
-            finished = not one_epoch and run.stop is not Stop.INTERRUPTED
-            self._describe_fit(Problem(best.network, *problem[1:]) if finished else None)
-
-        if run.stop is Stop.INTERRUPTED:
-            raise KeyboardInterrupt
-        if not one_epoch:
-            self._warn_unless_converged(best)
+        run, checked = self._train(Data(X, y, sample_weight), validation)
+        if self.stop_reason_ not in (stop.value for stop in _CUT_SHORT):
+            if run.stop is not Stop.MAX_ITER or not self._schedule_sets_the_length():
+                advice.warn_unless_converged(self.solver, run.stop, run.monitor)
+            if run.stop is not Stop.DIVERGED:
+                advice.warn_if_no_better_than_constant(run.problem, checked.X, run.loss, run.stop)
         return self
 
-    def _pose(
-        self,
-        X: MatrixLike,
-        y: Any,
-        sample_weight: Any,
-        declared: Any,
-        continuing: bool,
-        stream: np.random.RandomState,
-    ) -> Problem:
-        """Check the data, and find the network to start from."""
-        network = self._current_network() if continuing else None
-        X = check_inputs(self, X, reset=not continuing)
-        dtype = self._training_dtype(X, network)
-        inputs = training_rows(self, X, dtype)
-        targets = self._read_targets(y, inputs.n_rows, dtype, continuing, declared)
-        if sample_weight is not None:
-            sample_weight = as_sample_weight(sample_weight, inputs.n_rows)
+    def _schedule_sets_the_length(self) -> bool:
+        return self.learning_rate in SPANNING_SCHEDULES and self.solver in STOCHASTIC_SOLVERS
 
-        sizes = (inputs.n_columns, *hidden_sizes(self.hidden_layer_sizes), targets.n_outputs)
-        if self.solver == "lm":
-            check_dense(count_weights(sizes), 'solver="lm"', '"lbfgs" or "newton-cg"')
-        if network is None:
-            network = self._new_network(sizes, targets.output, dtype, stream)
-        else:
-            self._check_unchanged(network, sizes, targets.output, dtype)
-        examples = Examples(inputs, targets.values, sample_weight)
-        return Problem(network, examples, self.alpha, None, self.n_threads)
+    def _partial_fit(self, data: Data) -> Self:
+        if self._check_parameters():
+            self._warn_of_unused_options(False, True)
+        if self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True")
+        if self.learning_rate in SPANNING_SCHEDULES:
+            raise ValueError(
+                f'partial_fit does not support learning_rate="{self.learning_rate}", which spans '
+                "the max_iter epochs of one fit."
+            )
+        self._train(data, None)
+        return self
 
-    def _fitted_problem(self, X: MatrixLike, y: Any, sample_weight: Any) -> Problem:
-        """Return the problem that the fitted model poses on some data, and change nothing."""
-        network = self._current_network()
-        inputs = training_rows(self, check_inputs(self, X, reset=False), FLOAT64)
-        targets = self._fitted_targets(y, inputs.n_rows)
-        if sample_weight is not None:
-            sample_weight = as_sample_weight(sample_weight, inputs.n_rows)
-        examples = Examples(inputs, targets, sample_weight)
-        return Problem(network, examples, self.alpha, None, self.n_threads)
+    def _train(self, data: Data, validation: Data | None) -> tuple[_Run, Data]:
+        """Train, and return the run that was kept and the data as checked arrays."""
+        one_epoch = data.partial
+        deadline = inf if self.max_time is None else monotonic() + self.max_time
+        continuing = "coefs_" in self.__dict__ and (one_epoch or self.warm_start)
+        n_starts = 1 if continuing or one_epoch else int(self.n_init)
+        callbacks = None
+        if not one_epoch and "_skl_callbacks" in self.__dict__:
+            callbacks = Callbacks(self, n_starts * int(self.max_iter), *data[:3])
+        one_row = getattr(data.X, "shape", ())[:1] == (1,)
+        draws = not (continuing and one_epoch and one_row) or bool(self.dropout)
 
-    @abstractmethod
-    def _fitted_targets(self, y: MatrixLike, n_rows: int) -> NDArray[Any]:
-        """Check y against the fitted output layer."""
+        with self._all_or_nothing(continuing, draws) as stream:
+            problem, data = self._pose(data, continuing, stream)
+            validate = None
+            if validation is not None:
+                validate = validator(self, *self._pose_fitted(validation, problem.network))
+            elif self.early_stopping:
+                problem, held_out = split(problem, self.validation_fraction, stream)
+                validate = validator(self, held_out, data)
+            if not continuing:
+                self._forget_history()
 
-    def _describe_fit(self, problem: Problem | None) -> None:
-        """Set what a finished `fit` says about its data, or for None, withdraw it."""
+            call = _Call(one_epoch, stream, validate, deadline, callbacks)
+            best = run = self._run(problem, call)
+            losses = [run.loss]
+            while len(losses) < n_starts and run.stop not in _CUT_SHORT:
+                run = self._run(self._restarted(problem, stream), call)
+                losses.append(run.loss)
+                best = max(best, run, key=_Run.merit)
+            self._conclude(best)
+            stop = run.stop if run.stop in _CUT_SHORT else best.stop
+            self.restart_losses_ = losses
+            self.stop_reason_ = (
+                "partial_fit" if one_epoch and stop not in _CUT_SHORT else stop.value
+            )
+            self._describe_fit(None if one_epoch or stop is Stop.INTERRUPTED else best.problem)
 
-    def _training_dtype(self, X: MatrixLike, network: Network | None) -> np.dtype:
-        if self.dtype is None:
-            return working_dtype(X.dtype) if network is None else network.dtype
-        if np.dtype(self.dtype) not in (np.float32, np.float64):
-            raise ValueError(f"dtype must be float32, float64 or None, got {self.dtype}.")
-        return np.dtype(self.dtype)
+        if stop is Stop.INTERRUPTED:
+            raise KeyboardInterrupt
+        if callbacks is not None:
+            callbacks.finish()
+        return best, data
 
-    def _new_network(
-        self, sizes: tuple[int, ...], output: str, dtype: np.dtype, stream: np.random.RandomState
-    ) -> Network:
-        n_weights = count_weights(sizes)
-        # Weights, moments and gradient, flat and padded; or L-BFGS's history, in float64.
-        bytes_each = 35 * 8 if self.solver in BATCH_SOLVERS else 8 * dtype.itemsize
-        check_fits(n_weights * bytes_each, f"A network of {n_weights:,} weights")
-        return Network(sizes, self.activation, output, dtype=dtype, random_state=stream)
-
-    def _check_unchanged(
-        self, network: Network, sizes: tuple[int, ...], output: str, dtype: np.dtype
-    ) -> None:
-        """Refuse to go on training a network that the parameters no longer describe."""
-        if sizes != network.layer_sizes:
-            change = f"hidden_layer_sizes or the data: {network.layer_sizes} would become {sizes}"
-        elif network.activations.count(self.activation) != len(sizes) - 2:
-            change = "activation"
-        elif output != network.output:
-            change = "loss"
-        elif dtype != network.dtype:
-            change = "dtype"
-        else:
-            return
-        raise ValueError(
-            f"Training cannot go on from the fitted weights after a change of {change}. Undo "
-            "it, or call fit with warm_start=False."
+    def _run(self, problem: Problem, call: _Call) -> _Run:
+        if call.callbacks is not None:
+            call.callbacks.follow(problem.network)
+        monitor = Monitor(
+            self.tol,
+            self.n_iter_no_change,
+            bool(self.verbose),
+            call.validate,
+            call.deadline,
+            call.callbacks,
         )
-
-    def _run(
-        self, problem: Problem, validate: Any, stream: np.random.RandomState, one_epoch: bool
-    ) -> _Run:
-        monitor = Monitor(self.tol, self.n_iter_no_change, bool(self.verbose), validate)
         if self.solver not in BATCH_SOLVERS:
-            return self._descend(problem, monitor, stream, one_epoch)
+            return self._descend(problem, monitor, call)
         limits = Limits(self.max_iter, self.max_fun, self.tol)
-        stop, loss = solve(
-            self.solver, Objective(problem), problem.network.weights, limits, monitor
-        )
-        return _Run(problem.network, monitor, stop, loss, None)
+        weights = problem.network.weights
+        stop, loss = solve(self.solver, Objective(problem), weights, limits, monitor)
+        return _Run(problem, monitor, stop, loss, None)
 
-    def _descend(
-        self, problem: Problem, monitor: Monitor, stream: np.random.RandomState, one_epoch: bool
-    ) -> _Run:
-        if self.solver == "adam":
-            rule = Rule("adam", self.beta_1, self.beta_2, self.epsilon)
-            schedule = Schedule("constant", self.learning_rate_init, 0.0)
-        else:
-            rule = Rule("nesterov" if self.nesterovs_momentum else "momentum", self.momentum)
-            schedule = Schedule(self.learning_rate, self.learning_rate_init, self.power_t)
-
-        earlier = self.__dict__.get("_optimizer") if one_epoch else None
+    def _descend(self, problem: Problem, monitor: Monitor, call: _Call) -> _Run:
+        rule, schedule = self._rule(), self._schedule()
+        earlier = self.__dict__.get("_optimizer") if call.one_epoch else None
         if earlier is not None and earlier.fits(problem.network):
             optimizer = earlier.continued(rule, schedule)
             monitor.stalled = self._no_improvement_count
             monitor.best_loss = inf if self.best_loss_ is None else self.best_loss_
         else:
             optimizer = Optimizer(rule, schedule, schedule.initial_rate, self.t_)
-
         epochs = Epochs(
-            1 if one_epoch else int(self.max_iter),  # a NumPy integer could overflow later
+            1 if call.one_epoch else int(self.max_iter),  # a NumPy integer could overflow later
             self._batch_rows(problem.n_rows),
-            stream if self.shuffle else None,
+            call.stream,
+            self.shuffle,
+            self.weight_decay,
+            self.dropout,
         )
         stop = descend(problem, optimizer, epochs, monitor)
         loss = monitor.losses[-1] if monitor.losses else nan
-        return _Run(problem.network, monitor, stop, loss, optimizer)
-
-    def _batch_rows(self, n_rows: int) -> int:
-        if self.batch_size == "auto":
-            return min(200, n_rows)
-        if self.batch_size > n_rows:
-            warnings.warn(
-                "Got `batch_size` less than 1 or larger than sample size. It is going to be "
-                "clipped",
-                stacklevel=6,
-            )
-        return min(self.batch_size, n_rows)
+        return _Run(problem, monitor, stop, loss, optimizer)
 
     def _conclude(self, run: _Run) -> None:
         """Make a run's result the fitted model."""
-        network, monitor, stop, self.loss_, optimizer = run
+        (network, *_), monitor, stop, self.loss_, optimizer = run
         validated = monitor.validate is not None
         if stop is Stop.DIVERGED and not validated:
-            raise ValueError(
-                "Solver produced non-finite parameter weights. The input data may contain large "
-                "values and need to be preprocessed. Training diverged in iteration "
-                f"{len(monitor.losses)}. {_ADVICE}"
-            )
+            raise advice.divergence_error(monitor)
         if monitor.best_weights is not None:
             network.weights = monitor.best_weights
         if network is not self.__dict__.get("_network"):
@@ -361,28 +225,15 @@ class BaseMLP(NetworkEstimator, metaclass=ABCMeta):
         self._no_improvement_count: int = monitor.stalled
         self.best_loss_: float | None = None if validated else monitor.best_loss
         self.best_validation_score_ = monitor.best_score if validated else None
-        earlier_scores = self.__dict__.get("validation_scores_") or []
-        self.validation_scores_ = earlier_scores + monitor.scores if validated else None
-
-    def _warn_unless_converged(self, run: _Run) -> None:
-        if run.stop is Stop.DIVERGED:
-            message = (
-                f"Training diverged in iteration {self.n_iter_}, so the best weights before "
-                f"that were kept. {_ADVICE}"
-            )
-        elif run.stop not in (Stop.MAX_ITER, Stop.FAILED):
-            return
-        elif self.solver in STOCHASTIC_SOLVERS:
-            message = (
-                f"Stochastic Optimizer: Maximum iterations ({self.max_iter}) reached and the "
-                "optimization hasn't converged yet."
-            )
+        if validated:
+            self.validation_scores_ = (self.validation_scores_ or []) + monitor.scores
+            earlier_losses = self.validation_loss_curve_ or []
+            self.validation_loss_curve_ = earlier_losses + monitor.validation_losses
         else:
-            message = (
-                f"{self.solver} failed to converge after {self.n_iter_} iteration(s): "
-                f"{run.monitor.complaint or 'it reached max_iter'}. Scaling the data may help."
-            )
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            self.validation_scores_ = self.validation_loss_curve_ = None
+
+    def _describe_fit(self, problem: Problem | None) -> None:
+        """Set what a finished `fit` says about its data, or for None, withdraw it."""
 
     def _to_plain(self, state: State) -> State:
         if "_optimizer" in state:

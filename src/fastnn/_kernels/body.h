@@ -8,6 +8,8 @@
 
 #include "activations.h"
 #include "dense.h"
+#include "dropout.h"
+#include "outputs.h"
 #include "losses.h"
 #include "sparse.h"
 #include "updates.h"
@@ -28,6 +30,7 @@ const Kernels TABLE = {
     .sparse_forward = sparse_forward,
     .sparse_gradient = sparse_gradient,
     .activate = activate,
+    .drop = drop,
     .answer = answer,
     .measure = measure,
     .activate_along = activate_along,

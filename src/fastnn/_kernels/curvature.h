@@ -40,53 +40,69 @@ KERNEL void gate_along(const Matrix *errors, const void *slopes, void *rates,
         }
 }
 
-/* The second derivative of one output's loss by its logit. */
-INLINE vec loss_curvature(Loss loss, vec a)
+/* R{y} = y (R{a} - y . R{a}), which is also the rate of the cross-entropy's errors y - t. Those
+ * of the squares, y (r - y . r), follow by the product rule. */
+INLINE void softmax_along(const Loss *loss, const Matrix *logits, vec label, vec weight,
+                          const Matrix *rates, const Matrix *out, ptrdiff_t i)
 {
-    switch (loss) {
-    case BINARY_CROSS_ENTROPY: return v_logistic(a) * v_logistic(-a);
-    case POISSON: return v_exp(a);
-    default: return v_all(1);
+    const ptrdiff_t classes = logits->columns;
+    vec sum, mean_rate = v_zero(), mean = v_zero(), rate_of_mean = v_zero();
+    shifted_exponentials(logits, out, i, &sum);
+    for (ptrdiff_t k = 0; k < classes; k++) {
+        const vec y = v_load(at(out, i, k)) / sum;
+        v_store(at(out, i, k), y);
+        mean_rate += y * v_load(at(rates, i, k));
+    }
+    for (ptrdiff_t k = 0; loss->kind == SOFTMAX_SQUARES && k < classes; k++) {
+        const vec y = v_load(at(out, i, k)), r = y - class_target(loss, classes, label, k);
+        mean += y * r;
+        rate_of_mean += y * (v_load(at(rates, i, k)) - mean_rate) * (r + y);
+    }
+    for (ptrdiff_t k = 0; k < classes; k++) {
+        const vec y = v_load(at(out, i, k)), r = y - class_target(loss, classes, label, k);
+        vec rate = y * (v_load(at(rates, i, k)) - mean_rate);
+        if (loss->kind == SOFTMAX_SQUARES)
+            rate = rate * (r - mean) + y * (rate - rate_of_mean);
+        v_store(at(out, i, k), weight * rate);
     }
 }
 
-/* The second derivatives of a softmax's cross-entropy are diag(y) - y y' (PRML 4.110). */
-KERNEL void measure_along(Loss loss, const Matrix *logits, const Matrix *rates,
-                          const void *row_weights, const Matrix *out)
+INLINE Miss miss_at(const Loss *loss, const Matrix *logits, const Matrix *targets, ptrdiff_t i,
+                    ptrdiff_t k)
+{
+    return compare(loss->kind, loss, v_load(at(logits, i, k)), v_load(at(targets, i, k)));
+}
+
+KERNEL void measure_along(const Loss *loss, const Matrix *logits, const Matrix *targets,
+                          const void *row_weights, const Matrix *rates, const Matrix *out)
 {
     for (ptrdiff_t i = 0; i < logits->rows; i += LANES) {
-        vec weight = row_weights ? v_load((const real *)row_weights + i) : v_all(1);
-        vec sum, mean_rate = v_zero();
-        if (loss == CROSS_ENTROPY) {
-            shifted_exponentials(logits, out, i, &sum);
+        const vec weight = weights_at(row_weights, i);
+        if (is_softmax(loss))
+            softmax_along(loss, logits, v_load(at(targets, i, 0)), weight, rates, out, i);
+        else
             for (ptrdiff_t k = 0; k < logits->columns; k++)
-                mean_rate += v_load(at(out, i, k)) * v_load(at(rates, i, k));
-            mean_rate /= sum;
-            weight /= sum;
-        }
-        for (ptrdiff_t k = 0; k < logits->columns; k++) {
-            const vec curvature = loss == CROSS_ENTROPY
-                                      ? v_load(at(out, i, k))
-                                      : loss_curvature(loss, v_load(at(logits, i, k)));
-            v_store(at(out, i, k), weight * curvature * (v_load(at(rates, i, k)) - mean_rate));
-        }
+                v_store(at(out, i, k), weight * miss_at(loss, logits, targets, i, k).curvature *
+                                           v_load(at(rates, i, k)));
     }
 }
 
-/* For a softmax, diag(y) - y y' is the sum over k of y[k] (e_k - y) (e_k - y)'. */
-KERNEL void curvature_root(Loss loss, const Matrix *logits, const void *row_weights,
-                           ptrdiff_t column, const Matrix *out)
+/* The softmax's derivative, diag(y) - y y', has the columns y[k] (e_k - y). It is also the
+ * cross-entropy's curvature, and the sum over k of y[k] (e_k - y) (e_k - y)'. */
+KERNEL void curvature_root(const Loss *loss, const Matrix *logits, const Matrix *targets,
+                           const void *row_weights, ptrdiff_t column, const Matrix *out)
 {
     for (ptrdiff_t i = 0; i < logits->rows; i += LANES) {
-        const vec weight = row_weights ? v_load((const real *)row_weights + i) : v_all(1);
+        const vec weight = weights_at(row_weights, i);
         vec sum, size;
-        if (loss == CROSS_ENTROPY) {
+        if (is_softmax(loss)) {
             shifted_exponentials(logits, out, i, &sum);
-            size = v_sqrt(weight * v_load(at(out, i, column)) / sum);
+            const vec y = v_load(at(out, i, column)) / sum;
+            size = v_sqrt(weight) * (loss->kind == CROSS_ENTROPY ? v_sqrt(y) : y);
             for (ptrdiff_t k = 0; k < logits->columns; k++)
                 v_store(at(out, i, k), size * ((real)(k == column) - v_load(at(out, i, k)) / sum));
         } else {
-            size = v_sqrt(weight * loss_curvature(loss, v_load(at(logits, i, column))));
+            size = v_sqrt(weight * miss_at(loss, logits, targets, i, column).gauss_newton);
             for (ptrdiff_t k = 0; k < logits->columns; k++)
                 v_store(at(out, i, k), k == column ? size : v_zero());
         }

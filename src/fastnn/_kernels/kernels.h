@@ -15,6 +15,7 @@
 #define FASTNN_KERNELS_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* A strided view, with steps in bytes. One of the two steps is the size of an element. */
 typedef struct {
@@ -28,12 +29,14 @@ typedef enum {
 
 /* The user's data, read in place. Dense rows may have any steps and alignment. Sparse rows
  * are CSR: `values.data` holds the stored entries, which are FLOAT32 or FLOAT64 and may be
- * unsorted or repeated. The caller has checked the indices. */
+ * unsorted or repeated. The caller has checked the indices. With a `shift`, the value x in
+ * column j is read as (x - shift[j]) * factor[j]; so are the zeros of sparse rows. */
 typedef struct {
     Matrix values;
     Storage storage;
     const void *indptr, *indices; /* NULL when dense */
     int wide_indices;             /* 64 bits rather than 32 */
+    const double *shift, *factor; /* both or neither */
 } Source;
 
 /* Rows order[first], order[first + 1], ..., or first, first + 1, ... without an order.
@@ -43,10 +46,25 @@ typedef struct {
     ptrdiff_t first, end;
 } Selection;
 
-typedef enum { IDENTITY, LOGISTIC, TANH, RELU } Activation;
+typedef enum {
+    IDENTITY, LOGISTIC, TANH, RELU, LEAKY_RELU, SELU, GELU, SILU, SOFTPLUS, STEP
+} Activation;
 
-/* An output function together with its matching error function. */
-typedef enum { SQUARED_ERROR, BINARY_CROSS_ENTROPY, CROSS_ENTROPY, POISSON } Loss;
+typedef enum { LINEAR_OUTPUT, LOGISTIC_OUTPUT, SOFTMAX_OUTPUT, EXP_OUTPUT, STEP_OUTPUT } Output;
+
+/* An error function of the logits, and so of one kind of output. */
+typedef enum {
+    SQUARED_ERROR, ABSOLUTE_ERROR, HUBER, QUANTILE, /* linear */
+    BINARY_CROSS_ENTROPY, LOGISTIC_SQUARES,         /* logistic */
+    CROSS_ENTROPY, SOFTMAX_SQUARES,                 /* softmax */
+    POISSON                                         /* exp */
+} LossKind;
+
+typedef struct {
+    LossKind kind;
+    double parameter; /* Huber's threshold, or the quantile */
+    double smoothing; /* the share of a label that is spread evenly over the classes */
+} Loss;
 
 /* What a forward pass hands back. BOTH_CLASSES turns the one logistic output p into
  * (1 - p, p). DECISIONS is the first arg-max of a softmax, or p > 1/2 for each logistic. */
@@ -60,10 +78,11 @@ typedef enum { OPEN, WHERE_POSITIVE, TIMES_SLOPE, PLUS } Gating;
 typedef enum { KEEP_GRADIENT, MOMENTUM, NESTEROV, ADAM } Rule;
 
 /* One step of an update rule. The gradient is scale * (sum of the parts + penalty * w).
- * The parts, and the two moments, lie at fixed byte offsets from the weights. */
+ * The parts, and the two moments, lie at fixed byte offsets from the weights. Before the step
+ * the weights are multiplied by `shrink`. Biases get neither that nor the penalty. */
 typedef struct {
     Rule rule;
-    double rate, first_decay, second_decay, epsilon, scale;
+    double rate, first_decay, second_decay, epsilon, scale, penalty, shrink;
     ptrdiff_t first_moment, second_moment, gradient, part_step, parts;
 } Step;
 
@@ -101,7 +120,7 @@ typedef struct {
 
     /* `gather` for sparse rows, into a row-major `out`. */
     void (*expand)(const Source *source, const Selection *selection, const Matrix *out);
-    /* `forward` for sparse rows. */
+    /* `forward` for sparse rows, which need a bias if they have a shift. */
     void (*sparse_forward)(const Source *source, const Selection *selection,
                            const Matrix *weights, const void *bias, const Matrix *out,
                            int rectify);
@@ -112,12 +131,15 @@ typedef struct {
 
     /* Apply an activation in place. `slopes` is laid out like `units`, or NULL. */
     void (*activate)(Activation activation, const Matrix *units, void *slopes);
+    /* Zero each unit and its slope with this probability, and scale up the rest. The choice
+     * depends only on the unit and on key + its row. */
+    void (*drop)(double probability, uint64_t key, const Matrix *units, void *slopes);
     /* Turn column-major logits into the answer, in place, from the first column on. */
-    void (*answer)(Loss loss, Answer answer, const Matrix *logits);
+    void (*answer)(Output output, Answer answer, const Matrix *logits);
     /* Write each row's weighted loss, and its derivatives by the logits as `errors`. All
-     * three matrices are column-major. CROSS_ENTROPY takes one column of class numbers as
+     * three matrices are column-major. A softmax takes one column of class numbers as
      * its targets. `row_weights` may be NULL. */
-    void (*measure)(Loss loss, const Matrix *logits, const Matrix *targets,
+    void (*measure)(const Loss *loss, const Matrix *logits, const Matrix *targets,
                     const void *row_weights, const Matrix *errors, void *row_losses);
 
     /* `activate`, also turning `rates` from R{a} into R{h(a)} and writing R{h'(a)}. R{x} is
@@ -128,12 +150,12 @@ typedef struct {
     void (*gate_along)(const Matrix *errors, const void *slopes, void *rates,
                        const void *slope_rates);
     /* The rates of `measure`'s errors, from those of the logits. */
-    void (*measure_along)(Loss loss, const Matrix *logits, const Matrix *rates,
-                          const void *row_weights, const Matrix *out);
+    void (*measure_along)(const Loss *loss, const Matrix *logits, const Matrix *targets,
+                          const void *row_weights, const Matrix *rates, const Matrix *out);
     /* For each row, one column of a matrix L such that L L' is the second derivative of the
-     * row's weighted loss by its logits. */
-    void (*curvature_root)(Loss loss, const Matrix *logits, const void *row_weights,
-                           ptrdiff_t column, const Matrix *out);
+     * row's weighted loss by its logits; for squares of probabilities, its Gauss-Newton part. */
+    void (*curvature_root)(const Loss *loss, const Matrix *logits, const Matrix *targets,
+                           const void *row_weights, ptrdiff_t column, const Matrix *out);
     /* Start each row of `out` with the outer product of those of `inputs` and `errors`,
      * unpadded. Up to a vector beyond that is overwritten. */
     void (*outer_products)(const Matrix *inputs, const Matrix *errors, const Matrix *out);
@@ -141,7 +163,7 @@ typedef struct {
     /* Step `count` weights, a multiple of `lanes`. Return their former sum of squares if
      * there is a penalty, else 0.
      * KEEP_GRADIENT leaves them alone and stores the gradient as the first moment. */
-    double (*update)(const Step *step, void *weights, ptrdiff_t count, double penalty);
+    double (*update)(const Step *step, void *weights, ptrdiff_t count, int are_biases);
 } Kernels;
 
 typedef struct {

@@ -1,87 +1,76 @@
-/* Output functions and their error functions (PRML 5.2). Logits are column-major, so the
- * lanes hold different rows and none is wasted on a network with few outputs. */
+/* Error functions (PRML 5.2), computed from the logits. */
 
-/* Write exp(a - max a) for LANES rows. Return the maximum, and the sum in `sum`. */
-INLINE vec shifted_exponentials(const Matrix *logits, const Matrix *out, ptrdiff_t i, vec *sum)
-{
-    vec top = v_load(at(logits, i, 0));
-    for (ptrdiff_t k = 1; k < logits->columns; k++)
-        top = v_at_least(top, v_load(at(logits, i, k)));
-    *sum = v_zero();
-    for (ptrdiff_t k = 0; k < logits->columns; k++) {
-        const vec e = v_exp_negative(v_load(at(logits, i, k)) - top);
-        v_store(at(out, i, k), e);
-        *sum += e;
-    }
-    return top;
-}
-
-INLINE void answer_softmax(Answer kind, const Matrix *logits, ptrdiff_t i)
-{
-    vec sum, best = v_all(-1), winner = v_zero();
-    shifted_exponentials(logits, logits, i, &sum);
-    for (ptrdiff_t k = 0; k < logits->columns; k++) {
-        const vec y = v_load(at(logits, i, k)) / sum; /* PRML 5.25 */
-        v_store(at(logits, i, k), y);
-        winner = v_select(y > best, v_all((real)k), winner);
-        best = v_at_least(best, y);
-    }
-    if (kind == DECISIONS)
-        v_store(at(logits, i, 0), winner);
-}
-
-KERNEL void answer(Loss loss, Answer kind, const Matrix *given)
-{
-    const Matrix logits = *given;
-    if (kind == LOGITS || loss == SQUARED_ERROR)
-        return;
-    for (ptrdiff_t i = 0; i < logits.rows; i += LANES) {
-        if (loss == CROSS_ENTROPY) {
-            answer_softmax(kind, &logits, i);
-            continue;
-        }
-        for (ptrdiff_t k = 0; k < logits.columns; k++) {
-            const vec a = v_load(at(&logits, i, k));
-            vec y = loss == POISSON ? v_exp(a) : v_logistic(a);
-            if (kind == DECISIONS) {
-                y = v_only(y > (real)0.5, v_all(1));
-            } else if (kind == BOTH_CLASSES) {
-                v_store(at(&logits, i, 1), y);
-                y = 1 - y;
-            }
-            v_store(at(&logits, i, k), y);
-        }
-    }
-}
-
+/* One output's loss, its first and second derivatives by the logit, and the part of the
+ * second that the Gauss-Newton matrix keeps. What a caller ignores costs nothing. */
 typedef struct {
-    vec loss, error;
+    vec loss, error, curvature, gauss_newton;
 } Miss;
 
-/* The loss of one output with logit `a` and target `t`. The error is y - t (PRML 5.18). */
-INLINE Miss compare(const Loss loss, vec a, vec t)
+/* For a loss that matches its output, the error is y - t (PRML 5.18). */
+INLINE Miss compare(const LossKind kind, const Loss *loss, vec a, vec t)
 {
-    switch (loss) {
+    const vec parameter = v_all((real)loss->parameter), one = v_all(1);
+    if (kind == BINARY_CROSS_ENTROPY || kind == LOGISTIC_SQUARES)
+        t = v_fma(t, v_all((real)(1 - loss->smoothing)), v_all((real)(loss->smoothing / 2)));
+
+    switch (kind) {
     case BINARY_CROSS_ENTROPY: { /* PRML 5.21, as log(1 + exp(a)) - t a */
-        const vec decay = v_exp_negative(-v_abs(a));
+        const vec decay = v_exp_negative(-v_abs(a)), slope = decay / ((1 + decay) * (1 + decay));
         return (Miss){v_at_least(v_zero(), a) - t * a + v_log1p(decay),
-                      logistic_from(a, decay) - t};
+                      logistic_from(a, decay) - t, slope, slope};
+    }
+    case LOGISTIC_SQUARES: {
+        const Unit y = evaluate(LOGISTIC, a);
+        const vec r = y.value - t, kept = y.slope * y.slope;
+        return (Miss){r * r * (real)0.5, r * y.slope, kept + r * y.curvature, kept};
     }
     case POISSON: { /* half the deviance, with 0 log 0 = 0 */
-        const vec error = v_exp(a) - t;
-        return (Miss){v_only(t > 0, t * (v_log(t) - a)) + error, error};
+        const vec y = v_exp(a);
+        return (Miss){v_only(t > 0, t * (v_log(t) - a)) + (y - t), y - t, y, y};
+    }
+    case ABSOLUTE_ERROR: {
+        const vec error = v_only(a > t, one) - v_only(a < t, one);
+        return (Miss){error * (a - t), error, v_zero(), v_zero()};
+    }
+    case QUANTILE: {
+        const vec error = v_only(a > t, 1 - parameter) - v_only(a < t, parameter);
+        return (Miss){error * (a - t), error, v_zero(), v_zero()};
+    }
+    case HUBER: {
+        const vec error = v_at_most(parameter, v_at_least(-parameter, a - t));
+        const vec inside = v_only(error == a - t, one);
+        return (Miss){error * (a - t - error * (real)0.5), error, inside, inside};
     }
     default: /* PRML 5.14 */
-        return (Miss){(a - t) * (a - t) * (real)0.5, a - t};
+        return (Miss){(a - t) * (a - t) * (real)0.5, a - t, one, one};
     }
 }
 
-INLINE vec measure_each(const Loss loss, const Matrix *logits, const Matrix *targets, vec weight,
-                        const Matrix *errors, ptrdiff_t i)
+INLINE int is_softmax(const Loss *loss)
+{
+    return loss->kind == CROSS_ENTROPY || loss->kind == SOFTMAX_SQUARES;
+}
+
+/* The target of class k, for rows whose right class is `label`. */
+INLINE vec class_target(const Loss *loss, ptrdiff_t classes, vec label, ptrdiff_t k)
+{
+    return v_only(label == (real)k, v_all((real)(1 - loss->smoothing))) +
+           (real)(loss->smoothing / (double)classes);
+}
+
+INLINE vec weights_at(const void *row_weights, ptrdiff_t i)
+{
+    return row_weights ? v_load((const real *)row_weights + i) : v_all(1);
+}
+
+/* The functions below take LANES rows from row i on, and return their unweighted losses. */
+
+INLINE vec measure_each(const LossKind kind, const Loss *loss, const Matrix *logits,
+                        const Matrix *targets, vec weight, const Matrix *errors, ptrdiff_t i)
 {
     vec sum = v_zero();
     for (ptrdiff_t k = 0; k < logits->columns; k++) {
-        const Miss miss = compare(loss, v_load(at(logits, i, k)), v_load(at(targets, i, k)));
+        const Miss miss = compare(kind, loss, v_load(at(logits, i, k)), v_load(at(targets, i, k)));
         v_store(at(errors, i, k), weight * miss.error);
         sum += miss.loss;
     }
@@ -89,34 +78,54 @@ INLINE vec measure_each(const Loss loss, const Matrix *logits, const Matrix *tar
 }
 
 /* PRML 5.24, as log(sum of exp(a)) minus the logit of the right class. */
-INLINE vec measure_softmax(const Matrix *logits, const Matrix *targets, vec weight,
-                           const Matrix *errors, ptrdiff_t i)
+INLINE vec measure_cross_entropy(const Loss *loss, const Matrix *logits, vec label, vec weight,
+                                 const Matrix *errors, ptrdiff_t i)
 {
-    vec sum, right_logit = v_zero();
+    vec sum, shortfall = v_zero();
     const vec top = shifted_exponentials(logits, errors, i, &sum), share = 1 / sum;
-    const vec label = v_load(at(targets, i, 0));
     for (ptrdiff_t k = 0; k < logits->columns; k++) {
-        const mask right = label == (real)k;
-        right_logit += v_only(right, v_load(at(logits, i, k)));
-        const vec error = v_load(at(errors, i, k)) * share - v_only(right, v_all(1));
-        v_store(at(errors, i, k), weight * error);
+        const vec t = class_target(loss, logits->columns, label, k);
+        shortfall = v_fma(t, top - v_load(at(logits, i, k)), shortfall);
+        v_store(at(errors, i, k), weight * (v_load(at(errors, i, k)) * share - t));
     }
-    return top - right_logit + v_log(sum);
+    return shortfall + v_log(sum);
 }
 
-KERNEL void measure(Loss loss, const Matrix *logits, const Matrix *targets,
+/* With r = y - t, the errors are y (r - y . r), by the softmax's derivative (PRML 4.106). */
+INLINE vec measure_softmax_squares(const Loss *loss, const Matrix *logits, vec label, vec weight,
+                                   const Matrix *errors, ptrdiff_t i)
+{
+    vec sum, squares = v_zero(), mean = v_zero();
+    shifted_exponentials(logits, errors, i, &sum);
+    for (ptrdiff_t k = 0; k < logits->columns; k++) {
+        const vec y = v_load(at(errors, i, k)) / sum;
+        const vec r = y - class_target(loss, logits->columns, label, k);
+        v_store(at(errors, i, k), y);
+        squares += r * r;
+        mean += y * r;
+    }
+    for (ptrdiff_t k = 0; k < logits->columns; k++) {
+        const vec y = v_load(at(errors, i, k));
+        const vec r = y - class_target(loss, logits->columns, label, k);
+        v_store(at(errors, i, k), weight * y * (r - mean));
+    }
+    return squares * (real)0.5;
+}
+
+KERNEL void measure(const Loss *given, const Matrix *logits, const Matrix *targets,
                     const void *row_weights, const Matrix *errors, void *row_losses)
 {
+    const Loss loss = *given;
     const Matrix a = *logits, t = *targets, e = *errors;
     for (ptrdiff_t i = 0; i < a.rows; i += LANES) {
-        const vec s = row_weights ? v_load((const real *)row_weights + i) : v_all(1);
+        const vec s = weights_at(row_weights, i);
         vec sum;
-        switch (loss) {
-        case CROSS_ENTROPY: sum = measure_softmax(&a, &t, s, &e, i); break;
-        case BINARY_CROSS_ENTROPY: sum = measure_each(BINARY_CROSS_ENTROPY, &a, &t, s, &e, i); break;
-        case POISSON: sum = measure_each(POISSON, &a, &t, s, &e, i); break;
-        default: sum = measure_each(SQUARED_ERROR, &a, &t, s, &e, i);
-        }
+        if (loss.kind == CROSS_ENTROPY)
+            sum = measure_cross_entropy(&loss, &a, v_load(at(&t, i, 0)), s, &e, i);
+        else if (loss.kind == SOFTMAX_SQUARES)
+            sum = measure_softmax_squares(&loss, &a, v_load(at(&t, i, 0)), s, &e, i);
+        else
+            sum = measure_each(loss.kind, &loss, &a, &t, s, &e, i);
         v_store((real *)row_losses + i, s * sum);
     }
 }

@@ -24,20 +24,20 @@ INLINE real from_half(uint16_t half)
 
 #define READ(type, from) (((const struct __attribute__((packed, may_alias)) { type x; } *)(from))->x)
 
-INLINE real element(Storage storage, const char *from)
+INLINE double element(Storage storage, const char *from)
 {
     switch (storage) {
-    case FLOAT32: return (real)READ(float, from);
-    case FLOAT64: return (real)READ(double, from);
+    case FLOAT32: return (double)READ(float, from);
+    case FLOAT64: return (double)READ(double, from);
     case FLOAT16: return from_half(READ(uint16_t, from));
-    case INT8: return (real)READ(int8_t, from);
-    case INT16: return (real)READ(int16_t, from);
-    case INT32: return (real)READ(int32_t, from);
-    case INT64: return (real)READ(int64_t, from);
-    case UINT8: return (real)READ(uint8_t, from);
-    case UINT16: return (real)READ(uint16_t, from);
-    case UINT32: return (real)READ(uint32_t, from);
-    default: return (real)READ(uint64_t, from);
+    case INT8: return (double)READ(int8_t, from);
+    case INT16: return (double)READ(int16_t, from);
+    case INT32: return (double)READ(int32_t, from);
+    case INT64: return (double)READ(int64_t, from);
+    case UINT8: return (double)READ(uint8_t, from);
+    case UINT16: return (double)READ(uint16_t, from);
+    case UINT32: return (double)READ(uint32_t, from);
+    default: return (double)READ(uint64_t, from);
     }
 }
 
@@ -46,8 +46,17 @@ INLINE void convert_vector(Storage storage, const char *from, ptrdiff_t step, ch
 {
     vec x = v_zero();
     UNROLL for (int lane = 0; lane < LANES; lane++)
-        x[lane] = element(storage, from + lane * step);
+        x[lane] = (real)element(storage, from + lane * step);
     v_store(to, x);
+}
+
+/* In double precision: a large offset must go before the value is rounded to float32. */
+INLINE void standardize(Storage storage, const char *from, ptrdiff_t from_step, const double *shift,
+                        const double *factor, char *restrict to, ptrdiff_t to_step, ptrdiff_t count)
+{
+    for (ptrdiff_t j = 0; j < count; j++)
+        *(real *)(to + j * to_step) =
+            (real)((element(storage, from + j * from_step) - shift[j]) * factor[j]);
 }
 
 /* `size` is the size of an element if whole vectors can be converted, and otherwise 0. */
@@ -56,6 +65,7 @@ INLINE void gather_as(Storage storage, ptrdiff_t size, const Source *source,
 {
     const Matrix in = source->values, to = *out;
     const Selection rows = *selection;
+    const double *shift = source->shift, *factor = source->factor;
     const int by_vectors = size && in.column_step == size && is_row_major(&to) && to.columns >= LANES;
     /* A shuffled row misses the cache, so ask for it a few kilobytes early. */
     const ptrdiff_t bytes = size && in.column_step == size ? smaller(to.columns * size, 4096) : 1;
@@ -67,14 +77,20 @@ INLINE void gather_as(Storage storage, ptrdiff_t size, const Source *source,
             prefetch(at(&in, selected(&rows, i + ahead), 0), bytes);
         const char *from = at(&in, selected(&rows, i), 0);
         char *row = at(&to, i, 0);
-        if (by_vectors) {
+        if (shift && by_vectors) {
+            standardize(storage, from, size, shift, factor, row, REAL_BYTES, to.columns);
+        } else if (shift) {
+            standardize(storage, from, in.column_step, shift, factor, row, to.column_step,
+                        to.columns);
+        } else if (by_vectors) {
             const ptrdiff_t last = to.columns - LANES; /* overlaps the one before it */
             for (ptrdiff_t j = 0; j < last; j += LANES)
                 convert_vector(storage, from + j * size, size, row + j * REAL_BYTES);
             convert_vector(storage, from + last * size, size, row + last * REAL_BYTES);
         } else {
             for (ptrdiff_t j = 0; j < to.columns; j++)
-                *(real *)(row + j * to.column_step) = element(storage, from + j * in.column_step);
+                *(real *)(row + j * to.column_step) =
+                    (real)element(storage, from + j * in.column_step);
         }
     }
 }

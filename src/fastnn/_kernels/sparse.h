@@ -1,5 +1,8 @@
 /* A first layer on CSR rows, at a cost in proportion to their stored entries. Column-major
- * weights mean a network with no hidden layer, which goes element by element. */
+ * weights mean a network with no hidden layer, which goes element by element.
+ *
+ * Standardised rows are not sparse, but they are a sparse row plus the "origin", which is what
+ * a row of zeros becomes. That is the same for all of them, so it is handled once per call. */
 
 INLINE ptrdiff_t index_at(const Source *source, const void *indices, ptrdiff_t i)
 {
@@ -12,15 +15,54 @@ INLINE ptrdiff_t entry_column(const Source *s, ptrdiff_t n) { return index_at(s,
 
 INLINE real entry_value(const Source *s, ptrdiff_t n)
 {
-    return s->storage == FLOAT32 ? (real)((const float *)s->values.data)[n]
-                                 : (real)((const double *)s->values.data)[n];
+    const double x = s->storage == FLOAT32 ? ((const float *)s->values.data)[n]
+                                           : ((const double *)s->values.data)[n];
+    return (real)(s->shift ? x * s->factor[entry_column(s, n)] : x);
+}
+
+INLINE real origin(const Source *s, ptrdiff_t feature)
+{
+    return (real)(-s->shift[feature] * s->factor[feature]);
+}
+
+/* Start every row of `out` from the bias plus origin . weights. */
+INLINE void start_from_origin(const Source *x, const Matrix *w, const real *bias, const Matrix *out)
+{
+    for (ptrdiff_t j = 0; j < w->columns; j += is_row_major(w) ? LANES : 1) {
+        vec sum = is_row_major(w) ? v_load(bias + j) : v_all(bias[j]);
+        for (ptrdiff_t f = 0; f < w->rows; f++) {
+            const vec weights = is_row_major(w) ? v_load(at(w, f, j)) : v_spread(at(w, f, j));
+            sum = v_fma(v_all(origin(x, f)), weights, sum);
+        }
+        for (ptrdiff_t i = 0; i < out->rows; i++)
+            memcpy(at(out, i, j), &sum, is_row_major(w) ? VECTOR_BYTES : REAL_BYTES);
+    }
+}
+
+/* Add the outer product of the origin with the column sums of the errors. */
+INLINE void add_origin(const Source *x, const Matrix *e, const Matrix *g, ptrdiff_t first_feature)
+{
+    for (ptrdiff_t j = 0; j < g->columns; j += is_row_major(g) ? LANES : 1) {
+        vec sum = v_zero();
+        for (ptrdiff_t i = 0; i < e->rows; i++)
+            sum += is_row_major(g) ? v_load(at(e, i, j)) : v_spread(at(e, i, j));
+        for (ptrdiff_t f = 0; f < g->rows; f++) {
+            const vec term = origin(x, first_feature + f) * sum;
+            if (is_row_major(g))
+                v_store(at(g, f, j), v_load(at(g, f, j)) + term);
+            else
+                *(real *)at(g, f, j) += term[0];
+        }
+    }
 }
 
 KERNEL void expand(const Source *x, const Selection *selection, const Matrix *out)
 {
     for (ptrdiff_t i = 0; i < out->rows; i++) {
         const ptrdiff_t row = selected(selection, i);
-        real *values = memset(at(out, i, 0), 0, (size_t)out->columns * sizeof(real));
+        real *values = (real *)at(out, i, 0);
+        for (ptrdiff_t j = 0; j < out->columns; j++)
+            values[j] = x->shift ? origin(x, j) : 0;
         for (ptrdiff_t n = row_begin(x, row); n < row_begin(x, row + 1); n++)
             values[entry_column(x, n)] += entry_value(x, n);
     }
@@ -48,6 +90,10 @@ KERNEL void sparse_forward(const Source *source, const Selection *selection,
 {
     const Source x = *source;
     const Matrix w = *weights;
+    if (x.shift && bias) {
+        start_from_origin(&x, &w, bias, out);
+        bias = NULL;
+    }
     for (ptrdiff_t i = 0; i < out->rows; i++) {
         const ptrdiff_t row = selected(selection, i);
         if (is_row_major(&w)) {
@@ -80,6 +126,8 @@ KERNEL void sparse_gradient(const Source *source, const Selection *selection,
     const Matrix e = *errors, g = *out, stored = is_row_major(out) ? g : transposed(out);
     if (!accumulate)
         memset(stored.data, 0, (size_t)(stored.rows * stored.row_step));
+    if (x.shift)
+        add_origin(&x, &e, &g, first_feature);
     for (ptrdiff_t i = 0; i < e.rows; i++) {
         const ptrdiff_t row = selected(selection, i);
         for (ptrdiff_t n = row_begin(&x, row), end = row_begin(&x, row + 1); n < end; n++) {

@@ -1,9 +1,11 @@
 /* The update rules, over a flat run of weights. */
 
 INLINE double update_by(const Rule rule, const Step *step, char *weights, ptrdiff_t count,
-                        double penalty)
+                        int are_biases)
 {
     const Step s = *step;
+    const double penalty = are_biases ? 0 : s.penalty;
+    const vec shrink = v_all(are_biases ? 1 : (real)s.shrink);
     const vec alpha = v_all((real)penalty), scale = v_all((real)s.scale);
     const vec rate = v_all((real)s.rate), decay = v_all((real)s.first_decay);
     vec squares = v_zero();
@@ -27,22 +29,23 @@ INLINE double update_by(const Rule rule, const Step *step, char *weights, ptrdif
             v_store(second, v);
             /* The floor keeps 0 / 0 out of the padding when epsilon rounds to zero. */
             const vec epsilon = v_at_least(v_all(BY_TYPE(FLT_MIN, DBL_MIN)), v_all((real)s.epsilon));
-            v_store(weights, v_fma(-rate, m / (v_sqrt(v) + epsilon), w));
+            v_store(weights, v_fma(-rate, m / (v_sqrt(v) + epsilon), shrink * w));
         } else {
             const vec descent = -rate * g, velocity = v_fma(decay, v_load(first), descent);
             v_store(first, velocity);
-            v_store(weights, w + (rule == NESTEROV ? v_fma(decay, velocity, descent) : velocity));
+            const vec move = rule == NESTEROV ? v_fma(decay, velocity, descent) : velocity;
+            v_store(weights, v_fma(shrink, w, move));
         }
     }
     return penalty ? v_sum(squares) : 0;
 }
 
-KERNEL double update(const Step *step, void *weights, ptrdiff_t count, double penalty)
+KERNEL double update(const Step *step, void *weights, ptrdiff_t count, int are_biases)
 {
     switch (step->rule) {
-    case MOMENTUM: return update_by(MOMENTUM, step, weights, count, penalty);
-    case NESTEROV: return update_by(NESTEROV, step, weights, count, penalty);
-    case ADAM: return update_by(ADAM, step, weights, count, penalty);
-    default: return update_by(KEEP_GRADIENT, step, weights, count, penalty);
+    case MOMENTUM: return update_by(MOMENTUM, step, weights, count, are_biases);
+    case NESTEROV: return update_by(NESTEROV, step, weights, count, are_biases);
+    case ADAM: return update_by(ADAM, step, weights, count, are_biases);
+    default: return update_by(KEEP_GRADIENT, step, weights, count, are_biases);
     }
 }

@@ -51,13 +51,14 @@ cdef void find_error_rates(Job *job, Span span, int share) noexcept nogil:
     cdef Net *net = &job.net
     cdef Net *tangent = job.tangent
     cdef Matrix logits = part(net.logits, span), rates = part(tangent.logits, span)
+    cdef Matrix targets = part(net.targets, span)
     cdef Matrix error_rates = part(tangent.layers[net.depth - 1].errors, span)
     load_inputs(net, span)
     propagate_along(net, tangent, span)
     measure(job, span)
     net.k.measure_along(
-        net.loss, &logits, &rates, part(net.row_weights, span).data if job.weighted else NULL,
-        &error_rates,
+        &net.loss, &logits, &targets, part(net.row_weights, span).data if job.weighted else NULL,
+        &rates, &error_rates,
     )
     backpropagate_along(net, tangent, span, rows_of(net.panels, share, 1).data)
 
@@ -85,7 +86,7 @@ cdef class Hessian(Batch):
         self, Architecture shape not None, cnp.dtype dtype not None, Rows inputs not None,
         Rows targets not None, Rows row_weights, const Py_ssize_t[::1] order, int n_threads,
     ):
-        self.job.tangent = &self.tangent
+        self.job.tangent, self.keeps_slopes = &self.tangent, True
         self.prepare_batch(shape, dtype, inputs, targets, row_weights, 0, order, n_threads)
         self.job.find_errors, self.job.find_gradient = find_error_rates, find_gradient_rate
         self.tangent_owners = build(

@@ -1,7 +1,7 @@
 # The derivatives of each row's logits by the weights, and the Gauss-Newton matrix made of
 # them (PRML 5.4.2). Only one block of the Jacobian exists at a time.
 
-from fastnn._native cimport SQUARED_ERROR, Loss, Matrix, Selection, Source
+from fastnn._native cimport SQUARED_ERROR, Matrix, Selection, Source
 
 cdef enum:
     JACOBIAN_ROWS = 128
@@ -10,9 +10,8 @@ cdef enum:
 
 cdef struct JacobianJob:
     Net net
-    Source row_weights
-    bint weighted
-    Loss loss  # whose curvature scales the rows
+    Source targets, row_weights
+    bint has_targets, weighted
     Span round
     Py_ssize_t output
     bint propagated  # whether the round's units are already there
@@ -20,27 +19,34 @@ cdef struct JacobianJob:
     Crew crew
 
 
-cdef void find_jacobian_rows(void *argument, int share) noexcept nogil:
+cdef void backpropagate_root(JacobianJob *job, Span span, int share) noexcept nogil:
     """Backpropagate one column of the root of the loss's curvature instead of the errors."""
+    cdef Net *net = &job.net
+    cdef Matrix logits = part(net.logits, span), targets = part(net.targets, span)
+    cdef Matrix row_weights = part(net.row_weights, span)
+    cdef Matrix errors = part(net.layers[net.depth - 1].errors, span)
+    if not job.propagated:
+        load_inputs(net, span)
+        propagate(net, span)
+        if job.has_targets:
+            net.k.gather(&job.targets, &span.rows, &targets)
+        if job.weighted:
+            net.k.gather(&job.row_weights, &span.rows, &row_weights)
+    net.k.curvature_root(
+        &net.loss, &logits, &targets, row_weights.data if job.weighted else NULL, job.output, &errors
+    )
+    backpropagate(net, span, rows_of(net.panels, share, 1).data)
+
+
+cdef void find_jacobian_rows(void *argument, int share) noexcept nogil:
     cdef JacobianJob *job = <JacobianJob *>argument
     cdef Net *net = &job.net
     cdef Span span = share_of(job.round, share, job.crew.size)
     if span.count == 0:
         return
-    cdef Matrix logits = part(net.logits, span), row_weights = part(net.row_weights, span)
-    cdef Matrix errors = part(net.layers[net.depth - 1].errors, span)
-    if not job.propagated:
-        load_inputs(net, span)
-        propagate(net, span)
-        if job.weighted:
-            net.k.gather(&job.row_weights, &span.rows, &row_weights)
-    net.k.curvature_root(
-        job.loss, &logits, row_weights.data if job.weighted else NULL, job.output, &errors
-    )
-    backpropagate(net, span, rows_of(net.panels, share, 1).data)
-
+    backpropagate_root(job, span, share)
     cdef double one = 1  # a bias is a weight on a constant input
-    cdef Matrix inputs, rest = part(job.jacobian, span)
+    cdef Matrix inputs, errors, rest = part(job.jacobian, span)
     cdef int i
     for i in range(2 * net.depth):
         errors = part(net.layers[i % net.depth].errors, span)
@@ -105,20 +111,22 @@ cdef object new_matrix(Matrix *view, Py_ssize_t rows, Py_ssize_t columns):
 
 cdef tuple prepare_jacobian(
     JacobianJob *job, Architecture shape, cnp.ndarray weights, Rows inputs, Py_ssize_t rows,
-    int n_threads,
+    int n_threads, bint dense_inputs,
 ):
     shape.check(weights)
-    job.crew, job.weighted = Crew(n_threads, NULL, 0, 0, 0), False
+    job.crew, job.has_targets, job.weighted = Crew(n_threads, NULL, 0, 0, 0), False, False
     owners = build(
-        &job.net, shape, np.dtype(np.float64), inputs, Needs(rows, 1, n_threads, False, True)
+        &job.net, shape, np.dtype(np.float64), inputs,
+        Needs(rows, 1, n_threads, False, dense_inputs),
     )
     pack(&job.net, dense_source(weights), WEIGHTS)
-    return new_matrix(&job.jacobian, rows, shape.n_weights), owners
+    return owners
 
 
 def gauss_newton(
     Architecture shape not None, cnp.ndarray weights not None, Rows inputs not None,
-    Rows row_weights, const Py_ssize_t[::1] order, int n_threads, output=None,
+    Rows targets not None, Rows row_weights, const Py_ssize_t[::1] order, int n_threads,
+    output=None,
 ):
     """The sum over rows of weight * J' (curvature of the loss) J, or one output's part of it."""
     cdef JacobianJob job
@@ -128,8 +136,10 @@ def gauss_newton(
         outputs = range(outputs[output], outputs[output] + 1)
     cdef Py_ssize_t first = outputs.start, end = outputs.stop
     n_threads = max(1, min(n_threads, shape.n_weights // (2 * STRIP_ROWS)))
-    _owners = prepare_jacobian(&job, shape, weights, inputs, JACOBIAN_ROWS, n_threads)
-    job.loss, job.weighted = shape.loss, row_weights is not None
+    _owners = prepare_jacobian(&job, shape, weights, inputs, JACOBIAN_ROWS, n_threads, True)
+    _block = new_matrix(&job.jacobian, JACOBIAN_ROWS, shape.n_weights)
+    job.targets = companion(targets, inputs.n_rows, job.net.targets.columns)
+    job.has_targets, job.weighted = True, row_weights is not None
     if job.weighted:
         job.row_weights = companion(row_weights, inputs.n_rows, 1)
     products = new_matrix(&job.products, shape.n_weights, shape.n_weights)
@@ -144,14 +154,22 @@ def gauss_newton(
 
 def jacobian(
     Architecture shape not None, cnp.ndarray weights not None, Rows inputs not None,
-    const Py_ssize_t[::1] order, output,
+    const Py_ssize_t[::1] order, output, bint by_first_sums=False,
 ):
-    """The derivatives of one logit by the weights, for the few rows in `order`."""
+    """One logit's derivatives for the few rows in `order`: by the weights, or by the first sums."""
     cdef JacobianJob job
     cdef Selection rows = select(order, inputs.n_rows)
-    result, _owners = prepare_jacobian(&job, shape, weights, inputs, rows.end, 1)
+    _owners = prepare_jacobian(&job, shape, weights, inputs, rows.end, 1, not by_first_sums)
     job.round, job.output = Span(rows, 0, rows.end), range(shape.n_outputs)[output]
-    job.loss, job.propagated = SQUARED_ERROR, False
+    job.net.loss.kind, job.propagated = SQUARED_ERROR, False  # whose curvature is 1
+    cdef Matrix first_errors = job.net.layers[0].errors
+    result = new_matrix(
+        &job.jacobian, rows.end, first_errors.columns if by_first_sums else shape.n_weights
+    )
     with nogil:
-        find_jacobian_rows(&job, 0)
+        if by_first_sums:
+            backpropagate_root(&job, job.round, 0)
+            copy(job.net.k, real_source(job.net.k, first_errors), job.jacobian)
+        else:
+            find_jacobian_rows(&job, 0)
     return result

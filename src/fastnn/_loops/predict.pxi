@@ -1,7 +1,7 @@
 # The forward pass over many rows, one block at a time through all the layers.
 
 from fastnn._native cimport (
-    BINARY_CROSS_ENTROPY, BOTH_CLASSES, CROSS_ENTROPY, DECISIONS, LOGITS, OUTPUTS,
+    BOTH_CLASSES, DECISIONS, EXP_OUTPUT, LINEAR_OUTPUT, LOGITS, OUTPUTS, SOFTMAX_OUTPUT,
     Answer, Kernels, Matrix, Selection, Source,
 )
 
@@ -17,6 +17,7 @@ cdef enum:
 cdef struct Forecast:
     Net net
     Answer answer
+    int hidden_layer  # whose units are the answer instead, or -1
     Matrix out
     Py_ssize_t block_rows
     Span round
@@ -28,17 +29,21 @@ cdef void answer_block(Forecast *job, Span span) noexcept nogil:
     cdef Net *net = &job.net
     cdef Matrix logits = part(net.logits, span), inputs = part(net.layers[0].inputs, span)
     cdef Matrix last_units = part(net.layers[net.depth - 1].units, span)
+    cdef Matrix out = rows_of(job.out, span.rows.first, span.count)
     if not net.sparse:
         load_inputs(net, span)
         inputs.columns = round_up(inputs.columns, net.k.lanes)
         if not net.k.all_finite(&inputs):
             job.saw_non_finite = True
     propagate(net, span)
+    if job.hidden_layer >= 0:
+        copy(net.k, real_source(net.k, part(net.layers[job.hidden_layer].units, span)), out)
+        return
     if last_units.data != logits.data:
         copy(net.k, real_source(net.k, last_units), logits)
-    net.k.answer(net.loss, job.answer, &logits)
+    net.k.answer(net.output, job.answer, &logits)
     logits.columns = job.out.columns
-    copy(net.k, real_source(net.k, logits), rows_of(job.out, span.rows.first, span.count))
+    copy(net.k, real_source(net.k, logits), out)
 
 
 cdef void answer_rows(void *argument, int share) noexcept nogil:
@@ -78,11 +83,27 @@ cdef bint can_read_in_place(cnp.ndarray weights, cnp.dtype dtype) except -1:
     )
 
 
+cdef Py_ssize_t choose_answer(Forecast *job, Architecture shape, answer) except -1:
+    """Return the number of columns in the answer."""
+    if not isinstance(answer, str):
+        job.hidden_layer = range(len(shape.sizes) - 2)[answer]
+        return shape.sizes[job.hidden_layer + 1]
+    job.answer, job.hidden_layer = ANSWERS[answer], -1
+    if job.answer == BOTH_CLASSES:
+        if shape.n_outputs == 1 and shape.output not in (LINEAR_OUTPUT, SOFTMAX_OUTPUT, EXP_OUTPUT):
+            return 2
+        job.answer = OUTPUTS
+    return 1 if job.answer == DECISIONS and shape.output == SOFTMAX_OUTPUT else shape.n_outputs
+
+
 def predict(
     Architecture shape not None, cnp.ndarray weights not None, Rows inputs not None,
     cnp.dtype dtype not None, answer, int n_threads, order=None,
 ):
-    """Answer for all the rows, or those in `order`. None means that one was not finite."""
+    """Answer for all the rows, or those in `order`. None means that one was not finite.
+
+    `answer` is a key of ANSWERS, or the number of a hidden layer.
+    """
     cdef Forecast job
     cdef const Py_ssize_t[::1] chosen_rows
     cdef Selection rows = Selection(NULL, 0, inputs.n_rows)
@@ -94,15 +115,8 @@ def predict(
     if inputs.is_sparse and not inputs.is_finite(dtype):
         return None
 
-    job.answer, job.saw_non_finite = ANSWERS[answer], False
-    cdef cnp.npy_intp[2] dimensions = [rows.end, shape.n_outputs]
-    if job.answer == DECISIONS and shape.loss == CROSS_ENTROPY:
-        dimensions[1] = 1
-    elif job.answer == BOTH_CLASSES and shape.loss == BINARY_CROSS_ENTROPY and shape.n_outputs == 1:
-        dimensions[1] = 2
-    elif job.answer == BOTH_CLASSES:
-        job.answer = OUTPUTS
-
+    cdef cnp.npy_intp[2] dimensions = [rows.end, choose_answer(&job, shape, answer)]
+    job.saw_non_finite = False
     cdef double row_cost = shape.row_cost(inputs)
     cdef bint in_place = (
         rows.end * row_cost <= PACKING_ROWS * shape.n_weights and can_read_in_place(weights, dtype)

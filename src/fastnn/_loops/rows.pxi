@@ -55,6 +55,7 @@ cdef inline Source source_of(Matrix values, Storage storage) noexcept nogil:
     cdef Source source
     source.values, source.storage = values, storage
     source.indptr = source.indices = NULL
+    source.shift = source.factor = NULL
     source.wide_indices = False
     return source
 
@@ -104,7 +105,12 @@ cdef class Rows:
     cdef readonly bint is_sparse
 
     def __cinit__(self, data):
-        if cnp.PyArray_Check(data):
+        cdef Rows other
+        if isinstance(data, Rows):
+            other = data
+            self.source, self.owners, self.dtype = other.source, other, other.dtype
+            self.n_entries, self.is_sparse = other.n_entries, other.is_sparse
+        elif cnp.PyArray_Check(data):
             self.source = dense_source(data)
             self.owners = data
             self.dtype = (<cnp.ndarray>data).descr
@@ -127,8 +133,17 @@ cdef class Rows:
         self.owners = values, indptr, indices
         self.dtype, self.n_entries, self.is_sparse = values.descr, indptr[n_rows], True
 
+    def scaled(self, const double[::1] shift not None, const double[::1] factor not None):
+        """The same rows, read as (x - shift) * factor."""
+        if not shift.shape[0] == factor.shape[0] == self.n_columns:
+            raise ValueError(f"Got {self.n_columns} features, but a scale for {shift.shape[0]}.")
+        cdef Rows rows = Rows(self)
+        rows.source.shift, rows.source.factor = &shift[0], &factor[0]
+        rows.owners = self, shift, factor
+        return rows
+
     def is_finite(self, cnp.dtype dtype not None):
-        """Whether every value is finite once converted to `dtype`."""
+        """Whether every value is finite once converted to `dtype`, before any scaling."""
         cdef const Kernels *k = kernels_for(dtype)
         cdef Source source = source_of(self.source.values, self.source.storage)
         cdef Py_ssize_t itemsize = self.dtype.itemsize

@@ -15,9 +15,9 @@ cdef class Learner:
     cdef Job job
     cdef Architecture shape
     cdef object owners
-    cdef Py_ssize_t batch_size, n_rows
+    cdef Py_ssize_t n_rows
     cdef int moments
-    cdef bint busy
+    cdef bint keeps_slopes, busy
 
     cdef int prepare(
         self, Architecture shape, cnp.dtype dtype, Rows inputs, Rows targets, Rows row_weights,
@@ -30,7 +30,7 @@ cdef class Learner:
         job.find_errors, job.find_gradient = find_errors, find_gradient
         cdef Needs needs = Needs(
             job.plan.slot_rows, 1 + moments + job.plan.chunks, job.plan.shares,
-            job.tangent != NULL, False,
+            self.keeps_slopes, False,
         )
         if job.plan.chunks > 1:
             needs.block_rows *= job.plan.shares
@@ -44,13 +44,13 @@ cdef class Learner:
         job.pieces = <Piece *><char *>pieces
         job.n_pieces = cut_pieces(&job.net, job.plan, shape.n_weights, job.pieces)
 
-        job.alpha, job.crew.size = alpha, job.plan.shares
+        job.step.penalty, job.crew.size = alpha, job.plan.shares
         job.step.part_step = job.net.vector_step
         job.step.first_moment = FIRST_MOMENT * job.net.vector_step
         job.step.second_moment = SECOND_MOMENT * job.net.vector_step
         job.step.gradient = (1 + moments) * job.net.vector_step
         self.shape, self.owners = shape, (workspace, pieces, targets, row_weights)
-        self.batch_size, self.n_rows, self.moments = batch_size, inputs.n_rows, moments
+        self.n_rows, self.moments = inputs.n_rows, moments
         return 0
 
     def __enter__(self):
@@ -102,13 +102,17 @@ cdef Source companion(Rows values, Py_ssize_t n_rows, Py_ssize_t n_columns) exce
 cdef class Trainer(Learner):
     """Stochastic descent. The weights and the rule's moments live here between epochs."""
 
-    cdef public long long steps
+    cdef Epoch progress
 
     def __cinit__(
         self, Architecture shape not None, cnp.dtype dtype not None, Rows inputs not None,
         Rows targets not None, Rows row_weights, double alpha, Py_ssize_t batch_size, rule,
         double first_decay, double second_decay, double epsilon, int n_threads,
+        double weight_decay=0, double dropout=0,
     ):
+        if not 0 <= dropout < 1:
+            raise ValueError("The share of units to drop must be at least 0 and below 1.")
+        self.keeps_slopes = dropout > 0
         cdef Step *step = &self.job.step
         step.rule, step.epsilon = RULES[rule], epsilon
         step.first_decay, step.second_decay = first_decay, second_decay
@@ -116,6 +120,22 @@ cdef class Trainer(Learner):
             shape, dtype, inputs, targets, row_weights, alpha, batch_size,
             2 if step.rule == ADAM else 1, n_threads,
         )
+        self.job.net.dropout = dropout
+        self.progress.batch_size, self.progress.weight_decay = batch_size, weight_decay
+
+    @property
+    def steps(self):
+        """The updates so far, which Adam's corrections depend on."""
+        return self.progress.steps
+
+    @steps.setter
+    def steps(self, steps):
+        self.progress.steps = steps
+
+    @property
+    def rows_done(self):
+        """How far the last epoch got."""
+        return self.progress.rows_done
 
     def load(self, *vectors):
         """Take the weights and, if given, the moments after them."""
@@ -135,20 +155,29 @@ cdef class Trainer(Learner):
         )
         return k.all_finite(&weights)
 
-    def epoch(self, const Py_ssize_t[::1] order, double rate):
-        """Train on the rows in `order`, and return the mean loss of the batches."""
+    def epoch(
+        self, const Py_ssize_t[::1] order, double rate, const double[::1] rate_factors=None,
+        unsigned long long dropout_key=0, double seconds=INFINITY,
+    ):
+        """Train on the rows in `order`, for at most `seconds`. Return the batches' mean loss."""
         cdef Selection rows = select(order, self.n_rows)
-        cdef double loss = 0
+        cdef Epoch *epoch = &self.progress
         self.check_idle()
-        self.job.step.rate, self.busy = rate, True
+        epoch.rate, epoch.rate_factors = rate, NULL
+        if rate_factors is not None:
+            if rate_factors.shape[0] != ceil_div(rows.end, epoch.batch_size):
+                raise ValueError("There must be a factor for the rate of each batch.")
+            epoch.rate_factors = &rate_factors[0]
+        epoch.deadline = clock() + seconds if isfinite(seconds) else 0
+        self.job.net.dropout_key, self.busy = dropout_key, True
         try:
             with nogil:
                 leave_python(&self.job.crew)
-                run_epoch(&self.job, rows, self.batch_size, &self.steps, &loss)
+                run_epoch(&self.job, rows, epoch)
                 return_to_python(&self.job.crew)
         finally:
             self.busy = False
-        return loss
+        return epoch.mean_loss
 
 
 @cython.auto_pickle(False)

@@ -1,61 +1,13 @@
 # The memory of one call: padded copies of the weights, and a block of rows at every layer.
 
 from fastnn._native cimport (
-    BINARY_CROSS_ENTROPY, CROSS_ENTROPY, IDENTITY, LOGISTIC, OPEN, PANEL_VECTORS, POISSON, RELU,
-    SQUARED_ERROR, TANH, TIMES_SLOPE, WHERE_POSITIVE,
-    Activation, Gating, Kernels, Loss, Matrix, Selection, Source,
+    IDENTITY, OPEN, PANEL_VECTORS, RELU, SOFTMAX_OUTPUT, TIMES_SLOPE, WHERE_POSITIVE,
+    Activation, Gating, Kernels, Loss, Matrix, Output, Selection, Source,
 )
-
-ACTIVATIONS = {"identity": IDENTITY, "logistic": LOGISTIC, "tanh": TANH, "relu": RELU}
-
-# Each output function, and the error function that matches it.
-OUTPUT_LOSSES = {
-    "identity": SQUARED_ERROR,
-    "logistic": BINARY_CROSS_ENTROPY,
-    "softmax": CROSS_ENTROPY,
-    "exp": POISSON,
-}
 
 cdef enum:
     # Threads divide a block at multiples of this many rows: a cache line of each logit.
     ROW_GRAIN = 16
-
-
-@cython.final
-@cython.auto_pickle(False)
-cdef class Architecture:
-    """The sizes and functions of a network, without its weights."""
-
-    cdef readonly tuple sizes
-    cdef readonly Py_ssize_t n_weights, n_inputs, n_outputs
-    cdef tuple activations
-    cdef Loss loss
-
-    def __cinit__(self, sizes, activations, output):
-        self.sizes = tuple([operator.index(size) for size in sizes])
-        self.activations = tuple([ACTIVATIONS[name] for name in activations]) + (IDENTITY,)
-        self.loss = OUTPUT_LOSSES[output]
-        if len(self.sizes) != len(self.activations) + 1 or min(self.sizes) < 1:
-            raise ValueError("A network needs positive sizes and an activation per hidden layer.")
-        n_weights = sum([(a + 1) * b for a, b in zip(self.sizes, self.sizes[1:])])
-        if n_weights > 2**40:  # beyond any memory, and short of overflowing any offset
-            raise MemoryError(f"A network of {n_weights:,} weights is too large for memory.")
-        self.n_weights, self.n_inputs = n_weights, self.sizes[0]
-        self.n_outputs = self.sizes[len(self.sizes) - 1]
-
-    def new_weights(self, dtype):
-        """A vector of zeros, with room after it for a kernel to read one vector too far."""
-        return np.zeros(self.n_weights + CACHE_LINE, dtype)[:self.n_weights]
-
-    cdef int check(self, cnp.ndarray vector) except -1:
-        if vector.ndim != 1 or vector.shape[0] != self.n_weights:
-            raise ValueError(f"Expected a flat vector of {self.n_weights} weights.")
-        return 0
-
-    cdef double row_cost(self, Rows inputs) except -1:
-        """The multiplications in the forward pass of an average row."""
-        cdef double missing = inputs.n_columns - inputs.n_entries / <double>max(inputs.n_rows, 1)
-        return self.n_weights - max(missing, 0) * <Py_ssize_t>self.sizes[1]
 
 
 cdef struct Layer:
@@ -71,7 +23,10 @@ cdef struct Net:
     const Kernels *k
     Layer *layers
     int depth
+    Output output
     Loss loss
+    double dropout
+    unsigned long long dropout_key  # a new one for each epoch
     Source source
     bint sparse
     char *weights  # the padded vector
@@ -150,7 +105,7 @@ cdef int lay_out_block(Net *net, Arena *arena, Architecture shape, Needs needs) 
     take(arena, net.logits.column_step)  # a spare column, for the second of two classes
 
     if needs.learners:
-        width = 1 if net.loss == CROSS_ENTROPY else shape.n_outputs
+        width = 1 if net.output == SOFTMAX_OUTPUT else shape.n_outputs
         net.targets = take_units(arena, rows, width, size, False)
         net.row_weights = take_units(arena, rows, 1, size, False)
         net.row_losses = take_units(arena, rows, 1, size, False)
@@ -165,7 +120,8 @@ cdef tuple build(Net *net, Architecture shape, cnp.dtype dtype, Rows inputs, Nee
         raise ValueError(
             f"X has {inputs.n_columns} features, but the network takes {shape.n_inputs}."
         )
-    net.k, net.depth, net.loss = kernels_for(dtype), len(shape.activations), shape.loss
+    net.k, net.depth = kernels_for(dtype), len(shape.activations)
+    net.output, net.loss, net.dropout = shape.output, shape.loss, 0
     net.source, net.sparse = inputs.source, inputs.is_sparse and not needs.dense_inputs
     layers = bytearray(net.depth * sizeof(Layer))
     net.layers = <Layer *><char *>layers

@@ -49,11 +49,9 @@ class _Search:
     def advance(self, w: Floats, value: float) -> None:
         """Note the end of an iteration."""
         self.weights, self.value = w.copy(), float(value)
-        verdict = self.monitor.record(self.value, self.weights.copy)
-        if verdict is not None and self.monitor.validate is not None:
-            self.stop = verdict
-        elif self._evaluations > self.limits.evaluations:
-            self.fail("it reached max_fun")
+        self.stop = self.monitor.record(self.value, self.weights.copy)
+        if self.stop is None and self._evaluations > self.limits.evaluations:
+            self.stop = Stop.MAX_FUN
 
     def fail(self, reason: str) -> None:
         """Give up short of convergence."""
@@ -149,6 +147,8 @@ def solve(
     solver: str, objective: Objective, weights: Floats, limits: Limits, monitor: Monitor
 ) -> tuple[Stop, float]:
     """Improve `weights` in place, unless that diverges. Return why it ended, and the loss."""
+    if monitor.validate is None:
+        monitor.patience = np.inf  # they have convergence tests of their own
     search = _Search(objective, weights.astype(FLOAT64), limits, monitor)
     try:
         if not isfinite(search.value):

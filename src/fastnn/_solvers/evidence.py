@@ -44,9 +44,12 @@ class Posterior(NamedTuple):
         for first in range(0, inputs.n_rows, _BLOCK_ROWS):
             rows = np.arange(first, min(first + _BLOCK_ROWS, inputs.n_rows))
             for k in range(shape.n_outputs):
-                slopes = _core.jacobian(shape, weights, inputs, rows, k)
+                slopes = _core.jacobian(shape, weights, self.network._reading(inputs), rows, k)
                 result[rows, k] = np.einsum("ij,ij->i", slopes @ self.covariance, slopes)
-        return np.maximum(result, 0) + 1 / self.noise_precision
+        scale = self.network.output_scale
+        return (np.maximum(result, 0) + 1 / self.noise_precision) * (
+            1 if scale is None else scale**2
+        )
 
 
 class _Regression:

@@ -10,6 +10,7 @@ from fastnn import _core
 from fastnn._arrays import Floats
 from fastnn._network import Network
 from fastnn._problem import Problem
+from fastnn._solvers.schedules import Schedule
 from fastnn._solvers.stopping import Monitor, Stop
 from fastnn._storage import State
 from fastnn._threads import thread_count
@@ -26,29 +27,15 @@ class Rule(NamedTuple):
     epsilon: float = 0.0
 
 
-class Schedule(NamedTuple):
-    """How the learning rate changes between epochs."""
-
-    name: str  # "constant", "invscaling" or "adaptive"
-    initial_rate: float
-    power: float
-
-    def rate_after(self, rows_seen: int) -> float:
-        """Return the rate that the schedule alone gives; "adaptive" may have lowered it."""
-        if self.name != "invscaling":
-            return self.initial_rate
-        try:
-            return self.initial_rate / (rows_seen + 1) ** float(self.power)
-        except OverflowError:
-            return 0.0
-
-
 class Epochs(NamedTuple):
-    """How to go through the data."""
+    """How to go through the data, and what to do at each step besides descending."""
 
     limit: int
     batch_size: int
-    shuffler: np.random.RandomState | None
+    stream: np.random.RandomState
+    shuffle: bool
+    weight_decay: float = 0.0
+    dropout: float = 0.0
 
 
 @dataclass(slots=True)
@@ -100,12 +87,14 @@ def descend(problem: Problem, optimizer: Optimizer, epochs: Epochs, monitor: Mon
     network, weights = problem.network, problem.network.weights
     work = 3 * problem.n_rows * len(weights) * min(epochs.limit, 10)
     trainer = _core.Trainer(
-        network._shape,
+        problem.architecture(),
         weights.dtype,
-        *problem.examples.for_loops(problem.alpha),
+        *network._for_loops(problem.examples, problem.alpha),
         epochs.batch_size,
         *optimizer.rule,
         thread_count(problem.n_threads, work),
+        epochs.weight_decay,
+        epochs.dropout,
     )
     trainer.load(weights, *optimizer.moments)
     trainer.steps = optimizer.steps
@@ -136,14 +125,16 @@ def _run_epochs(
 
     n_rows, schedule = problem.n_rows, optimizer.schedule
     order = None if problem.rows is None else problem.rows.copy()
-    shuffler = epochs.shuffler if n_rows > 1 else None
-    for _ in range(epochs.limit):
-        if shuffler is not None:
+    for epoch in range(epochs.limit):
+        seconds = monitor.begin()
+        if epochs.shuffle and n_rows > 1:
             if order is None:
                 order = np.arange(n_rows)
-            shuffler.shuffle(order)  # the draws and the result of order[permutation(n)]
-        loss = trainer.epoch(order, optimizer.learning_rate)
-        optimizer.rows_seen += n_rows
+            epochs.stream.shuffle(order)  # the draws and the result of order[permutation(n)]
+        factors = schedule.factors(epoch, epochs.limit, -(-n_rows // epochs.batch_size))
+        dropout_key = int.from_bytes(epochs.stream.bytes(8)) if epochs.dropout else 0
+        loss = trainer.epoch(order, optimizer.learning_rate, factors, dropout_key, seconds)
+        optimizer.rows_seen += trainer.rows_done
         stop = monitor.record(loss if trainer.is_finite() else nan, copy_weights)
 
         if schedule.name == "invscaling":
