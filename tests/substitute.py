@@ -5,5 +5,6 @@ import sklearn.neural_network
 
 import fastnn
 
+sklearn.linear_model.Perceptron = fastnn.Perceptron
 sklearn.neural_network.MLPClassifier = fastnn.MLPClassifier
 sklearn.neural_network.MLPRegressor = fastnn.MLPRegressor

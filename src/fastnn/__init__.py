@@ -8,6 +8,7 @@ from fastnn._network import Network
 
 if TYPE_CHECKING:
     from fastnn._estimators.classifier import MLPClassifier
+    from fastnn._estimators.perceptron import Perceptron
     from fastnn._estimators.regressor import MLPRegressor
 
 __version__ = "0.1.0"
@@ -15,6 +16,7 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "Network",
+    "Perceptron",
     "build_info",
 ]
 
@@ -22,6 +24,7 @@ __all__ = [
 _LAZY_MODULES = {
     "MLPClassifier": "_estimators.classifier",
     "MLPRegressor": "_estimators.regressor",
+    "Perceptron": "_estimators.perceptron",
 }
 
 

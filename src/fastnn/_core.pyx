@@ -271,3 +271,5 @@ cdef int run_epoch(
 
 include "_loops/trainer.pxi"
 include "_loops/predict.pxi"
+include "_loops/perceptron.pxi"
+include "_loops/perceptron_trainer.pxi"

@@ -39,6 +39,17 @@ cdef extern from "_kernels/kernels.h" nogil:
         double rate, first_decay, second_decay, epsilon, scale
         Py_ssize_t first_moment, second_moment, gradient, part_step, parts
 
+    ctypedef struct Row:
+        pass
+
+    ctypedef struct Neuron:
+        void *weights
+        void *paid
+        void *total
+        void *pocket
+        double scale, bias, score, squares, absolutes, due, dwell, kept_bias
+        bint penalized
+
     enum:
         PANEL_VECTORS, MAX_INSTRUCTION_SETS
 
@@ -59,6 +70,11 @@ cdef extern from "_kernels/kernels.h" nogil:
         void answer(Loss, Answer, Matrix *) noexcept nogil
         void measure(Loss, Matrix *, Matrix *, void *, Matrix *, void *) noexcept nogil
         double update(Step *, void *, Py_ssize_t, double) noexcept nogil
+        void read_row(Source *, Selection *, void *, Row *) noexcept nogil
+        void score_row(Row *, Neuron **, Py_ssize_t) noexcept nogil
+        void add_row(Row *, Neuron *, double) noexcept nogil
+        void truncate_weights(Row *, Neuron *) noexcept nogil
+        void settle(Neuron *, Py_ssize_t) noexcept nogil
 
     ctypedef struct InstructionSet:
         const char *name

@@ -12,6 +12,8 @@
 #include "sparse.h"
 #include "updates.h"
 
+#include "perceptron.h"
+
 const Kernels TABLE = {
     .itemsize = REAL_BYTES,
     .lanes = LANES,
@@ -28,4 +30,9 @@ const Kernels TABLE = {
     .answer = answer,
     .measure = measure,
     .update = update,
+    .read_row = read_row,
+    .score_row = score_row,
+    .add_row = add_row,
+    .truncate_weights = truncate_weights,
+    .settle = settle,
 };

@@ -66,6 +66,28 @@ typedef struct {
     ptrdiff_t first_moment, second_moment, gradient, part_step, parts;
 } Step;
 
+/* One row of a source: the entries from `begin` to `end`. A dense row has padded reals as its
+ * `values`, and `upcoming` is a row to prefetch. A sparse row has no `values`. */
+typedef struct {
+    const Source *source;
+    const char *values, *upcoming;
+    ptrdiff_t begin, end;
+} Row;
+
+/* A threshold unit, whose weights are w = scale * weights, so that shrinking them all is O(1).
+ * Its vectors are padded reals, and those that it does not need are NULL. */
+typedef struct {
+    void *weights;
+    double scale, bias, score;
+    int penalized;             /* whether to keep the norms */
+    double squares, absolutes; /* the norms of `weights` */
+    double due;                /* the L1 penalty so far, and how much each w has moved for it */
+    void *paid;
+    double dwell;              /* the sum of w over the rows so far is total + dwell * weights */
+    void *total, *pocket;
+    double kept_bias;          /* the bias that goes with `total` or `pocket` */
+} Neuron;
+
 /* `backward` transposes the weights through a panel of this many vectors per output. */
 enum { PANEL_VECTORS = 4 };
 
@@ -120,6 +142,17 @@ typedef struct {
      * there is a penalty, else 0.
      * KEEP_GRADIENT leaves them alone and stores the gradient as the first moment. */
     double (*update)(const Step *step, void *weights, ptrdiff_t count, double penalty);
+
+    /* Find the first selected row. `buffer` has padded room for it, should it need a copy. */
+    void (*read_row)(const Source *source, const Selection *selection, void *buffer, Row *row);
+    /* score = w . row + bias, for each unit. Its bits do not depend on the other units. */
+    void (*score_row)(const Row *row, Neuron *const *units, ptrdiff_t count);
+    /* w += step * row. */
+    void (*add_row)(const Row *row, Neuron *unit, double step);
+    /* The cumulative L1 penalty (Tsuruoka et al., 2009), on the row's stored columns. */
+    void (*truncate_weights)(const Row *row, Neuron *unit);
+    /* Make the scale 1 and the dwell 0 without changing w or its sum, for `count` weights. */
+    void (*settle)(Neuron *unit, ptrdiff_t count);
 } Kernels;
 
 typedef struct {

@@ -1,0 +1,341 @@
+"""Training the perceptron."""
+
+import warnings
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from fastnn import _core
+from fastnn._arrays import (
+    FLOAT64,
+    Floats,
+    Indices,
+    MatrixLike,
+    as_sample_weight,
+    not_finite,
+    working_dtype,
+)
+from fastnn._estimators.base import Interval, StrOptions
+from fastnn._estimators.inputs import check_inputs, training_rows
+from fastnn._estimators.labels import check_y, class_numbers, declared_classes, find_classes
+from fastnn._estimators.linear import LinearClassifier, linear_scores
+from fastnn._memory import check_fits
+from fastnn._solvers.perceptron import Course, Rule, row_orders
+from fastnn._solvers.stopping import Stop
+from fastnn._threads import thread_count
+
+_COUNT = Interval(Integral, 1, None, closed="left")
+_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+_SEEDS = 2**31 - 1
+
+
+class Perceptron(LinearClassifier):
+    """Rosenblatt's perceptron, in place of scikit-learn's.
+
+    With labels of +1 and -1, each row that the weights get wrong, or leave on the boundary,
+    adds ``eta0 * y * x`` to them.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1", "elasticnet"} or None, default=None
+        What shrinks the weights after every row. The intercept is never penalised.
+    alpha : float, default=0.0001
+        The strength of the penalty.
+    l1_ratio : float, default=0.15
+        The share of L1 in ``"elasticnet"``.
+    fit_intercept : bool, default=True
+        Whether to learn a bias.
+    max_iter : int, default=1000
+        The most epochs in a call to `fit`.
+    tol : float or None, default=0.001
+        The least improvement that counts as progress. None trains for `max_iter` epochs.
+    shuffle : bool, default=True
+        Whether to reorder the rows before each epoch.
+    verbose : int, default=0
+        Whether to print each epoch's progress.
+    eta0 : float, default=1.0
+        The size of a step.
+    n_jobs : int, default=None
+        How many threads share the one-vs-rest problems: None is one, and -1 is all the cores.
+        The result does not depend on it.
+    random_state : int, RandomState or None, default=0
+        The seed of the shuffle and of the validation split.
+    early_stopping : bool, default=False
+        Whether to judge progress by accuracy on held-out rows, rather than by the loss.
+    validation_fraction : float, default=0.1
+        The share of each class that early stopping holds out.
+    n_iter_no_change : int, default=5
+        How many epochs in a row without progress stop a problem.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on each class's steps. ``"balanced"`` is inversely proportional to its size.
+    warm_start : bool, default=False
+        Whether `fit` starts from the fitted weights.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in order.
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+        The weights: float32 if the inputs were, and otherwise float64.
+    intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
+        The biases.
+    n_iter_ : int
+        The epochs in the last call, for the problem that took the most.
+    t_ : float
+        One more than the rows seen since `fit` began, held-out ones included.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if the inputs had any.
+    """
+
+    __module__ = "fastnn"
+
+    _parameter_constraints = {
+        "penalty": [StrOptions({"l2", "l1", "elasticnet"}), None],
+        "alpha": [_NOT_NEGATIVE],
+        "l1_ratio": [Interval(Real, 0, 1, closed="both")],
+        "fit_intercept": ["boolean"],
+        "max_iter": [_COUNT],
+        "tol": [_NOT_NEGATIVE, None],
+        "shuffle": ["boolean"],
+        "verbose": ["verbose"],
+        "eta0": [Interval(Real, 0, None, closed="neither")],
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state"],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+        "n_iter_no_change": [_COUNT],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "warm_start": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        *,
+        penalty: str | None = None,
+        alpha: float = 0.0001,
+        l1_ratio: float = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: bool | int = 0,
+        eta0: float = 1.0,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        class_weight: dict[Any, float] | str | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.penalty, self.alpha, self.l1_ratio = penalty, alpha, l1_ratio
+        self.fit_intercept, self.eta0, self.class_weight = fit_intercept, eta0, class_weight
+        self.max_iter, self.tol, self.n_iter_no_change = max_iter, tol, n_iter_no_change
+        self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
+        self.shuffle, self.random_state, self.warm_start = shuffle, random_state, warm_start
+        self.verbose, self.n_jobs = verbose, n_jobs
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Train the model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs. They are not standardised.
+        y : array-like of shape (n_samples,)
+            The labels.
+        coef_init, intercept_init : array-like, default=None
+            Where to start, shaped like ``coef_`` and ``intercept_``. The default is zero, or
+            the fitted weights under `warm_start`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A factor on each row's steps, and its weight in the validation score.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        warm = self.warm_start and self.__sklearn_is_fitted__()
+        if warm:
+            coef_init = self.coef_ if coef_init is None else coef_init
+            intercept_init = self.intercept_ if intercept_init is None else intercept_init
+        with self._all_or_nothing(warm) as stream:
+            X = check_inputs(self, X, reset=True)
+            y = check_y(self, y, X.shape[0], many_columns=False)
+            self.classes_, self.t_ = find_classes(y), 1.0
+            start = self._start(coef_init, intercept_init, working_dtype(X.dtype), "_init")
+            stop = self._train(X, y, sample_weight, start, stream, self.max_iter)
+        if stop is Stop.INTERRUPTED:
+            raise KeyboardInterrupt
+        if self.tol is not None and self.n_iter_ == self.max_iter:
+            warnings.warn(
+                "Maximum number of iteration reached before convergence. Raise max_iter, or "
+                "scale the data.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def partial_fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Train for one more epoch, on these rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`. `y` need not hold every class.
+        classes : array-like of shape (n_classes,), default=None
+            All the classes. The first call needs them.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        fitted = self.__sklearn_is_fitted__()
+        if not fitted and self.early_stopping:
+            raise ValueError("early_stopping should be False with partial_fit")
+        if not fitted and self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight 'balanced' is not supported for partial_fit, which sees only some "
+                "of the labels. Pass a dict, from sklearn.utils.compute_class_weight for example."
+            )
+        with self._all_or_nothing(fitted) as stream:
+            X = check_inputs(self, X, reset=not fitted)
+            y = check_y(self, y, X.shape[0], many_columns=False)
+            self.classes_ = declared_classes(self, classes)
+            if fitted:
+                start = self._start(self.coef_, self.intercept_)
+            else:
+                start = self._start(None, None, working_dtype(X.dtype))
+            stop = self._train(X, y, sample_weight, start, stream, 1)
+        if stop is Stop.INTERRUPTED:
+            raise KeyboardInterrupt
+        return self
+
+    def _start(
+        self, coef: Any, intercept: Any, dtype: np.dtype | None = None, suffix: str = "_"
+    ) -> tuple[Floats, Floats]:
+        """Check the weights to train from. Without a `dtype`, they keep their own."""
+        n_classes = len(self.classes_)
+        if n_classes < 2:
+            raise ValueError("The number of classes has to be greater than one; got 1 class")
+        check_fits(16 * n_classes * self.n_features_in_, "The perceptron")
+        coef, intercept = self._checked_weights(coef, intercept, self.n_features_in_, suffix)
+        dtype = working_dtype(coef.dtype) if dtype is None else dtype
+        for name, values in ("coef", coef), ("intercept", intercept):
+            if not _core.Rows(values).is_finite(dtype):
+                raise not_finite(name + suffix, dtype)
+        return coef.astype(dtype, copy=False), np.ascontiguousarray(intercept, FLOAT64)
+
+    def _train(
+        self,
+        X: MatrixLike,
+        y: Any,
+        sample_weight: Any,
+        start: tuple[Floats, Floats],
+        stream: np.random.RandomState,
+        max_epochs: int,
+    ) -> Stop:
+        """Run the rule from `start`, and make its result the fitted model."""
+        dtype = start[0].dtype
+        rows, labels = training_rows(self, X, dtype), class_numbers(self.classes_, y)
+        if sample_weight is not None:
+            sample_weight = np.require(as_sample_weight(sample_weight, len(y)), requirements="CA")
+        work = 2 * rows.n_entries * len(start[0]) * min(max_epochs, 10)
+        n_threads = thread_count(effective_n_jobs(self.n_jobs), work)
+        trainer = _core.PerceptronTrainer(
+            rows,
+            labels,
+            sample_weight,
+            self._class_weights(labels),
+            *start,
+            self._rule(),
+            n_threads,
+        )
+        course = Course(max_epochs, self.tol, self.n_iter_no_change, bool(self.verbose))
+
+        if len(self.classes_) == 2:
+            stream.randint(1, _SEEDS)  # unused, but scikit-learn draws it
+        held_out = None
+        if self.early_stopping:
+            held_out = self._hold_out(labels)
+            course.validate = self._validator(rows, labels, sample_weight, held_out)
+        seed = stream.randint(_SEEDS)
+        stop = course.run(trainer, row_orders(len(y), seed if self.shuffle else None, held_out))
+
+        self.n_iter_ = len(course.mistakes)
+        if stop is Stop.DIVERGED:
+            raise ValueError(
+                f"Floating-point under-/overflow occurred at epoch #{self.n_iter_}: training "
+                "diverged. Scale the data, with StandardScaler for example, or lower eta0."
+            )
+        self.coef_, intercept = trainer.result()
+        self.intercept_ = intercept.astype(dtype)
+        self.t_ = self.__dict__.get("t_", 1.0) + self.n_iter_ * len(y)
+        return stop
+
+    def _rule(self) -> Rule:
+        alpha = 0.0 if self.penalty is None else self.alpha
+        share = self.l1_ratio if self.penalty == "elasticnet" else float(self.penalty == "l1")
+        return Rule(self.eta0, bool(self.fit_intercept), share * alpha, (1 - share) * alpha)
+
+    def _class_weights(self, labels: Indices) -> Floats:
+        classes = self.classes_.tolist()
+        if isinstance(self.class_weight, str):
+            counts = np.bincount(labels, minlength=len(classes))
+            return len(labels) / (len(classes) * counts.clip(1))
+        given = self.class_weight or {}
+        missing = [label for label in classes if label not in given]
+        if missing and given.keys() - classes:  # together, these suggest a misspelt key
+            raise ValueError(f"The classes, {missing}, are not in class_weight")
+        weights = [float(given.get(label, 1)) for label in classes]
+        if not all(0 <= weight < np.inf for weight in weights):
+            raise ValueError(f"class_weight must be finite and not negative, got {given}.")
+        return np.array(weights)
+
+    def _hold_out(self, labels: Indices) -> Indices:
+        from sklearn.model_selection import StratifiedShuffleSplit  # slow to import
+
+        splitter = StratifiedShuffleSplit(
+            1, test_size=self.validation_fraction, random_state=self.random_state
+        )
+        return next(splitter.split(labels, self.classes_[labels]))[1]
+
+    def _validator(
+        self, rows: _core.Rows, labels: Indices, sample_weight: Floats | None, held_out: Indices
+    ) -> Callable[[Floats, Floats], Floats]:
+        """Return a function from weights to each problem's accuracy on the held-out rows."""
+        truth, n_classes = labels[held_out, np.newaxis], len(self.classes_)
+        positives = np.arange(n_classes) if n_classes > 2 else 1
+        weights = None if sample_weight is None else sample_weight[held_out]
+        if weights is not None and not weights.any():
+            raise ValueError(
+                "The sample weights for validation set are all zero. Try another random_state."
+            )
+
+        def accuracies(coef: Floats, intercept: Floats) -> Floats:
+            scores: Any = linear_scores(rows, coef, intercept, held_out)
+            right = (scores > 0) == (truth == positives)
+            return np.average(right, axis=0, weights=weights)
+
+        return accuracies
