@@ -28,6 +28,8 @@ class Case:
     activation: str = "relu"
     regression: bool = False
     shuffle: bool = True
+    average: bool = False  # this and the next are options that only fastnn's perceptron has
+    joint: bool = False
     dtype: str = "float32"
     dataset: str | None = None  # a file in the --data folder
     density: float | None = None  # the share of non-zeros, if the data is sparse
@@ -105,6 +107,8 @@ DEFAULT = Case("default", (64, 100, 10), 20_000, batch=200, epochs=20, shorten=4
 TABULAR = Case("tabular", (8, 64, 64, 2), 32_000, batch=64, epochs=10, shorten=5)
 IMAGE = Case("image", (784, 256, 128, 10), 25_600, batch=128, epochs=3, shorten=5)
 WIDE = Case("wide", (512, 1024, 1024, 10), 10_240, batch=256, epochs=3, shorten=5)
+BINARY = perceptron("binary", (100, 2), 200_000)
+TEN_CLASSES = perceptron("ten-classes", (784, 10), 60_000)
 SMALL_SET = variant(DEFAULT, "5-batches", rows=1_000, epochs=400, shorten=1)
 PREDICT = Case("predict", DEFAULT.layers, 100_000, task="predict", contenders=EVERYONE)
 
@@ -166,9 +170,12 @@ CASES = [
         dataset="california.csv.gz",
         contenders=BASELINES,
     ),
-    perceptron("binary", (100, 2), 200_000),
+    BINARY,
+    variant(BINARY, "averaged", average=True),
     perceptron("binary-float64", (100, 2), 200_000, dtype="float64"),
-    perceptron("ten-classes", (784, 10), 60_000),
+    TEN_CLASSES,
+    variant(TEN_CLASSES, "averaged", average=True),
+    variant(TEN_CLASSES, "joint", joint=True),
     perceptron("a9a", (123, 2), 32_561, dataset="a9a_train.svmlight.gz", density=0.113),
     replace(PREDICT, name="predict-one-row", rows=10_000, shorten=5),
     replace(PREDICT, name="predict-100k-rows", batch=100_000, epochs=5),

@@ -43,10 +43,13 @@ class Estimators:
 
     def perceptron(self, case: Case, X: Matrix, y: np.ndarray, threads: int) -> Run:
         """Time the perceptron's `fit`."""
+        options = {"average": case.average, "multi_class": "joint" if case.joint else "ovr"}
+        if self.perceptrons.__name__ != "fastnn":  # the plain rule's accuracy is the reference
+            options = {}
 
         def run() -> Layers:
             model = self.perceptrons.Perceptron(
-                max_iter=case.epochs, tol=None, n_jobs=threads, random_state=SEED
+                max_iter=case.epochs, tol=None, n_jobs=threads, random_state=SEED, **options
             ).fit(X, y)
             return [model.coef_.T], [model.intercept_]
 

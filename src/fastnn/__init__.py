@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fastnn._estimators.classifier import MLPClassifier
     from fastnn._estimators.perceptron import Perceptron
     from fastnn._estimators.regressor import MLPRegressor
+    from fastnn._mistake_bound import mistake_bound
 
 __version__ = "0.1.0"
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Network",
     "Perceptron",
     "build_info",
+    "mistake_bound",
 ]
 
 # These need SciPy or scikit-learn, which are slow to import, so they load on first use.
@@ -25,6 +27,7 @@ _LAZY_MODULES = {
     "MLPClassifier": "_estimators.classifier",
     "MLPRegressor": "_estimators.regressor",
     "Perceptron": "_estimators.perceptron",
+    "mistake_bound": "_mistake_bound",
 }
 
 

@@ -32,6 +32,13 @@ from fastnn._threads import thread_count
 _COUNT = Interval(Integral, 1, None, closed="left")
 _NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 _SEEDS = 2**31 - 1
+_POCKET_PATIENCE = 2000  # rows: the pocket searches at random, and tiny epochs give few chances
+_STOP_REASONS = {
+    Stop.CONVERGED: "converged",
+    Stop.STALLED: "no_improvement",
+    Stop.MAX_ITER: "max_iter",
+    Stop.INTERRUPTED: "interrupted",
+}
 
 
 class Perceptron(LinearClassifier):
@@ -75,6 +82,16 @@ class Perceptron(LinearClassifier):
         A factor on each class's steps. ``"balanced"`` is inversely proportional to its size.
     warm_start : bool, default=False
         Whether `fit` starts from the fitted weights.
+    until_converged : bool, default=False
+        Whether to ignore `tol`, and train until an epoch has no mistakes, or for `max_iter`.
+    average : bool, default=False
+        Whether to predict with the mean of the weights after every row.
+    pocket : bool, default=False
+        Whether to predict with the weights that made the fewest training errors, among those
+        that Gallant's pocket algorithm with ratchet tries. It excludes `average`.
+    multi_class : {"ovr", "joint"}, default="ovr"
+        With three or more classes, ``"ovr"`` trains each against the rest. ``"joint"`` raises
+        the right class and lowers the best of the others, whenever that one scores no less.
 
     Attributes
     ----------
@@ -86,6 +103,14 @@ class Perceptron(LinearClassifier):
         The biases.
     n_iter_ : int
         The epochs in the last call, for the problem that took the most.
+    mistake_curve_ : list of int
+        The updates in each epoch since `fit` began, summed over the one-vs-rest problems.
+    n_mistakes_ : int
+        Their total.
+    converged_ : bool
+        Whether every problem's last epoch was free of mistakes.
+    stop_reason_ : {"converged", "no_improvement", "max_iter", "interrupted", "partial_fit"}
+        What ended the last call. Only `until_converged` stops for ``"converged"``.
     t_ : float
         One more than the rows seen since `fit` began, held-out ones included.
     n_features_in_ : int
@@ -113,7 +138,14 @@ class Perceptron(LinearClassifier):
         "n_iter_no_change": [_COUNT],
         "class_weight": [StrOptions({"balanced"}), dict, None],
         "warm_start": ["boolean"],
+        "until_converged": ["boolean"],
+        "average": ["boolean"],
+        "pocket": ["boolean"],
+        "multi_class": [StrOptions({"ovr", "joint"})],
     }
+
+    # The rule's own weights and biases, and how many rows each unit's mean covers.
+    _averaging: tuple[Floats, Floats, Indices] | None
 
     def __init__(
         self,
@@ -134,13 +166,18 @@ class Perceptron(LinearClassifier):
         n_iter_no_change: int = 5,
         class_weight: dict[Any, float] | str | None = None,
         warm_start: bool = False,
+        until_converged: bool = False,
+        average: bool = False,
+        pocket: bool = False,
+        multi_class: str = "ovr",
     ) -> None:
         self.penalty, self.alpha, self.l1_ratio = penalty, alpha, l1_ratio
         self.fit_intercept, self.eta0, self.class_weight = fit_intercept, eta0, class_weight
         self.max_iter, self.tol, self.n_iter_no_change = max_iter, tol, n_iter_no_change
         self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
         self.shuffle, self.random_state, self.warm_start = shuffle, random_state, warm_start
-        self.verbose, self.n_jobs = verbose, n_jobs
+        self.verbose, self.n_jobs, self.until_converged = verbose, n_jobs, until_converged
+        self.average, self.pocket, self.multi_class = average, pocket, multi_class
 
     def fit(
         self,
@@ -176,12 +213,17 @@ class Perceptron(LinearClassifier):
         with self._all_or_nothing(warm) as stream:
             X = check_inputs(self, X, reset=True)
             y = check_y(self, y, X.shape[0], many_columns=False)
-            self.classes_, self.t_ = find_classes(y), 1.0
+            self.classes_ = find_classes(y)
+            self._begin_history()
             start = self._start(coef_init, intercept_init, working_dtype(X.dtype), "_init")
             stop = self._train(X, y, sample_weight, start, stream, self.max_iter)
         if stop is Stop.INTERRUPTED:
             raise KeyboardInterrupt
-        if self.tol is not None and self.n_iter_ == self.max_iter:
+        if self.until_converged:
+            cut_short = not self.converged_
+        else:
+            cut_short = self.tol is not None and self.n_iter_ == self.max_iter
+        if cut_short:
             warnings.warn(
                 "Maximum number of iteration reached before convergence. Raise max_iter, or "
                 "scale the data.",
@@ -223,6 +265,10 @@ class Perceptron(LinearClassifier):
             X = check_inputs(self, X, reset=not fitted)
             y = check_y(self, y, X.shape[0], many_columns=False)
             self.classes_ = declared_classes(self, classes)
+            if "mistake_curve_" not in self.__dict__:
+                self._begin_history()
+            if not self.average:
+                self._averaging = None
             if fitted:
                 start = self._start(self.coef_, self.intercept_)
             else:
@@ -230,7 +276,13 @@ class Perceptron(LinearClassifier):
             stop = self._train(X, y, sample_weight, start, stream, 1)
         if stop is Stop.INTERRUPTED:
             raise KeyboardInterrupt
+        self.stop_reason_ = "partial_fit"
         return self
+
+    def _begin_history(self) -> None:
+        self.t_, self.n_mistakes_ = 1.0, 0
+        self.mistake_curve_: list[int] = []
+        self._averaging = None
 
     def _start(
         self, coef: Any, intercept: Any, dtype: np.dtype | None = None, suffix: str = "_"
@@ -260,19 +312,16 @@ class Perceptron(LinearClassifier):
         dtype = start[0].dtype
         rows, labels = training_rows(self, X, dtype), class_numbers(self.classes_, y)
         if sample_weight is not None:
-            sample_weight = np.require(as_sample_weight(sample_weight, len(y)), requirements="CA")
+            sample_weight = np.array(as_sample_weight(sample_weight, len(y)))  # contiguous
         work = 2 * rows.n_entries * len(start[0]) * min(max_epochs, 10)
         n_threads = thread_count(effective_n_jobs(self.n_jobs), work)
+        coef, intercept, n_averaged = self._averaging or (*start, 0)
+        rule, class_weights = self._rule(), self._class_weights(labels)
         trainer = _core.PerceptronTrainer(
-            rows,
-            labels,
-            sample_weight,
-            self._class_weights(labels),
-            *start,
-            self._rule(),
-            n_threads,
+            rows, labels, sample_weight, class_weights, coef, intercept, rule, n_threads
         )
-        course = Course(max_epochs, self.tol, self.n_iter_no_change, bool(self.verbose))
+        patience = max(self.n_iter_no_change, _POCKET_PATIENCE // len(y) if rule.pocket else 0)
+        course = Course(max_epochs, self.tol, patience, self.until_converged, bool(self.verbose))
 
         if len(self.classes_) == 2:
             stream.randint(1, _SEEDS)  # unused, but scikit-learn draws it
@@ -281,7 +330,8 @@ class Perceptron(LinearClassifier):
             held_out = self._hold_out(labels)
             course.validate = self._validator(rows, labels, sample_weight, held_out)
         seed = stream.randint(_SEEDS)
-        stop = course.run(trainer, row_orders(len(y), seed if self.shuffle else None, held_out))
+        orders = row_orders(len(y), seed if self.shuffle else None, held_out, afresh=rule.pocket)
+        stop = course.run(trainer, orders)
 
         self.n_iter_ = len(course.mistakes)
         if stop is Stop.DIVERGED:
@@ -289,15 +339,35 @@ class Perceptron(LinearClassifier):
                 f"Floating-point under-/overflow occurred at epoch #{self.n_iter_}: training "
                 "diverged. Scale the data, with StandardScaler for example, or lower eta0."
             )
-        self.coef_, intercept = trainer.result()
-        self.intercept_ = intercept.astype(dtype)
-        self.t_ = self.__dict__.get("t_", 1.0) + self.n_iter_ * len(y)
+        coef, intercept = trainer.result()
+        if rule.average:
+            counts = n_averaged + trainer.rows_seen()
+            self._averaging = (*trainer.current(), counts)
+            earlier = n_averaged / counts.clip(1)  # the share of earlier calls in each mean
+            coef += earlier[:, np.newaxis] * (start[0] - coef)
+            intercept += earlier * (start[1] - intercept)
+        self.coef_, self.intercept_ = coef, intercept.astype(dtype)
+        self.t_ += self.n_iter_ * len(y)
+        self.n_mistakes_ += sum(course.mistakes)
+        self.mistake_curve_ += course.mistakes
+        self.converged_ = stop is not Stop.INTERRUPTED and all(course.clean.values())
+        self.stop_reason_ = _STOP_REASONS[stop]
         return stop
 
     def _rule(self) -> Rule:
+        if self.average and self.pocket:
+            raise ValueError("average and pocket exclude each other: set only one of them.")
         alpha = 0.0 if self.penalty is None else self.alpha
         share = self.l1_ratio if self.penalty == "elasticnet" else float(self.penalty == "l1")
-        return Rule(self.eta0, bool(self.fit_intercept), share * alpha, (1 - share) * alpha)
+        return Rule(
+            rate=self.eta0,
+            fit_intercept=bool(self.fit_intercept),
+            l1=share * alpha,
+            l2=(1 - share) * alpha,
+            joint=self.multi_class == "joint" and len(self.classes_) > 2,
+            average=self.average,
+            pocket=self.pocket,
+        )
 
     def _class_weights(self, labels: Indices) -> Floats:
         classes = self.classes_.tolist()
@@ -327,6 +397,7 @@ class Perceptron(LinearClassifier):
         """Return a function from weights to each problem's accuracy on the held-out rows."""
         truth, n_classes = labels[held_out, np.newaxis], len(self.classes_)
         positives = np.arange(n_classes) if n_classes > 2 else 1
+        joint = self._rule().joint
         weights = None if sample_weight is None else sample_weight[held_out]
         if weights is not None and not weights.any():
             raise ValueError(
@@ -335,7 +406,10 @@ class Perceptron(LinearClassifier):
 
         def accuracies(coef: Floats, intercept: Floats) -> Floats:
             scores: Any = linear_scores(rows, coef, intercept, held_out)
-            right = (scores > 0) == (truth == positives)
+            if joint:
+                right = scores.argmax(axis=1, keepdims=True) == truth
+            else:
+                right = (scores > 0) == (truth == positives)
             return np.average(right, axis=0, weights=weights)
 
         return accuracies

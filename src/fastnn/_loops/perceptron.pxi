@@ -9,6 +9,8 @@ cdef extern from * nogil:
 
 # Below this a unit's scale goes into its weights, or their average would lose its digits.
 cdef double SMALLEST_SCALE = 1e-3
+# On so few rows a run says little, and trying all weights for the pocket costs little.
+cdef Py_ssize_t FEW_ROWS = 32
 
 
 cdef struct Problem:
@@ -180,7 +182,7 @@ cdef int perceptron_epoch(Lesson *job) except -1 nogil:
     while first < job.rows.end:
         job.round = Selection(job.rows.order, first, min(first + count, job.rows.end))
         run(&job.crew, learn_rows, job)
-        fill_pockets(job, job.round.end == job.rows.end)
+        fill_pockets(job, job.round.end == job.rows.end or job.rows.end <= FEW_ROWS)
         stay_alert(&job.crew, cost * (job.round.end - first))
         first += count
     return 0

@@ -177,16 +177,21 @@ cdef class PerceptronTrainer:
             [self.unit(i).bias for i in range(self.weights.rows)]
         )
 
+    def rows_seen(self):
+        """How many rows each unit has met."""
+        return np.array(
+            [self.problem(i // self.job.width).rows_seen for i in range(self.weights.rows)]
+        )
+
     def result(self):
         """The weights and biases to predict with: averaged, pocketed, or else the current."""
-        if self.kept.rows == 0 or (self.job.average and self.problem(0).rows_seen == 0):
+        if self.kept.rows == 0 or self.problem(0).rows_seen == 0:
             return self.current()
-        coef, intercept = self.export(self.kept), np.empty(self.kept.rows)
-        cdef Py_ssize_t i, count
-        for i in range(self.kept.rows):
-            count = self.problem(i // self.job.width).rows_seen if self.job.average else 1
-            coef[i] /= count
-            intercept[i] = self.unit(i).kept_bias / count
+        coef = self.export(self.kept)
+        intercept = np.array([self.unit(i).kept_bias for i in range(self.kept.rows)])
+        if self.job.average:
+            coef /= self.rows_seen()[:, np.newaxis]
+            intercept /= self.rows_seen()
         return coef, intercept
 
     cdef cnp.ndarray export(self, Matrix values):

@@ -7,7 +7,6 @@ from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastnn import _core
 from fastnn._arrays import Floats, Indices
@@ -21,20 +20,27 @@ class Rule(NamedTuple):
     fit_intercept: bool
     l1: float
     l2: float
-    joint: bool = False
-    average: bool = False
-    pocket: bool = False
+    joint: bool
+    average: bool
+    pocket: bool
 
 
-def row_orders(n_rows: int, seed: int | None, held_out: Indices | None) -> Iterator[Indices]:
-    """Yield each epoch's training rows. As in scikit-learn, one permutation is used repeatedly."""
+def row_orders(
+    n_rows: int, seed: int | None, held_out: Indices | None, afresh: bool
+) -> Iterator[Indices]:
+    """Yield each epoch's training rows.
+
+    As in scikit-learn, one permutation is applied again and again. That can hold the rule in a
+    cycle, which the pocket must escape by shuffling `afresh`.
+    """
     order = np.arange(n_rows)
-    trains: NDArray[np.bool_] | None = None
-    if held_out is not None:
-        trains = np.isin(order, held_out, invert=True)
+    trains = None if held_out is None else np.isin(order, held_out, invert=True)
     permutation = None if seed is None else _core.shuffled_range(n_rows, seed)
+    shuffler = np.random.default_rng(seed) if afresh and seed is not None else None
     while True:
-        if permutation is not None:
+        if shuffler is not None:
+            order = shuffler.permutation(order)
+        elif permutation is not None:
             order = order.take(permutation)
         yield order if trains is None else order[trains[order]]
 
@@ -49,9 +55,9 @@ class Course:
     max_epochs: int
     tol: float | None
     patience: int
+    until_converged: bool
     verbose: bool
     validate: Callable[[Floats, Floats], Floats] | None = None
-    until_converged: bool = False
     mistakes: list[int] = field(default_factory=list)  # in each epoch
     clean: dict[int, bool] = field(default_factory=dict)  # whether a problem's last epoch had none
 

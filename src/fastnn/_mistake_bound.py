@@ -1,0 +1,91 @@
+"""Novikoff's bound on the perceptron's mistakes."""
+
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import nnls
+from sklearn.utils import check_X_y
+
+from fastnn._arrays import Floats, MatrixLike, check_sparse_structure, is_sparse
+from fastnn._estimators.labels import find_classes
+from fastnn._memory import check_fits
+from fastnn._threads import single_threaded_blas
+
+
+class MistakeBound(NamedTuple):
+    """What `mistake_bound` found. Lengths are in the space that includes the constant input.
+
+    Attributes
+    ----------
+    separable : bool
+        Whether some hyperplane has the two classes strictly on either side.
+    radius : float
+        The length of the longest row.
+    margin : float
+        The distance from the best hyperplane to its nearest row, or 0 if there is none.
+    weights : ndarray or None
+        That hyperplane's unit normal, which points to the greater label. The bias comes last.
+    bound : float
+        ``(radius / margin) ** 2``, or infinity if the classes are not separable.
+    """
+
+    separable: bool
+    radius: float
+    margin: float
+    weights: Floats | None
+    bound: float
+
+
+def mistake_bound(X: MatrixLike, y: ArrayLike, fit_intercept: bool = True) -> MistakeBound:
+    """Find the most mistakes that a perceptron can make on two classes, in any order of rows.
+
+    The bound holds from zero weights, with no penalty and no class or sample weights.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The inputs. A sparse matrix is made dense.
+    y : array-like of shape (n_samples,)
+        The labels, of exactly two classes.
+    fit_intercept : bool, default=True
+        Whether each row gets a constant input of 1, whose weight is the bias.
+
+    Returns
+    -------
+    MistakeBound
+        The fields are ``separable``, ``radius``, ``margin``, ``weights`` and ``bound``.
+    """
+    if is_sparse(X):
+        check_sparse_structure(X)
+        check_fits(32 * X.shape[0] * X.shape[1], "X, once dense,")
+        X = X.toarray()
+    X, labels = check_X_y(X, y, dtype=np.float64)
+    classes = find_classes(labels)
+    if len(classes) != 2:
+        raise ValueError(f"The mistake bound is for two classes, but y has {len(classes)}.")
+    if fit_intercept:
+        X = np.column_stack([X, np.ones(len(X))])
+    radius = float(np.hypot.reduce(X, axis=1, initial=0).max())  # squares could overflow
+    points = X / (radius or 1) * np.where(labels == classes[1], 1, -1)[:, np.newaxis]
+
+    with single_threaded_blas:
+        weights = _widest_direction(points)
+        margin = float((points @ weights).min())
+    if margin <= points.shape[1] * np.finfo(float).eps:  # no more than its own rounding error
+        return MistakeBound(False, radius, 0.0, None, inf)
+    return MistakeBound(True, radius, margin * radius, weights, margin**-2)
+
+
+def _widest_direction(points: Floats) -> Floats:
+    """Return the direction of the shortest w with ``points @ w >= 1``, if there is such a w.
+
+    The dual problem is non-negative least squares, and its solution is positive at the support
+    vectors. Solving their equations for w keeps digits that their weighted sum would cancel.
+    """
+    system = np.vstack([points.T, np.ones(len(points))])
+    target = np.append(np.zeros(points.shape[1]), 1)
+    support = points[nnls(system, target, maxiter=30 * max(system.shape))[0] > 0]
+    weights = np.linalg.lstsq(support, np.ones(len(support)), rcond=None)[0]
+    return weights / (np.linalg.norm(weights) or 1)
