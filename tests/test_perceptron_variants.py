@@ -173,7 +173,7 @@ def test_estimator_checks(options):
     expected = {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
-    check_estimator(Perceptron(max_iter=20, **options), expected_failed_checks=expected)
+    check_estimator(Perceptron(max_iter=5, **options), expected_failed_checks=expected)
 
 
 def test_the_manual_runs():

@@ -1,5 +1,8 @@
 /* Threshold units meeting one row at a time, at a cost in proportion to its stored entries. */
 
+/* Into the second cache, which can have more misses under way than the first. */
+INLINE void prefetch_far(const char *data) { __builtin_prefetch(data, 0, 2); }
+
 KERNEL void read_row(const Source *source, const Selection *selection, void *buffer, Row *row)
 {
     const Matrix *in = &source->values;
@@ -20,10 +23,14 @@ KERNEL void read_row(const Source *source, const Selection *selection, void *buf
     /* The rows that follow serve as padding, so the last few cannot be read in place. */
     if (source->storage == BY_TYPE(FLOAT32, FLOAT64) && is_row_major(in) &&
         (in->rows - 1 - i) * in->row_step >= VECTOR_BYTES) {
+        /* Short rows are too brief for their own misses to overlap, so they come in bursts. */
         const ptrdiff_t bytes = in->columns * REAL_BYTES;
-        const ptrdiff_t ahead = bytes <= 512 ? 16 : bytes <= 2048 ? 6 : 2;
+        if (bytes <= 1024 && selection->first % 8 == 0)
+            for (ptrdiff_t n = 8; n < smaller(16, last); n++)
+                for (ptrdiff_t offset = 0; offset < bytes + 63; offset += 64)
+                    prefetch_far(at(in, selected(selection, n), 0) + offset);
         row->values = at(in, i, 0);
-        row->upcoming = at(in, selected(selection, smaller(ahead, last)), 0);
+        row->upcoming = at(in, selected(selection, smaller(8, last)), 0);
     } else {
         gather(source, selection, &(Matrix){buffer, 1, in->columns, 0, REAL_BYTES});
         row->values = row->upcoming = buffer;
@@ -44,11 +51,11 @@ INLINE void score_tile(const int count, const Row *row, Neuron *const *units)
         sums[n] = v_zero();
     for (ptrdiff_t j = 0; j < row->end; j += LANES) {
         const vec x = row_vector(row, j);
-        __builtin_prefetch(row->upcoming + j * REAL_BYTES);
+        prefetch_far(row->upcoming + j * REAL_BYTES);
         UNROLL for (int n = 0; n < count; n++)
             sums[n] = v_fma(x, v_load((real *)units[n]->weights + j), sums[n]);
     }
-    __builtin_prefetch(row->upcoming + row->end * REAL_BYTES - 1);
+    prefetch_far(row->upcoming + row->end * REAL_BYTES - 1);
     v_sum_each(sums, count);
     UNROLL for (int n = 0; n < count; n++)
         units[n]->score = units[n]->scale * sums[n / LANES][n % LANES] + units[n]->bias;
@@ -57,9 +64,11 @@ INLINE void score_tile(const int count, const Row *row, Neuron *const *units)
 INLINE void score_sparse(const Row *row, Neuron *unit)
 {
     const Source x = *row->source;
-    double sum = 0;
-    for (ptrdiff_t n = row->begin; n < row->end; n++)
+    real sum = 0;
+    for (ptrdiff_t n = row->begin; n < row->end; n++) {
         sum += entry_value(&x, n) * ((real *)unit->weights)[entry_column(&x, n)];
+        __asm__(""); /* keeps the loop scalar: on short rows, vectors only add mispredictions */
+    }
     unit->score = unit->scale * sum + unit->bias;
 }
 
@@ -122,8 +131,8 @@ KERNEL void add_row(const Row *given, Neuron *unit, double step)
 {
     const Row row = *given;
     const real factor = (real)(step / unit->scale);
+    const Neuron fixed = *unit; /* a copy that the stores cannot alias */
     if (row.values) {
-        const Neuron fixed = *unit; /* a copy that the stores cannot alias */
         for (ptrdiff_t j = 0; j < row.end; j += LANES)
             move_weights(&fixed, j, factor * row_vector(&row, j));
         find_norms(unit, row.end);
@@ -131,7 +140,11 @@ KERNEL void add_row(const Row *given, Neuron *unit, double step)
         const Source x = *row.source;
         for (ptrdiff_t n = row.begin; n < row.end; n++) {
             const ptrdiff_t j = entry_column(&x, n);
-            move_weight(unit, j, ((real *)unit->weights)[j] + factor * entry_value(&x, n));
+            real *weight = (real *)fixed.weights + j;
+            if (fixed.total || fixed.penalized)
+                move_weight(unit, j, *weight + factor * entry_value(&x, n));
+            else
+                *weight += factor * entry_value(&x, n);
         }
     }
 }
