@@ -64,12 +64,17 @@ INLINE void score_tile(const int count, const Row *row, Neuron *const *units)
 INLINE void score_sparse(const Row *row, Neuron *unit)
 {
     const Source x = *row->source;
-    real sum = 0;
-    for (ptrdiff_t n = row->begin; n < row->end; n++) {
-        sum += entry_value(&x, n) * ((real *)unit->weights)[entry_column(&x, n)];
+    const real *weights = unit->weights;
+    real even = 0, odd = 0; /* two sums halve the wait for the verdict */
+    ptrdiff_t n = row->begin;
+    for (; n + 1 < row->end; n += 2) {
+        even += entry_value(&x, n) * weights[entry_column(&x, n)];
+        odd += entry_value(&x, n + 1) * weights[entry_column(&x, n + 1)];
         __asm__(""); /* keeps the loop scalar: on short rows, vectors only add mispredictions */
     }
-    unit->score = unit->scale * sum + unit->bias;
+    if (n < row->end)
+        even += entry_value(&x, n) * weights[entry_column(&x, n)];
+    unit->score = unit->scale * (even + odd) + unit->bias;
 }
 
 KERNEL void score_row(const Row *row, Neuron *const *units, ptrdiff_t count)
