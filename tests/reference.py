@@ -18,7 +18,10 @@ ACTIVATIONS = {
         lambda a: SELU_SCALE * np.where(a > 0, a, SELU_ALPHA * np.expm1(np.minimum(a, 0))),
         lambda a: SELU_SCALE * np.where(a > 0, 1, SELU_ALPHA * np.exp(np.minimum(a, 0))),
     ),
-    "gelu": (lambda a: a * ndtr(a), lambda a: ndtr(a) + a * np.exp(-a * a / 2) / np.sqrt(2 * np.pi)),
+    "gelu": (
+        lambda a: a * ndtr(a),
+        lambda a: ndtr(a) + a * np.exp(-a * a / 2) / np.sqrt(2 * np.pi),
+    ),
     "silu": (lambda a: a * expit(a), lambda a: expit(a) * (1 + a * expit(-a))),
     "softplus": (lambda a: np.logaddexp(0, a), expit),
 }

@@ -24,9 +24,9 @@ def held_out(monkeypatch):
     """Collect the validation rows of every fit."""
     seen, validator = [], training.validator
 
-    def spy(examples, network, rows, n_threads):
-        seen.append(rows)
-        return validator(examples, network, rows, n_threads)
+    def spy(estimator, problem, data):
+        seen.append(problem.rows)
+        return validator(estimator, problem, data)
 
     monkeypatch.setattr(training, "validator", spy)
     return seen

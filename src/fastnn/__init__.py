@@ -9,7 +9,9 @@ from fastnn._network import Network
 if TYPE_CHECKING:
     from fastnn._estimators.bayesian import BayesianMLPRegressor
     from fastnn._estimators.classifier import MLPClassifier
+    from fastnn._estimators.perceptron import Perceptron
     from fastnn._estimators.regressor import MLPRegressor
+    from fastnn._mistake_bound import mistake_bound
     from fastnn._surface import ErrorSurface
 
 __version__ = "0.1.0"
@@ -19,7 +21,9 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "Network",
+    "Perceptron",
     "build_info",
+    "mistake_bound",
 ]
 
 # These need SciPy or scikit-learn, which are slow to import, so they load on first use.
@@ -28,6 +32,8 @@ _LAZY_MODULES = {
     "ErrorSurface": "_surface",
     "MLPClassifier": "_estimators.classifier",
     "MLPRegressor": "_estimators.regressor",
+    "Perceptron": "_estimators.perceptron",
+    "mistake_bound": "_mistake_bound",
 }
 
 

@@ -4,8 +4,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fastnn._arrays import Floats, Indices
+from fastnn._solvers.perceptron import Rule
+
 ACTIVATIONS: dict[str, int]
-OUTPUT_LOSSES: dict[str, int]
+OUTPUT_FUNCTIONS: dict[str, int]
+LOSSES: dict[str, dict[str, int]]
 READABLE_DTYPES: tuple[np.dtype, ...]
 
 def available_isas() -> list[str]: ...
@@ -29,10 +33,19 @@ class Rows:
     def n_entries(self) -> int: ...
     @property
     def is_sparse(self) -> bool: ...
+    def scaled(self, shift: Floats, factor: Floats) -> Rows: ...
     def is_finite(self, dtype: np.dtype) -> bool: ...
 
 class Architecture:
-    def __init__(self, sizes: Iterable[int], activations: Iterable[str], output: str) -> None: ...
+    def __init__(
+        self,
+        sizes: Iterable[int],
+        activations: Iterable[str],
+        output: str,
+        loss: str | None = None,
+        parameter: float = 0,
+        smoothing: float = 0,
+    ) -> None: ...
     @property
     def sizes(self) -> tuple[int, ...]: ...
     @property
@@ -65,11 +78,22 @@ class Trainer(Learner):
         second_decay: float,
         epsilon: float,
         n_threads: int,
+        weight_decay: float = 0,
+        dropout: float = 0,
     ) -> None: ...
-    def load(self, *vectors: NDArray[np.floating]) -> None: ...
-    def store(self, *vectors: NDArray[np.floating]) -> None: ...
+    @property
+    def rows_done(self) -> int: ...
+    def load(self, *vectors: Floats) -> None: ...
+    def store(self, *vectors: Floats) -> None: ...
     def is_finite(self) -> bool: ...
-    def epoch(self, order: NDArray[np.intp] | None, rate: float) -> float: ...
+    def epoch(
+        self,
+        order: Indices | None,
+        rate: float,
+        rate_factors: Floats | None = None,
+        dropout_key: int = 0,
+        seconds: float = ...,
+    ) -> float: ...
 
 class Differentiator(Learner):
     def __init__(
@@ -80,17 +104,70 @@ class Differentiator(Learner):
         targets: Rows,
         row_weights: Rows | None,
         alpha: float,
-        order: NDArray[np.intp] | None,
+        order: Indices | None,
         n_threads: int,
     ) -> None: ...
-    def evaluate(self, weights: NDArray[np.floating], gradient: NDArray[np.floating]) -> float: ...
+    def evaluate(self, weights: Floats, gradient: Floats | None) -> float: ...
+
+class Hessian(Learner):
+    def __init__(
+        self,
+        shape: Architecture,
+        dtype: np.dtype,
+        inputs: Rows,
+        targets: Rows,
+        row_weights: Rows | None,
+        order: Indices | None,
+        n_threads: int,
+    ) -> None: ...
+    def multiply(self, weights: Floats, v: Floats, out: Floats) -> None: ...
 
 def predict(
     shape: Architecture,
-    weights: NDArray[np.floating],
+    weights: Floats,
     inputs: Rows,
     dtype: np.dtype,
-    answer: str,
+    answer: str | int,
     n_threads: int,
-    order: NDArray[np.intp] | None = None,
-) -> NDArray[np.floating] | None: ...
+    order: Indices | None = None,
+) -> Floats | None: ...
+def gauss_newton(
+    shape: Architecture,
+    weights: Floats,
+    inputs: Rows,
+    targets: Rows,
+    row_weights: Rows | None,
+    order: Indices | None,
+    n_threads: int,
+    output: int | None = None,
+) -> Floats: ...
+def jacobian(
+    shape: Architecture,
+    weights: Floats,
+    inputs: Rows,
+    order: Indices,
+    output: int,
+    by_first_sums: bool = False,
+) -> Floats: ...
+def shuffled_range(count: int, seed: int) -> Indices: ...
+
+class PerceptronTrainer:
+    n_problems: int
+    def __init__(
+        self,
+        inputs: Rows,
+        labels: Indices,
+        row_weights: Floats | None,
+        class_weights: Floats,
+        coef: Floats,
+        intercept: Floats,
+        rule: Rule,
+        n_threads: int,
+    ) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+    def epoch(self, order: Indices, active: list[int]) -> tuple[list[float], list[int]]: ...
+    def is_finite(self) -> bool: ...
+    def current(self) -> tuple[Floats, Floats]: ...
+    def rows_seen(self) -> Indices: ...
+    def result(self) -> tuple[Floats, Floats]: ...

@@ -14,7 +14,7 @@ from fastnn._storage import State, stamp, unstamp
 
 
 @cache
-def defaults(cls: type) -> dict[str, Any]:
+def defaults(cls: Any) -> dict[str, Any]:
     """Return the default of each of a class's parameters."""
     parameters = inspect.signature(cls).parameters.values()
     return {p.name: p.default for p in parameters if p.default is not p.empty}

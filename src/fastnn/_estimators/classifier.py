@@ -19,6 +19,7 @@ from fastnn._estimators.labels import (
     class_weights,
     declared_classes,
     find_classes,
+    refuse_balancing,
 )
 from fastnn._estimators.mlp import BaseMLP, trains_by_steps
 from fastnn._estimators.parameters import FRACTION, StrOptions
@@ -63,6 +64,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         "class_weight": [dict, StrOptions({"balanced"}), None],
         "label_smoothing": [FRACTION],
     }
+    class_weight_: Floats | None
     class_weight: Any
     label_smoothing: float
     classes_: NDArray[Any]
@@ -183,6 +185,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         labels = check_y(self, data.y, n_rows, many_columns=True)
         multilabel = labels.ndim == 2
         if data.partial:
+            refuse_balancing(self.class_weight)
             classes = declared_classes(self, data.classes)
         else:
             classes = np.arange(labels.shape[1]) if multilabel else find_classes(labels)
@@ -193,8 +196,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                 )
         if multilabel and self.class_weight is not None:
             raise ValueError("class_weight needs one class in each row, and y is multilabel.")
-        self.classes_ = classes
-        self.class_weight_ = class_weights(self.class_weight, classes, labels, data.partial)
+        self.classes_, self.class_weight_ = classes, None
+        if self.class_weight is not None:
+            numbers = class_numbers(classes, labels)
+            self.class_weight_ = class_weights(self.class_weight, classes, numbers)
         if continuing:
             return self._encode(labels, self.out_activation_, self.n_outputs_)
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from fastnn._arrays import Indices, MatrixLike, as_numbers
+from fastnn._arrays import Floats, Indices, MatrixLike
 from fastnn._examples import as_dense
 
 
@@ -78,25 +78,25 @@ def class_numbers(classes: NDArray[Any], labels: NDArray[Any]) -> Indices:
     return numbers
 
 
-def class_weights(
-    class_weight: Any, classes: NDArray[Any], labels: NDArray[Any], partial: bool
-) -> NDArray[np.float64] | None:
-    """Return the factor of each class, or None for none."""
-    if class_weight is None:
-        return None
+def refuse_balancing(class_weight: Any) -> None:
+    """Refuse to balance the classes by a sample of them."""
     if class_weight == "balanced":
-        if partial:
-            raise ValueError(
-                "class_weight 'balanced' is not supported for partial_fit, which never sees all "
-                "of y. Pass a dict, from sklearn.utils.compute_class_weight for example."
-            )
-        return len(labels) / len(classes) / np.bincount(class_numbers(classes, labels))
+        raise ValueError(
+            "class_weight 'balanced' is not supported for partial_fit, which sees only some of "
+            "the labels. Pass a dict, from sklearn.utils.compute_class_weight for example."
+        )
+
+
+def class_weights(class_weight: Any, classes: NDArray[Any], numbers: Indices) -> Floats:
+    """Return the factor of each class, from a dict or, for "balanced", from the rows' classes."""
+    if class_weight == "balanced":
+        return len(numbers) / (len(classes) * np.bincount(numbers, minlength=len(classes)).clip(1))
     known = classes.tolist()
-    strangers = [label for label in class_weight if label not in known]
-    # A fold of a cross-validation may lack a class, so only a double mismatch is an error.
-    if strangers and not all(label in class_weight for label in known):
-        raise ValueError(f"class_weight names {strangers}, but the classes are {known}.")
-    factors = as_numbers([class_weight.get(label, 1) for label in known], "class_weight")
-    if factors.ndim != 1 or not (np.isfinite(factors) & (factors >= 0)).all():
+    missing = [label for label in known if label not in class_weight]
+    # Either may be left out, or absent from a fold. Together they suggest a misspelt key.
+    if missing and class_weight.keys() - known:
+        raise ValueError(f"The classes, {missing}, are not in class_weight")
+    factors = [float(class_weight.get(label, 1)) for label in known]
+    if not all(0 <= factor < np.inf for factor in factors):
         raise ValueError(f"class_weight must be finite and not negative, got {class_weight}.")
-    return factors.astype(np.float64)
+    return np.array(factors)

@@ -166,7 +166,8 @@ class MLPOptions(Estimator):
         return unused
 
     def _warn_of_unused_options(self, validated: bool, one_epoch: bool) -> None:
-        unused, usual = self._unused_options(validated), defaults(type(self))
+        cls: type = type(self)
+        unused, usual = self._unused_options(validated), defaults(cls)
         if one_epoch:
             unused["n_init"] = "partial_fit"
         for name, cause in unused.items():

@@ -15,6 +15,7 @@
 #include "updates.h"
 
 #include "curvature.h"
+#include "perceptron.h"
 
 const Kernels TABLE = {
     .itemsize = REAL_BYTES,
@@ -39,4 +40,9 @@ const Kernels TABLE = {
     .curvature_root = curvature_root,
     .outer_products = outer_products,
     .update = update,
+    .read_row = read_row,
+    .score_row = score_row,
+    .add_row = add_row,
+    .truncate_weights = truncate_weights,
+    .settle = settle,
 };

@@ -13,11 +13,16 @@ INLINE ptrdiff_t index_at(const Source *source, const void *indices, ptrdiff_t i
 INLINE ptrdiff_t row_begin(const Source *s, ptrdiff_t row) { return index_at(s, s->indptr, row); }
 INLINE ptrdiff_t entry_column(const Source *s, ptrdiff_t n) { return index_at(s, s->indices, n); }
 
+INLINE real stored_value(const Source *s, ptrdiff_t n)
+{
+    return s->storage == FLOAT32 ? (real)((const float *)s->values.data)[n]
+                                 : (real)((const double *)s->values.data)[n];
+}
+
 INLINE real entry_value(const Source *s, ptrdiff_t n)
 {
-    const double x = s->storage == FLOAT32 ? ((const float *)s->values.data)[n]
-                                           : ((const double *)s->values.data)[n];
-    return (real)(s->shift ? x * s->factor[entry_column(s, n)] : x);
+    const real x = stored_value(s, n);
+    return s->shift ? (real)(x * s->factor[entry_column(s, n)]) : x;
 }
 
 INLINE real origin(const Source *s, ptrdiff_t feature)
