@@ -1,5 +1,6 @@
 """A fitted linear classifier: its weights, and predicting from them."""
 
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastnn._arrays import (
     Floats,
     Indices,
     MatrixLike,
+    NotFiniteError,
     as_numbers,
     as_rows,
     check_sparse_structure,
@@ -54,10 +56,10 @@ class LinearClassifier(ClassifierMixin, Estimator):
         X = check_inputs(self, X, reset=False)
         rows = as_rows(X)
         coef, intercept = self._checked_weights(self.coef_, self.intercept_, rows.n_columns)
-        scores = linear_scores(rows, coef, intercept)
-        if scores is None:
-            refuse_values(self, X, FLOAT64)
-        return scores.ravel() if len(coef) == 1 else scores
+        with suppress(NotFiniteError):
+            scores = linear_scores(rows, coef, intercept)
+            return scores.ravel() if len(coef) == 1 else scores
+        refuse_values(self, X, FLOAT64)
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
         """Predict the class with the highest score, or the first of those that tie.
@@ -109,8 +111,8 @@ class LinearClassifier(ClassifierMixin, Estimator):
 
 def linear_scores(
     rows: _core.Rows, coef: Floats, intercept: Floats, order: Indices | None = None
-) -> Floats | None:
-    """Score all the rows, or those in `order`. None means that one was not finite."""
+) -> Floats:
+    """Score all the rows, or those in `order`."""
     dtype = working_dtype(coef.dtype) if rows.dtype == FLOAT32 else FLOAT64
     network = Network.from_weights([coef.T], [intercept], dtype=dtype)
     return network._answer(rows, "logits", dtype, None, order)
