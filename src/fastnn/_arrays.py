@@ -67,7 +67,9 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
 
 def as_rows(X: MatrixLike) -> _core.Rows:
     """Wrap a matrix that has at least one row. Its values are not looked at."""
-    if is_sparse(X):
+    if type(X) is np.ndarray and X.dtype in READABLE_DTYPES:
+        pass  # the usual case, and for one row the others' tests would show in its time
+    elif is_sparse(X):
         if X.format != "csr" or X.ndim != 2:
             check_sparse_structure(X)
             X = X.tocsr()
@@ -76,7 +78,7 @@ def as_rows(X: MatrixLike) -> _core.Rows:
             X.data = as_numbers(X.data, "X").astype(working_dtype(X.dtype))
     else:
         X = as_numbers(X, "X")
-    if X.ndim != 2 or X.shape[0] == 0:
+    if X.ndim != 2 or not X.shape[0]:
         raise ValueError(f"X must be a 2D array with at least one row, but has shape {X.shape}.")
     return _core.Rows(X)
 

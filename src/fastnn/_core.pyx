@@ -13,7 +13,8 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, isfinite, pow, sqrt
 
 from fastnn._native cimport (
-    ADAM, IDENTITY, RELU, TIMES_SLOPE, Kernels, Matrix, Selection, Source, Step, clock,
+    ACCUMULATE, ADAM, IDENTITY, OVERWRITE, RELU, STREAM, TIMES_SLOPE,
+    Kernels, Matrix, Selection, Source, Step, Writing, clock,
 )
 
 cnp.import_array()
@@ -34,19 +35,21 @@ cdef struct Tally:
 cdef struct Job:
     # What to do with the rows and with each piece: a gradient, or its rate along `tangent`.
     void find_errors(Job *, Span, int) noexcept nogil
-    void find_gradient(Job *, Span, Piece *, Py_ssize_t, bint) noexcept nogil
+    void find_gradient(Job *, Span, Piece *, Py_ssize_t, Writing) noexcept nogil
     Net net
     Net *tangent
     Plan plan
     Source targets, row_weights
-    bint weighted
+    bint weighted, online
     Piece *pieces
     int n_pieces
-    Step step
+    # Threads wait for each cache line that another has written, so what changes stays apart.
+    char[CACHE_LINE] before_changes
     Span round  # the rows now in the block
     bint accumulate  # whether earlier rounds of this batch have begun the gradient
     bint updating  # whether this round ends the batch
-    Tally[MAX_CHUNKS] tallies
+    Step step
+    Tally[MAX_CHUNKS][8] tallies  # each chunk writes its first
     Crew crew
 
 
@@ -71,26 +74,30 @@ cdef inline void weigh_inputs(
         net.k.forward(&inputs, &by.weights, by.bias.data, out, rectify)
 
 
+cdef inline bint rectifies(Layer *layer) noexcept nogil:
+    """Whether ReLU is applied while the sums are still in registers."""
+    return layer.activation == RELU and layer.gating != TIMES_SLOPE
+
+
+cdef inline void activate(Net *net, int i, Matrix *units, Py_ssize_t position) noexcept nogil:
+    """z = h(a) (5.49) and dropout, for the rows from `position` in the epoch on."""
+    cdef Layer *layer = &net.layers[i]
+    cdef char *slopes = units.data + layer.gate_offset if layer.gating == TIMES_SLOPE else NULL
+    if slopes or layer.activation not in (IDENTITY, RELU):
+        net.k.activate(layer.activation, units, slopes)
+    if slopes and net.dropout:
+        position += <Py_ssize_t>i << 48
+        net.k.drop(net.dropout, net.dropout_key + position, units, slopes)
+
+
 cdef void propagate(Net *net, Span span) noexcept nogil:
-    """a = z W + b and z = h(a), layer by layer, as far as the logits (5.48, 5.49)."""
+    """a = z W + b (5.48) and z = h(a), layer by layer, as far as the logits."""
     cdef Matrix units
-    cdef Layer *layer
-    cdef bint rectify
-    cdef char *slopes
     cdef int i
     for i in range(net.depth):
-        layer = &net.layers[i]
-        units = part(layer.units, span)
-        slopes = units.data + layer.gate_offset if layer.gating == TIMES_SLOPE else NULL
-        rectify = layer.activation == RELU and not slopes  # while the sums are in registers
-        weigh_inputs(net, i, span, layer, &units, rectify)
-        if slopes or not (rectify or layer.activation == IDENTITY):
-            net.k.activate(layer.activation, &units, slopes)
-        if slopes and net.dropout:
-            net.k.drop(
-                net.dropout, net.dropout_key + (<unsigned long long>i << 48) + span.rows.first,
-                &units, slopes,
-            )
+        units = part(net.layers[i].units, span)
+        weigh_inputs(net, i, span, &net.layers[i], &units, rectifies(&net.layers[i]))
+        activate(net, i, &units, span.rows.first)
 
 
 cdef void measure(Job *job, Span span) noexcept nogil:
@@ -124,7 +131,7 @@ cdef void backpropagate(Net *net, Span span, char *panel) noexcept nogil:
 
 cdef void differentiate(
     Net *net, Span span, Piece *piece, Matrix *all_inputs, Matrix *all_errors, Py_ssize_t offset,
-    bint accumulate,
+    Writing writing,
 ) noexcept nogil:
     """A piece of the gradient: inputs times errors, summed over the rows (5.53, 5.57)."""
     cdef Layer *layer = &net.layers[piece.layer]
@@ -132,7 +139,7 @@ cdef void differentiate(
     cdef Matrix gradient = shifted(layer.weights, offset)
     cdef Py_ssize_t first_input = 0
     if piece.is_bias:
-        net.k.bias_gradient(&errors, layer.bias.data + offset, accumulate)
+        net.k.bias_gradient(&errors, layer.bias.data + offset, writing)
         return
     if piece.layer == net.depth - 1:
         errors = columns_of(errors, piece.first, piece.count)
@@ -142,9 +149,9 @@ cdef void differentiate(
         inputs = columns_of(inputs, piece.first, piece.count)
         gradient = rows_of(gradient, piece.first, piece.count)
     if piece.layer == 0 and net.sparse:
-        net.k.sparse_gradient(&net.source, &span.rows, &errors, &gradient, first_input, accumulate)
+        net.k.sparse_gradient(&net.source, &span.rows, &errors, &gradient, first_input, writing)
     else:
-        net.k.gradient(&inputs, &errors, &gradient, accumulate)
+        net.k.gradient(&inputs, &errors, &gradient, writing)
 
 
 cdef void find_losses(Job *job, Span span, int share) noexcept nogil:
@@ -161,10 +168,10 @@ cdef void find_errors(Job *job, Span span, int share) noexcept nogil:
 
 
 cdef void find_gradient(
-    Job *job, Span span, Piece *piece, Py_ssize_t offset, bint accumulate
+    Job *job, Span span, Piece *piece, Py_ssize_t offset, Writing writing
 ) noexcept nogil:
     cdef Layer *layer = &job.net.layers[piece.layer]
-    differentiate(&job.net, span, piece, &layer.inputs, &layer.errors, offset, accumulate)
+    differentiate(&job.net, span, piece, &layer.inputs, &layer.errors, offset, writing)
 
 
 cdef inline Tally tally(Job *job, Span span) noexcept nogil:
@@ -181,22 +188,26 @@ cdef void learn_from_chunks(void *argument, int share) noexcept nogil:
     cdef Job *job = <Job *>argument
     cdef Plan plan = job.plan
     cdef Py_ssize_t first, size = ceil_div(job.round.count, plan.chunks)
-    cdef Span span
     cdef int chunk, i, end = (share + 1) * plan.chunks // plan.shares
+    cdef Writing writing
+    cdef Span span
+    if job.step.writing == STREAM and not job.accumulate:
+        fetch(job.net.weights, job.net.vector_step)
     for chunk in range(share * plan.chunks // plan.shares, end):
         first = chunk * size
         if first >= job.round.count:
             break
         span = Span(
-            skipping(job.round.rows, first), share * plan.slot_rows,
-            min(size, job.round.count - first),
+            skipping(job.round.rows, first), 0, min(size, job.round.count - first),
+            share * job.net.block_step,
         )
         job.find_errors(job, span, share)
-        job.tallies[chunk] = tally(job, span)
+        job.tallies[chunk][0] = tally(job, span)
         for i in range(job.n_pieces):
+            writing = OVERWRITE if job.pieces[i].share == share else job.step.writing
             job.find_gradient(
                 job, span, &job.pieces[i], job.step.gradient + chunk * job.step.part_step,
-                job.accumulate,
+                ACCUMULATE if job.accumulate else writing,
             )
 
 
@@ -207,19 +218,33 @@ cdef void find_errors_of_rows(void *argument, int share) noexcept nogil:
         job.find_errors(job, span, share)
 
 
+cdef inline void fetch_gradients(Job *job, int share) noexcept nogil:
+    cdef Py_ssize_t i, chunk, offset
+    for chunk in range(job.step.parts):
+        offset = job.step.gradient + chunk * job.step.part_step
+        for i in range(job.n_pieces):
+            if job.pieces[i].share == share:
+                fetch(job.pieces[i].weights + offset, job.pieces[i].size * job.net.k.itemsize)
+
+
 cdef void learn_pieces(void *argument, int share) noexcept nogil:
     """Finish the gradient of each piece, and update it while that is in cache."""
     cdef Job *job = <Job *>argument
     cdef Piece *piece
     cdef int i
+    if job.plan.chunks > 1 and job.step.writing == STREAM:
+        fetch_gradients(job, share)
     for i in range(job.n_pieces):
         piece = &job.pieces[i]
         if piece.share != share:
             continue
         if job.plan.chunks == 1:
-            job.find_gradient(job, job.round, piece, job.step.gradient, job.accumulate)
+            job.find_gradient(
+                job, job.round, piece, job.step.gradient,
+                ACCUMULATE if job.accumulate else OVERWRITE,
+            )
         if job.updating:
-            piece.squares = job.net.k.update(&job.step, piece.weights, piece.size, piece.is_bias)
+            piece.squares[0] = job.net.k.update(&job.step, piece.weights, piece.size, piece.is_bias)
 
 
 # Steps and epochs
@@ -235,7 +260,7 @@ cdef int learn_from_batch(Job *job, Selection rows, Py_ssize_t count, Tally *tot
     total[0] = Tally(0, 0)
     while done < count:
         job.round = Span(
-            skipping(rows, done), 0, min(count - done, job.plan.chunks * job.plan.chunk_rows)
+            skipping(rows, done), 0, min(count - done, job.plan.chunks * job.plan.chunk_rows), 0
         )
         job.accumulate, job.updating = done > 0, False
         if job.plan.chunks > 1:
@@ -243,10 +268,10 @@ cdef int learn_from_batch(Job *job, Selection rows, Py_ssize_t count, Tally *tot
             parts = ceil_div(job.round.count, ceil_div(job.round.count, job.plan.chunks))
         else:
             run(&job.crew, find_errors_of_rows, job)
-            job.tallies[0] = tally(job, job.round)
+            job.tallies[0][0] = tally(job, job.round)
         for i in range(parts):
-            total.loss += job.tallies[i].loss
-            total.weight += job.tallies[i].weight
+            total.loss += job.tallies[i][0].loss
+            total.weight += job.tallies[i][0].weight
         if done == 0:
             job.step.parts = parts
         done += job.round.count
@@ -259,8 +284,11 @@ cdef int learn_from_batch(Job *job, Selection rows, Py_ssize_t count, Tally *tot
     job.step.scale, job.updating = 1 / total.weight, True
     run(&job.crew, learn_pieces, job)
     for i in range(job.n_pieces):
-        total.loss += 0.5 * job.step.penalty * job.pieces[i].squares
+        total.loss += 0.5 * job.step.penalty * job.pieces[i].squares[0]
     return True
+
+
+include "_loops/online.pxi"
 
 
 cdef struct Epoch:
@@ -282,6 +310,7 @@ cdef int run_epoch(Job *job, Selection rows, Epoch *epoch) except -1 nogil:
     cdef double summed_loss = 0
     cdef Py_ssize_t count, counted = 0, batches = 0
     cdef Tally batch
+    cdef bint stepped
     while rows.first < rows.end:
         count = min(epoch.batch_size, rows.end - rows.first)
         step.rate = epoch.rate * epoch.rate_factors[batches] if epoch.rate_factors else epoch.rate
@@ -291,7 +320,11 @@ cdef int run_epoch(Job *job, Selection rows, Epoch *epoch) except -1 nogil:
                 step.rate * sqrt(1 - pow(step.second_decay, epoch.steps + 1))
                 / (1 - pow(step.first_decay, epoch.steps + 1))
             )
-        if learn_from_batch(job, rows, count, &batch):
+        if job.online:
+            stepped = learn_from_row(job, &rows, &batch)
+        else:
+            stepped = learn_from_batch(job, rows, count, &batch)
+        if stepped:
             epoch.steps += 1
             summed_loss += batch.loss * step.scale * count
             counted += count
@@ -307,6 +340,7 @@ cdef int run_epoch(Job *job, Selection rows, Epoch *epoch) except -1 nogil:
     return 0
 
 
+include "_loops/shuffle.pxi"
 include "_loops/trainer.pxi"
 include "_loops/predict.pxi"
 include "_loops/hessian.pxi"

@@ -41,6 +41,9 @@ cdef extern from "_kernels/kernels.h" nogil:
     ctypedef enum Gating:
         OPEN, WHERE_POSITIVE, TIMES_SLOPE, PLUS
 
+    ctypedef enum Writing:
+        OVERWRITE, ACCUMULATE, STREAM
+
     ctypedef enum Rule:
         KEEP_GRADIENT, MOMENTUM, NESTEROV, ADAM
 
@@ -48,6 +51,7 @@ cdef extern from "_kernels/kernels.h" nogil:
         Rule rule
         double rate, first_decay, second_decay, epsilon, scale, penalty, shrink
         Py_ssize_t first_moment, second_moment, gradient, part_step, parts
+        Writing writing
 
     ctypedef struct Row:
         pass
@@ -70,12 +74,12 @@ cdef extern from "_kernels/kernels.h" nogil:
         double total(void *, Py_ssize_t) noexcept nogil
         void forward(Matrix *, Matrix *, void *, Matrix *, bint) noexcept nogil
         void backward(Matrix *, Matrix *, Matrix *, Gating, void *, void *) noexcept nogil
-        void gradient(Matrix *, Matrix *, Matrix *, bint) noexcept nogil
-        void bias_gradient(Matrix *, void *, bint) noexcept nogil
+        void gradient(Matrix *, Matrix *, Matrix *, Writing) noexcept nogil
+        void bias_gradient(Matrix *, void *, Writing) noexcept nogil
         void expand(Source *, Selection *, Matrix *) noexcept nogil
         void sparse_forward(Source *, Selection *, Matrix *, void *, Matrix *, bint) noexcept nogil
         void sparse_gradient(
-            Source *, Selection *, Matrix *, Matrix *, Py_ssize_t, bint
+            Source *, Selection *, Matrix *, Matrix *, Py_ssize_t, Writing
         ) noexcept nogil
         void activate(Activation, Matrix *, void *) noexcept nogil
         void drop(double, unsigned long long, Matrix *, void *) noexcept nogil
@@ -87,6 +91,8 @@ cdef extern from "_kernels/kernels.h" nogil:
         void curvature_root(Loss *, Matrix *, Matrix *, void *, Py_ssize_t, Matrix *) noexcept nogil
         void outer_products(Matrix *, Matrix *, Matrix *) noexcept nogil
         double update(Step *, void *, Py_ssize_t, bint) noexcept nogil
+        void forward_row(void *, Matrix *, void *, Matrix *, bint) noexcept nogil
+        double learn_row(Step *, Matrix *, void *, Matrix *, Matrix *) noexcept nogil
         void read_row(Source *, Selection *, void *, Row *) noexcept nogil
         void score_row(Row *, Neuron **, Py_ssize_t) noexcept nogil
         void add_row(Row *, Neuron *, double) noexcept nogil

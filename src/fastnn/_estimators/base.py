@@ -3,13 +3,13 @@
 import inspect
 from copy import copy, deepcopy
 from functools import cache
-from operator import is_
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 
+from fastnn._core import same_items
 from fastnn._storage import State, stamp, unstamp
 
 
@@ -39,9 +39,8 @@ class Estimator(BaseEstimator):
 
     def _check_parameters(self) -> bool:
         """Validate the parameters, and say so, unless they are the objects that passed before."""
-        values = list(map(self.__dict__.get, self._parameter_constraints))
-        passed = self.__dict__.get("_valid_parameters")
-        if passed is not None and all(map(is_, values, passed)):
+        values = tuple(map(self.__dict__.get, self._parameter_constraints))
+        if same_items(values, self.__dict__.get("_valid_parameters", ())):
             return False
         self._validate_params()
         self._check_combination()

@@ -1,11 +1,11 @@
 """The model inside an MLP: one network, and the lists of views that users may change."""
 
-from operator import is_
 from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
 from fastnn._arrays import FLOAT32, FLOAT64, Floats, MatrixLike, NotFiniteError, as_rows
+from fastnn._core import same_items
 from fastnn._estimators.inputs import check_inputs, refuse_values
 from fastnn._estimators.options import MLPOptions
 from fastnn._network import Network
@@ -114,7 +114,7 @@ class NetworkEstimator(MLPOptions):
         coefs, intercepts, network = self.coefs_, self.intercepts_, self.__dict__.get("_network")
         if network is None:  # a model put together by hand
             return Network.from_weights(coefs, intercepts, self.activation, self.out_activation_)
-        if _same(coefs, network._coefs) and _same(intercepts, network._intercepts):
+        if same_items(coefs, network._coefs) and same_items(intercepts, network._intercepts):
             return network
 
         names = network.activations
@@ -158,7 +158,3 @@ class NetworkEstimator(MLPOptions):
             state["_network"] = network
             state["coefs_"], state["intercepts_"] = list(network.coefs), list(network.intercepts)
         return state
-
-
-def _same(arrays: Any, views: tuple[Floats, ...]) -> bool:
-    return len(arrays) == len(views) and all(map(is_, arrays, views))

@@ -37,7 +37,7 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int, *, many_columns: bool) -
 def find_classes(labels: ArrayLike) -> NDArray[Any]:
     """Return the distinct labels in order, refusing any that are not classes."""
     try:
-        classes = np.unique(np.asarray(labels))
+        classes = _distinct(np.asarray(labels))
     except TypeError as error:
         raise ValueError(f"The labels mix types that cannot be ordered: {error}") from None
     if classes.dtype.kind not in "biuU":
@@ -45,6 +45,19 @@ def find_classes(labels: ArrayLike) -> NDArray[Any]:
     if len(classes) == 0:
         raise ValueError("There must be at least one class.")
     return classes
+
+
+def _are_small_counts(labels: NDArray[Any]) -> bool:
+    """Say whether many labels can index a small table, which is much faster than sorting."""
+    return (
+        labels.dtype.kind == "i" and labels.size > 256 and 0 <= labels.min() <= labels.max() < 4096
+    )
+
+
+def _distinct(labels: NDArray[Any]) -> NDArray[Any]:
+    if _are_small_counts(labels):
+        return np.flatnonzero(np.bincount(labels.ravel())).astype(labels.dtype)
+    return np.unique(labels)
 
 
 def declared_classes(estimator: Any, classes: ArrayLike | None) -> NDArray[Any]:
@@ -65,6 +78,10 @@ def declared_classes(estimator: Any, classes: ArrayLike | None) -> NDArray[Any]:
 
 def class_numbers(classes: NDArray[Any], labels: NDArray[Any]) -> Indices:
     """Return the position of each label among the sorted classes."""
+    if _are_small_counts(labels) and classes.dtype.kind == "i":
+        count = int(labels.max()) + 1
+        if np.array_equal(classes[:count], range(count)):
+            return np.array(labels, np.intp)
     try:
         numbers = classes.searchsorted(labels)
         unknown = labels[classes.take(numbers, mode="clip") != labels]

@@ -15,6 +15,7 @@
 #include "updates.h"
 
 #include "curvature.h"
+#include "online.h"
 #include "perceptron.h"
 
 const Kernels TABLE = {
@@ -40,6 +41,8 @@ const Kernels TABLE = {
     .curvature_root = curvature_root,
     .outer_products = outer_products,
     .update = update,
+    .forward_row = forward_row,
+    .learn_row = learn_row,
     .read_row = read_row,
     .score_row = score_row,
     .add_row = add_row,

@@ -4,8 +4,9 @@ KERNEL void forward(const Matrix *inputs, const Matrix *weights, const void *bia
                     const Matrix *out, int rectify)
 {
     if (is_row_major(weights))
-        multiply(&(Product){*inputs, *weights, *out, bias ? bias : out->data,
-                            bias ? 0 : out->row_step, rectify, OPEN, NULL});
+        multiply(&(Product){.left = *inputs, .right = *weights, .out = *out,
+                            .start = bias ? bias : out->data,
+                            .start_step = bias ? 0 : out->row_step, .rectify = rectify});
     else
         dots(&(Dots){*inputs, transposed(weights), transposed(out), bias, !bias});
 }
@@ -13,7 +14,8 @@ KERNEL void forward(const Matrix *inputs, const Matrix *weights, const void *bia
 KERNEL void backward(const Matrix *errors, const Matrix *weights, const Matrix *out,
                      Gating gating, const void *gate, void *panel)
 {
-    Product product = {*errors, transposed(weights), *out, NULL, 0, 0, gating, gate};
+    Product product = {.left = *errors, .right = transposed(weights), .out = *out,
+                       .gating = gating, .gate = gate};
     if (gating == PLUS)
         product.start = gate, product.start_step = out->row_step, product.gating = OPEN;
     if (!is_row_major(weights)) {
@@ -31,23 +33,26 @@ KERNEL void backward(const Matrix *errors, const Matrix *weights, const Matrix *
 }
 
 KERNEL void gradient(const Matrix *inputs, const Matrix *errors, const Matrix *out,
-                     int accumulate)
+                     Writing writing)
 {
     const int upright = is_row_major(out);
     const Matrix result = upright ? *out : transposed(out);
-    multiply(&(Product){transposed(upright ? inputs : errors), upright ? *errors : *inputs,
-                        result, accumulate ? result.data : NULL, result.row_step, 0, OPEN, NULL});
+    multiply(&(Product){.left = transposed(upright ? inputs : errors),
+                        .right = upright ? *errors : *inputs, .out = result,
+                        .start = writing == ACCUMULATE ? result.data : NULL,
+                        .start_step = result.row_step, .stream = writing == STREAM});
 }
 
-KERNEL void bias_gradient(const Matrix *errors, void *out, int accumulate)
+KERNEL void bias_gradient(const Matrix *errors, void *out, Writing writing)
 {
     if (is_row_major(errors)) {
         real one = 1; /* a bias is a weight on a constant input */
         gradient(&(Matrix){(char *)&one, errors->rows, 1, 0, 0}, errors,
-                 &(Matrix){out, 1, errors->columns, 0, REAL_BYTES}, accumulate);
+                 &(Matrix){out, 1, errors->columns, 0, REAL_BYTES}, writing);
     } else {
         real *sums = out;
         for (ptrdiff_t j = 0; j < errors->columns; j++)
-            sums[j] = (accumulate ? sums[j] : 0) + (real)total(at(errors, 0, j), errors->rows);
+            sums[j] = (writing == ACCUMULATE ? sums[j] : 0) +
+                      (real)total(at(errors, 0, j), errors->rows);
     }
 }

@@ -75,6 +75,10 @@ typedef enum { LOGITS, OUTPUTS, BOTH_CLASSES, DECISIONS } Answer;
  * to them instead. */
 typedef enum { OPEN, WHERE_POSITIVE, TIMES_SLOPE, PLUS } Gating;
 
+/* How a result is written. STREAM overwrites past the caches, for another core to read: to
+ * write a line that a distant core has cached can take ten times as long as to fetch it. */
+typedef enum { OVERWRITE, ACCUMULATE, STREAM } Writing;
+
 typedef enum { KEEP_GRADIENT, MOMENTUM, NESTEROV, ADAM } Rule;
 
 /* One step of an update rule. The gradient is scale * (sum of the parts + penalty * w).
@@ -84,6 +88,7 @@ typedef struct {
     Rule rule;
     double rate, first_decay, second_decay, epsilon, scale, penalty, shrink;
     ptrdiff_t first_moment, second_moment, gradient, part_step, parts;
+    Writing writing; /* of the weights: OVERWRITE or STREAM */
 } Step;
 
 /* One row of a source: the entries from `begin` to `end`. A dense row has padded reals as its
@@ -133,12 +138,11 @@ typedef struct {
      * do PLUS. */
     void (*backward)(const Matrix *errors, const Matrix *weights, const Matrix *out,
                      Gating gating, const void *gate, void *panel);
-    /* out = inputs' . errors, or += if `accumulate`. `errors` and `out` are both row-major
-     * or both column-major. */
+    /* out = inputs' . errors. `errors` and `out` are both row-major or both column-major. */
     void (*gradient)(const Matrix *inputs, const Matrix *errors, const Matrix *out,
-                     int accumulate);
-    /* out = the column sums of `errors`, or += if `accumulate`. */
-    void (*bias_gradient)(const Matrix *errors, void *out, int accumulate);
+                     Writing writing);
+    /* out = the column sums of `errors`. */
+    void (*bias_gradient)(const Matrix *errors, void *out, Writing writing);
 
     /* `gather` for sparse rows, into a row-major `out`. */
     void (*expand)(const Source *source, const Selection *selection, const Matrix *out);
@@ -149,7 +153,7 @@ typedef struct {
     /* `gradient` for sparse rows; `out` covers the features from `first_feature` on. */
     void (*sparse_gradient)(const Source *source, const Selection *selection,
                             const Matrix *errors, const Matrix *out, ptrdiff_t first_feature,
-                            int accumulate);
+                            Writing writing);
 
     /* Apply an activation in place. `slopes` is laid out like `units`, or NULL. */
     void (*activate)(Activation activation, const Matrix *units, void *slopes);
@@ -186,6 +190,13 @@ typedef struct {
      * there is a penalty, else 0.
      * KEEP_GRADIENT leaves them alone and stores the gradient as the first moment. */
     double (*update)(const Step *step, void *weights, ptrdiff_t count, int are_biases);
+
+    /* `forward` for one row, with a bias. */
+    void (*forward_row)(const void *inputs, const Matrix *weights, const void *bias,
+                        const Matrix *out, int rectify);
+    /* `gradient` and `update` of a whole layer for one row. Returns what `update` does. */
+    double (*learn_row)(const Step *step, const Matrix *weights, void *bias, const Matrix *inputs,
+                        const Matrix *errors);
 
     /* Find the first selected row. `buffer` has padded room for it, should it need a copy. */
     void (*read_row)(const Source *source, const Selection *selection, void *buffer, Row *row);

@@ -61,9 +61,11 @@ INLINE void score_tile(const int count, const Row *row, Neuron *const *units)
         units[n]->score = units[n]->scale * sums[n / LANES][n % LANES] + units[n]->bias;
 }
 
-INLINE void score_sparse(const Row *row, Neuron *unit)
+INLINE void score_sparse_as(const int wide_indices, const Storage storage, const Row *row,
+                            Neuron *unit)
 {
-    const Source x = *row->source;
+    const Source x = {.values.data = row->source->values.data, .indices = row->source->indices,
+                      .wide_indices = wide_indices, .storage = storage};
     const real *weights = unit->weights;
     real even = 0, odd = 0; /* two sums halve the wait for the verdict */
     ptrdiff_t n = row->begin;
@@ -75,6 +77,15 @@ INLINE void score_sparse(const Row *row, Neuron *unit)
     if (n < row->end)
         even += stored_value(&x, n) * weights[entry_column(&x, n)];
     unit->score = unit->scale * (even + odd) + unit->bias;
+}
+
+INLINE void score_sparse(const Row *row, Neuron *unit)
+{
+    const Storage usual = BY_TYPE(FLOAT32, FLOAT64);
+    if (!row->source->wide_indices && row->source->storage == usual)
+        score_sparse_as(0, usual, row, unit);
+    else
+        score_sparse_as(row->source->wide_indices, row->source->storage, row, unit);
 }
 
 KERNEL void score_row(const Row *row, Neuron *const *units, ptrdiff_t count)

@@ -60,11 +60,11 @@ INLINE void standardize(Storage storage, const char *from, ptrdiff_t from_step, 
 }
 
 /* `size` is the size of an element if whole vectors can be converted, and otherwise 0. */
-INLINE void gather_as(Storage storage, ptrdiff_t size, const Source *source,
-                      const Selection *selection, const Matrix *out)
+INLINE void gather_wide(Storage storage, ptrdiff_t size, const Source *source,
+                        const Selection *selection, const Matrix *out)
 {
     const Matrix in = source->values, to = *out;
-    const Selection rows = *selection;
+    const Selection rows = {selection->order, selection->first, selection->end};
     const double *shift = source->shift, *factor = source->factor;
     const int by_vectors = size && in.column_step == size && is_row_major(&to) && to.columns >= LANES;
     /* A shuffled row misses the cache, so ask for it a few kilobytes early. */
@@ -95,12 +95,39 @@ INLINE void gather_as(Storage storage, ptrdiff_t size, const Source *source,
     }
 }
 
+/* Rows of a few values go column by column, in a loop short enough for its misses to overlap. */
+INLINE void gather_narrow(Storage storage, const Source *source, const Selection *selection,
+                          const Matrix *out)
+{
+    const ptrdiff_t count = out->rows, step = out->row_step, row_step = source->values.row_step;
+    const ptrdiff_t *order = selection->order, first = selection->first;
+    const char *data = source->values.data;
+    if (order && count < 8) /* too few to overlap, so fetch for a later call */
+        for (ptrdiff_t i = first + 8; i < smaller(first + 8 + count, selection->end); i++)
+            __builtin_prefetch(data + order[i] * row_step);
+    for (ptrdiff_t j = 0; j < out->columns; j++, data += source->values.column_step) {
+        char *to = at(out, 0, j);
+        for (ptrdiff_t i = first; i < first + count; i++, to += step)
+            *(real *)to = (real)element(storage, data + (order ? order[i] : i) * row_step);
+    }
+}
+
+INLINE void gather_as(Storage storage, ptrdiff_t size, const Source *source,
+                      const Selection *selection, const Matrix *out)
+{
+    if (out->columns < LANES && out->columns <= 8 && out->rows <= 512 && !source->shift)
+        gather_narrow(storage, source, selection, out);
+    else
+        gather_wide(storage, size, source, selection, out);
+}
+
 KERNEL void gather(const Source *source, const Selection *selection, const Matrix *out)
 {
     switch (source->storage) {
     case FLOAT32: gather_as(FLOAT32, 4, source, selection, out); break;
     case FLOAT64: gather_as(FLOAT64, 8, source, selection, out); break;
     case INT32: gather_as(INT32, 4, source, selection, out); break;
+    case INT64: gather_as(INT64, 8, source, selection, out); break;
     case UINT8: gather_as(UINT8, 1, source, selection, out); break;
     default: gather_as(source->storage, 0, source, selection, out);
     }

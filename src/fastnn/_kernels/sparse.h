@@ -125,11 +125,11 @@ KERNEL void sparse_forward(const Source *source, const Selection *selection,
 
 KERNEL void sparse_gradient(const Source *source, const Selection *selection,
                             const Matrix *errors, const Matrix *out, ptrdiff_t first_feature,
-                            int accumulate)
+                            Writing writing)
 {
     const Source x = *source;
     const Matrix e = *errors, g = *out, stored = is_row_major(out) ? g : transposed(out);
-    if (!accumulate)
+    if (writing != ACCUMULATE)
         memset(stored.data, 0, (size_t)(stored.rows * stored.row_step));
     if (x.shift)
         add_origin(&x, &e, &g, first_feature);

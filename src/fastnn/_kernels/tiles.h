@@ -9,6 +9,7 @@ typedef struct {
     int rectify;
     Gating gating;
     const char *gate;
+    int stream;
 } Product;
 
 /* The widest tile, in vectors, and the tallest that fits the registers at each width. */
@@ -52,6 +53,8 @@ INLINE void tile(const int height, const int width, const Product *p, const char
     char *out = p->out.data + top * step + offset;
     if (p->rectify) {
         EACH_SUM v_store(out + i * step + j * VECTOR_BYTES, v_at_least(v_zero(), sums[i][j]));
+    } else if (p->stream) {
+        EACH_SUM v_stream(out + i * step + j * VECTOR_BYTES, sums[i][j]);
     } else if (p->gating == OPEN) {
         EACH_SUM v_store(out + i * step + j * VECTOR_BYTES, sums[i][j]);
     } else {

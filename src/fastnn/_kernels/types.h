@@ -1,6 +1,7 @@
 /* The scalar and vector types of one build. A target header defines TARGET, VECTOR_BYTES
- * and REGISTERS, includes this file, and adds the four verbs that C has no operator for:
- * v_fma, v_sqrt, and v_at_least and v_at_most, which must pass on a NaN in `x`. */
+ * and REGISTERS, includes this file, and adds the verbs that C has no operator for: v_fma,
+ * v_sqrt, v_at_least and v_at_most, which must pass on a NaN in `x`, and v_stream, an aligned
+ * store that may bypass the caches. */
 #include <float.h>
 #include <stdint.h>
 #include <string.h>

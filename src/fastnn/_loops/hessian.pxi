@@ -3,7 +3,7 @@
 # Beside the network runs its "tangent": a second Net whose weights are the direction v, and
 # which holds R{x} wherever the network holds x. Its gradient is R{gradient} = H v.
 
-from fastnn._native cimport OPEN, PLUS, Matrix
+from fastnn._native cimport ACCUMULATE, OPEN, PLUS, Matrix, Writing
 
 
 cdef inline char *slopes_of(Layer *layer, Span span) noexcept nogil:
@@ -64,14 +64,14 @@ cdef void find_error_rates(Job *job, Span span, int share) noexcept nogil:
 
 
 cdef void find_gradient_rate(
-    Job *job, Span span, Piece *piece, Py_ssize_t offset, bint accumulate
+    Job *job, Span span, Piece *piece, Py_ssize_t offset, Writing writing
 ) noexcept nogil:
     """R{gradient} = z' R{errors} + R{z}' errors (5.110, 5.111)."""
     cdef Layer *layer = &job.net.layers[piece.layer]
     cdef Layer *along = &job.tangent.layers[piece.layer]
-    differentiate(&job.net, span, piece, &layer.inputs, &along.errors, offset, accumulate)
+    differentiate(&job.net, span, piece, &layer.inputs, &along.errors, offset, writing)
     if piece.layer > 0 and not piece.is_bias:
-        differentiate(&job.net, span, piece, &along.inputs, &layer.errors, offset, True)
+        differentiate(&job.net, span, piece, &along.inputs, &layer.errors, offset, ACCUMULATE)
 
 
 @cython.final
@@ -89,9 +89,9 @@ cdef class Hessian(Batch):
         self.job.tangent, self.keeps_slopes = &self.tangent, True
         self.prepare_batch(shape, dtype, inputs, targets, row_weights, 0, order, n_threads)
         self.job.find_errors, self.job.find_gradient = find_error_rates, find_gradient_rate
-        self.tangent_owners = build(
-            &self.tangent, shape, dtype, inputs, Needs(self.job.net.logits.rows, 1, 1, True, False)
-        )
+        cdef Needs needs = self.needs  # the same blocks, so that one span serves both
+        needs.vectors = 1
+        self.tangent_owners = build(&self.tangent, shape, dtype, inputs, needs)
 
     def multiply(self, cnp.ndarray weights not None, cnp.ndarray v not None, cnp.ndarray out):
         """Write the product of the Hessian at `weights` with `v`."""

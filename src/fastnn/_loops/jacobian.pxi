@@ -1,7 +1,7 @@
 # The derivatives of each row's logits by the weights, and the Gauss-Newton matrix made of
 # them (PRML 5.4.2). Only one block of the Jacobian exists at a time.
 
-from fastnn._native cimport SQUARED_ERROR, Matrix, Selection, Source
+from fastnn._native cimport ACCUMULATE, SQUARED_ERROR, Matrix, Selection, Source
 
 cdef enum:
     JACOBIAN_ROWS = 128
@@ -69,7 +69,7 @@ cdef void add_products(void *argument, int share) noexcept nogil:
             left = columns_of(jacobian, first, min(STRIP_ROWS, size - first))
             right = columns_of(jacobian, first, size - first)
             out = columns_of(rows_of(job.products, first, left.columns), first, size - first)
-            job.net.k.gradient(&left, &right, &out, True)
+            job.net.k.gradient(&left, &right, &out, ACCUMULATE)
 
 
 cdef int sum_products(
@@ -78,7 +78,7 @@ cdef int sum_products(
     cdef Py_ssize_t i, j, output, size = job.products.rows
     leave_python(&job.crew)
     while rows.first < rows.end:
-        job.round = Span(rows, 0, min(JACOBIAN_ROWS, rows.end - rows.first))
+        job.round = Span(rows, 0, min(JACOBIAN_ROWS, rows.end - rows.first), 0)
         for output in range(first_output, end_output):
             job.output, job.propagated = output, output > first_output
             run(&job.crew, find_jacobian_rows, job)
@@ -117,7 +117,7 @@ cdef tuple prepare_jacobian(
     job.crew, job.has_targets, job.weighted = Crew(n_threads, NULL, 0, 0, 0), False, False
     owners = build(
         &job.net, shape, np.dtype(np.float64), inputs,
-        Needs(rows, 1, n_threads, False, dense_inputs),
+        Needs(rows, 1, 1, n_threads, False, dense_inputs),
     )
     pack(&job.net, dense_source(weights), WEIGHTS)
     return owners
@@ -160,7 +160,7 @@ def jacobian(
     cdef JacobianJob job
     cdef Selection rows = select(order, inputs.n_rows)
     _owners = prepare_jacobian(&job, shape, weights, inputs, rows.end, 1, not by_first_sums)
-    job.round, job.output = Span(rows, 0, rows.end), range(shape.n_outputs)[output]
+    job.round, job.output = Span(rows, 0, rows.end, 0), range(shape.n_outputs)[output]
     job.net.loss.kind, job.propagated = SQUARED_ERROR, False  # whose curvature is 1
     cdef Matrix first_errors = job.net.layers[0].errors
     result = new_matrix(

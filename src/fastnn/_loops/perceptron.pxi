@@ -4,9 +4,6 @@ from libc.string cimport memcpy
 
 from fastnn._native cimport Kernels, Matrix, Neuron, Row, Selection, Source
 
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch" (const void *)
-
 # Below this a unit's scale goes into its weights, or their average would lose its digits.
 cdef double SMALLEST_SCALE = 1e-3
 # On so few rows a run says little, and trying all weights for the pocket costs little.

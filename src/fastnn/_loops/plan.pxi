@@ -25,7 +25,6 @@ cdef enum:
 cdef struct Plan:
     int chunks, shares
     Py_ssize_t chunk_rows  # the most that a chunk takes in one round
-    Py_ssize_t slot_rows  # the room for them in the block
     double row_cost
 
 
@@ -36,13 +35,13 @@ cdef struct Piece:
     Py_ssize_t first, count
     char *weights
     Py_ssize_t size
-    double squares
+    double *squares  # where its sum of squared weights goes
 
 
 cdef Plan make_plan(
     Py_ssize_t n_weights, double row_cost, Py_ssize_t batch_size, int n_threads
 ) noexcept:
-    cdef Plan plan = Plan(1, 1, 0, 0, row_cost)
+    cdef Plan plan = Plan(1, 1, 0, row_cost)
     cdef double affordable = row_cost * batch_size / SHARE_COST
     if n_weights <= SMALL_NETWORK:
         while plan.chunks < MAX_CHUNKS and 2 * plan.chunks <= affordable and (
@@ -55,7 +54,6 @@ cdef Plan make_plan(
         plan.chunk_rows = min(batch_size, BLOCK_ROWS)
         affordable = row_cost * plan.chunk_rows / SHARE_COST + n_weights / <double>SHARE_COST
         plan.shares = <int>max(1, min(affordable, n_threads, MAX_PIECES))
-    plan.slot_rows = round_up(plan.chunk_rows, ROW_GRAIN)
     return plan
 
 
@@ -65,13 +63,13 @@ cdef inline Py_ssize_t boundary(
     """Where part `i` starts when `total` is split evenly at multiples of `grain`."""
     if i == 0 or i == parts:
         return total if i else 0
-    return min(total, (total * i // parts + grain // 2) // grain * grain)
+    return min(total, (ceil_div(total * i, parts) + grain // 2) // grain * grain)
 
 
 cdef inline Span share_of(Span round, int share, int shares) noexcept nogil:
     cdef Py_ssize_t first = boundary(round.count, share, shares, ROW_GRAIN)
     cdef Py_ssize_t end = boundary(round.count, share + 1, shares, ROW_GRAIN)
-    return Span(skipping(round.rows, first), first, end - first)
+    return Span(skipping(round.rows, first), first, end - first, 0)
 
 
 cdef int cut_pieces(Net *net, Plan plan, Py_ssize_t n_weights, Piece *pieces) noexcept:
@@ -95,11 +93,12 @@ cdef int cut_pieces(Net *net, Plan plan, Py_ssize_t n_weights, Piece *pieces) no
             pieces[n] = Piece(
                 i, (j * plan.shares // parts + i) % plan.shares, False, first, count,
                 stored.data + first * stored.row_step,
-                count * stored.row_step // net.k.itemsize, 0,
+                count * stored.row_step // net.k.itemsize, NULL,
             )
             n += 1
         pieces[n] = Piece(
-            i, (i + 1) % plan.shares, True, 0, 1, bias.data, round_up(bias.columns, net.k.lanes), 0
+            i, (i + 1) % plan.shares, True, 0, 1, bias.data, round_up(bias.columns, net.k.lanes),
+            NULL,
         )
         n += 1
     return n

@@ -52,8 +52,8 @@ cdef void answer_rows(void *argument, int share) noexcept nogil:
     cdef Py_ssize_t end = boundary(job.round.count, share + 1, job.crew.size, 1)
     while first < end:
         answer_block(job, Span(
-            skipping(job.round.rows, first), share * job.block_rows,
-            min(job.block_rows, end - first),
+            skipping(job.round.rows, first), 0, min(job.block_rows, end - first),
+            share * job.net.block_step,
         ))
         first += job.block_rows
 
@@ -64,7 +64,7 @@ cdef int answer_all(Forecast *job, Selection rows, double row_cost) except -1 no
     )
     leave_python(&job.crew)
     while rows.first < rows.end and not job.saw_non_finite:
-        job.round = Span(rows, 0, min(round_rows, rows.end - rows.first))
+        job.round = Span(rows, 0, min(round_rows, rows.end - rows.first), 0)
         run(&job.crew, answer_rows, job)
         rows.first += round_rows
         stay_alert(&job.crew, (row_cost + 1000) * job.round.count)
@@ -126,7 +126,7 @@ def predict(
     job.crew = Crew(max(1, min(n_threads, rows.end // ROW_GRAIN, 256)), NULL, 0, 0, 0)
     if job.crew.size == 1:
         job.block_rows = max(1, min(job.block_rows, rows.end))
-    cdef Needs needs = Needs(job.crew.size * job.block_rows, not in_place, 0, False, False)
+    cdef Needs needs = Needs(job.block_rows, job.crew.size, not in_place, 0, False, False)
     _owners = build(&job.net, shape, dtype, inputs, needs)
     cdef cnp.ndarray out = cnp.PyArray_EMPTY(2, dimensions, dtype.type_num, False)
     cdef Py_ssize_t size = job.net.k.itemsize

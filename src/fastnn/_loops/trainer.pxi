@@ -1,6 +1,8 @@
 # The Python face of the training loops.
 
-from fastnn._native cimport ADAM, KEEP_GRADIENT, MOMENTUM, NESTEROV, Kernels, Selection, Step
+from fastnn._native cimport (
+    ADAM, KEEP_GRADIENT, MOMENTUM, NESTEROV, STREAM, Kernels, Selection, Step, Writing,
+)
 
 cdef enum:
     WEIGHTS, FIRST_MOMENT, SECOND_MOMENT  # the padded vectors; the gradients follow
@@ -14,6 +16,7 @@ cdef class Learner:
 
     cdef Job job
     cdef Architecture shape
+    cdef Needs needs
     cdef object owners
     cdef Py_ssize_t n_rows
     cdef int moments
@@ -28,13 +31,15 @@ cdef class Learner:
             raise ValueError("The batch size and the number of threads must be positive.")
         job.plan = make_plan(shape.n_weights, shape.row_cost(inputs), batch_size, n_threads)
         job.find_errors, job.find_gradient = find_errors, find_gradient
-        cdef Needs needs = Needs(
-            job.plan.slot_rows, 1 + moments + job.plan.chunks, job.plan.shares,
-            self.keeps_slopes, False,
+        job.online = batch_size == 1 and not inputs.is_sparse and job.step.rule != KEEP_GRADIENT
+        if job.online:
+            job.plan.shares = 1
+        self.needs = Needs(
+            block_rows=job.plan.chunk_rows, blocks=job.plan.shares if job.plan.chunks > 1 else 1,
+            vectors=1 + moments + (0 if job.online else job.plan.chunks),
+            learners=job.plan.shares, slopes=self.keeps_slopes, dense_inputs=False,
         )
-        if job.plan.chunks > 1:
-            needs.block_rows *= job.plan.shares
-        workspace = build(&job.net, shape, dtype, inputs, needs)
+        workspace = build(&job.net, shape, dtype, inputs, self.needs)
 
         job.targets = companion(targets, inputs.n_rows, job.net.targets.columns)
         job.weighted = row_weights is not None
@@ -43,13 +48,20 @@ cdef class Learner:
         pieces = bytearray(job.net.depth * (MAX_PIECES + 1) * sizeof(Piece))
         job.pieces = <Piece *><char *>pieces
         job.n_pieces = cut_pieces(&job.net, job.plan, shape.n_weights, job.pieces)
+        cdef Py_ssize_t i, room = job.n_pieces + 2 * CACHE_LINE // sizeof(double)  # for each share
+        squares = bytearray(job.plan.shares * room * sizeof(double))
+        for i in range(job.n_pieces):
+            job.pieces[i].squares = <double *><char *>squares + job.pieces[i].share * room + i
 
+        # Threads read few of each other's weights when a large network has sparse inputs.
+        if job.plan.shares > 1 and (job.plan.chunks > 1 or not inputs.is_sparse):
+            job.step.writing = STREAM
         job.step.penalty, job.crew.size = alpha, job.plan.shares
         job.step.part_step = job.net.vector_step
         job.step.first_moment = FIRST_MOMENT * job.net.vector_step
         job.step.second_moment = SECOND_MOMENT * job.net.vector_step
         job.step.gradient = (1 + moments) * job.net.vector_step
-        self.shape, self.owners = shape, (workspace, pieces, targets, row_weights)
+        self.shape, self.owners = shape, (workspace, pieces, squares, targets, row_weights)
         self.n_rows, self.moments = inputs.n_rows, moments
         return 0
 
@@ -217,7 +229,7 @@ cdef class Batch(Learner):
 
 
 cdef void skip_gradient(
-    Job *job, Span span, Piece *piece, Py_ssize_t offset, bint accumulate
+    Job *job, Span span, Piece *piece, Py_ssize_t offset, Writing writing
 ) noexcept nogil:
     pass
 

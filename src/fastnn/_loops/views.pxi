@@ -35,6 +35,21 @@ cdef inline Selection skipping(Selection rows, Py_ssize_t count) noexcept nogil:
     return Selection(rows.order, rows.first + count, rows.end)
 
 
+cdef extern from * nogil:
+    """
+    /* Without the empty assembly, gcc finds that a loop of these does nothing, and drops it. */
+    static inline void prefetch_line(const void *p) { __builtin_prefetch(p, 0, 2); __asm__(""); }
+    """
+    void prefetch "prefetch_line" (const void *)
+
+
+cdef inline void fetch(const char *data, Py_ssize_t size) noexcept nogil:
+    """Ask for all of some memory at once, so that the misses overlap."""
+    cdef Py_ssize_t line
+    for line in range(ceil_div(size, CACHE_LINE)):
+        prefetch(data + line * CACHE_LINE)
+
+
 cdef struct Arena:
     # Hands out one allocation bit by bit. A first pass with no memory finds its size.
     char *memory
@@ -67,3 +82,13 @@ cdef cnp.ndarray allocate(Arena *arena):
     arena.memory = <char *>round_up(<Py_ssize_t>owner.data, CACHE_LINE)
     arena.used = 0
     return owner
+
+
+def same_items(items, tuple originals not None):
+    """Whether a sequence holds these very objects. In Python it is a fifth of a one-row call."""
+    if len(items) != len(originals):
+        return False
+    for i in range(len(originals)):
+        if items[i] is not originals[i]:
+            return False
+    return True

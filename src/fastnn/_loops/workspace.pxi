@@ -8,12 +8,15 @@ from fastnn._native cimport (
 cdef enum:
     # Threads divide a block at multiples of this many rows: a cache line of each logit.
     ROW_GRAIN = 16
+    # Bytes left between what different threads write. Hardware prefetchers run on past the
+    # end of an array, and would pull in another thread's lines.
+    GAP = 4096
 
 
 cdef struct Layer:
     # The output layer is column-major throughout, so that its few units waste no lanes.
     Matrix weights, bias
-    Matrix inputs, units, errors  # for the whole block
+    Matrix inputs, units, errors  # in the first block
     Activation activation
     Gating gating
     Py_ssize_t gate_offset  # from the units to whatever gates their errors
@@ -31,18 +34,20 @@ cdef struct Net:
     bint sparse
     char *weights  # the padded vector
     Py_ssize_t vector_step  # from each padded vector to the next
+    Py_ssize_t block_step  # and from each block to the next
     Matrix logits, targets, row_weights, row_losses
     Matrix panels  # a row for each thread to transpose weights through
 
 
 cdef struct Span:
-    # Some rows of the data, and their place in the block.
+    # Some rows of the data, and their place: from row `top` on, in the block at `offset`.
     Selection rows
-    Py_ssize_t top, count
+    Py_ssize_t top, count, offset
 
 
 cdef struct Needs:
     Py_ssize_t block_rows
+    int blocks
     int vectors  # padded vectors, the weights first; with none the weights are read in place
     int learners  # threads that backpropagate
     bint slopes  # stored for every hidden layer, even where ReLU could do without
@@ -50,7 +55,7 @@ cdef struct Needs:
 
 
 cdef inline Matrix part(Matrix block, Span span) noexcept nogil:
-    return rows_of(block, span.top, span.count)
+    return shifted(rows_of(block, span.top, span.count), span.offset)
 
 
 cdef inline Matrix take_units(
@@ -61,7 +66,7 @@ cdef inline Matrix take_units(
     return transposed(take_matrix(arena, columns, rows, itemsize))
 
 
-cdef int lay_out_weights(Net *net, Arena *arena, Architecture shape, int vectors) except -1:
+cdef int lay_out_weights(Net *net, Arena *arena, Architecture shape, Needs needs) except -1:
     cdef Py_ssize_t fan_in, fan_out, size = net.k.itemsize, start = arena.used
     cdef int i
     net.weights = take(arena, 0)
@@ -75,13 +80,14 @@ cdef int lay_out_weights(Net *net, Arena *arena, Architecture shape, int vectors
                 0, fan_in,
             )
         net.layers[i].bias = take_matrix(arena, 1, fan_out, size)
-    net.vector_step = padded_step(arena.used - start)
-    arena.used = start + vectors * net.vector_step
+    net.vector_step = padded_step(arena.used - start + (GAP if needs.blocks > 1 else 0))
+    arena.used = start + needs.vectors * net.vector_step
     return 0
 
 
 cdef int lay_out_block(Net *net, Arena *arena, Architecture shape, Needs needs) except -1:
     cdef Py_ssize_t width, widest = 0, size = net.k.itemsize, rows = needs.block_rows
+    cdef Py_ssize_t start = arena.used
     cdef Matrix below = take_matrix(arena, 0 if net.sparse else rows, shape.n_inputs, size)
     cdef Layer *layer
     cdef bint hidden
@@ -109,8 +115,12 @@ cdef int lay_out_block(Net *net, Arena *arena, Architecture shape, Needs needs) 
         net.targets = take_units(arena, rows, width, size, False)
         net.row_weights = take_units(arena, rows, 1, size, False)
         net.row_losses = take_units(arena, rows, 1, size, False)
-        width = round_up(widest, net.k.lanes) * PANEL_VECTORS * net.k.lanes
-        net.panels = take_matrix(arena, needs.learners, width, size)
+    net.block_step = arena.used - start + (GAP if needs.blocks > 1 else 0)
+    arena.used = start + needs.blocks * net.block_step
+
+    width = round_up(widest, net.k.lanes) * PANEL_VECTORS * net.k.lanes
+    width += GAP // size if needs.learners > 1 else 0
+    net.panels = take_matrix(arena, needs.learners, width, size)
     return 0
 
 
@@ -132,7 +142,7 @@ cdef tuple build(Net *net, Architecture shape, cnp.dtype dtype, Rows inputs, Nee
         if placing:
             memory = allocate(&arena)
         if needs.vectors:
-            lay_out_weights(net, &arena, shape, needs.vectors)
+            lay_out_weights(net, &arena, shape, needs)
         lay_out_block(net, &arena, shape, needs)
     return layers, memory, inputs
 

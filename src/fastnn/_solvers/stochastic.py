@@ -130,7 +130,7 @@ def _run_epochs(
         if epochs.shuffle and n_rows > 1:
             if order is None:
                 order = np.arange(n_rows)
-            epochs.stream.shuffle(order)  # the draws and the result of order[permutation(n)]
+            _core.shuffle(order, epochs.stream)  # the draws and the result of order[permutation(n)]
         factors = schedule.factors(epoch, epochs.limit, -(-n_rows // epochs.batch_size))
         dropout_key = int.from_bytes(epochs.stream.bytes(8)) if epochs.dropout else 0
         loss = trainer.epoch(order, optimizer.learning_rate, factors, dropout_key, seconds)

@@ -22,6 +22,9 @@ typedef struct {
 
 struct Team {
     int size;
+    /* The leader's time in its shares and in waiting for the others', since it last judged. */
+    double working, waiting;
+    double alone_until, seconds_alone;
     pthread_mutex_t lock;
     pthread_cond_t alarm;
     Worker workers[];
@@ -30,7 +33,10 @@ struct Team {
 /* Most waits last a microsecond or two. A longer one gives the core to whoever wants it,
  * and a worker that has had nothing to do for a while sleeps. */
 enum { SPINS = 128 };
-static const double SECONDS_AWAKE = 2e-3;
+static const double SECONDS_AWAKE = 1e-3;
+
+/* How long a team works before it is judged, and the range of the spells spent alone. */
+static const double TRIAL = 0.01, SHORTEST_SPELL = 0.01, LONGEST_SPELL = 0.32;
 
 double fastnn_clock(void)
 {
@@ -47,6 +53,14 @@ static void pause_briefly(long attempt)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
+#endif
+}
+
+/* A task may have streamed its results, and C's atomics do not order such stores. */
+static void finish_stores(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_sfence();
 #endif
 }
 
@@ -93,6 +107,7 @@ static void try_share(Worker *worker)
     if (worker->state == OFFERED &&
         atomic_compare_exchange_strong(&worker->state, &expected, TAKEN)) {
         worker->task(worker->job, worker->share);
+        finish_stores();
         atomic_store_explicit(&worker->state, IDLE, memory_order_release);
     }
 }
@@ -124,20 +139,52 @@ Team *fastnn_team_start(int size)
     return team;
 }
 
+/* On an overcommitted machine, a worker loses its core in the middle of a share again and
+ * again. The leader then waits for longer than it would take to do the other shares itself. */
+static void judge(Team *team, double now)
+{
+    if (team->working + team->waiting < TRIAL)
+        return;
+    if (team->waiting > team->working * (team->size - 1)) {
+        const double longer = 2 * team->seconds_alone;
+        team->seconds_alone = longer < SHORTEST_SPELL  ? SHORTEST_SPELL
+                              : longer > LONGEST_SPELL ? LONGEST_SPELL
+                                                       : longer;
+        team->alone_until = now + team->seconds_alone;
+    } else {
+        team->seconds_alone /= 2;
+    }
+    team->working = team->waiting = 0;
+}
+
 void fastnn_team_run(Team *team, Task task, void *job)
 {
     Worker *const end = team->workers + team->size - 1;
+    const double start = fastnn_clock();
+    if (start < team->alone_until) {
+        for (int share = 0; share < team->size; share++)
+            task(job, share);
+        finish_stores();
+        return;
+    }
     for (Worker *worker = team->workers; worker < end; worker++) {
         worker->task = task;
         worker->job = job;
         call(worker, OFFERED);
     }
     task(job, 0);
+    finish_stores();
     for (Worker *worker = team->workers; worker < end; worker++)
         try_share(worker);
+
+    const double worked = fastnn_clock();
     for (Worker *worker = team->workers; worker < end; worker++)
         for (long attempt = 0; worker->state != IDLE; attempt++)
             pause_briefly(attempt);
+    const double now = fastnn_clock();
+    team->working += worked - start;
+    team->waiting += now - worked;
+    judge(team, now);
 }
 
 void fastnn_team_stop(Team *team)

@@ -2,7 +2,8 @@
  *
  * Work comes as numbered shares, one for each member. A share that its worker has not yet
  * picked up is done by the leader, so a busy machine, or a thread that could not be started,
- * costs only the speed that the thread would have added.
+ * costs only the speed that the thread would have added. If the leader spends so long waiting
+ * that it would be faster alone, it works alone for a while.
  */
 #ifndef FASTNN_TEAM_H
 #define FASTNN_TEAM_H

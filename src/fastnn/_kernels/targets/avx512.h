@@ -11,3 +11,4 @@ INLINE vec v_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
 INLINE vec v_at_least(vec floor, vec x) { return OP(max)(floor, x); }
 INLINE vec v_at_most(vec ceiling, vec x) { return OP(min)(ceiling, x); }
 INLINE vec v_sqrt(vec x) { return OP(sqrt)(x); }
+INLINE void v_stream(void *to, vec x) { OP(stream)(to, x); }

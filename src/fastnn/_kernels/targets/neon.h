@@ -12,3 +12,4 @@ INLINE vec v_fma(vec a, vec b, vec c) { return (vec)OP(vfmaq)((neon)c, (neon)a, 
 INLINE vec v_at_least(vec floor, vec x) { return (vec)OP(vmaxq)((neon)floor, (neon)x); }
 INLINE vec v_at_most(vec ceiling, vec x) { return (vec)OP(vminq)((neon)ceiling, (neon)x); }
 INLINE vec v_sqrt(vec x) { return (vec)OP(vsqrtq)((neon)x); }
+INLINE void v_stream(void *to, vec x) { memcpy(to, &x, sizeof x); }

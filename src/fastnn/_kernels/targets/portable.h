@@ -7,6 +7,7 @@
 INLINE vec v_fma(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec v_at_least(vec floor, vec x) { return v_select(x < floor, floor, x); }
 INLINE vec v_at_most(vec ceiling, vec x) { return v_select(x > ceiling, ceiling, x); }
+INLINE void v_stream(void *to, vec x) { memcpy(to, &x, sizeof x); }
 
 INLINE vec v_sqrt(vec x)
 {
