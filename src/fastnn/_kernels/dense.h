@@ -6,7 +6,8 @@ KERNEL void forward(const Matrix *inputs, const Matrix *weights, const void *bia
     if (is_row_major(weights))
         multiply(&(Product){.left = *inputs, .right = *weights, .out = *out,
                             .start = bias ? bias : out->data,
-                            .start_step = bias ? 0 : out->row_step, .rectify = rectify});
+                            .start_step = bias ? 0 : out->row_step, .rectify = rectify},
+                 NULL);
     else
         dots(&(Dots){*inputs, transposed(weights), transposed(out), bias, !bias});
 }
@@ -19,9 +20,9 @@ KERNEL void backward(const Matrix *errors, const Matrix *weights, const Matrix *
     if (gating == PLUS)
         product.start = gate, product.start_step = out->row_step, product.gating = OPEN;
     if (!is_row_major(weights)) {
-        multiply(&product);
+        multiply(&product, NULL);
     } else if (panel) {
-        multiply_transposed(&product, weights, panel);
+        multiply(&product, panel);
     } else {
         dots(&(Dots){*weights, *errors, *out, NULL, 0});
         for (ptrdiff_t i = 0; gating != OPEN && i < out->rows; i++)
@@ -40,7 +41,8 @@ KERNEL void gradient(const Matrix *inputs, const Matrix *errors, const Matrix *o
     multiply(&(Product){.left = transposed(upright ? inputs : errors),
                         .right = upright ? *errors : *inputs, .out = result,
                         .start = writing == ACCUMULATE ? result.data : NULL,
-                        .start_step = result.row_step, .stream = writing == STREAM});
+                        .start_step = result.row_step, .stream = writing == STREAM},
+             NULL);
 }
 
 KERNEL void bias_gradient(const Matrix *errors, void *out, Writing writing)

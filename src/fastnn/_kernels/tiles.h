@@ -10,12 +10,16 @@ typedef struct {
     Gating gating;
     const char *gate;
     int stream;
+    int large; /* too large for the near caches, and so worth prefetching */
 } Product;
 
 /* The widest tile, in vectors, and the tallest that fits the registers at each width. */
 #define TILE_WIDTH (REGISTERS == 32 ? 4 : 2)
 #define TILE_HEIGHT(width) \
     (REGISTERS == 32 ? (width == 4 ? 6 : 8) : (width == 3 ? 4 : width == 2 ? 6 : 8))
+
+/* A right operand of more bytes than this is taken at most STRETCH rows at a time. */
+enum { LARGE_BYTES = 1 << 16, STRETCH = 256 };
 
 INLINE vec gated(Gating gating, vec error, const char *gate)
 {
@@ -35,6 +39,10 @@ INLINE void tile(const int height, const int width, const Product *p, const char
     } else {
         EACH_SUM sums[i][j] = v_zero();
     }
+
+    if (p->large && !p->stream)
+        EACH_SUM if (j * VECTOR_BYTES % 64 == 0)
+            __builtin_prefetch(at(&p->out, top + i, 0) + offset + j * VECTOR_BYTES, 1);
 
     const char *left = at(&p->left, top, 0);
     const ptrdiff_t down = p->left.row_step, along = p->left.column_step;
@@ -74,8 +82,16 @@ INLINE void tiles_down(const int width, const Product *p, const char *right, ptr
 {
     const ptrdiff_t rows = p->out.rows;
     ptrdiff_t top = 0;
-    for (; top + TILE_HEIGHT(width) <= rows; top += TILE_HEIGHT(width))
+    /* Each tile asks for its part of the next panel. */
+    const char *ahead = right + width * VECTOR_BYTES;
+    const int fetches = p->large && p->right.data && rows >= TILE_HEIGHT(width);
+    const ptrdiff_t part = fetches ? 1 + p->left.columns / (rows / TILE_HEIGHT(width)) : 0;
+    for (; top + TILE_HEIGHT(width) <= rows; top += TILE_HEIGHT(width)) {
+        for (ptrdiff_t k = 0; k < part; k++, ahead += p->right.row_step)
+            UNROLL for (int line = 0; line < width * VECTOR_BYTES; line += 64)
+                __builtin_prefetch(ahead + line, 0, 2);
         tile(TILE_HEIGHT(width), width, p, right, top, offset);
+    }
     if (TILE_HEIGHT(width) > 4 && (rows - top) & 4)
         tile(4, width, p, right, top, offset), top += 4;
     if ((rows - top) & 2)
@@ -102,15 +118,6 @@ INLINE int panel_width(ptrdiff_t vectors_left)
     return vectors_left == TILE_WIDTH + 1 ? 3 : (int)smaller(vectors_left, TILE_WIDTH);
 }
 
-INLINE void multiply(const Product *p)
-{
-    const ptrdiff_t vectors = vectors_in(p->out.columns);
-    for (ptrdiff_t done = 0; done < vectors; done += panel_width(vectors - done)) {
-        const ptrdiff_t offset = done * VECTOR_BYTES;
-        multiply_panel(panel_width(vectors - done), p, p->right.data + offset, offset);
-    }
-}
-
 /* Transpose LANES rows of `m` into one vector's width of a panel. */
 KERNEL void pack_transposed(const Matrix *m, ptrdiff_t top, char *panel, ptrdiff_t panel_step)
 {
@@ -125,15 +132,48 @@ KERNEL void pack_transposed(const Matrix *m, ptrdiff_t top, char *panel, ptrdiff
     }
 }
 
-/* The product with the transpose of row-major `m` in place of p->right. */
-INLINE void multiply_transposed(Product *p, const Matrix *m, char *panel)
+/* Every panel, with the transpose of `m` as the right operand if there is an `m`. */
+INLINE void multiply_panels(Product *p, const Matrix *m, char *panel)
 {
     const ptrdiff_t vectors = vectors_in(p->out.columns);
     for (ptrdiff_t done = 0; done < vectors; done += panel_width(vectors - done)) {
         const int width = panel_width(vectors - done);
-        p->right.row_step = width * VECTOR_BYTES;
-        for (int j = 0; j < width; j++)
-            pack_transposed(m, (done + j) * LANES, panel + j * VECTOR_BYTES, p->right.row_step);
-        multiply_panel(width, p, panel, done * VECTOR_BYTES);
+        const ptrdiff_t offset = done * VECTOR_BYTES;
+        if (m) {
+            p->right = (Matrix){.row_step = width * VECTOR_BYTES};
+            for (int j = 0; j < width; j++)
+                pack_transposed(m, (done + j) * LANES, panel + j * VECTOR_BYTES, p->right.row_step);
+        }
+        multiply_panel(width, p, m ? panel : p->right.data + offset, offset);
     }
+}
+
+/* A long sum goes in stretches, so that each operand's part stays in cache. Every stretch
+ * starts from the sums of the last, which leaves their bits as they would have been. */
+KERNEL void multiply_large(const Product *whole, const Matrix *m, char *panel)
+{
+    const ptrdiff_t depth = whole->left.columns, stretches = (depth + STRETCH - 1) / STRETCH;
+    const ptrdiff_t length = vectors_in((depth + stretches - 1) / stretches) * LANES;
+    for (ptrdiff_t first = 0; first < depth; first += length) {
+        Product p = *whole;
+        p.large = 1;
+        p.left.data = at(&p.left, 0, first), p.left.columns = smaller(length, depth - first);
+        p.right.data = at(&p.right, first, 0), p.right.rows = p.left.columns;
+        if (first > 0)
+            p.start = p.out.data, p.start_step = p.out.row_step;
+        if (first + length < depth)
+            p.rectify = p.stream = 0, p.gating = OPEN;
+        const Matrix stored = transposed(&p.right);
+        multiply_panels(&p, m ? &stored : NULL, panel);
+    }
+}
+
+/* With a `panel`, the right operand is column-major, and is transposed through that. */
+INLINE void multiply(Product *p, char *panel)
+{
+    const Matrix stored = transposed(&p->right), *m = panel ? &stored : NULL;
+    if (p->left.columns * p->out.columns * REAL_BYTES > LARGE_BYTES)
+        multiply_large(p, m, panel);
+    else
+        multiply_panels(p, m, panel);
 }
