@@ -41,7 +41,7 @@ class Arena:
         """Return scikit-learn's score on the case's short run, or NumPy's where it has none."""
         if case not in self.references:
             worker = self.worker("NumPy" if case.task == "hessian" else "scikit-learn", self.cores)
-            worker.call("prepare", case.short())
+            worker.call("prepare", case.plain().short())
             self.references[case] = worker.call("run")[1]
             worker.call("release")
         return self.references[case]

@@ -26,6 +26,7 @@ class Case:
     task: Literal["train", "lbfgs", "hessian", "partial_fit", "perceptron", "predict"] = "train"
     solver: str = "adam"
     activation: str = "relu"
+    dropout: float = 0.0  # fastnn's alone
     regression: bool = False
     shuffle: bool = True
     average: bool = False  # this and the next are options that only fastnn's perceptron has
@@ -45,6 +46,11 @@ class Case:
         if self.batch == self.rows or self.dataset:
             return replace(self, epochs=max(1, self.epochs // self.shorten), shorten=1)
         return replace(self, rows=self.rows // self.shorten, shorten=1)
+
+    def plain(self) -> "Case":
+        """Return the nearest case that scikit-learn can run."""
+        smooth = self.activation in ("gelu", "silu")
+        return replace(self, dropout=0.0, activation="relu" if smooth else self.activation)
 
     @property
     def units(self) -> tuple[int, ...]:
@@ -133,6 +139,8 @@ CASES = [
     variant(TABULAR, "float64", dtype="float64"),
     IMAGE,
     variant(IMAGE, "float64", dtype="float64", contenders=TRAINERS),
+    variant(IMAGE, "dropout", dropout=0.2),
+    *(variant(IMAGE, name, activation=name) for name in ("gelu", "silu")),
     WIDE,
     variant(WIDE, "float64", dtype="float64"),
     Case(

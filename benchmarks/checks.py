@@ -5,9 +5,15 @@ from typing import Any
 import numpy as np
 from cases import Case
 from data import SAMPLE, Matrix, sample
-from scipy.special import expit, log_softmax
+from scipy.special import expit, log_softmax, ndtr
 
-ACTIVATIONS = {"relu": lambda z: np.maximum(z, 0), "tanh": np.tanh, "logistic": expit}
+ACTIVATIONS = {
+    "relu": lambda z: np.maximum(z, 0),
+    "tanh": np.tanh,
+    "logistic": expit,
+    "gelu": lambda z: z * ndtr(z),
+    "silu": lambda z: z * expit(z),
+}
 
 Score = float | np.ndarray
 

@@ -50,19 +50,24 @@ def main(folder: Path, names: list[str]) -> None:
     """Print a Markdown table of the means over the splits."""
     warnings.simplefilter("ignore", ConvergenceWarning)
     splits = np.load(folder / "uci_test_splits.npz")
-    print("| set | RMSE | MC dropout | log-likelihood | MC dropout | 95% coverage | seconds |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| set | RMSE | MC dropout | log-likelihood | MC dropout | 95% coverage |")
+    print("|---|--:|--:|--:|--:|--:|")
+    timing = ""
     for name in names or MC_DROPOUT:
         table = np.loadtxt(folder / f"{name}.csv.gz", delimiter=",", skiprows=1)
         with_peer = name == "concrete"
         scores = [score_split(table, rows, with_peer) for rows in splits[name]]
         rmse, likelihood, coverage, seconds, peer_seconds = np.mean(scores, axis=0)
-        peer = f" (scikit-learn's MLP: {peer_seconds:.2f})" if with_peer else ""
+        if with_peer:
+            timing = (
+                f"\nA fit on {name}: {seconds:.2f} s; scikit-learn's MLP: {peer_seconds:.2f} s."
+            )
         print(
             f"| {name} | {rmse:.3g} | {MC_DROPOUT[name][0]:.2f} | {likelihood:.2f} | "
-            f"{MC_DROPOUT[name][1]:.2f} | {coverage:.1%} | {seconds:.2f}{peer} |",
+            f"{MC_DROPOUT[name][1]:.2f} | {coverage:.1%} |",
             flush=True,
         )
+    print(timing)
 
 
 if __name__ == "__main__":

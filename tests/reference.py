@@ -34,6 +34,19 @@ OUTPUTS = {
     "exp": (np.exp, lambda a, t: xlogy(t, t) - t * a - t + np.exp(a)),
 }
 
+
+def _huber(r, delta):
+    return np.where(np.abs(r) <= delta, r**2 / 2, delta * (np.abs(r) - delta / 2))
+
+
+# The losses that do not match their output. name: (outputs y, targets t, constant) -> each loss
+OTHER_LOSSES = {
+    "absolute_error": lambda y, t, c: np.abs(y - t),
+    "huber": lambda y, t, c: _huber(y - t, c),
+    "quantile": lambda y, t, c: np.maximum(c * (t - y), (c - 1) * (t - y)),
+    "squared_error": lambda y, t, c: (y - t) ** 2 / 2,
+}
+
 # name: (random generator, rows, outputs) -> targets that the output can match
 TARGETS = {
     "identity": lambda rng, n, k: rng.normal(size=(n, k)),

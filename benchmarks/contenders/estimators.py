@@ -73,4 +73,5 @@ class Estimators:
             tol=0,
             n_iter_no_change=case.epochs,
             random_state=SEED,
+            **({"dropout": case.dropout} if case.dropout else {}),
         )

@@ -1,13 +1,12 @@
 """Telling the user when a fit has gone wrong, and what to try."""
 
-import warnings
-
 import numpy as np
 from scipy.special import logit
 from sklearn.exceptions import ConvergenceWarning
 
 from fastnn import _core
 from fastnn._arrays import FLOAT64, Floats, MatrixLike
+from fastnn._estimators.caller import warn
 from fastnn._network import Network
 from fastnn._objective import Objective
 from fastnn._problem import Problem
@@ -69,7 +68,7 @@ def warn_if_no_better_than_constant(
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=6)
+    warn(message, ConvergenceWarning)
 
 
 def _loss_of_best_constant(problem: Problem) -> float:

@@ -42,7 +42,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         The number of units in each hidden layer. ``()`` gives Bayesian linear regression.
     activation : str, default="tanh"
         The activation of the hidden units; any that `MLPRegressor` takes.
-    n_init : int, default=5
+    n_init : int, default=4
         The number of restarts to average.
     max_iter : int, default=100
         The most re-estimations in each.
@@ -99,7 +99,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         hidden_layer_sizes: int | ArrayLike = (10, 10),
         activation: str = "tanh",
         *,
-        n_init: int = 5,
+        n_init: int = 4,
         max_iter: int = 100,
         tol: float = 1e-3,
         n_iter_no_change: int = 10,
@@ -194,7 +194,9 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         if not return_std:
             return mean
         variance = np.mean([posterior.variance(rows) for posterior in self._posteriors], axis=0)
-        return mean, np.sqrt(variance + np.var(means, axis=0))[:, columns]
+        if (count := len(means)) > 1:  # how far one more restart would lie from their mean
+            variance += np.var(means, axis=0, ddof=1) * (1 + 1 / count)
+        return mean, np.sqrt(variance)[:, columns]
 
     @property
     def networks_(self) -> list[Network]:

@@ -155,6 +155,5 @@ class NetworkEstimator(MLPOptions):
         if "_network" in state:
             network = Network.__new__(Network)
             network.__setstate__(state["_network"])
-            state["_network"] = network
-            state["coefs_"], state["intercepts_"] = list(network.coefs), list(network.intercepts)
+            state |= self._attributes_of(network)
         return state

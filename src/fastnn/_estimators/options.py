@@ -1,6 +1,5 @@
 """The MLPs' parameters: their ranges, what they ask of the solvers, and which go together."""
 
-import warnings
 from math import inf
 from numbers import Real
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from fastnn import _core
 from fastnn._estimators.base import Estimator, defaults
+from fastnn._estimators.caller import warn
 from fastnn._estimators.parameters import (
     COUNT,
     FRACTION,
@@ -127,10 +127,8 @@ class MLPOptions(Estimator):
         if self.batch_size == "auto":
             return min(200, n_rows)
         if self.batch_size > n_rows:
-            warnings.warn(
-                "Got `batch_size` less than 1 or larger than sample size. It is going to be "
-                "clipped",
-                stacklevel=7,
+            warn(
+                "Got `batch_size` less than 1 or larger than sample size. It is going to be clipped"
             )
         return min(int(self.batch_size), n_rows)
 
@@ -173,4 +171,4 @@ class MLPOptions(Estimator):
         for name, cause in unused.items():
             value = getattr(self, name)
             if value != usual.get(name, value):
-                warnings.warn(f"{name}={value!r} has no effect with {cause}.", stacklevel=5)
+                warn(f"{name}={value!r} has no effect with {cause}.")

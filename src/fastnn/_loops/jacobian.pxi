@@ -15,7 +15,7 @@ cdef struct JacobianJob:
     Span round
     Py_ssize_t output
     bint propagated  # whether the round's units are already there
-    Matrix jacobian, products
+    Matrix jacobians, products  # the former has a block of rows for each thread
     Crew crew
 
 
@@ -33,20 +33,16 @@ cdef void backpropagate_root(JacobianJob *job, Span span, int share) noexcept no
         if job.weighted:
             net.k.gather(&job.row_weights, &span.rows, &row_weights)
     net.k.curvature_root(
-        &net.loss, &logits, &targets, row_weights.data if job.weighted else NULL, job.output, &errors
+        &net.loss, &logits, &targets, row_weights.data if job.weighted else NULL, job.output,
+        &errors,
     )
     backpropagate(net, span, rows_of(net.panels, share, 1).data)
 
 
-cdef void find_jacobian_rows(void *argument, int share) noexcept nogil:
-    cdef JacobianJob *job = <JacobianJob *>argument
-    cdef Net *net = &job.net
-    cdef Span span = share_of(job.round, share, job.crew.size)
-    if span.count == 0:
-        return
-    backpropagate_root(job, span, share)
+cdef void write_jacobian(Net *net, Span span, Matrix rest) noexcept nogil:
+    """Each row's own gradient, in the order of the flat vector."""
     cdef double one = 1  # a bias is a weight on a constant input
-    cdef Matrix inputs, errors, rest = part(job.jacobian, span)
+    cdef Matrix inputs, errors
     cdef int i
     for i in range(2 * net.depth):
         errors = part(net.layers[i % net.depth].errors, span)
@@ -59,10 +55,17 @@ cdef void find_jacobian_rows(void *argument, int share) noexcept nogil:
 
 
 cdef void add_products(void *argument, int share) noexcept nogil:
-    """Add J'J to the upper triangle. Its strips shrink, so they are dealt back and forth."""
+    """Add J'J to the upper triangle. Its strips shrink, so they are dealt back and forth.
+
+    Every thread finds all of J for itself, which takes less time than passing it round.
+    """
     cdef JacobianJob *job = <JacobianJob *>argument
-    cdef Matrix left, right, out, jacobian = part(job.jacobian, job.round)
+    cdef Span span = Span(job.round.rows, 0, job.round.count, share * job.net.block_step)
+    cdef Matrix left, right, out
+    cdef Matrix jacobian = rows_of(job.jacobians, share * JACOBIAN_ROWS, span.count)
     cdef Py_ssize_t strip, turn, first, size = jacobian.columns
+    backpropagate_root(job, span, share)
+    write_jacobian(&job.net, span, jacobian)
     for strip in range(ceil_div(size, STRIP_ROWS)):
         turn, first = strip % (2 * job.crew.size), strip * STRIP_ROWS
         if share == min(turn, 2 * job.crew.size - 1 - turn):
@@ -81,7 +84,6 @@ cdef int sum_products(
         job.round = Span(rows, 0, min(JACOBIAN_ROWS, rows.end - rows.first), 0)
         for output in range(first_output, end_output):
             job.output, job.propagated = output, output > first_output
-            run(&job.crew, find_jacobian_rows, job)
             run(&job.crew, add_products, job)
             stay_alert(&job.crew, <double>size * size * job.round.count)
         rows.first += JACOBIAN_ROWS
@@ -117,7 +119,7 @@ cdef tuple prepare_jacobian(
     job.crew, job.has_targets, job.weighted = Crew(n_threads, NULL, 0, 0, 0), False, False
     owners = build(
         &job.net, shape, np.dtype(np.float64), inputs,
-        Needs(rows, 1, 1, n_threads, False, dense_inputs),
+        Needs(rows, n_threads, 1, n_threads, False, dense_inputs),
     )
     pack(&job.net, dense_source(weights), WEIGHTS)
     return owners
@@ -137,7 +139,7 @@ def gauss_newton(
     cdef Py_ssize_t first = outputs.start, end = outputs.stop
     n_threads = max(1, min(n_threads, shape.n_weights // (2 * STRIP_ROWS)))
     _owners = prepare_jacobian(&job, shape, weights, inputs, JACOBIAN_ROWS, n_threads, True)
-    _block = new_matrix(&job.jacobian, JACOBIAN_ROWS, shape.n_weights)
+    _blocks = new_matrix(&job.jacobians, n_threads * JACOBIAN_ROWS, shape.n_weights)
     job.targets = companion(targets, inputs.n_rows, job.net.targets.columns)
     job.has_targets, job.weighted = True, row_weights is not None
     if job.weighted:
@@ -164,12 +166,12 @@ def jacobian(
     job.net.loss.kind, job.propagated = SQUARED_ERROR, False  # whose curvature is 1
     cdef Matrix first_errors = job.net.layers[0].errors
     result = new_matrix(
-        &job.jacobian, rows.end, first_errors.columns if by_first_sums else shape.n_weights
+        &job.jacobians, rows.end, first_errors.columns if by_first_sums else shape.n_weights
     )
     with nogil:
+        backpropagate_root(&job, job.round, 0)
         if by_first_sums:
-            backpropagate_root(&job, job.round, 0)
-            copy(job.net.k, real_source(job.net.k, first_errors), job.jacobian)
+            copy(job.net.k, real_source(job.net.k, first_errors), job.jacobians)
         else:
-            find_jacobian_rows(&job, 0)
+            write_jacobian(&job.net, job.round, job.jacobians)
     return result

@@ -31,10 +31,16 @@ class _Search:
         self, objective: Objective, start: Floats, limits: Limits, monitor: Monitor
     ) -> None:
         self.objective, self.limits, self.monitor = objective, limits, monitor
-        self._last = Point(start, *objective.value_and_gradient(start))
-        self.weights, self.value = start, self._last.value
-        self._evaluations, self._plateau = 1, 2 * abs(self.value) + 1
+        self.weights, self.value = start, np.nan
         self.stop: Stop | None = None
+
+    def begin(self) -> None:
+        """Evaluate the starting point."""
+        self._last = Point(self.weights, *self.objective.value_and_gradient(self.weights))
+        self.value = self._last.value
+        self._evaluations, self._plateau = 1, 2 * abs(self.value) + 1
+        if not isfinite(self.value):
+            raise FloatingPointError
 
     def evaluate(self, w: Floats) -> tuple[float, Floats]:
         """Return the loss and gradient, without a second pass for the same point."""
@@ -151,8 +157,7 @@ def solve(
         monitor.patience = np.inf  # they have convergence tests of their own
     search = _Search(objective, weights.astype(FLOAT64), limits, monitor)
     try:
-        if not isfinite(search.value):
-            raise FloatingPointError
+        search.begin()
         with single_threaded_blas, np.errstate(all="ignore"):
             BATCH_SOLVERS[solver](search)
         if not monitor.losses and monitor.validate is not None:
