@@ -224,10 +224,10 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
 
     def _to_plain(self, state: State) -> State:
         if "_posteriors" in state:
-            state["_posteriors"] = [posterior._asdict() for posterior in self._posteriors]
+            state["_posteriors"] = [posterior.to_plain() for posterior in self._posteriors]
         return state
 
     def _from_plain(self, state: State) -> State:
         if "_posteriors" in state:
-            state["_posteriors"] = [Posterior(**fields) for fields in state["_posteriors"]]
+            state["_posteriors"] = [Posterior.from_plain(fields) for fields in state["_posteriors"]]
         return state

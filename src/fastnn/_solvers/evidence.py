@@ -18,6 +18,7 @@ from fastnn._objective import Objective, add_to_diagonal
 from fastnn._problem import Problem
 from fastnn._solvers.marquardt import Marquardt, Point
 from fastnn._solvers.stopping import Monitor, Stop
+from fastnn._storage import State
 
 # A random network explains nothing, so its evidence would call everything noise and shrink
 # the weights to zero. The first steps therefore keep these precisions.
@@ -36,6 +37,18 @@ class Posterior(NamedTuple):
     noise_precision: Floats
     effective_parameters: float
     log_evidence: float
+
+    def to_plain(self) -> State:
+        """Return the state as built-in values and arrays."""
+        return self._asdict() | {"network": self.network.__getstate__()}
+
+    @classmethod
+    def from_plain(cls, state: State) -> "Posterior":
+        """Undo `to_plain`."""
+        network = Network.__new__(Network)
+        network.__setstate__(state["network"])
+        fields: State = {**state, "network": network}
+        return cls(**fields)
 
     def variance(self, inputs: _core.Rows) -> Floats:
         """Return each output's predictive variance, noise included (PRML 5.173)."""
