@@ -4,11 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fastnn._build_info import build_info
+from fastnn._files.models import load
 from fastnn._network import Network
 
 if TYPE_CHECKING:
     from fastnn._estimators.bayesian import BayesianMLPRegressor
     from fastnn._estimators.classifier import MLPClassifier
+    from fastnn._estimators.exchange import from_sklearn
     from fastnn._estimators.perceptron import Perceptron
     from fastnn._estimators.regressor import MLPRegressor
     from fastnn._mistake_bound import mistake_bound
@@ -23,6 +25,8 @@ __all__ = [
     "Network",
     "Perceptron",
     "build_info",
+    "from_sklearn",
+    "load",
     "mistake_bound",
 ]
 
@@ -33,11 +37,14 @@ _LAZY_MODULES = {
     "MLPClassifier": "_estimators.classifier",
     "MLPRegressor": "_estimators.regressor",
     "Perceptron": "_estimators.perceptron",
+    "from_sklearn": "_estimators.exchange",
     "mistake_bound": "_mistake_bound",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "onnx":  # not in __all__, as it needs an extra
+        return import_module("fastnn.onnx")
     if name not in _LAZY_MODULES:
         raise AttributeError(f"module 'fastnn' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"fastnn.{_LAZY_MODULES[name]}"), name)

@@ -21,6 +21,9 @@ from fastnn._arrays import (
     working_dtype,
 )
 from fastnn._examples import Examples, as_examples
+from fastnn._files.archive import MAX_BYTES
+from fastnn._files.atomic import PathLike
+from fastnn._files.models import load_network, save
 from fastnn._memory import check_fits
 from fastnn._scaling import Scaling
 from fastnn._sensitivity import input_jacobian
@@ -133,6 +136,31 @@ class Network:
         network._allocate(sizes, activation, output, dtype)
         network.weights = np.concatenate([array.ravel() for array in matrices + vectors])
         return network
+
+    @classmethod
+    def load(cls, path: PathLike, *, max_bytes: float = MAX_BYTES) -> Self:
+        """Read a saved network, or the network of a saved MLP, with only NumPy imported.
+
+        Parameters
+        ----------
+        path, max_bytes
+            As in `fastnn.load`, whose errors this shares.
+
+        Returns
+        -------
+        Network
+        """
+        return load_network(cls, path, max_bytes)
+
+    def save(self, path: PathLike) -> None:
+        """Write the network to a file that holds no pickle, for `Network.load`.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Used as given, with no suffix added. A file there is replaced whole or not at all.
+        """
+        save(self, path)
 
     def _allocate(
         self, sizes: Sequence[int], activation: str | Sequence[str], output: str, dtype: Any

@@ -10,6 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 
 from fastnn._core import same_items
+from fastnn._files.atomic import PathLike
+from fastnn._files.models import save
 from fastnn._storage import State, stamp, unstamp
 
 
@@ -30,6 +32,31 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to a file that holds no pickle, for `fastnn.load`.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Used as given, with no suffix added. A file there is replaced whole or not at all.
+        """
+        save(self, path)
+
+    def to_sklearn(self) -> Any:
+        """Copy the fitted model into scikit-learn's estimator of the same name.
+
+        What scikit-learn cannot express is refused by name. The scaling of `standardize` is
+        folded into the weights.
+
+        Returns
+        -------
+        estimator
+            With the same predictions. If it trains on, its optimiser starts afresh.
+        """
+        from fastnn._estimators.exchange import to_sklearn  # it imports every estimator
+
+        return to_sklearn(self)
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Do a constructor's work, given its `locals()`."""

@@ -1,0 +1,143 @@
+"""The container: a ZIP archive of a JSON header, numbered arrays, and their SHA-256."""
+
+import errno
+import hashlib
+import io
+import json
+import math
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from fastnn._files.atomic import PathLike, replacing
+from fastnn._storage import FORMAT
+
+MAX_BYTES = 2**31
+# Types that mean the same on every machine, and hold no pointers.
+PLAIN_DTYPE = re.compile(r"[<>|](b1|[iu][1248]|f[248]|[SU][1-9]\d*|[Mm]8(\[\w+\])?)")
+
+_HEADER, _DIGEST = "fastnn.json", "sha256.txt"
+_HEADER_SHARE = 32  # parsed JSON can take this many times the memory of its text
+_ZIP_MAGIC, _FIRST_NAME_OFFSET = b"PK\x03\x04", 30
+
+
+class RefusalError(ValueError):
+    """A file that cannot be loaded, with a message that already says why."""
+
+    def __init__(self, path: PathLike, reason: str) -> None:
+        super().__init__(f"{os.fsdecode(path)!r} {reason}")
+
+
+@contextmanager
+def blaming(path: PathLike) -> Iterator[None]:
+    """Report a failure to make sense of a file as its corruption.
+
+    Bad bytes make zipfile, json and NumPy raise a dozen kinds of error, so this names the few
+    kinds that are the machine's fault instead.
+    """
+    try:
+        yield
+    except RefusalError as error:
+        raise ValueError(*error.args) from None
+    except (MemoryError, ImportError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise  # EINVAL comes from seeking to a nonsensical offset
+        detail = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
+        raise ValueError(f"{os.fsdecode(path)!r} is corrupt: {detail}") from error
+
+
+def write(path: PathLike, header: dict[str, Any], arrays: list[np.ndarray]) -> None:
+    """Replace a file with an archive."""
+    text = json.dumps({"format": FORMAT, **header}, allow_nan=False).encode()
+    digest = hashlib.sha256(text)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        # A bare ZipInfo has a fixed date, so equal models give equal files.
+        archive.writestr(zipfile.ZipInfo(_HEADER), text)
+        for number, array in enumerate(arrays):
+            member = io.BytesIO()
+            npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+            digest.update(member.getbuffer())
+            archive.writestr(zipfile.ZipInfo(f"{number}.npy"), member.getbuffer())
+        archive.writestr(zipfile.ZipInfo(_DIGEST), digest.hexdigest())
+
+
+def read(file: BinaryIO, path: PathLike, max_bytes: float) -> tuple[Any, list[np.ndarray]]:
+    """Return the header and arrays of an archive. Call it under `blaming`."""
+    with _open(file, path, max_bytes) as archive:
+        members = archive.infolist()
+        _check_size(path, sum(member.file_size for member in members), max_bytes)
+        _check_size(path, archive.getinfo(_HEADER).file_size * _HEADER_SHARE, max_bytes)
+
+        text = _contents(archive, _HEADER)
+        header = json.loads(text)
+        version = header["format"]
+        if type(version) is not int or version < 1:
+            raise ValueError("its format number is not a positive integer.")
+        if version > FORMAT:  # before all else, which a newer format is free to change
+            raise RefusalError(
+                path,
+                f"was saved in format {version} by a newer fastnn. This one reads formats up to "
+                f"{FORMAT}: upgrade fastnn to open it.",
+            )
+
+        contents = [_contents(archive, f"{number}.npy") for number in range(len(members) - 2)]
+        digest = hashlib.sha256(text)
+        for content in contents:
+            digest.update(content)
+        if _contents(archive, _DIGEST) != digest.hexdigest().encode():
+            raise ValueError("its contents do not match their checksum.")
+    return header, [_array(contents.pop(0)) for _ in range(len(contents))]
+
+
+def _open(file: BinaryIO, path: PathLike, max_bytes: float) -> zipfile.ZipFile:
+    start = file.read(_FIRST_NAME_OFFSET + len(_HEADER))
+    magic, name = start[: len(_ZIP_MAGIC)], start[_FIRST_NAME_OFFSET:]
+    starts_well = _ZIP_MAGIC.startswith(magic) and _HEADER.encode().startswith(name)
+    if zipfile.is_zipfile(file):
+        _check_size(path, file.seek(0, os.SEEK_END), max_bytes)
+        archive = zipfile.ZipFile(file)
+        if starts_well or _HEADER in archive.namelist():
+            return archive
+    elif starts_well:
+        raise RefusalError(path, "is truncated: the end of the archive is missing.")
+    hint = " It looks like a pickle, which only pickle or joblib opens."
+    raise RefusalError(path, "is not a fastnn model file." + hint * start.startswith(b"\x80"))
+
+
+def _check_size(path: PathLike, n_bytes: int, max_bytes: float) -> None:
+    if n_bytes > max_bytes:
+        raise RefusalError(
+            path,
+            f"is too large: its declared sizes come to {n_bytes:,} bytes, over the limit of "
+            f"max_bytes={max_bytes:,}. Raise that if you trust the file.",
+        )
+
+
+def _contents(archive: zipfile.ZipFile, name: str) -> bytes:
+    member = archive.getinfo(name)
+    # With a size, `read` stops inflating there. It does not stop the other methods.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is neither stored nor deflated.")
+    with archive.open(member) as stream:
+        return stream.read(member.file_size)
+
+
+def _array(content: bytes) -> np.ndarray:
+    stream = io.BytesIO(content)
+    if npy.read_magic(stream) != (1, 0):
+        raise ValueError("an array is not in version 1.0 of NumPy's format.")
+    shape, _, dtype = npy.read_array_header_1_0(stream)
+    if not PLAIN_DTYPE.fullmatch(dtype.str):
+        raise ValueError(f"an array has the type {dtype}.")
+    if math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
+        raise ValueError(f"an array declares the shape {shape}, which its data does not fill.")
+    stream.seek(0)
+    return npy.read_array(stream, allow_pickle=False)

@@ -1,0 +1,177 @@
+"""Python and NumPy values as strict JSON and a list of arrays.
+
+None, booleans, integers, finite floats, text and lists stand for themselves. Anything else is
+an object with one key, which names its kind. docs/files.md lists the kinds.
+"""
+
+import math
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from fastnn._arrays import check_sparse_structure, is_sparse
+from fastnn._files.archive import PLAIN_DTYPE
+
+_LONG_LIST = 64  # a loss curve gains an item with every partial_fit
+_BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+_SPARSE_TYPES = ("csr_matrix", "csr_array")
+_FLOAT_TYPES = {"float32": np.float32, "float64": np.float64}
+
+
+class Encoder:
+    """Turns values into JSON, and collects the arrays that it refers to by number."""
+
+    def __init__(self) -> None:
+        self.arrays: list[np.ndarray] = []
+        self._generators: list[np.random.RandomState] = []
+
+    def __call__(self, value: Any) -> Any:
+        """Encode a value, or raise TypeError."""
+        kind = type(value)
+        if value is None or kind in (bool, int, str):
+            return value
+        if kind is float:
+            return value if math.isfinite(value) else {"float": repr(value)}
+        if kind is list:
+            return self._list(value)
+        if kind is tuple:
+            return {"tuple": [self(item) for item in value]}
+        if isinstance(value, dict):
+            if all(type(key) is str for key in value):
+                return {"dict": {key: self(item) for key, item in value.items()}}
+            return {"pairs": [[self(key), self(item)] for key, item in value.items()]}
+        if kind is range:
+            return {"range": [value.start, value.stop, value.step]}
+        if kind is bytes:
+            return {"bytes": value.hex()}
+        if kind is date or (kind is datetime and value.tzinfo is None):
+            return {kind.__name__: value.isoformat()}
+        if kind is timedelta:
+            return {"timedelta": [value.days, value.seconds, value.microseconds]}
+        return self._numpy(value)
+
+    def _list(self, items: list[Any]) -> Any:
+        if len(items) >= _LONG_LIST and set(map(type, items)) in ({float}, {int}):
+            packed = np.array(items)
+            if packed.dtype.kind == ("f" if type(items[0]) is float else "i"):
+                return {"list": self(packed)}
+        return [self(item) for item in items]
+
+    def _numpy(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in (np.ndarray, np.memmap):
+            if value.dtype == object:
+                return {"objects": [value.shape, [self(item) for item in value.flat]]}
+            _plain_dtype(value.dtype.str)
+            self.arrays.append(value)
+            return {"array": len(self.arrays) - 1}
+        if kind in (np.str_, np.bytes_):
+            return {"text": self(value.item())}
+        if isinstance(value, np.generic):
+            dtype = _plain_dtype(value.dtype.str)
+            number = value.astype(np.int64) if dtype.kind in "Mm" else value
+            return {"scalar": [dtype.str, self(number.item())]}
+        if isinstance(value, np.dtype):
+            return {"dtype": _plain_dtype(value.str).str}
+        if value is np.float32 or value is np.float64:
+            return {"type": value.__name__}
+        if kind is np.random.RandomState:
+            return self._generator(value)
+        if is_sparse(value) and kind.__name__ in _SPARSE_TYPES:
+            check_sparse_structure(value)
+            parts = [self(part) for part in (value.data, value.indices, value.indptr)]
+            return {kind.__name__: [list(map(int, value.shape)), *parts]}
+        raise TypeError(f"an object of type {kind.__name__}")
+
+    def _generator(self, generator: np.random.RandomState) -> Any:
+        if generator in self._generators:  # drawing from one must advance the other
+            return {"same_generator": self._generators.index(generator)}
+        state = generator.get_state(legacy=False)
+        if state["bit_generator"] not in _BIT_GENERATORS:
+            raise TypeError(f"the bit generator {state['bit_generator']}")
+        self._generators.append(generator)
+        return {"generator": self(state)}
+
+
+class Decoder:
+    """Undoes `Encoder`. It builds only the types named here, whatever the JSON says."""
+
+    def __init__(self, arrays: list[np.ndarray]) -> None:
+        self._arrays = dict(enumerate(arrays))
+        self._generators: list[np.random.RandomState] = []
+
+    def __call__(self, value: Any) -> Any:
+        """Decode a value."""
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        match next(iter(value.items())) if len(value) == 1 else None:
+            case "float", str(text):
+                return float(text)
+            case "list", {"array": int(number)} if _is_numbers(self._arrays[number]):
+                return self._arrays.pop(number).tolist()
+            case "tuple", list(items):
+                return tuple(self(items))
+            case "dict", dict(items):
+                return {key: self(item) for key, item in items.items()}
+            case "pairs", list(pairs):
+                return dict(self(pairs))
+            case "range", [int(start), int(stop), int(step)]:
+                return range(start, stop, step)
+            case "bytes", str(text):
+                return bytes.fromhex(text)
+            case "date", str(text):
+                return date.fromisoformat(text)
+            case "datetime", str(text):
+                return datetime.fromisoformat(text)
+            case "timedelta", [int(days), int(seconds), int(microseconds)]:
+                return timedelta(days, seconds, microseconds)
+            case "objects", [list(shape), list(items)]:
+                return np.fromiter(self(items), object, len(items)).reshape(shape)
+            case "array", int(number):
+                return self._arrays.pop(number)  # once each, so the size limit bounds all copies
+            case "text", str(text):
+                return np.str_(text)
+            case "text", {"bytes": str(text)}:
+                return np.bytes_(bytes.fromhex(text))
+            case "scalar", [str(name), item] if _plain_dtype(name).kind not in "SU":
+                return np.array([self(item)], name).reshape(())[()]
+            case "dtype", str(name):
+                return _plain_dtype(name)
+            case "type", str(name):
+                return _FLOAT_TYPES[name]
+            case "generator", state:
+                self._generators.append(_generator(self(state)))
+                return self._generators[-1]
+            case "same_generator", int(number):
+                return self._generators[number]
+            case str(name), [list(shape), *parts] if name in _SPARSE_TYPES:
+                from scipy import sparse  # a Network must load without it
+
+                matrix = getattr(sparse, name)(tuple(self(parts)), shape=tuple(shape))
+                check_sparse_structure(matrix)
+                return matrix
+        raise ValueError(f"it holds a value of an unknown kind, {list(value)[:3]}.")
+
+
+def _plain_dtype(name: str) -> np.dtype:
+    if not PLAIN_DTYPE.fullmatch(name):
+        raise TypeError(f"the NumPy type {name}")
+    return np.dtype(name)
+
+
+def _is_numbers(array: np.ndarray) -> bool:
+    return array.ndim == 1 and array.dtype.kind in "if" and array.itemsize >= 4
+
+
+def _generator(state: Any) -> np.random.RandomState:
+    name = state["bit_generator"]
+    # NumPy indexes its buffers by these without looking.
+    in_bounds = 0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4
+    if name not in _BIT_GENERATORS or not in_bounds:
+        raise ValueError("the state of a random generator is impossible.")
+    generator = np.random.RandomState(getattr(np.random, name)(0))
+    generator.set_state(state)
+    return generator
