@@ -1,0 +1,168 @@
+"""Exported graphs are valid, and ONNX Runtime gets the model's predictions from them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from support import TASKS, mlp, problem
+
+import fastnn
+from fastnn import BayesianMLPRegressor, MLPClassifier, Network, Perceptron, _core
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+skl2onnx = pytest.importorskip("skl2onnx")
+to_onnx = fastnn.onnx.to_onnx
+
+WORDS = np.array(["ash", "érable", "松"])
+MODELS = [*TASKS, "perceptron-binary", "perceptron-multiclass", "bayesian-multioutput"]
+
+
+def run(graph, X):
+    onnx.checker.check_model(graph, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(
+        graph.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+    return session.run(None, X if isinstance(X, dict) else {"X": X})
+
+
+def assert_close(found, expected, dtype):
+    tolerance = 2e-5 if dtype == np.float32 else 1e-12
+    assert found.dtype == dtype
+    assert_allclose(found, expected.reshape(len(found), -1), rtol=tolerance, atol=tolerance)
+
+
+def case(name, dtype):
+    kind, _, task = name.rpartition("-")
+    X, y = problem(task)
+    others = {"perceptron": Perceptron(), "bayesian": BayesianMLPRegressor(3, n_init=2, max_iter=2)}
+    model = others[kind] if kind else mlp(task, standardize=True)
+    return model.set_params(random_state=0), X.astype(dtype), WORDS[y] if task in TASKS[:2] else y
+
+
+def assert_predicts(outputs, model, X):
+    if not hasattr(model, "classes_"):
+        return assert_close(*outputs, model.predict(X), X.dtype)
+    assert_array_equal(outputs[0], model.predict(X))
+    scores = (getattr(model, "predict_proba", None) or model.decision_function)(X)
+    assert_close(outputs[1], scores if scores.ndim == 2 else np.c_[-scores, scores], X.dtype)
+
+
+@pytest.mark.parametrize("output", _core.OUTPUT_FUNCTIONS)
+@pytest.mark.parametrize("activation", _core.ACTIVATIONS)
+def test_networks(activation, output, dtype, rng):
+    network = Network((4, 6, 5, 3), activation, output, dtype=dtype, random_state=0)
+    X = rng.normal(size=(30, 4)).astype(dtype)
+    assert_close(*run(to_onnx(network), X), network.predict(X), dtype)
+
+
+@pytest.mark.parametrize("activation", _core.ACTIVATIONS)
+def test_activations_over_their_range(activation, dtype):
+    network = Network.from_weights([[[1]], [[1]]], [[0], [0]], activation, dtype=dtype)
+    a = np.r_[np.linspace(-12, 12, 999), 0, -1e3, 1e3, -1e30, 1e30].astype(dtype)[:, np.newaxis]
+    exact = reference.ACTIVATIONS[activation][0] if activation != "step" else lambda a: a >= 0
+    assert_close(*run(to_onnx(network), a), exact(a.astype(float)), dtype)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_estimators(name, dtype):
+    model, X, y = case(name, dtype)
+    assert_predicts(run(to_onnx(model.fit(X, y), dtype=dtype), X), model, X)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i8", "u8", "f4", "f8", "U1"])
+def test_labels_keep_their_type(dtype):
+    X, y = problem("binary")
+    model = Perceptron().fit(X, y.astype(dtype)).sparsify()
+    labels = run(to_onnx(model), X)[0]
+    assert labels.dtype == (object if dtype == "U1" else dtype)
+    assert_array_equal(labels, model.predict(X))
+
+
+def test_ties_steps_and_a_single_class():
+    X, zeros = np.array([[0.0], [1.0], [-1.0]]), ([np.ones((1, 1))], [np.zeros(1)])
+    perceptron = Perceptron().fit(X, [0, 1, 0])
+    perceptron.coef_[:], perceptron.intercept_[:] = 1, 0
+    step = MLPClassifier.from_network(Network.from_weights(*zeros, output="step"))
+    for model in (
+        perceptron,
+        step,
+        MLPClassifier.from_weights(*zeros),
+        mlp("binary").fit(X, [7] * 3),
+    ):
+        assert_predicts(run(to_onnx(model), X), model, X)
+
+
+def test_a_large_shift_costs_no_accuracy():
+    X, y = problem("regression")
+    X = (1e5 + X).astype("float32")
+    model = mlp("regression", standardize=True).fit(X, y)
+    assert_predicts(run(to_onnx(model), X), model, X)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_pipelines(name, dtype):
+    model, X, y = case(name, dtype)
+    pipeline = make_pipeline(StandardScaler(), model).fit(X, y)
+    options = {"zipmap": False} if hasattr(model, "classes_") else None
+    assert_predicts(run(skl2onnx.to_onnx(pipeline, X[:1], options=options), X), pipeline, X)
+
+
+@pytest.mark.parametrize("activation", reference.ACTIVATIONS)
+def test_activations_through_skl2onnx(activation, dtype):
+    model, X, y = case("regression", dtype)
+    model.set_params(activation=activation).fit(X, y)
+    assert_predicts(run(skl2onnx.to_onnx(model, X[:1], target_opset=13), X), model, X)
+
+
+@pytest.mark.parametrize("name", ["binary", "multiclass", "multilabel"])
+def test_zipmap(name):
+    model, X, y = case(name, "float32")
+    pipeline = make_pipeline(StandardScaler(), model).fit(X, y)
+    labels, rows = run(skl2onnx.to_onnx(pipeline, X[:1]), X)
+    table = np.array([[row[label] for label in model.classes_] for row in rows], "float32")
+    assert_predicts([labels, table], pipeline, X)
+    labels, *columns = run(skl2onnx.to_onnx(pipeline, X[:1], options={"zipmap": "columns"}), X)
+    assert_predicts([labels, np.column_stack(columns)], pipeline, X)
+
+
+def test_the_other_options():
+    model, X, y = case("multiclass", "float32")
+    model.fit(X, y)
+    graph = skl2onnx.to_onnx(model, X[:1], options={"zipmap": False, "nocl": True})
+    assert_array_equal(WORDS[run(graph, X)[0]], model.predict(X))
+    graph = skl2onnx.to_onnx(model, X[:1], options={"zipmap": False, "output_class_labels": True})
+    assert_array_equal(run(graph, X)[2], WORDS)
+
+
+def test_a_table_with_text_columns():
+    X, y = problem("multiclass")
+    table = pd.DataFrame({"size": X[:, 0].astype("float32"), "wood": WORDS[y]})
+    table = table.astype({"wood": object})
+    columns = make_column_transformer((StandardScaler(), ["size"]), (OneHotEncoder(), ["wood"]))
+    pipeline = make_pipeline(columns, mlp("regression")).fit(table, X[:, 1])
+    feed = {name: table[[name]].to_numpy() for name in table}
+    assert_close(*run(skl2onnx.to_onnx(pipeline, table), feed), pipeline.predict(table), np.float32)
+
+
+def test_refusals():
+    X, y = problem("binary")
+    with pytest.raises(NotFittedError):
+        to_onnx(MLPClassifier())
+    with pytest.raises(TypeError, match="skl2onnx"):
+        to_onnx(make_pipeline(Perceptron()))
+    with pytest.raises(ValueError, match="datetime64"):
+        to_onnx(Perceptron().fit(X, y.astype("M8[D]")))
+    with pytest.raises(ValueError, match="dtype"):
+        to_onnx(Network((1, 1)), dtype="float16")
+    with pytest.raises(ValueError, match="not finite in float32"):
+        to_onnx(Network.from_weights([[[1e100]]], [[0]]), dtype="float32")
+    with pytest.raises(ValueError, match="zipmap"):
+        skl2onnx.to_onnx(Perceptron().fit(X, y), X[:1])
