@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from fastnn._arrays import FLOAT64, Floats, Indices
 from fastnn._estimators.posing import Data, ProblemPoser
+from fastnn._estimators.strata import stratified_rows
 from fastnn._examples import Examples
+from fastnn._mapped import take_rows
 from fastnn._network import Network
 from fastnn._objective import Objective
 from fastnn._problem import Problem
@@ -31,7 +33,8 @@ def _split_rows(
 
     n_rows = examples.inputs.n_rows
     strata = _strata(examples.targets, network, ceil(fraction * n_rows))
-    training, validation = train_test_split(
+    drawn = None if strata is None else stratified_rows(strata, fraction, stream)
+    training, validation = drawn or train_test_split(
         np.arange(n_rows), test_size=fraction, random_state=stream, stratify=strata
     )
     if len(validation) < 2:
@@ -104,7 +107,7 @@ def _users_score(
     stand_in = type(mlp).__new__(type(mlp))
     stand_in.__dict__.update(mlp.__dict__ | mlp._attributes_of(trial))
     stand_in.__dict__.pop("feature_names_in_", None)
-    X, y, weights = (a if a is None or rows is None else a[rows] for a in data[:3])
+    X, y, weights = (a if a is None or rows is None else take_rows(a, rows) for a in data[:3])
     weighting = {} if weights is None else {"sample_weight": weights}
     return partial(get_scorer(mlp.scoring), stand_in, X, y, **weighting)
 

@@ -16,6 +16,7 @@ from fastnn._arrays import (
     not_finite,
     working_dtype,
 )
+from fastnn._mapped import is_mapped
 
 _KEPT_DTYPES = list(_core.READABLE_DTYPES)  # any other becomes the first, float64
 
@@ -49,12 +50,16 @@ def check_inputs(estimator: Any, X: MatrixLike, *, reset: bool) -> MatrixLike:
 
 def training_rows(estimator: Any, X: MatrixLike, dtype: np.dtype) -> _core.Rows:
     """Wrap checked inputs for reading in shuffled order, refusing any that are not finite."""
-    if isinstance(X, np.ndarray) and X.strides[1] != X.itemsize and X.shape[1] > 1:
-        X = np.ascontiguousarray(X)  # or every element of a shuffled row would miss the cache
-    rows = as_rows(X)
+    rows = as_rows(with_contiguous_rows(X))
     if not rows.is_finite(dtype):
         refuse_values(estimator, X, dtype)
     return rows
+
+
+def with_contiguous_rows(X: MatrixLike) -> MatrixLike:
+    """Copy an array if each element of a shuffled row would miss the cache, but never a file."""
+    strided = isinstance(X, np.ndarray) and X.strides[1] != X.itemsize and X.shape[1] > 1
+    return np.ascontiguousarray(X) if strided and not is_mapped(X) else X
 
 
 def refuse_values(estimator: Any, X: MatrixLike, dtype: np.dtype) -> NoReturn:

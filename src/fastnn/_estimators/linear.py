@@ -25,7 +25,11 @@ from fastnn._arrays import (
 )
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.inputs import check_inputs, refuse_values
+from fastnn._mapped import is_mapped
 from fastnn._network import Network
+
+# For a whole file, the scores of many classes could be as large as the file.
+_BLOCK_ROWS = 2**14
 
 
 class LinearClassifier(ClassifierMixin, Estimator):
@@ -73,6 +77,9 @@ class LinearClassifier(ClassifierMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
+        if is_mapped(X) and X.ndim == 2 and len(X) > _BLOCK_ROWS:
+            starts = range(0, len(X), _BLOCK_ROWS)
+            return np.concatenate([self.predict(X[i : i + _BLOCK_ROWS]) for i in starts])
         scores = self.decision_function(X)
         return np.take(self.classes_, scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
