@@ -19,18 +19,8 @@ class Scaling(NamedTuple):
     @classmethod
     def of(cls, values: MatrixLike, name: str, weights: Floats | None = None) -> Self:
         """Find the map to zero mean and unit variance. A constant column is only shifted."""
-        from sklearn.preprocessing import StandardScaler
-
-        scaler = StandardScaler(with_mean=False)  # it finds the means all the same
-        step = max(1, _BLOCK_ENTRIES * values.shape[0] // max(values.size, 1))
-        for first in range(0, values.shape[0], step):
-            block = _as_float64(values[first : first + step])
-            share = None if weights is None else weights[first : first + step] / weights.max()
-            if share is None or share.any():
-                with np.errstate(all="ignore"):
-                    scaler.partial_fit(block, sample_weight=share)
-        if not np.isfinite(scaler.var_).all():
-            raise ValueError(f"{name} is too large to standardise: its variance overflows.")
+        scaler = fitted_scaler(values, weights)
+        check_variance(scaler.var_, name)
         return cls(scaler.mean_, scaler.scale_)
 
     def reading(self, rows: _core.Rows) -> _core.Rows:
@@ -42,6 +32,28 @@ class Scaling(NamedTuple):
         values *= self.scale
         values += self.shift
         return values
+
+
+def fitted_scaler(values: MatrixLike, weights: Floats | None) -> Any:
+    """Return a StandardScaler that has seen the values, a block at a time."""
+    from sklearn.preprocessing import StandardScaler
+
+    scaler = StandardScaler(with_mean=False)  # it finds the means all the same
+    step = max(1, _BLOCK_ENTRIES * values.shape[0] // max(values.size, 1))
+    heaviest = 1.0 if weights is None else weights.max()
+    for first in range(0, values.shape[0], step):
+        block = _as_float64(values[first : first + step])
+        share = None if weights is None else weights[first : first + step] / heaviest
+        if share is None or share.any():
+            with np.errstate(all="ignore"):
+                scaler.partial_fit(block, sample_weight=share)
+    return scaler
+
+
+def check_variance(variance: Floats, name: str) -> None:
+    """Refuse columns whose variance has overflowed."""
+    if not np.isfinite(variance).all():
+        raise ValueError(f"{name} is too large to standardise: its variance overflows.")
 
 
 def _as_float64(block: MatrixLike) -> Any:

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from fastnn._arrays import MatrixLike
 from fastnn._estimators import advice
 from fastnn._estimators.callbacks import Callbacks, CallbackSupport, with_callbacks
+from fastnn._estimators.engine import LOCAL, Engine
 from fastnn._estimators.holdout import split, validator
 from fastnn._estimators.posing import Data, ProblemPoser
-from fastnn._objective import Objective
 from fastnn._problem import Problem
 from fastnn._solvers.batch import BATCH_SOLVERS, Limits, solve
 from fastnn._solvers.schedules import SPANNING_SCHEDULES
-from fastnn._solvers.stochastic import STOCHASTIC_SOLVERS, Epochs, Optimizer, descend
+from fastnn._solvers.stochastic import STOCHASTIC_SOLVERS, Epochs, Optimizer
 from fastnn._solvers.stopping import Monitor, Stop, Validator
 from fastnn._storage import State
 
@@ -32,6 +32,7 @@ class _Call(NamedTuple):
     validate: Validator | None
     deadline: float
     callbacks: Callbacks | None
+    engine: Engine
 
 
 class _Run(NamedTuple):
@@ -100,12 +101,16 @@ class BaseMLP(CallbackSupport, ProblemPoser):
         self._warn_of_unused_options(self.early_stopping or validation is not None, False)
 
         run, checked = self._train(Data(X, y, sample_weight), validation)
+        self._advise(run, checked.X)
+        return self
+
+    def _advise(self, run: _Run, X: MatrixLike | None) -> None:
+        """Warn of a fit that has gone wrong. Without the rows, only of how it stopped."""
         if self.stop_reason_ not in (stop.value for stop in _CUT_SHORT):
             if run.stop is not Stop.MAX_ITER or not self._schedule_sets_the_length():
                 advice.warn_unless_converged(self.solver, run.stop, run.monitor)
-            if run.stop is not Stop.DIVERGED:
-                advice.warn_if_no_better_than_constant(run.problem, checked.X, run.loss, run.stop)
-        return self
+            if run.stop is not Stop.DIVERGED and X is not None:
+                advice.warn_if_no_better_than_constant(run.problem, X, run.loss, run.stop)
 
     def _schedule_sets_the_length(self) -> bool:
         return self.learning_rate in SPANNING_SCHEDULES and self.solver in STOCHASTIC_SOLVERS
@@ -123,7 +128,9 @@ class BaseMLP(CallbackSupport, ProblemPoser):
         self._train(data, None)
         return self
 
-    def _train(self, data: Data, validation: Data | None) -> tuple[_Run, Data]:
+    def _train(
+        self, data: Data, validation: Data | None, engine: Engine = LOCAL
+    ) -> tuple[_Run, Data]:
         """Train, and return the run that was kept and the data as checked arrays."""
         one_epoch = data.partial
         deadline = inf if self.max_time is None else monotonic() + self.max_time
@@ -136,7 +143,7 @@ class BaseMLP(CallbackSupport, ProblemPoser):
         draws = not (continuing and one_epoch and one_row) or bool(self.dropout)
 
         with self._all_or_nothing(continuing, draws) as stream:
-            problem, data = self._pose(data, continuing, stream)
+            problem, data = engine.pose(self, data, continuing, stream)
             validate = None
             if validation is not None:
                 validate = validator(self, *self._pose_fitted(validation, problem.network))
@@ -146,7 +153,7 @@ class BaseMLP(CallbackSupport, ProblemPoser):
             if not continuing:
                 self._forget_history()
 
-            call = _Call(one_epoch, stream, validate, deadline, callbacks)
+            call = _Call(one_epoch, stream, validate, deadline, callbacks, engine)
             best = run = self._run(problem, call)
             losses = [run.loss]
             while len(losses) < n_starts and run.stop not in _CUT_SHORT:
@@ -159,7 +166,8 @@ class BaseMLP(CallbackSupport, ProblemPoser):
             self.stop_reason_ = (
                 "partial_fit" if one_epoch and stop not in _CUT_SHORT else stop.value
             )
-            self._describe_fit(None if one_epoch or stop is Stop.INTERRUPTED else best.problem)
+            finished = not one_epoch and stop is not Stop.INTERRUPTED
+            self._describe_fit(best.problem if finished else None, engine)
 
         if stop is Stop.INTERRUPTED:
             raise KeyboardInterrupt
@@ -182,7 +190,7 @@ class BaseMLP(CallbackSupport, ProblemPoser):
             return self._descend(problem, monitor, call)
         limits = Limits(self.max_iter, self.max_fun, self.tol)
         weights = problem.network.weights
-        stop, loss = solve(self.solver, Objective(problem), weights, limits, monitor)
+        stop, loss = solve(self.solver, call.engine.objective(problem), weights, limits, monitor)
         return _Run(problem, monitor, stop, loss, None)
 
     def _descend(self, problem: Problem, monitor: Monitor, call: _Call) -> _Run:
@@ -202,7 +210,7 @@ class BaseMLP(CallbackSupport, ProblemPoser):
             self.weight_decay,
             self.dropout,
         )
-        stop = descend(problem, optimizer, epochs, monitor)
+        stop = call.engine.descend(problem, optimizer, epochs, monitor)
         loss = monitor.losses[-1] if monitor.losses else nan
         return _Run(problem, monitor, stop, loss, optimizer)
 
@@ -232,7 +240,7 @@ class BaseMLP(CallbackSupport, ProblemPoser):
         else:
             self.validation_scores_ = self.validation_loss_curve_ = None
 
-    def _describe_fit(self, problem: Problem | None) -> None:
+    def _describe_fit(self, problem: Problem | None, engine: Engine) -> None:
         """Set what a finished `fit` says about its data, or for None, withdraw it."""
 
     def _to_plain(self, state: State) -> State:

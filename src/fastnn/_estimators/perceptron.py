@@ -1,6 +1,5 @@
 """Training the perceptron."""
 
-import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, Self
@@ -20,6 +19,7 @@ from fastnn._arrays import (
     not_finite,
     working_dtype,
 )
+from fastnn._estimators.caller import warn
 from fastnn._estimators.inputs import check_inputs, training_rows
 from fastnn._estimators.labels import (
     check_y,
@@ -31,6 +31,7 @@ from fastnn._estimators.labels import (
 )
 from fastnn._estimators.linear import LinearClassifier, linear_scores
 from fastnn._estimators.parameters import COUNT, NOT_NEGATIVE, Interval, StrOptions
+from fastnn._estimators.strata import stratified_rows
 from fastnn._memory import check_fits
 from fastnn._solvers.perceptron import Course, Rule, row_orders
 from fastnn._solvers.stopping import Stop
@@ -216,6 +217,11 @@ class Perceptron(LinearClassifier):
             self._begin_history()
             start = self._start(coef_init, intercept_init, working_dtype(X.dtype), "_init")
             stop = self._train(X, y, sample_weight, start, stream, self.max_iter)
+        self._report(stop)
+        return self
+
+    def _report(self, stop: Stop) -> None:
+        """Tell the caller of `fit` what cut it short."""
         if stop is Stop.INTERRUPTED:
             raise KeyboardInterrupt
         if self.until_converged:
@@ -223,13 +229,11 @@ class Perceptron(LinearClassifier):
         else:
             cut_short = self.tol is not None and self.n_iter_ == self.max_iter
         if cut_short:
-            warnings.warn(
+            warn(
                 "Maximum number of iteration reached before convergence. Raise max_iter, or "
                 "scale the data.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
-        return self
 
     def partial_fit(
         self,
@@ -311,7 +315,7 @@ class Perceptron(LinearClassifier):
             sample_weight = np.array(as_sample_weight(sample_weight, len(y)))  # contiguous
         work = 2 * rows.n_entries * len(start[0]) * min(max_epochs, 10)
         n_threads = thread_count(effective_n_jobs(self.n_jobs), work)
-        coef, intercept, n_averaged = self._averaging or (*start, 0)
+        coef, intercept, _ = self._averaging or (*start, 0)
         rule, factors = self._rule(), class_weights(self.class_weight or {}, self.classes_, labels)
         trainer = _core.PerceptronTrainer(
             rows, labels, sample_weight, factors, coef, intercept, rule, n_threads
@@ -327,8 +331,12 @@ class Perceptron(LinearClassifier):
             course.validate = self._validator(rows, labels, sample_weight, held_out)
         seed = stream.randint(_SEEDS)
         orders = row_orders(len(y), seed if self.shuffle else None, held_out, afresh=rule.pocket)
-        stop = course.run(trainer, orders)
+        return self._conclude(trainer, course, course.run(trainer, orders), start, len(y))
 
+    def _conclude(
+        self, trainer: Any, course: Course, stop: Stop, start: tuple[Floats, Floats], n_rows: int
+    ) -> Stop:
+        """Make the result of a trainer, compiled or with the same methods, the fitted model."""
         self.n_iter_ = len(course.mistakes)
         if stop is Stop.DIVERGED:
             raise ValueError(
@@ -336,14 +344,15 @@ class Perceptron(LinearClassifier):
                 "diverged. Scale the data, with StandardScaler for example, or lower eta0."
             )
         coef, intercept = trainer.result()
-        if rule.average:
+        if self.average:
+            n_averaged = self._averaging[2] if self._averaging else 0
             counts = n_averaged + trainer.rows_seen()
             self._averaging = (*trainer.current(), counts)
             earlier = n_averaged / counts.clip(1)  # the share of earlier calls in each mean
             coef += earlier[:, np.newaxis] * (start[0] - coef)
             intercept += earlier * (start[1] - intercept)
-        self.coef_, self.intercept_ = coef, intercept.astype(dtype)
-        self.t_ += self.n_iter_ * len(y)
+        self.coef_, self.intercept_ = coef, intercept.astype(start[0].dtype)
+        self.t_ += self.n_iter_ * n_rows
         self.n_mistakes_ += sum(course.mistakes)
         self.mistake_curve_ += course.mistakes
         self.converged_ = stop is not Stop.INTERRUPTED and all(course.clean.values())
@@ -366,6 +375,8 @@ class Perceptron(LinearClassifier):
         )
 
     def _hold_out(self, labels: Indices) -> Indices:
+        if drawn := stratified_rows(labels, self.validation_fraction, self.random_state):
+            return drawn[1]
         from sklearn.model_selection import StratifiedShuffleSplit  # slow to import
 
         splitter = StratifiedShuffleSplit(

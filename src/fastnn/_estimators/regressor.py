@@ -1,6 +1,7 @@
 """The MLP for real values and for counts."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf, log, tau
 from numbers import Real
 from typing import Any, Self
@@ -12,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastnn._arrays import FLOAT64, Floats, MatrixLike
 from fastnn._estimators.docs import with_shared_docs
+from fastnn._estimators.engine import Engine
 from fastnn._estimators.labels import check_y
 from fastnn._estimators.mlp import BaseMLP, trains_by_steps
 from fastnn._estimators.parameters import POSITIVE, Interval, StrOptions
@@ -171,10 +173,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             raise ValueError(f'The model was not fitted with loss="{self.loss}".')
         return Targets(values, as_targets(values, *layer, network.dtype), *layer)
 
-    def _describe_fit(self, problem: Problem | None) -> None:
+    def _describe_fit(self, problem: Problem | None, engine: Engine) -> None:
         self.__dict__.pop("noise_precision_", None)
         if problem is not None and self.loss == "squared_error":
-            variance = _mean_squared_residual(problem, problem.network.dtype)  # PRML 5.15, 5.17
+            measure = partial(_mean_squared_residual, dtype=problem.network.dtype)
+            variance = engine.average(measure, problem)  # PRML 5.15, 5.17
             self.noise_precision_ = 1 / variance if variance else inf
 
     def log_likelihood(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from math import nan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,20 +82,31 @@ class Optimizer:
         return cls(**fields)
 
 
-def descend(problem: Problem, optimizer: Optimizer, epochs: Epochs, monitor: Monitor) -> Stop:
-    """Train the network. A run that diverges leaves its weights and the moments alone."""
+def new_trainer(problem: Problem, rule: Rule, epochs: Epochs) -> _core.Trainer:
+    """Make the compiled loop's workspace, which has no weights yet."""
     network, weights = problem.network, problem.network.weights
     work = 3 * problem.n_rows * len(weights) * min(epochs.limit, 10)
-    trainer = _core.Trainer(
+    return _core.Trainer(
         problem.architecture(),
         weights.dtype,
         *network._for_loops(problem.examples, problem.alpha),
         epochs.batch_size,
-        *optimizer.rule,
+        *rule,
         thread_count(problem.n_threads, work),
         epochs.weight_decay,
         epochs.dropout,
     )
+
+
+def descend(
+    problem: Problem, optimizer: Optimizer, epochs: Epochs, monitor: Monitor, trainer: Any = None
+) -> Stop:
+    """Train the network. A run that diverges leaves its weights and the moments alone.
+
+    A `trainer` takes the place of the compiled one, and has its methods.
+    """
+    weights = problem.network.weights
+    trainer = trainer or new_trainer(problem, optimizer.rule, epochs)
     trainer.load(weights, *optimizer.moments)
     trainer.steps = optimizer.steps
     try:
