@@ -1,0 +1,111 @@
+"""Scaling, the cost of a round and the accuracy of `fastnn.dask`, as Markdown.
+
+    python benchmarks/cluster.py [FASHION_MNIST_FOLDER]
+
+It starts two one-thread workers on this machine, and needs two idle cores.
+"""
+
+import argparse
+import runpy
+import time
+import warnings
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+from distributed import Client, LocalCluster, wait
+
+import fastnn.dask
+from fastnn import MLPClassifier, MLPRegressor
+from fastnn._cluster.mlp import ClusterEngine
+from fastnn._cluster.shards import Shards
+from fastnn._estimators.posing import Data
+
+N_FEATURES, HIDDEN, EPOCHS = 256, (256, 256), 15
+
+
+def evaluation_seconds(client, n_rows, n_chunks, repeats):
+    """Return the median time of one loss and gradient, with the data already on the workers."""
+    rng = da.random.default_rng(0)
+    X = rng.random((n_rows, N_FEATURES), np.float32, chunks=(-(-n_rows // n_chunks), -1))
+    X, model = client.persist(X), MLPRegressor(hidden_layer_sizes=HIDDEN, solver="lbfgs")
+    wait(X)
+    client.rebalance()
+    shards = Shards(client, model, X, X[:, 0], None)
+    engine, stream = ClusterEngine(shards), np.random.RandomState(0)
+    problem, _ = engine.pose(model, Data(shards.X, shards.y, None), False, stream)
+    objective, times = engine.objective(problem), []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        objective.value_and_gradient(problem.network.weights)
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def report_accuracy(folder):
+    load = runpy.run_path(str(Path(__file__).parents[1] / "examples/fashion_mnist.py"))["load"]
+    (X, y), test = load(folder, "train"), load(folder, "t10k")
+    print(f"\n| Adam on Fashion-MNIST, 784-100-10, {EPOCHS} epochs | Test accuracy |\n|---|--:|")
+    model = MLPClassifier(max_iter=EPOCHS, random_state=0)
+    print(f"| one machine | {model.fit(X, y).score(*test):.2%} |", flush=True)
+    for name, n_chunks, rows in [
+        ("2 chunks", 2, slice(None)),
+        ("8 chunks", 8, slice(None)),
+        ("2 chunks, sorted by class", 2, np.argsort(y)),
+    ]:
+        spread = da.from_array(X[rows], chunks=(len(X) // n_chunks, -1))
+        print(
+            f"| {name} | {fastnn.dask.fit(model, spread, y[rows]).score(*test):.2%} |", flush=True
+        )
+
+
+def report_estimate(rounds, row_seconds):
+    print(
+        "\n**An estimate, not a measurement.** With one chunk for each of W workers, a pass that "
+        "takes one worker T takes T / W plus the round. The rounds are those above, so they leave "
+        "out a real network's delay.\n\n"
+        "| Workers | Faster than one core from | Half of the ideal speed from |\n|--:|--:|--:|"
+    )
+    for workers in 10, 100:
+        even = rounds[workers] / row_seconds / (1 - 1 / workers)
+        sizes = (even, workers * rounds[workers] / row_seconds)
+        rounded = [float(f"{rows:.2g}") for rows in sizes]
+        cells = [f"{rows:,.0f} rows ({4 * rows * N_FEATURES / 1e9:.2g} GB)" for rows in rounded]
+        print(f"| {workers} | {' | '.join(cells)} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("fashion_mnist", nargs="?", type=Path, help="the folder of its IDX files")
+    parser.add_argument("--rows", type=int, default=240_000, help="in the test of scaling")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")  # of too few epochs, and of data sent from the client
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        silence_logs=50,
+    )
+    with cluster, Client(cluster) as client:
+        if arguments.fashion_mnist:
+            report_accuracy(arguments.fashion_mnist)
+        rounds = {n: evaluation_seconds(client, n, n, 7) for n in (2, 10, 100)}
+        two = evaluation_seconds(client, arguments.rows, 2, 5)
+        cluster.scale(1)
+        while len(client.nthreads()) > 1:
+            time.sleep(0.1)
+        one = evaluation_seconds(client, arguments.rows, 2, 5)
+
+    shape = "-".join(map(str, (N_FEATURES, *HIDDEN, 1)))
+    print(f"\n| One loss and gradient of a {shape} network | Time |\n|---|--:|")
+    print(f"| {arguments.rows:,} rows, one worker | {one:.2f} s |")
+    print(f"| {arguments.rows:,} rows, two workers | {two:.2f} s ({one / two:.2f} times as fast) |")
+    for n_chunks, seconds in rounds.items():
+        print(f"| the round alone: {n_chunks} chunks of one row | {1000 * seconds:.0f} ms |")
+    report_estimate(rounds, (one - rounds[2]) / arguments.rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Training on a Dask cluster. Only `fastnn.dask` imports this package."""

@@ -1,0 +1,78 @@
+"""From Dask collections to chunks of rows that line up."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, Future
+
+from fastnn._cluster.tasks import fetch
+from fastnn._examples import as_dense
+
+
+def by_rows(X: Any) -> Any:
+    """Check that X is a Dask matrix, and join any chunks that split its rows."""
+    if not (dask.is_dask_collection(X) and hasattr(X, "ndim")):
+        raise TypeError(
+            f"X must be a Dask array or DataFrame, got {type(X).__name__}. For data in this "
+            "process, call the estimator's own methods."
+        )
+    if X.ndim != 2:
+        raise ValueError(f"Expected 2D array, got {X.ndim}D array instead.")
+    return _whole_rows(X)
+
+
+def aligned(client: Client, X: Any, *others: Any) -> list[Sequence[Any]]:
+    """Return futures for the chunks of X that have rows, and for the same rows of the others.
+
+    An argument that is None or a scalar is repeated instead.
+    """
+    blocks = [_blocks(client, collection) for collection in (by_rows(X), *others)]
+    counts = [client.map(_count_rows, futures) for futures in blocks]
+    edges = [np.cumsum([0, *fetch(client, futures)]) for futures in counts]
+    sizes = [int(ends[-1]) for ends, futures in zip(edges, blocks, strict=True) if futures]
+    if len(set(sizes)) > 1:
+        raise ValueError(f"Found input variables with inconsistent numbers of samples: {sizes}")
+    if not sizes[0]:
+        raise ValueError("Found array with 0 sample(s), while a minimum of 1 is required.")
+
+    spans = {i: span for i, span in enumerate(pairwise(edges[0])) if span[0] < span[1]}
+    columns: list[Sequence[Any]] = [[blocks[0][i] for i in spans]]
+    for other, futures, ends in zip(others, blocks[1:], edges[1:], strict=True):
+        columns.append(
+            [_cut(client, futures, ends, *span) if futures else other for span in spans.values()]
+        )
+    return columns
+
+
+def _whole_rows(collection: Any) -> Any:
+    if isinstance(collection, da.Array) and collection.ndim == 2 and collection.numblocks[1] > 1:
+        return collection.rechunk({1: -1})
+    return collection
+
+
+def _blocks(client: Client, collection: Any) -> list[Future]:
+    if not dask.is_dask_collection(collection):
+        if np.ndim(collection) == 0:
+            return []
+        collection = da.from_array(np.asarray(as_dense(collection)), chunks=-1)
+    return client.compute(list(np.ravel(_whole_rows(collection).to_delayed())))
+
+
+def _count_rows(block: Any) -> int:
+    return block.shape[0]
+
+
+def _cut(client: Client, blocks: list[Future], edges: Any, start: int, stop: int) -> Future:
+    """Return the rows from `start` to `stop`, whichever blocks they are in."""
+    first, last = edges.searchsorted(start, "right") - 1, edges.searchsorted(stop)
+    offsets = int(start - edges[first]), int(stop - edges[first])
+    return client.submit(_join, *offsets, *blocks[first:last], pure=False)
+
+
+def _join(start: int, stop: int, *blocks: Any) -> Any:
+    arrays = [np.asarray(as_dense(block)) for block in blocks if block.shape[0]]
+    return np.concatenate(arrays)[start:stop].copy()

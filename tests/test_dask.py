@@ -1,0 +1,234 @@
+"""Training on a real cluster of two worker processes, against training in this one."""
+
+import os
+import pickle
+import signal
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from support import flat, mlp, problem
+
+from fastnn import BayesianMLPRegressor, Perceptron
+from fastnn._solvers.stopping import Monitor
+
+distributed = pytest.importorskip("distributed")
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+pd = pytest.importorskip("pandas")
+fd = pytest.importorskip("fastnn.dask")
+
+pytestmark = pytest.mark.usefixtures("client")
+UNEVEN = (25, 0, 1, 34)
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+
+
+@pytest.fixture(scope="module")
+def client():
+    # Even with no dashboard, a scheduler serves health checks, by default on a fixed port.
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, scheduler_kwargs=quiet, **LOOPBACK
+    )
+    with cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+def chunked(array, rows=UNEVEN):
+    return da.from_array(array, chunks=(rows, *array.shape[1:]))
+
+
+@pytest.mark.parametrize(
+    ("task", "parameters"),
+    [
+        ("multiclass", {"solver": "lbfgs", "class_weight": "balanced", "label_smoothing": 0.1}),
+        ("binary", {"solver": "newton-cg", "class_weight": {0: 0, 1: 2}}),
+        ("multilabel", {"solver": "gd"}),
+        ("multioutput", {"solver": "lm", "standardize": True, "n_init": 2}),
+        ("regression", {"solver": "cg", "loss": "huber", "standardize": True}),
+        ("poisson", {"solver": "lbfgs", "standardize": True}),
+    ],
+    ids=str,
+)
+def test_batch_solvers_take_the_same_steps(task, parameters, rng):
+    X, y = problem(task)
+    order = np.argsort(y.reshape(60, -1)[:, 0])  # so that each shard lacks a class
+    X, y, weights = 2 * X[order] + 1, y[order], rng.uniform(0, 3, 60)
+    X[:, 2], weights[25] = 0.1, 0  # a constant column, and a shard of no weight
+    local = mlp(task, alpha=0.5, max_iter=2, **parameters).fit(X, y, weights)
+    model = fd.fit(clone(local), chunked(X), chunked(y, 17), weights)
+    assert_allclose(flat(model), flat(local), rtol=1e-7, atol=1e-10)
+    assert_allclose(fd.predict(model, chunked(X)).compute(), local.predict(X), atol=1e-8)
+    assert vars(model).keys() == vars(local).keys()
+    for name in "loss_curve_", "restart_losses_", "noise_precision_":
+        assert_allclose(getattr(model, name, 0), getattr(local, name, 0), rtol=1e-9)
+    assert b"_cluster" not in pickle.dumps(model)
+
+
+def test_a_warm_fit_keeps_its_scaling():
+    X, y = problem("regression")
+    local = mlp("regression", solver="lbfgs", max_iter=2, standardize=True, warm_start=True)
+    model = pickle.loads(pickle.dumps(local.fit(X, y)))
+    with pytest.warns(ConvergenceWarning, match="lbfgs failed to converge"):
+        fd.fit(model, chunked(X + 1), y)
+    assert_allclose(model.predict(X), local.fit(X + 1, y).predict(X))
+
+
+def test_data_frames_keep_their_names_and_labels():
+    X, y = problem("multiclass")
+    frame = pd.DataFrame(X, columns=list("abcde"), dtype="float32")
+    frame["label"] = np.array(["x", "y", "z"])[y]
+    spread = dd.from_pandas(frame, npartitions=3)
+    frame, spread = frame[frame.a > -1], spread[spread.a > -1]  # of unknown lengths
+    X, spread_X = frame.drop(columns="label"), spread.drop(columns="label")
+    local = mlp("multiclass", solver="lbfgs", max_iter=2).fit(X, frame.label)
+    model = fd.fit(clone(local), spread_X, spread.label)
+    assert list(model.feature_names_in_) == list("abcde") and flat(model).dtype == np.float32
+    assert_array_equal(fd.predict(model, spread_X).compute(), local.predict(X))
+    lazy = fd.predict_proba(model, spread_X)
+    assert lazy.dtype == np.float32
+    assert_allclose(lazy.compute(), local.predict_proba(X), atol=1e-6)
+    with pytest.raises(ValueError, match="feature names"):
+        fd.predict(model, spread_X[list("edcba")])
+
+
+def test_sparse_chunks_and_split_columns():
+    X, y = problem("binary")
+    local = mlp("binary", solver="lbfgs", max_iter=1, standardize=True).fit(X, y)
+    for spread in da.from_array(X, (30, 2)), chunked(X, 30).map_blocks(sparse.csr_matrix):
+        model = fd.fit(clone(local), spread, y)
+        assert_allclose(fd.predict_proba(model, spread).compute(), local.predict_proba(X))
+
+
+@pytest.mark.parametrize("options", [{"learning_rate": "cosine"}, {"solver": "sgd"}], ids=str)
+def test_one_shard_descends_as_one_machine_does(options):
+    X, y = problem("multiclass")
+    local = mlp("multiclass", shuffle=False, batch_size=16, weight_decay=0.1, **options).fit(X, y)
+    model = fd.fit(clone(local), chunked(X, 60), y)
+    assert_allclose(model.loss_curve_, local.loss_curve_)
+    assert_allclose(flat(model), flat(local))
+    if "solver" in options:
+        assert_allclose(flat(model.partial_fit(X, y)), flat(local.partial_fit(X, y)))
+
+
+def test_a_round_is_the_mean_of_the_shards_epochs():
+    X, y = problem("regression")
+    make = partial(mlp, "regression", max_iter=1, shuffle=False, batch_size=8)
+    parts = [flat(make().fit(X[rows], y[rows])) for rows in (slice(20), slice(20, 60))]
+    model = fd.fit(make(), chunked(X, (20, 40)), y)
+    assert_allclose(flat(model), np.average(parts, axis=0, weights=[1, 2]))
+
+
+def test_max_time_ends_a_round():
+    X, y = problem("binary")
+    model = fd.fit(mlp("binary", max_time=1e-9, n_init=3), chunked(X), y)
+    assert (model.stop_reason_, model.n_iter_, model.t_) == ("max_time", 1, 60)
+
+
+def test_the_perceptron_mixes_scikit_learns_epochs():
+    X, y = problem("multiclass")
+    options = {"shuffle": False, "tol": None, "penalty": "l2", "class_weight": {0: 2}}
+    coef, intercept = np.zeros((3, 5)), np.zeros(3)
+    for _ in range(2):
+        a, b = (
+            linear_model.Perceptron(max_iter=1, **options).fit(
+                X[rows], y[rows], coef.copy(), intercept.copy()
+            )
+            for rows in (slice(20), slice(20, 60))
+        )
+        coef, intercept = (a.coef_ + 2 * b.coef_) / 3, (a.intercept_ + 2 * b.intercept_) / 3
+    model = fd.fit(Perceptron(max_iter=2, **options), chunked(X, (20, 40)), y)
+    assert_allclose(model.coef_, coef)
+    assert_allclose(model.intercept_, intercept, atol=1e-12)
+
+
+@pytest.mark.parametrize("multi_class", ["ovr", "joint"])
+def test_one_shard_averages_as_one_machine_does(multi_class):
+    X, y = problem("multiclass")
+    options = {"average": True, "class_weight": "balanced", "multi_class": multi_class}
+    local = Perceptron(shuffle=False, max_iter=6, n_iter_no_change=1, **options).fit(X, y)
+    model = fd.fit(clone(local), chunked(X, 60), y)
+    assert_allclose(model.coef_, local.coef_)
+    assert (model.mistake_curve_, model.t_) == (local.mistake_curve_, local.t_)
+
+
+def test_the_perceptron_converges_on_shards_of_one_class(rng):
+    y = np.repeat(["no", "yes"], [26, 34])
+    X = rng.normal(size=(60, 4)) + np.where(y == "yes", 2, -2)[:, np.newaxis]
+    model = fd.fit(Perceptron(until_converged=True), chunked(X), y)
+    assert model.converged_
+    assert_array_equal(fd.predict(model, chunked(X)).compute(), y)
+
+
+@pytest.mark.parametrize(
+    ("model", "place", "value", "message"),
+    [
+        (mlp("binary"), 0, np.nan, "Input X contains NaN"),
+        (Perceptron(), 0, np.inf, "Input X contains infinity"),
+        (mlp("regression"), 1, np.nan, "Input y contains NaN"),
+        (mlp("binary"), 1, 0.5, "Unknown label type"),
+        (mlp("poisson"), 1, -1, "not negative"),
+        (mlp("binary"), 2, -1, "Negative values"),
+        (mlp("regression", solver="sgd"), 1, 1e200, "diverged"),
+    ],
+)
+def test_a_bad_value_gives_the_usual_error(model, place, value, message):
+    X, y = problem("binary")
+    data = [X, y.astype(float), np.ones(60)]
+    data[place][40] = value
+    with pytest.raises(ValueError, match=message):
+        fd.fit(model, *(chunked(array, 30) for array in data))
+    with pytest.raises(NotFittedError):
+        fd.predict(model, chunked(X))
+
+
+def test_refusals():
+    X, y = problem("binary")
+    for error, message, *arguments in [
+        (ValueError, "early_stopping", mlp("binary", early_stopping=True), chunked(X), y),
+        (ValueError, "pocket", Perceptron(pocket=True), chunked(X), y),
+        (ValueError, "'alpha' parameter", mlp("binary", alpha=-1), chunked(X), y),
+        (TypeError, "BayesianMLPRegressor", BayesianMLPRegressor(), chunked(X), y),
+        (TypeError, "Dask array or DataFrame", mlp("binary"), X, y),
+        (ValueError, r"inconsistent .* \[60, 59\]", mlp("binary"), chunked(X), y[1:]),
+        (ValueError, "0 sample", mlp("binary"), chunked(X)[:0], y[:0]),
+        (ValueError, "requires y", mlp("binary"), chunked(X), None),
+        (ValueError, "non-zero", mlp("binary"), chunked(X), y, np.zeros(60)),
+    ]:
+        with pytest.raises(error, match=message):
+            fd.fit(*arguments)
+
+
+def test_a_dead_worker_changes_nothing_or_gives_an_error(client, monkeypatch):
+    X, y = problem("multiclass")
+    model = mlp("multiclass", dropout=0.2, batch_size=4)
+    expected = flat(fd.fit(clone(model), chunked(X, 10), y))
+    record, (victim, survivor) = Monitor.record, client.nthreads()
+
+    def record_and_kill(monitor, *arguments):
+        if len(monitor.losses) == 1:
+            os.kill(client.run(os.getpid, workers=[victim])[victim], signal.SIGKILL)
+        return record(monitor, *arguments)
+
+    monkeypatch.setattr(Monitor, "record", record_and_kill)
+    assert_array_equal(flat(fd.fit(clone(model), chunked(X, 10), y)), expected)
+
+    victim = survivor
+    block = da.from_delayed(client.scatter(X, workers=[victim]), X.shape, X.dtype)
+    with pytest.raises(RuntimeError, match="lost some of the data"):
+        fd.fit(model, block, y)
+    assert not hasattr(model, "coefs_")
+
+
+def test_a_cluster_without_workers_gives_an_error(client, monkeypatch):
+    monkeypatch.setattr("fastnn._cluster.tasks._SECONDS_WITHOUT_WORKERS", 0.2)
+    client.cluster.scale(0)  # so this test must come last
+    X, y = problem("binary")
+    endless = mlp("binary", max_iter=10**6, n_iter_no_change=np.inf)
+    with pytest.raises(RuntimeError, match="no workers"):
+        fd.fit(endless, chunked(X), y)
