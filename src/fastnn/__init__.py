@@ -8,6 +8,7 @@ from fastnn._files.models import load
 from fastnn._network import Network
 
 if TYPE_CHECKING:
+    from fastnn._estimators.auto import AutoMLPClassifier, AutoMLPRegressor
     from fastnn._estimators.bayesian import BayesianMLPRegressor
     from fastnn._estimators.classifier import MLPClassifier
     from fastnn._estimators.exchange import from_sklearn
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "AutoMLPClassifier",
+    "AutoMLPRegressor",
     "BayesianMLPRegressor",
     "ErrorSurface",
     "MLPClassifier",
@@ -32,6 +35,8 @@ __all__ = [
 
 # These need SciPy or scikit-learn, which are slow to import, so they load on first use.
 _LAZY_MODULES = {
+    "AutoMLPClassifier": "_estimators.auto",
+    "AutoMLPRegressor": "_estimators.auto",
     "BayesianMLPRegressor": "_estimators.bayesian",
     "ErrorSurface": "_surface",
     "MLPClassifier": "_estimators.classifier",

@@ -432,6 +432,12 @@ class Network:
             }
         )
 
+    @classmethod
+    def _from_state(cls, stamped: State) -> Self:
+        network = cls.__new__(cls)
+        network.__setstate__(stamped)
+        return network
+
     def __setstate__(self, stamped: State) -> None:
         state = unstamp(stamped)
         weights = state["weights"]

@@ -34,7 +34,7 @@ _PARAMETERS = """\
         The source of the initial weights, the validation split and the shuffles.
     tol : float, default=0.0001
         The least improvement that counts as progress. A batch solver has converged once no
-        component of the gradient is larger.
+        component of the gradient is larger; L-BFGS also once the loss has all but stopped falling.
     verbose : bool or int, default=False
         Whether to print each epoch's loss.
     warm_start : bool, default=False

@@ -153,7 +153,5 @@ class NetworkEstimator(MLPOptions):
 
     def _from_plain(self, state: State) -> State:
         if "_network" in state:
-            network = Network.__new__(Network)
-            network.__setstate__(state["_network"])
-            state |= self._attributes_of(network)
+            state |= self._attributes_of(Network._from_state(state["_network"]))
         return state

@@ -1,6 +1,5 @@
 """Training the perceptron."""
 
-import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, Self
@@ -20,6 +19,7 @@ from fastnn._arrays import (
     not_finite,
     working_dtype,
 )
+from fastnn._estimators.caller import warn
 from fastnn._estimators.inputs import check_inputs, training_rows
 from fastnn._estimators.labels import (
     check_y,
@@ -218,16 +218,17 @@ class Perceptron(LinearClassifier):
             stop = self._train(X, y, sample_weight, start, stream, self.max_iter)
         if stop is Stop.INTERRUPTED:
             raise KeyboardInterrupt
-        if self.until_converged:
-            cut_short = not self.converged_
-        else:
-            cut_short = self.tol is not None and self.n_iter_ == self.max_iter
-        if cut_short:
-            warnings.warn(
+        if self.until_converged and not self.converged_:
+            warn(
+                f"The perceptron still made mistakes in epoch max_iter={self.max_iter}. The classes "
+                "may not be separable: mistake_bound tells, and pocket=True copes.",
+                ConvergenceWarning,
+            )
+        elif not self.until_converged and self.tol is not None and self.n_iter_ == self.max_iter:
+            warn(
                 "Maximum number of iteration reached before convergence. Raise max_iter, or "
                 "scale the data.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return self
 

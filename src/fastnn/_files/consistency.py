@@ -21,6 +21,7 @@ _OUTPUTS = {"MLPClassifier": ("logistic", "softmax", "step"), "MLPRegressor": ("
 _NEEDS = {
     "_optimizer": ("_network", "t_", "loss_curve_", "best_loss_", "_no_improvement_count"),
     "log_evidence_": ("_posteriors",),
+    "n_members_": ("_networks", "_columns", "n_features_in_"),
     "mistake_curve_": ("coef_", "n_features_in_", "t_", "n_mistakes_", "_averaging"),
 }
 
@@ -109,6 +110,38 @@ def _check_bayesian(name: str, state: State) -> None:
         _require(_is_floats(posterior["noise_precision"], state["n_outputs_"]), "the noise")
 
 
+def _check_ensemble(name: str, state: State) -> None:
+    _require(len(state["_networks"]) == state["n_members_"] > 0, "the list of networks")
+    _require(len(state["_columns"]) == state["n_features_in_"], "the list of columns")
+    n_inputs = 1 + sum(map(_column_width, state["_columns"]))
+    classifies = name == "AutoMLPClassifier"
+    n_outputs = len(state["classes_" if classifies else "residual_std_"])
+    for network in state["_networks"]:
+        check_network(network)
+        sizes = network["layer_sizes"]
+        _require((sizes[0], sizes[-1]) == (n_inputs, n_outputs), "a network")
+    if classifies:
+        _require(state["temperature_"] > 0, "temperature_")
+    else:
+        _require(
+            all(_is_floats(state[key], n_outputs) for key in ("_shift", "_scale")), "the scale"
+        )
+
+
+def _column_width(column: State) -> int:
+    if "categories" in column:
+        width = np.shape(column["features"])[-1]
+        _require(_is_floats(column["features"], len(column["categories"]) + 1, width), "a column")
+        return width
+    n_edges = len(column["edges"])
+    n_ramps = n_edges - 1 if n_edges > 2 else 0
+    _require(_is_floats(column["edges"], n_edges), "a column")
+    if n_edges:
+        _require(column["scale"] > 0 and isinstance(column["median"], Real), "a column")
+        _require(_is_floats(column["ramp_means"], n_ramps), "a column")
+    return bool(column["has_gaps"]) + bool(n_edges) + n_ramps
+
+
 def _check_perceptron(name: str, state: State) -> None:
     _require(np.ndim(state.get("classes_", 0)) == 1, "classes_")
     n_classes, shape = len(state["classes_"]), np.shape(state["coef_"])
@@ -135,6 +168,8 @@ _CHECKS: dict[str, tuple[str, Callable[[str, State], None]]] = {
     "MLPClassifier": ("_network", _check_mlp),
     "MLPRegressor": ("_network", _check_mlp),
     "BayesianMLPRegressor": ("_posteriors", _check_bayesian),
+    "AutoMLPClassifier": ("_networks", _check_ensemble),
+    "AutoMLPRegressor": ("_networks", _check_ensemble),
     "Perceptron": ("coef_", _check_perceptron),
 }
 

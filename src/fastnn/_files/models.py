@@ -11,7 +11,14 @@ from fastnn._files.values import Decoder, Encoder
 from fastnn._storage import State
 
 _MLPS = ("MLPClassifier", "MLPRegressor")
-_CLASSES = (*_MLPS, "BayesianMLPRegressor", "Perceptron", "Network")
+_CLASSES = (
+    *_MLPS,
+    "AutoMLPClassifier",
+    "AutoMLPRegressor",
+    "BayesianMLPRegressor",
+    "Perceptron",
+    "Network",
+)
 
 # What scikit-learn attaches to tie a model to the program around it.
 _NOT_SAVED = {

@@ -45,8 +45,7 @@ class Posterior(NamedTuple):
     @classmethod
     def from_plain(cls, state: State) -> "Posterior":
         """Undo `to_plain`."""
-        network = Network.__new__(Network)
-        network.__setstate__(state["network"])
+        network = Network._from_state(state["network"])
         fields: State = {**state, "network": network}
         return cls(**fields)
 

@@ -1,0 +1,1 @@
+"""From raw tables to the inputs of a network."""

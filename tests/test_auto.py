@@ -1,0 +1,152 @@
+"""The ensembles for raw tables."""
+
+import datetime
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import expit
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastnn
+from fastnn import AutoMLPClassifier, AutoMLPRegressor
+from fastnn._solvers import ensemble
+from fastnn._tables.encoding import encode, fit_columns
+
+
+@pytest.fixture(autouse=True)
+def small_members(monkeypatch, request):
+    if "as_shipped" not in request.node.name:
+        recipe = ensemble.RECIPE._replace(hidden=(24,), least_epochs=12, most_epochs=25)
+        monkeypatch.setattr(ensemble, "RECIPE", recipe)
+
+
+def messy(rng, n):
+    """Return a table in which each useful column hides its signal in another way, and the signal."""
+    x, town, kind = rng.normal(size=n), rng.integers(300, size=n), rng.integers(3, size=n)
+    flag, gap = rng.random(n) < 0.5, rng.random(n) < 0.2
+    table = pd.DataFrame(
+        {
+            "outliers": np.where(rng.random(n) < 0.01, np.sign(x) * 1e300, x),
+            "größe": np.array(["small", "big", None], object)[kind],
+            "town": pd.Categorical(town),
+            "flag": flag,
+            "gaps": pd.array(np.where(gap, None, rng.integers(9, size=n)), "Int64"),
+            "constant": 7,
+            "empty": np.nan,
+            "id": [f"row {rng.random()}" for _ in range(n)],
+        }
+    )
+    return table, np.tanh(x) + kind + 2.0 * (town % 2) + flag - 2.0 * gap
+
+
+@parametrize_with_checks([AutoMLPClassifier(2), AutoMLPRegressor(2)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_every_kind_of_column_is_learnt_from_as_shipped(rng):
+    (table, signal), (new, truth) = messy(rng, 5000), messy(rng, 2000)
+    model = AutoMLPRegressor(2, random_state=0).fit(table, signal + rng.normal(0, 0.3, 5000))
+    mean, std = model.predict(new, return_std=True)
+    assert np.std(mean - truth) < 0.3  # missing any one column would leave 0.5 or more
+    assert 0.92 < np.mean(np.abs(truth + rng.normal(0, 0.3, 2000) - mean) < 1.96 * std) < 0.99
+
+
+def test_probabilities_are_calibrated(rng):
+    X = rng.normal(size=(9000, 3))
+    chances = expit(2 * X[:, 0] - 1)
+    y = np.where(rng.random(9000) < chances, "yes", "no")
+    model = AutoMLPClassifier(3, random_state=0).fit(X[:4000], y[:4000])
+    found = model.predict_proba(X[4000:])[:, 1]
+    assert np.abs(found - chances[4000:]).mean() < 0.03
+    balanced = AutoMLPClassifier(3, class_weight="balanced", random_state=0).fit(X, y)
+    odds = np.mean(y == "no") / np.mean(y == "yes")
+    expected = expit(2 * X[:, 0] - 1 + np.log(odds))
+    assert np.abs(balanced.predict_proba(X)[:, 1] - expected).mean() < 0.03
+
+
+def test_a_row_never_sees_its_own_target(rng):
+    table, y = pd.DataFrame({"id": np.arange(2000).astype(str) + "x"}), rng.normal(size=(2000, 1))
+    _, features = fit_columns(table, y, np.arange(2000) % 5)
+    assert np.ptp(features, axis=0).max() == 0
+
+
+def test_ramps_are_linear_interpolation(rng):
+    x = rng.exponential(size=(400, 1))
+    (state,), features = fit_columns(x, x, np.arange(400) % 5)
+    assert_array_equal(encode(x, [state]), features)
+    edges, ramps = 4 * state["edges"], features[:, 1:-1]
+    expected = np.array(
+        [np.interp(x[:, 0], edges[i : i + 2], [0, 1]) for i in range(len(edges) - 1)]
+    ).T
+    assert_allclose(ramps / np.ptp(ramps, axis=0), expected - expected.mean(axis=0), atol=1e-6)
+
+
+def test_containers_agree_and_new_values_are_fine(rng):
+    polars = pytest.importorskip("polars")
+    table, y = messy(rng, 200)
+    table = table.drop(columns="town")
+    rows = table.astype(object).where(table.notna(), None).to_numpy().tolist()
+    frame = polars.DataFrame(rows, list(table.columns), orient="row")
+    expected = AutoMLPRegressor(1, random_state=0).fit(table, y).predict(table)
+    for X in rows, np.array(rows, object), frame:
+        model = AutoMLPRegressor(1, random_state=0).fit(X, y)
+        assert_array_equal(model.predict(X), expected)
+    strange = frame.with_columns(
+        polars.lit("never seen").alias("größe"), outliers=None, constant=-1
+    )
+    assert np.isfinite(model.predict(strange)).all()
+
+    counts = rng.poisson(1, (200, 3))
+    fits = [
+        AutoMLPRegressor(1, random_state=0).fit(X, y) for X in (counts, sparse.csr_array(counts))
+    ]
+    assert_array_equal(*(model.predict(counts) for model in fits))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.date_range("2020", periods=20),
+        pd.date_range("2020", periods=20, tz="UTC"),
+        pd.to_timedelta(range(20), "D"),
+        [datetime.date(2020, 1, 1)] * 20,
+        [[1]] * 20,
+        [np.inf] * 20,
+    ],
+)
+def test_a_column_that_cannot_be_used_is_named(values):
+    table, y = pd.DataFrame({"fine": range(20), "when": range(20)}), np.arange(20) % 2
+    model = AutoMLPClassifier(1).fit(table, y)
+    before = model.predict_proba(table)
+    for call in model.predict, lambda X: model.fit(X, y):
+        with pytest.raises(ValueError, match="Column 'when'"):
+            call(table.assign(when=values))
+    assert_array_equal(model.predict_proba(table), before)
+
+
+@pytest.mark.parametrize("cls", [AutoMLPClassifier, AutoMLPRegressor])
+def test_files_pickles_and_threads_change_nothing(eight_cores, rng, tmp_path, cls):
+    table, signal = messy(rng, 300)
+    y = signal.round() if cls is AutoMLPRegressor else np.where(signal > 2, "hoch", "tief")
+    model = cls(3, random_state=0, n_threads=1).fit(table, y)
+    model.save(tmp_path / "model")
+    stored, method = pickle.dumps(model), "predict_proba" if cls is AutoMLPClassifier else "predict"
+    assert b"fastnn._" not in stored
+    assert b"sklearn" not in stored
+    threaded = cls(3, random_state=0, n_threads=7).fit(table, y)
+    for twin in fastnn.load(tmp_path / "model"), pickle.loads(stored), threaded:
+        assert_array_equal(getattr(twin, method)(table), getattr(model, method)(table))
+
+
+def test_progress_and_max_time(rng, capsys):
+    table, y = messy(rng, 200)
+    assert AutoMLPRegressor(3, verbose=True).fit(table, y).stop_reason_ == "max_iter"
+    assert capsys.readouterr().out.count(" of 3: held-out loss") == 3
+    hurried = AutoMLPRegressor(max_time=1e-9).fit(table, y)
+    assert (hurried.stop_reason_, hurried.n_members_) == ("max_time", 1)
+    assert np.isfinite(hurried.predict(table)).all()
