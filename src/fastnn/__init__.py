@@ -38,6 +38,8 @@ _LAZY_MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("plot", "threshold"):
+        return import_module(f"fastnn.{name}")
     if name not in _LAZY_MODULES:
         raise AttributeError(f"module 'fastnn' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"fastnn.{_LAZY_MODULES[name]}"), name)

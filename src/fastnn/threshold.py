@@ -1,0 +1,244 @@
+"""Networks of step units, built by hand.
+
+A *gate* is an ordinary `Network` of step units with one output, which is 0 or 1. The functions
+here make gates from gates and never change their arguments. They need only NumPy.
+"""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastnn._arrays import FLOAT64, Floats, as_numbers, not_finite
+from fastnn._network import Network
+
+__all__ = [
+    "all_of",
+    "any_of",
+    "at_least",
+    "bits",
+    "half_plane",
+    "negate",
+    "polygon_network",
+    "soften",
+]
+
+_Layer = tuple[Floats, Floats]
+
+# Thresholds lie halfway between whole numbers, so that a sigmoid in the step's place is as sure
+# of its zeros as of its ones.
+_COPY: _Layer = np.array([[1.0]]), np.array([-0.5])
+_INVERT: _Layer = np.array([[-1.0]]), np.array([0.5])
+_STRAIGHT = 1e-9  # radians; a turn this small is rounding error
+
+
+def half_plane(weights: ArrayLike, bias: float = 0.0) -> Network:
+    """Make the single unit that gives 1 where ``x @ weights + bias >= 0``.
+
+    Parameters
+    ----------
+    weights : array-like of shape (n_inputs,)
+        The normal of the boundary, pointing to the side that gives 1.
+    bias : float, default=0.0
+        The sum at the origin.
+
+    Returns
+    -------
+    Network
+    """
+    normal, offset = _finite(weights, "weights"), _finite(bias, "bias")
+    if normal.ndim != 1 or not normal.size or offset.ndim:
+        raise ValueError(
+            "weights must have one number for each input, and bias must be one number, but "
+            f"their shapes are {normal.shape} and {offset.shape}."
+        )
+    return _gate([(normal[:, np.newaxis], offset.reshape(1))])
+
+
+def bits(n_inputs: int) -> tuple[Network, ...]:
+    """Make a gate for each input, which reads it as true from 0.5 up.
+
+    Parameters
+    ----------
+    n_inputs : int
+        The number of inputs.
+
+    Returns
+    -------
+    tuple of Network
+    """
+    if not isinstance(n_inputs, Integral) or n_inputs < 1:
+        raise ValueError(f"n_inputs must be a positive integer, got {n_inputs!r}.")
+    return tuple(half_plane(row, -0.5) for row in np.eye(n_inputs))
+
+
+def at_least(k: int, *gates: Network) -> Network:
+    """Make the k-of-n gate: 1 where `k` or more of the gates give 1.
+
+    Parameters
+    ----------
+    k : int
+        From 1 to the number of gates.
+    *gates : Network
+        Gates on the same inputs, of any depths.
+
+    Returns
+    -------
+    Network
+        One layer deeper than the deepest gate.
+    """
+    if not gates:
+        raise ValueError("Expected at least one gate.")
+    stacks = [_layers(gate) for gate in gates]
+    if not isinstance(k, Integral) or not 1 <= k <= len(gates):
+        raise ValueError(f"k must be an integer from 1 to the {len(gates)} gate(s), got {k!r}.")
+    if len(counts := {gate.layer_sizes[0] for gate in gates}) > 1:
+        raise ValueError(f"The gates must have the same number of inputs, got {sorted(counts)}.")
+
+    depth = max(map(len, stacks))
+    padded = [stack + [_COPY] * (depth - len(stack)) for stack in stacks]
+    layers: list[_Layer] = []
+    for parts in zip(*padded, strict=True):
+        coefs, intercepts = zip(*parts, strict=True)
+        # The gates share the inputs, and after that each keeps to its own units.
+        coef = _block_diagonal(coefs) if layers else np.hstack(coefs)
+        layers.append((coef, np.concatenate(intercepts)))
+    return _gate([*layers, (np.ones((len(gates), 1)), np.array([0.5 - k]))])
+
+
+def all_of(*gates: Network) -> Network:
+    """Make the AND of some gates; see `at_least`."""
+    return at_least(len(gates), *gates)
+
+
+def any_of(*gates: Network) -> Network:
+    """Make the OR of some gates; see `at_least`."""
+    return at_least(1, *gates)
+
+
+def negate(gate: Network) -> Network:
+    """Make the NOT of a gate, which is one layer deeper."""
+    # Flipping the last unit's signs instead would leave its boundary at 1.
+    return _gate([*_layers(gate), _INVERT])
+
+
+def polygon_network(polygons: Iterable[ArrayLike]) -> Network:
+    """Make the gate that gives 1 inside any of some convex polygons.
+
+    It has a unit for each edge, an AND for each polygon, and one OR. An edge's sum is the
+    signed distance from it. Points on an edge are inside, up to rounding.
+
+    Parameters
+    ----------
+    polygons : iterable of array-like of shape (n_vertices, 2)
+        The vertices of each, in either direction. The first may be repeated at the end.
+
+    Returns
+    -------
+    Network
+
+    Raises
+    ------
+    ValueError
+        If a polygon is not convex, or has no area.
+    """
+    insides = [_inside(polygon, f"polygons[{i}]") for i, polygon in enumerate(polygons)]
+    if not insides:
+        raise ValueError("Expected at least one polygon.")
+    return any_of(*insides)
+
+
+def soften(network: Network, sharpness: float) -> Network:
+    """Replace each step by ``logistic(sharpness * sum)``, so that gradients can train it.
+
+    Parameters
+    ----------
+    network : Network
+        One with step units. Its other units stay as they are.
+    sharpness : float
+        Larger values follow the steps more closely, and leave less gradient. Gates need about
+        10 to keep their logic. A polygon's edges blur over a distance of about 4 / `sharpness`.
+
+    Returns
+    -------
+    Network
+        A copy, which ``MLPClassifier.from_network`` can train on.
+    """
+    _check_network(network)
+    if not (isinstance(sharpness, Real) and 0 < sharpness < np.inf):
+        raise ValueError(f"sharpness must be positive and finite, got {sharpness!r}.")
+    names = [*network.activations, network.output]
+    if "step" not in names:
+        raise ValueError(f"{network} has no step units to soften.")
+    *activations, output = ("logistic" if name == "step" else name for name in names)
+    plain = network.folded()
+    soft = Network.from_weights(plain.coefs, plain.intercepts, activations, output)
+    for name, coef, intercept in zip(names, soft.coefs, soft.intercepts, strict=True):
+        if name == "step":
+            coef *= sharpness
+            intercept *= sharpness
+    return soft
+
+
+def _inside(polygon: ArrayLike, name: str) -> Network:
+    vertices = _finite(polygon, name)
+    if vertices.ndim != 2 or vertices.shape[1] != 2:
+        raise ValueError(
+            f"{name} must have shape (n_vertices, 2), got {vertices.shape}. "
+            "A single polygon goes in a list too."
+        )
+    edges = np.roll(vertices, -1, axis=0) - vertices
+    lengths = np.hypot(*edges.T)
+    # A ring closed by sines and cosines repeats its first vertex only up to rounding.
+    distinct = lengths > 1e-12 * lengths.max(initial=0)
+    if distinct.sum() < 3:
+        raise ValueError(f"{name} needs at least three distinct vertices.")
+    headings = (edges[distinct] @ [1, 1j]) / lengths[distinct]
+    turns = np.angle(np.roll(headings, -1) / headings)
+    if (abs(np.sin(turns)) < _STRAIGHT).all():
+        raise ValueError(f"{name} has no area: its vertices lie on one line.")
+    # A star also turns one way only, but goes round more than once.
+    laps = round(turns.sum() / (2 * np.pi))
+    if abs(laps) != 1 or (laps * turns < -_STRAIGHT).any() or (abs(turns) >= np.pi).any():
+        raise ValueError(
+            f"{name} is not convex. List its vertices in order around it, or split it into "
+            "convex pieces."
+        )
+    normals = laps * np.column_stack([-headings.imag, headings.real])
+    pairs = zip(normals, vertices[distinct], strict=True)
+    return all_of(*(half_plane(normal, -normal @ vertex) for normal, vertex in pairs))
+
+
+def _finite(values: ArrayLike, name: str) -> Floats:
+    array = as_numbers(values, name).astype(FLOAT64)
+    if not np.isfinite(array).all():
+        raise not_finite(name, FLOAT64)
+    return array
+
+
+def _check_network(network: object) -> None:
+    if not isinstance(network, Network):
+        raise TypeError(f"Expected a Network, got {type(network).__name__}.")
+
+
+def _layers(gate: Network) -> list[_Layer]:
+    _check_network(gate)
+    if {*gate.activations, gate.output} != {"step"} or gate.layer_sizes[-1] != 1:
+        raise ValueError(f"A gate has only step units and one output, unlike {gate}.")
+    return list(zip(gate.coefs, gate.intercepts, strict=True))
+
+
+def _gate(layers: Sequence[_Layer]) -> Network:
+    coefs, intercepts = zip(*layers, strict=True)
+    return Network.from_weights(coefs, intercepts, "step", "step", dtype=FLOAT64)
+
+
+def _block_diagonal(blocks: Sequence[Floats]) -> Floats:
+    matrix = np.zeros(np.sum([block.shape for block in blocks], axis=0))
+    row = column = 0
+    for block in blocks:
+        height, width = block.shape
+        matrix[row : row + height, column : column + width] = block
+        row, column = row + height, column + width
+    return matrix
