@@ -48,8 +48,8 @@ _LAZY_MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "onnx":  # not in __all__, as it needs an extra
-        return import_module("fastnn.onnx")
+    if name in ("onnx", "plot", "threshold"):  # not in __all__, as two need an extra
+        return import_module(f"fastnn.{name}")
     if name not in _LAZY_MODULES:
         raise AttributeError(f"module 'fastnn' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"fastnn.{_LAZY_MODULES[name]}"), name)

@@ -91,7 +91,7 @@ def _number_features(x: Floats, state: State) -> Floats:
 
 
 def _codes(values: list[str | None], categories: list[str | None]) -> Indices:
-    """Number the values. One that is new gets the number after the last."""
+    """Return the position of each value. One that is new gets the position after the last."""
     positions = {category: i for i, category in enumerate(categories)}
     return np.array([positions.get(value, len(categories)) for value in values])
 
