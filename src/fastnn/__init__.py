@@ -8,6 +8,7 @@ from fastnn._files.models import load
 from fastnn._network import Network
 
 if TYPE_CHECKING:
+    from fastnn._estimators.auto import AutoMLPClassifier, AutoMLPRegressor
     from fastnn._estimators.bayesian import BayesianMLPRegressor
     from fastnn._estimators.classifier import MLPClassifier
     from fastnn._estimators.exchange import from_sklearn
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "AutoMLPClassifier",
+    "AutoMLPRegressor",
     "BayesianMLPRegressor",
     "ErrorSurface",
     "MLPClassifier",
@@ -32,6 +35,8 @@ __all__ = [
 
 # These need SciPy or scikit-learn, which are slow to import, so they load on first use.
 _LAZY_MODULES = {
+    "AutoMLPClassifier": "_estimators.auto",
+    "AutoMLPRegressor": "_estimators.auto",
     "BayesianMLPRegressor": "_estimators.bayesian",
     "ErrorSurface": "_surface",
     "MLPClassifier": "_estimators.classifier",
@@ -43,8 +48,8 @@ _LAZY_MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "onnx":  # not in __all__, as it needs an extra
-        return import_module("fastnn.onnx")
+    if name in ("onnx", "plot", "threshold"):  # not in __all__, as two need an extra
+        return import_module(f"fastnn.{name}")
     if name not in _LAZY_MODULES:
         raise AttributeError(f"module 'fastnn' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"fastnn.{_LAZY_MODULES[name]}"), name)

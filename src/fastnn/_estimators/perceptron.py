@@ -224,11 +224,13 @@ class Perceptron(LinearClassifier):
         """Tell the caller of `fit` what cut it short."""
         if stop is Stop.INTERRUPTED:
             raise KeyboardInterrupt
-        if self.until_converged:
-            cut_short = not self.converged_
-        else:
-            cut_short = self.tol is not None and self.n_iter_ == self.max_iter
-        if cut_short:
+        if self.until_converged and not self.converged_:
+            warn(
+                f"The perceptron still made mistakes in epoch max_iter={self.max_iter}. The classes "
+                "may not be separable: mistake_bound tells, and pocket=True copes.",
+                ConvergenceWarning,
+            )
+        elif not self.until_converged and self.tol is not None and self.n_iter_ == self.max_iter:
             warn(
                 "Maximum number of iteration reached before convergence. Raise max_iter, or "
                 "scale the data.",
