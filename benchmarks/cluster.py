@@ -62,8 +62,8 @@ def report_accuracy(folder):
 def report_estimate(rounds, row_seconds):
     print(
         "\n**An estimate, not a measurement.** With one chunk for each of W workers, a pass that "
-        "takes one worker T takes T / W plus the round. The rounds are those above, so they leave "
-        "out a real network's delay.\n\n"
+        "takes one worker T takes T / W plus the round. The rounds are those above, on two workers: "
+        "more would share the tasks, and a real network would add its delay.\n\n"
         "| Workers | Faster than one core from | Half of the ideal speed from |\n|--:|--:|--:|"
     )
     for workers in 10, 100:
@@ -77,7 +77,7 @@ def report_estimate(rounds, row_seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("fashion_mnist", nargs="?", type=Path, help="the folder of its IDX files")
-    parser.add_argument("--rows", type=int, default=240_000, help="in the test of scaling")
+    parser.add_argument("--rows", type=int, default=200_000, help="in the test of scaling")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # of too few epochs, and of data sent from the client
     cluster = LocalCluster(

@@ -76,7 +76,7 @@ def _encode(mlp: ProblemPoser, network: Network, shard: Shard) -> Shard:
     training_rows(mlp, X, network.dtype)  # refuses values that are not finite
     targets = mlp._read_targets(y, len(y), network)
     if targets.weights is not None:
-        weights = targets.weights if weights is None else targets.weights * weights
+        weights = np.asarray(targets.weights * (1 if weights is None else weights), np.float64)
     return Shard(X, targets.encoded, weights)
 
 
