@@ -19,7 +19,7 @@ from fastnn._threads import thread_count
 
 
 class Recipe(NamedTuple):
-    """The settings of every member. benchmarks/tables.py measures what each is worth."""
+    """The settings of every member. docs/auto.md says what each is worth."""
 
     hidden: tuple[int, ...] = (128, 128, 128)
     activation: str = "relu"
