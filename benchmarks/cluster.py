@@ -62,8 +62,8 @@ def report_accuracy(folder):
 def report_estimate(rounds, row_seconds):
     print(
         "\n**An estimate, not a measurement.** With one chunk for each of W workers, a pass that "
-        "takes one worker T takes T / W plus the round. The rounds are those above, on two workers: "
-        "more would share the tasks, and a real network would add its delay.\n\n"
+        "takes one worker T takes T / W plus the round. The rounds are those above, on two "
+        "workers: more would share the tasks, and a real network would add its delay.\n\n"
         "| Workers | Faster than one core from | Half of the ideal speed from |\n|--:|--:|--:|"
     )
     for workers in 10, 100:
