@@ -32,7 +32,8 @@ KERNEL void gate_along(const Matrix *errors, const void *slopes, void *rates,
     for (ptrdiff_t i = 0; i < m.rows; i++)
         for (ptrdiff_t j = 0; j < m.columns; j += LANES) {
             const ptrdiff_t offset = i * m.row_step + j * REAL_BYTES;
-            const vec error = v_load(m.data + offset), slope = v_load((const char *)slopes + offset);
+            const vec error = v_load(m.data + offset);
+            const vec slope = v_load((const char *)slopes + offset);
             char *rate = (char *)rates + offset;
             v_store(m.data + offset, slope * error);
             v_store(rate, v_fma(v_load((const char *)slope_rates + offset), error,

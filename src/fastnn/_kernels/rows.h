@@ -22,7 +22,8 @@ INLINE real from_half(uint16_t half)
     return half >> 15 ? -size : size;
 }
 
-#define READ(type, from) (((const struct __attribute__((packed, may_alias)) { type x; } *)(from))->x)
+#define READ(type, from) \
+    (((const struct __attribute__((packed, may_alias)) { type x; } *)(from))->x)
 
 INLINE double element(Storage storage, const char *from)
 {
@@ -66,7 +67,8 @@ INLINE void gather_wide(Storage storage, ptrdiff_t size, const Source *source,
     const Matrix in = source->values, to = *out;
     const Selection rows = {selection->order, selection->first, selection->end};
     const double *shift = source->shift, *factor = source->factor;
-    const int by_vectors = size && in.column_step == size && is_row_major(&to) && to.columns >= LANES;
+    const int by_vectors =
+        size && in.column_step == size && is_row_major(&to) && to.columns >= LANES;
     /* A shuffled row misses the cache, so ask for it a few kilobytes early. */
     const ptrdiff_t bytes = size && in.column_step == size ? smaller(to.columns * size, 4096) : 1;
     const ptrdiff_t ahead = bytes <= 256 ? 16 : bytes <= 1024 ? 4 : 1;

@@ -20,7 +20,11 @@
 #endif
 
 INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
-INLINE ptrdiff_t vectors_in(ptrdiff_t count) { return (ptrdiff_t)((size_t)(count + LANES - 1) / LANES); }
+
+INLINE ptrdiff_t vectors_in(ptrdiff_t count)
+{
+    return (ptrdiff_t)((size_t)(count + LANES - 1) / LANES);
+}
 
 INLINE char *at(const Matrix *m, ptrdiff_t row, ptrdiff_t column)
 {
