@@ -14,6 +14,10 @@ cdef enum:
     ROUND_COST = 20_000_000  # multiplications for each thread between looks at the clock
 
 
+cdef extern from "<stdatomic.h>" nogil:
+    ctypedef bint atomic_int  # C makes plain reads and assignments of it atomic
+
+
 cdef struct Forecast:
     Net net
     Answer answer
@@ -21,7 +25,7 @@ cdef struct Forecast:
     Matrix out
     Py_ssize_t block_rows
     Span round
-    bint saw_non_finite
+    atomic_int saw_non_finite  # any thread may set it
     Crew crew
 
 
