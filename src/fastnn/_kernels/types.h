@@ -21,7 +21,9 @@
 #define KERNEL static __attribute__((noinline)) TARGET
 
 /* For loops whose bounds are constants after inlining, so that arrays become registers. */
-#if defined(__clang__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define UNROLL /* every copy would get checks of its own, which take minutes to compile */
+#elif defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 32")

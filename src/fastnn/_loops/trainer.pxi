@@ -162,10 +162,13 @@ cdef class Trainer(Learner):
     def is_finite(self):
         """Whether all the weights are."""
         cdef const Kernels *k = self.job.net.k
-        cdef Matrix weights = Matrix(
-            self.job.net.weights, 1, self.job.net.vector_step // k.itemsize, 0, k.itemsize
-        )
-        return k.all_finite(&weights)
+        cdef Matrix weights
+        cdef Piece piece
+        for piece in self.job.pieces[:self.job.n_pieces]:
+            weights = Matrix(piece.weights, 1, piece.size, 0, k.itemsize)
+            if not k.all_finite(&weights):
+                return False
+        return True
 
     def epoch(
         self, const Py_ssize_t[::1] order, double rate, const double[::1] rate_factors=None,

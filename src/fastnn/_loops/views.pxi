@@ -50,6 +50,12 @@ cdef inline void fetch(const char *data, Py_ssize_t size) noexcept nogil:
         prefetch(data + line * CACHE_LINE)
 
 
+cdef extern from "_loops/guards.h" nogil:
+    enum: GUARD_BYTES
+    void guard(char *)
+    void repeat_guards(char *, Py_ssize_t, Py_ssize_t)
+
+
 cdef struct Arena:
     # Hands out one allocation bit by bit. A first pass with no memory finds its size.
     char *memory
@@ -59,7 +65,20 @@ cdef struct Arena:
 cdef inline char *take(Arena *arena, Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t start = arena.used
     arena.used += round_up(size, CACHE_LINE)
+    if GUARD_BYTES and size:
+        if arena.memory:
+            guard(arena.memory + arena.used)
+        arena.used += GUARD_BYTES
     return <char *>(<size_t>arena.memory + start)
+
+
+cdef inline void repeat(
+    Arena *arena, Py_ssize_t start, Py_ssize_t step, Py_ssize_t count
+) noexcept nogil:
+    """Make room for `count` of all that was taken since `start`, `step` bytes apart."""
+    arena.used = start + count * step
+    if arena.memory:
+        repeat_guards(arena.memory + start, step, count)
 
 
 cdef inline Py_ssize_t padded_step(Py_ssize_t size) noexcept nogil:

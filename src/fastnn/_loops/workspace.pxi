@@ -66,6 +66,13 @@ cdef inline Matrix take_units(
     return transposed(take_matrix(arena, columns, rows, itemsize))
 
 
+cdef inline Matrix take_logits(
+    Arena *arena, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t itemsize
+) noexcept nogil:
+    """With a spare column, for the second of two classes."""
+    return columns_of(take_units(arena, rows, columns + 1, itemsize, False), 0, columns)
+
+
 cdef int lay_out_weights(Net *net, Arena *arena, Architecture shape, Needs needs) except -1:
     cdef Py_ssize_t fan_in, fan_out, size = net.k.itemsize, start = arena.used
     cdef int i
@@ -81,7 +88,7 @@ cdef int lay_out_weights(Net *net, Arena *arena, Architecture shape, Needs needs
             )
         net.layers[i].bias = take_matrix(arena, 1, fan_out, size)
     net.vector_step = padded_step(arena.used - start + (GAP if needs.blocks > 1 else 0))
-    arena.used = start + needs.vectors * net.vector_step
+    repeat(arena, start, net.vector_step, needs.vectors)
     return 0
 
 
@@ -96,7 +103,10 @@ cdef int lay_out_block(Net *net, Arena *arena, Architecture shape, Needs needs) 
         layer, width, hidden = &net.layers[i], shape.sizes[i + 1], i < net.depth - 1
         layer.activation = shape.activations[i]
         layer.inputs = below
-        below = layer.units = take_units(arena, rows, width, size, hidden or not needs.vectors)
+        if hidden or not needs.vectors:
+            below = layer.units = take_matrix(arena, rows, width, size)
+        else:
+            below = layer.units = take_logits(arena, rows, width, size)
         layer.gating, layer.gate_offset = OPEN, 0
         if needs.learners:
             layer.errors = take_units(arena, rows, width, size, hidden)
@@ -107,8 +117,7 @@ cdef int lay_out_block(Net *net, Arena *arena, Architecture shape, Needs needs) 
                 layer.gating = WHERE_POSITIVE
             if hidden and i:
                 widest = max(widest, width)
-    net.logits = below if needs.vectors else take_units(arena, rows, below.columns, size, False)
-    take(arena, net.logits.column_step)  # a spare column, for the second of two classes
+    net.logits = below if needs.vectors else take_logits(arena, rows, below.columns, size)
 
     if needs.learners:
         width = 1 if net.output == SOFTMAX_OUTPUT else shape.n_outputs
@@ -116,7 +125,7 @@ cdef int lay_out_block(Net *net, Arena *arena, Architecture shape, Needs needs) 
         net.row_weights = take_units(arena, rows, 1, size, False)
         net.row_losses = take_units(arena, rows, 1, size, False)
     net.block_step = arena.used - start + (GAP if needs.blocks > 1 else 0)
-    arena.used = start + needs.blocks * net.block_step
+    repeat(arena, start, net.block_step, needs.blocks)
 
     width = round_up(widest, net.k.lanes) * PANEL_VECTORS * net.k.lanes
     width += GAP // size if needs.learners > 1 else 0
