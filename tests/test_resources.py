@@ -1,0 +1,112 @@
+"""Memory that stays flat, and memory that runs out. Each is seen in a fresh process."""
+
+import gc
+import resource
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from support import flat, mlp, problem, run_python, snapshot
+
+from fastnn import Perceptron, _core, _threads
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+X, Y = problem("multiclass", n_rows=256, n_features=40)
+MAPPED, RESIDENT = 0, 1
+
+
+def memory(field):
+    return int(Path("/proc/self/statm").read_text().split()[field]) * resource.getpagesize()
+
+
+def growth(call, times):
+    """Return the bytes that many calls add, once the caches and free lists have filled."""
+    for count in times // 5, times:
+        gc.collect()
+        before = memory(RESIDENT)
+        for i in range(count):
+            call(i)
+    gc.collect()
+    return memory(RESIDENT) - before
+
+
+def predictions_leak_nothing():
+    model = mlp("multiclass").fit(X, Y)
+    methods = model.predict, model.predict_proba, model.network_.predict
+    # Each call has an array of its own, so that a leaked reference to it shows too.
+    added = growth(lambda i: methods[i % 3](X[: 1 + i % 4].copy()), 100_000)
+    assert added < 2**19, added  # 5 bytes a call
+
+
+def fits_leak_nothing():
+    _threads._LEAST_WORK = 0
+    models = [
+        mlp("multiclass", max_iter=1, hidden_layer_sizes=50, n_threads=2),
+        mlp("multiclass", max_iter=1, solver="newton-cg"),
+        Perceptron(max_iter=1),
+    ]
+    containers = np.array, sparse.csr_array
+    added = growth(lambda i: models[i % 3].fit(containers[i % 2](X), Y), 1000)
+    assert added < 2**20, added  # less than the labels of every other call
+
+
+def leave_room(n_bytes):
+    hard = resource.getrlimit(resource.RLIMIT_AS)[1]
+    resource.setrlimit(resource.RLIMIT_AS, (memory(MAPPED) + n_bytes, hard))
+
+
+def running_out_raises_and_keeps_the_model():
+    model = mlp("multiclass", n_threads=1).fit(X, Y)
+    perceptron = Perceptron().fit(X, Y)
+    broad = mlp("regression", hidden_layer_sizes=500_000, max_iter=1).fit(X[:2, :1], Y[:2])
+    tall, wide = np.broadcast_to(X[0], (10**8, 40)), sparse.csr_array((len(Y), 10**8))
+    before, expected = snapshot(model), model.predict_proba(X)
+    leave_room(100 * 2**20)
+    # The weights fail first, then the optimiser's moments, and then only the workspace.
+    for width in 10**6, 10**5, 40_000:
+        with pytest.raises(MemoryError):
+            model.set_params(hidden_layer_sizes=width).fit(X, Y)
+    for call in (
+        lambda: model.predict_proba(tall),
+        lambda: broad.predict(X[:, :1]),
+        lambda: perceptron.fit(wide, Y),
+    ):
+        with pytest.raises(MemoryError):
+            call()
+    assert snapshot(model.set_params(hidden_layer_sizes=(7,))) == before
+    assert_array_equal(model.predict_proba(X), expected)
+    assert perceptron.predict(X).shape == Y.shape
+
+
+def threads_that_cannot_start_are_done_without():
+    model = mlp("multiclass").fit(X, Y)
+    network, weights = model.network_, flat(model)
+    shape = _core.Architecture(network.layer_sizes, network.activations, network.output)
+    arguments = shape, weights, _core.Rows(X), weights.dtype, "outputs"
+    expected = _core.predict(*arguments, 1)
+    leave_room(2**20)  # too little for a thread's stack
+    assert_array_equal(_core.predict(*arguments, 8), expected)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        predictions_leak_nothing,
+        fits_leak_nothing,
+        running_out_raises_and_keeps_the_model,
+        threads_that_cannot_start_are_done_without,
+    ],
+)
+def test_in_a_fresh_process(check):
+    result = run_python(__file__, check.__name__)
+    assert result.returncode == 0, result.stderr
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    globals()[sys.argv[1]]()
