@@ -3,6 +3,14 @@
 #   make demo           train on the digits, beside scikit-learn
 #   make test           run the tests; PYTEST_ARGS="-k threads" selects some
 #   make lint           check style and types
+#   make sanitize       test under ASan, UBSan and bounds checks, then under ThreadSanitizer
+#   make warnings       build with gcc and clang, with warnings as errors
+#   make package        build an sdist and a wheel in dist/, install them and run the README
+#   make test-oldest    test the wheel on the oldest dependencies that pyproject.toml allows
+#   make test-python    test on another Python, as in OTHER_PYTHON=python3.13
+#   make test-cpus      run the wheel on emulated CPUs without AVX, and with only AVX2
+#   make test-neon      compare the NEON kernels with the portable ones, under emulation
+#   make test-huge      train on more than 2**31 elements (needs 3 GB of memory)
 #   make bench          compare speeds; DATA=dir uses public data sets, and BENCH_ARGS goes to
 #                       pytest, as in BENCH_ARGS="-k tiny --cores 1 --rounds 5"
 #   make bench-report   run the benchmark, and write docs/performance.md and its chart
@@ -15,13 +23,32 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 RESULTS := build/benchmark.json
 BENCH = $(BIN)/python -m pytest benchmarks $(if $(DATA),--data="$(DATA)") $(BENCH_ARGS)
-LIST_EXTRA := import sys, tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
-	print(*project["optional-dependencies"][sys.argv[1]], sep="\n")
+REQUIREMENTS := $(BIN)/python tools/requirements.py
+WHEEL := dist/*manylinux*.whl
+OTHER = build/$(notdir $(OTHER_PYTHON))
+WARNINGS := -Wall -Wextra -Werror
 
 CYTHON_SOURCES := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 C_SOURCES := $(shell find src -name '*.c' -o -name '*.h')
+NATIVE_SOURCES := pyproject.toml setup.py $(CYTHON_SOURCES) $(C_SOURCES)
+KERNELS := src/fastnn/_kernels
+
+# Sanitizers skip the long suites that reach no further native code, the measures of a process's
+# memory, which they distort, and a test that waits for a signal to fall between compiled calls.
+UNDER_ASAN := not (estimator_checks or shipped or own_tests or test_docs or test_imports \
+	or test_resources or test_interrupts and test_lbfgs)
+UNDER_TSAN := thread and not (fork or test_resources)
+
+# A build of its own in build/<target>, and pytest on that build.
+BUILD_APART = $(BIN)/python setup.py --quiet build --build-base build/$@ --build-lib build/$@/lib
+TEST_APART = PYTHONPATH="$(CURDIR)/build/$@/lib" $(BIN)/python -m pytest --quiet
+# Python itself has no sanitizer, so the runtime must be loaded before it.
+preload = LD_PRELOAD="$$(gcc -print-file-name=lib$(1).so) $$(g++ -print-file-name=libstdc++.so)"
+on_cpu = PYTHONPATH=build/$@:tests qemu-x86_64 -cpu $(1) $(BIN)/python -W ignore tools/try_cpu.py
 
 .PHONY: demo test lint bench bench-report peers clean
+.PHONY: sanitize sanitize-address sanitize-thread warnings warnings-gcc warnings-clang
+.PHONY: package test-oldest test-python test-cpus test-neon test-huge
 .NOTPARALLEL:
 
 demo: $(VENV)/built
@@ -37,6 +64,53 @@ lint: $(VENV)/built $(VENV)/extra-lint
 	$(BIN)/mypy
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(CYTHON_SOURCES)
 
+sanitize: sanitize-address sanitize-thread
+
+# A report ends the process, so pytest must leave the real stderr alone. Python never frees some
+# of its memory; tests/test_resources.py looks for leaks instead.
+sanitize-address: $(VENV)/extra-build $(VENV)/extra-test
+	CC=gcc FASTNN_SANITIZE=address,undefined $(BUILD_APART)
+	$(call preload,asan) ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		$(TEST_APART) --capture=sys -k "$(UNDER_ASAN)" $(PYTEST_ARGS)
+
+# ThreadSanitizer needs fixed addresses, and cannot follow OpenBLAS's threads or a fork.
+sanitize-thread: $(VENV)/extra-build $(VENV)/extra-test
+	CC=gcc FASTNN_SANITIZE=thread $(BUILD_APART)
+	setarch --addr-no-randomize env $(call preload,tsan) TSAN_OPTIONS=halt_on_error=1 \
+		OPENBLAS_NUM_THREADS=1 $(TEST_APART) --capture=sys -k "$(UNDER_TSAN)" $(PYTEST_ARGS)
+
+# Every other target tests gcc's code.
+warnings: warnings-gcc warnings-clang $(VENV)/extra-test
+	PYTHONPATH=build/warnings-clang/lib $(BIN)/python -m pytest --quiet tests/test_kernels.py
+
+warnings-gcc warnings-clang: warnings-%: $(VENV)/extra-build
+	CC=$* CFLAGS="$(WARNINGS)" $(BUILD_APART)
+
+package: build/wheel
+	tools/try_package.sh $(BIN)/python $(WHEEL)
+
+test-oldest: build/wheel
+	$(PYTHON) -m venv --clear build/oldest
+	$(REQUIREMENTS) oldest test > build/oldest/requirements.txt
+	build/oldest/bin/pip install --quiet --requirement build/oldest/requirements.txt $(WHEEL)
+	build/oldest/bin/python -m pytest --quiet $(PYTEST_ARGS)
+
+test-python:
+	$(or $(OTHER_PYTHON),$(error Set OTHER_PYTHON)) -m venv --clear $(OTHER)
+	$(OTHER)/bin/pip install --quiet ".[test]"
+	$(OTHER)/bin/python -m pytest --quiet $(PYTEST_ARGS)
+
+test-cpus: build/wheel $(VENV)/extra-test
+	$(INSTALL) --upgrade --no-deps --target build/$@ $(WHEEL)
+	$(call on_cpu,Nehalem) portable
+	$(call on_cpu,Haswell) avx2
+
+test-neon: build/compare-kernels
+	qemu-aarch64 $< neon
+
+test-huge: $(VENV)/built $(VENV)/extra-test
+	FASTNN_TEST_HUGE=1 $(BIN)/python -m pytest tests/test_huge.py
+
 bench: $(VENV)/built $(VENV)/extra-bench
 	$(BENCH)
 
@@ -50,18 +124,33 @@ peers: $(VENV)/extra-peers
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/fastnn/*.so
 
+# `build` makes the wheel from the sdist, so a file that the sdist lacks fails here.
+build/wheel: $(NATIVE_SOURCES) $(shell find src -name '*.py*' ! -name '*.pyc') MANIFEST.in \
+		README.md $(VENV)/extra-build
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist dist/*.whl
+	rm dist/*-linux_*.whl
+	mkdir -p build && touch $@
+
+# The options that shape the arithmetic are those of setup.py.
+build/compare-kernels: tools/compare_kernels.c $(C_SOURCES)
+	mkdir -p build
+	aarch64-linux-gnu-gcc -O3 -ffp-contract=off -fno-math-errno $(WARNINGS) -static -I $(KERNELS) \
+		$< $(KERNELS)/dispatch.c $(KERNELS)/targets/*.c -lm -o $@
+
 $(VENV)/created:
 	$(PYTHON) -m venv $(VENV)
 	touch $@
 
 # The install is editable, so a change to Python code needs no rebuild.
-$(VENV)/built: pyproject.toml setup.py $(CYTHON_SOURCES) $(C_SOURCES) | $(VENV)/created
+$(VENV)/built: $(NATIVE_SOURCES) | $(VENV)/created
 	@echo "Compiling fastnn, which takes a minute or so."
 	$(INSTALL) --editable .
 	touch $@
 
 # Asking pip for ".[extra]" would compile everything again, so it gets the extra's own list.
 $(VENV)/extra-%: pyproject.toml | $(VENV)/created
-	$(BIN)/python -c '$(LIST_EXTRA)' $* > $@.txt
+	$(REQUIREMENTS) $* > $@.txt
 	$(INSTALL) --requirement $@.txt
 	touch $@

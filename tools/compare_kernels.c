@@ -1,0 +1,360 @@
+/* Compare every kernel of the processor's best instruction set with the portable one, in both
+ * float types. It needs no Python, so it can be cross-compiled and run under emulation.
+ *
+ * Each table is given the same random operands, and all its results go into a transcript. */
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels.h"
+
+enum { CASES = 300, MAX_SIZE = 70, MAX_ENTRIES = 6, PADDING = 16, TOLERANCE_IN_EPSILONS = 100 };
+enum { N_KERNELS = (sizeof(Kernels) - offsetof(Kernels, gather)) / sizeof(void (*)(void)) };
+
+typedef struct {
+    size_t length;
+    struct {
+        int kernel, line;
+        double value;
+    } results[1 << 20];
+} Transcript;
+
+static const Kernels *k;
+static Transcript *transcript;
+static _Alignas(64) char pool[1 << 24];
+static size_t pool_used;
+static const char *names[N_KERNELS];
+static int last_kernel, last_line;
+
+#define CALL(name, ...)                                                                      \
+    (last_kernel = (offsetof(Kernels, name) - offsetof(Kernels, gather)) / sizeof k->gather, \
+     names[last_kernel] = #name, last_line = __LINE__, k->name(__VA_ARGS__))
+
+static char *at(Matrix m, ptrdiff_t i, ptrdiff_t j)
+{
+    return m.data + i * m.row_step + j * m.column_step;
+}
+
+static double get(Matrix m, ptrdiff_t i, ptrdiff_t j)
+{
+    return k->itemsize == 4 ? *(float *)at(m, i, j) : *(double *)at(m, i, j);
+}
+
+static void set(Matrix m, ptrdiff_t i, ptrdiff_t j, double x)
+{
+    if (k->itemsize == 4)
+        *(float *)at(m, i, j) = (float)x;
+    else
+        *(double *)at(m, i, j) = x;
+}
+
+static void note(double value)
+{
+    if (transcript->length == sizeof transcript->results / sizeof *transcript->results)
+        abort();
+    transcript->results[transcript->length].kernel = last_kernel;
+    transcript->results[transcript->length].line = last_line;
+    transcript->results[transcript->length++].value = value;
+}
+
+static void note_all(Matrix m)
+{
+    for (ptrdiff_t i = 0; i < m.rows; i++)
+        for (ptrdiff_t j = 0; j < m.columns; j++)
+            note(get(m, i, j));
+}
+
+static void *zeros(ptrdiff_t bytes)
+{
+    char *memory = pool + pool_used;
+    pool_used += (size_t)(bytes + 63) / 64 * 64;
+    if (pool_used > sizeof pool)
+        abort();
+    return memset(memory, 0, (size_t)bytes);
+}
+
+static int below(int limit) { return (int)(lrand48() % limit); }
+static ptrdiff_t padded(ptrdiff_t count) { return (count + PADDING - 1) / PADDING * PADDING; }
+
+/* Uniform between `low` and `high`, and padded with zeros both ways. */
+static Matrix uniform(ptrdiff_t rows, ptrdiff_t columns, int row_major, double low, double high)
+{
+    const ptrdiff_t size = k->itemsize;
+    const Matrix m = {zeros(padded(rows) * padded(columns) * size), rows, columns,
+                      row_major ? padded(columns) * size : size,
+                      row_major ? size : padded(rows) * size};
+    for (ptrdiff_t i = 0; i < rows; i++)
+        for (ptrdiff_t j = 0; j < columns; j++)
+            set(m, i, j, low + (high - low) * drand48());
+    return m;
+}
+
+static Matrix matrix(ptrdiff_t rows, ptrdiff_t columns, int row_major)
+{
+    return uniform(rows, columns, row_major, -1, 1);
+}
+
+static Matrix like(Matrix m) { return matrix(m.rows, m.columns, m.column_step == k->itemsize); }
+
+static Source real_source(Matrix m)
+{
+    return (Source){.values = m, .storage = k->itemsize == 4 ? FLOAT32 : FLOAT64};
+}
+
+static Source sparse_source(int rows, int columns)
+{
+    int32_t *indptr = zeros(4 * (rows + 1)), *indices = zeros(4 * rows * MAX_ENTRIES);
+    for (int i = 0; i < rows; i++)
+        indptr[i + 1] = indptr[i] + below(MAX_ENTRIES);
+    for (int n = 0; n < indptr[rows]; n++)
+        indices[n] = below(columns);
+    Source source = real_source(matrix(1, indptr[rows] + 1, 1));
+    source.values.rows = rows, source.values.columns = columns;
+    source.indptr = indptr, source.indices = indices;
+    return source;
+}
+
+static Source maybe_standardized(Source source)
+{
+    double *shift = zeros(8 * MAX_SIZE), *factor = zeros(8 * MAX_SIZE);
+    for (int j = 0; j < MAX_SIZE; j++)
+        shift[j] = drand48() - 0.5, factor[j] = drand48();
+    if (below(2))
+        source.shift = shift, source.factor = factor;
+    return source;
+}
+
+static Selection shuffled(int rows)
+{
+    ptrdiff_t *order = zeros(rows * (ptrdiff_t)sizeof *order);
+    for (int i = 0; i < rows; i++)
+        order[i] = below(rows);
+    return (Selection){order, 0, rows};
+}
+
+static void try_rows(int rows, int columns)
+{
+    static const int sizes[] = {4, 8, 2, 1, 2, 4, 8, 1, 2, 4, 8};
+    const Selection selection = shuffled(rows);
+    const Storage storage = below(UINT64 + 1);
+    const int size = sizes[storage];
+    char *data = zeros(rows * columns * size);
+    /* Without this bit of every byte, no float's exponent is all ones. */
+    for (int i = 0; i < rows * columns * size; i++)
+        data[i] = (char)(below(256) & ~0x40);
+    const Source source = maybe_standardized(
+        (Source){.values = {data, rows, columns, columns * size, size}, .storage = storage});
+    const Matrix out = matrix(rows, columns, 1);
+    CALL(gather, &source, &selection, &out), note_all(out);
+
+    note(CALL(all_finite, &out));
+    const int i = below(rows), j = below(columns);
+    set(out, i, j, below(2) ? NAN : -INFINITY);
+    note(CALL(all_finite, &out));
+    note(CALL(total, matrix(1, columns, 1).data, columns));
+}
+
+static void try_layer(int rows, int fan_in, int fan_out, int row_major)
+{
+    const Matrix inputs = matrix(rows, fan_in, 1), weights = matrix(fan_in, fan_out, row_major);
+    const Matrix errors = matrix(rows, fan_out, row_major), bias = matrix(1, fan_out, 1);
+    const Matrix out = like(errors), gradient = like(weights), sums = like(bias);
+    const Matrix errors_below = like(inputs), gate = like(inputs);
+    const int rectify = row_major && below(2);
+    const Writing writing = below(STREAM + 1);
+    const Gating gating = below(PLUS + 1);
+    void *panel = zeros(padded(fan_out) * PANEL_VECTORS * PADDING * k->itemsize);
+    if (gating != PLUS && below(2))
+        panel = NULL;
+
+    CALL(forward, &inputs, &weights, below(2) ? bias.data : NULL, &out, rectify), note_all(out);
+    CALL(backward, &errors, &weights, &errors_below, gating, gate.data, panel);
+    note_all(errors_below);
+    CALL(gradient, &inputs, &errors, &gradient, writing), note_all(gradient);
+    CALL(bias_gradient, &errors, sums.data, writing), note_all(sums);
+
+    const Matrix row = matrix(1, fan_out, row_major);
+    CALL(forward_row, inputs.data, &weights, bias.data, &row, rectify), note_all(row);
+
+    const Source source = maybe_standardized(sparse_source(rows, fan_in));
+    const Selection selection = shuffled(rows);
+    CALL(expand, &source, &selection, &inputs), note_all(inputs);
+    CALL(sparse_forward, &source, &selection, &weights, bias.data, &out, rectify), note_all(out);
+    CALL(sparse_gradient, &source, &selection, &errors, &gradient, 0, writing), note_all(gradient);
+
+    Matrix first_input = inputs, products = matrix(1, fan_in * fan_out + PADDING, 1);
+    first_input.rows = 1, products.columns -= PADDING;
+    CALL(outer_products, &first_input, &errors, &products), note_all(products);
+}
+
+static void try_activation(int rows, int columns, Activation activation)
+{
+    const double reach = below(2) ? 3 : 1000;
+    Matrix units = uniform(rows, columns, 1, -reach, reach);
+    const Matrix slopes = like(units), rates = like(units), slope_rates = like(units);
+    CALL(activate, activation, &units, slopes.data), note_all(units), note_all(slopes);
+    CALL(drop, 0.3, (uint64_t)lrand48(), &units, slopes.data), note_all(units), note_all(slopes);
+
+    units = uniform(rows, columns, 1, -3, 3);
+    CALL(activate_along, activation, &units, slopes.data, rates.data, slope_rates.data);
+    note_all(units), note_all(slopes), note_all(rates), note_all(slope_rates);
+    CALL(gate_along, &units, slopes.data, rates.data, slope_rates.data);
+    note_all(units), note_all(rates);
+
+    /* Processors differ in whether a maximum or a minimum passes on a NaN. */
+    set(units, 0, 0, NAN);
+    CALL(activate, activation, &units, NULL), note(isnan(get(units, 0, 0)) != 0);
+}
+
+static void try_outputs(int rows, int columns, LossKind kind)
+{
+    const Loss loss = {kind, 0.3, below(2) ? 0.1 : 0};
+    const Matrix logits = uniform(rows, columns, 0, -3, 3), out = like(logits);
+    const Matrix targets = uniform(rows, columns, 0, 0, 1), rates = like(logits);
+    const Matrix losses = matrix(rows, 1, 0);
+    const void *weights = below(2) ? uniform(rows, 1, 0, 0, 2).data : NULL;
+    for (int i = 0; i < rows && (kind == CROSS_ENTROPY || kind == SOFTMAX_SQUARES); i++)
+        set(targets, i, 0, below(columns));
+    CALL(measure, &loss, &logits, &targets, weights, &out, losses.data);
+    note_all(out), note_all(losses);
+    CALL(measure_along, &loss, &logits, &targets, weights, &rates, &out), note_all(out);
+    CALL(curvature_root, &loss, &logits, &targets, weights, below(columns), &out), note_all(out);
+
+    for (Output output = LINEAR_OUTPUT; output <= STEP_OUTPUT; output++) {
+        const Answer answer = below(DECISIONS + 1);
+        const Matrix answers = uniform(rows, answer == BOTH_CLASSES ? 2 : columns, 0, -30, 30);
+        Matrix given = answers;
+        given.columns -= answer == BOTH_CLASSES;
+        CALL(answer, output, answer, &given), note_all(answers);
+    }
+}
+
+static void try_updates(int fan_in, int fan_out, int row_major, Rule rule)
+{
+    /* The weights and their moments, and then two parts of a gradient. */
+    Matrix weights[5], biases[5];
+    for (int i = 0; i < 5; i++) {
+        weights[i] = uniform(fan_in, fan_out, row_major, i == 2 ? 0.5 : -1, 1);
+        biases[i] = uniform(1, fan_out, 1, i == 2 ? 0.5 : -1, 1);
+    }
+    const ptrdiff_t apart = weights[1].data - weights[0].data;
+    const Step step = {rule, 0.1, 0.9, 0.99, 1e-8, 0.5, 0.01, 0.999,
+                       apart, 2 * apart, 3 * apart, apart, 2, below(2) ? STREAM : OVERWRITE};
+    note(CALL(update, &step, weights[0].data, padded(fan_in) * padded(fan_out), below(2)));
+    for (int i = 0; i < 3; i++)
+        note_all(weights[i]);
+    if (rule == KEEP_GRADIENT)
+        return;
+    const Matrix inputs = matrix(1, fan_in, 1), errors = matrix(1, fan_out, row_major);
+    note(CALL(learn_row, &step, &weights[0], biases[0].data, &inputs, &errors));
+    for (int i = 0; i < 3; i++)
+        note_all(weights[i]), note_all(biases[i]);
+}
+
+static void note_unit(const Neuron *unit, Matrix vectors)
+{
+    note_all(vectors), note(unit->squares), note(unit->absolutes), note(unit->scale);
+}
+
+static void try_perceptron(int rows, int columns, int count)
+{
+    const Source source = below(2) ? sparse_source(rows, columns)
+                                   : real_source(matrix(rows, columns, below(2)));
+    const Selection selection = shuffled(rows);
+    Row row;
+    CALL(read_row, &source, &selection, matrix(1, columns, 1).data, &row);
+    note((double)row.begin), note((double)row.end);
+    if (row.values)
+        note_all((Matrix){(char *)row.values, 1, columns, 0, k->itemsize});
+
+    Neuron **units = zeros(count * (ptrdiff_t)sizeof *units);
+    Matrix vectors = {0};
+    for (int n = count - 1; n >= 0; n--) {
+        vectors = matrix(3, columns, 1);
+        units[n] = zeros(sizeof(Neuron));
+        *units[n] = (Neuron){.weights = vectors.data, .paid = at(vectors, 1, 0),
+                             .total = at(vectors, 2, 0), .scale = 0.7, .bias = drand48(),
+                             .penalized = 1, .due = 0.4, .dwell = 2};
+    }
+    CALL(score_row, &row, units, count);
+    for (int n = 0; n < count; n++)
+        note(units[n]->score);
+    CALL(add_row, &row, units[0], 0.3), note_unit(units[0], vectors);
+    CALL(truncate_weights, &row, units[0]), note_unit(units[0], vectors);
+    CALL(settle, units[0], columns), note_unit(units[0], vectors);
+}
+
+static void transcribe(const Kernels *table, int seed, Transcript *into)
+{
+    k = table, transcript = into, transcript->length = pool_used = 0;
+    srand48(seed);
+    const int limit = seed % 7 < 3 ? 9 : MAX_SIZE;
+    const int rows = 1 + below(limit), fan_in = 1 + below(limit), fan_out = 1 + below(limit);
+    try_rows(rows, fan_in);
+    try_activation(rows, fan_out, seed % (STEP + 1));
+    try_outputs(rows, fan_out, seed % (POISSON + 1));
+    for (int row_major = 0; row_major < 2; row_major++) {
+        try_layer(rows, fan_in, fan_out, row_major);
+        try_updates(fan_in, fan_out, row_major, seed % (ADAM + 1));
+    }
+    try_perceptron(rows, fan_in, 1 + below(12));
+}
+
+/* Return the number of kernels that differ, or were never called. */
+static int compare(const Kernels *tested, const Kernels *portable)
+{
+    static Transcript actual, expected;
+    const double epsilon = tested->itemsize == 4 ? FLT_EPSILON : DBL_EPSILON;
+    long compared[N_KERNELS] = {0}, wrong[N_KERNELS] = {0};
+    double worst = 0;
+    for (int seed = 0; seed < CASES; seed++) {
+        transcribe(tested, seed, &actual);
+        transcribe(portable, seed, &expected);
+        if (actual.length != expected.length)
+            abort();
+        for (size_t i = 0; i < actual.length; i++) {
+            const int kernel = actual.results[i].kernel;
+            const double a = actual.results[i].value, b = expected.results[i].value;
+            const double error = fabs(a - b) / (1 + fabs(b)) / epsilon;
+            compared[kernel]++, worst = fmax(worst, error);
+            if (!(error <= TOLERANCE_IN_EPSILONS) && !wrong[kernel]++)
+                printf("%s (line %d, seed %d) gives %.17g instead of %.17g\n", names[kernel],
+                       actual.results[i].line, seed, a, b);
+        }
+    }
+    int failures = 0;
+    for (int kernel = 0; kernel < N_KERNELS; kernel++) {
+        if (!compared[kernel])
+            printf("Function %d of the table was never compared.\n", kernel + 1);
+        failures += wrong[kernel] || !compared[kernel];
+    }
+    printf("float%d: %d of %d kernels agree; the largest difference is %.1f epsilons\n",
+           8 * (int)tested->itemsize, N_KERNELS - failures, N_KERNELS, worst);
+    return failures;
+}
+
+static int keeps_denormals(void)
+{
+    volatile double least = DBL_MIN, half = least / 2;
+    return half != 0;
+}
+
+int main(int argc, char **argv)
+{
+    InstructionSet sets[MAX_INSTRUCTION_SETS];
+    const InstructionSet *portable = &sets[fastnn_instruction_sets(sets) - 1];
+    if (argc != 2 || strcmp(argv[1], sets[0].name)) {
+        printf("The argument must name this processor's best set, which is %s.\n", sets[0].name);
+        return EXIT_FAILURE;
+    }
+    const unsigned long mode = fastnn_flush_denormals();
+    const int flushed = !keeps_denormals();
+    int failures = compare(sets[0].float32, portable->float32);
+    failures += compare(sets[0].float64, portable->float64);
+    fastnn_restore_float_mode(mode);
+    if (!flushed || !keeps_denormals())
+        puts("The float mode was not set, or not restored."), failures++;
+    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}

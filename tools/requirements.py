@@ -1,0 +1,14 @@
+"""Print lists of requirements from pyproject.toml: any extra, `build` or `oldest`."""
+
+import sys
+import tomllib
+from pathlib import Path
+
+settings = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))
+to_build, to_run = settings["build-system"]["requires"], settings["project"]["dependencies"]
+lists = settings["project"]["optional-dependencies"] | {
+    "build": [*to_build, *to_run, "build", "auditwheel", "patchelf"],
+    "oldest": [requirement.replace(">=", "==") for requirement in to_run],
+}
+for name in sys.argv[1:]:
+    print(*lists[name], sep="\n")
