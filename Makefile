@@ -37,7 +37,9 @@ KERNELS := src/fastnn/_kernels
 # memory, which they distort, and a test that waits for a signal to fall between compiled calls.
 UNDER_ASAN := not (estimator_checks or shipped or own_tests or test_docs or test_imports \
 	or test_resources or test_interrupts and test_lbfgs)
-UNDER_TSAN := thread and not (fork or test_resources)
+# Threads divide the work alike for all kernels, and only the portable ones have no store that
+# ThreadSanitizer cannot see.
+UNDER_TSAN := thread and not (fork or test_resources or avx or float64)
 
 # A build of its own in build/<target>, and pytest on that build.
 BUILD_APART = $(BIN)/python setup.py --quiet build --build-base build/$@ --build-lib build/$@/lib
