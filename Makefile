@@ -34,7 +34,7 @@ NATIVE_SOURCES := pyproject.toml setup.py $(CYTHON_SOURCES) $(C_SOURCES)
 KERNELS := src/fastnn/_kernels
 
 # Sanitizers skip the long suites that reach no further native code, the measures of a process's
-# memory, which they distort, and a test that waits for a signal to fall between compiled calls.
+# memory, which they distort, and a test that needs its first gradient before a timer fires.
 UNDER_ASAN := not (estimator_checks or shipped or own_tests or test_docs or test_imports \
 	or test_resources or test_interrupts and test_lbfgs)
 # Threads divide the work alike for all kernels, and only the portable ones have no store that

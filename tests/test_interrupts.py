@@ -54,7 +54,7 @@ def test_training(batch_size, n_threads):
 def test_lbfgs(rng):
     model = mlp("regression", hidden_layer_sizes=(50, 50), solver="lbfgs", max_iter=9999, tol=0)
     X, y = rng.normal(size=(5000, 4)), rng.normal(size=5000)
-    with ctrl_c("evaluate"):
+    with ctrl_c("value_and_gradient"):
         model.fit(X, y)
     assert model.network_.loss(X, y, alpha=model.alpha) == pytest.approx(model.loss_)
 
