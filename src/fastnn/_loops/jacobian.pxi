@@ -22,7 +22,9 @@ cdef struct JacobianJob:
 cdef void backpropagate_root(JacobianJob *job, Span span, int share) noexcept nogil:
     """Backpropagate one column of the root of the loss's curvature instead of the errors."""
     cdef Net *net = &job.net
-    cdef Matrix logits = part(net.logits, span), targets = part(net.targets, span)
+    cdef Matrix logits = part(net.logits, span)
+    # A loss that ignores its targets still reads one for each logit, and a softmax has fewer.
+    cdef Matrix targets = part(net.targets, span) if job.has_targets else logits
     cdef Matrix row_weights = part(net.row_weights, span)
     cdef Matrix errors = part(net.layers[net.depth - 1].errors, span)
     if not job.propagated:
