@@ -25,7 +25,7 @@ def small_members(monkeypatch, request):
 
 
 def messy(rng, n):
-    """Return a table in which each useful column hides its signal in another way, and the signal."""
+    """Return a table whose columns each hide a signal in another way, and the signal."""
     x, town, kind = rng.normal(size=n), rng.integers(300, size=n), rng.integers(3, size=n)
     flag, gap = rng.random(n) < 0.5, rng.random(n) < 0.2
     table = pd.DataFrame(

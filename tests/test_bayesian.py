@@ -62,6 +62,18 @@ def test_error_bars_cover_and_widen_away_from_the_data(rng):
     assert model.effective_parameters_ < 20
 
 
+def test_misfit_that_averaging_removes_is_not_noise(rng):
+    X = rng.uniform(-2, 2, (3000, 4))
+    y = np.sin(2 * X).sum(axis=1) * X[:, 0]  # exact, and too much for one small network
+    model = BayesianMLPRegressor(10, n_init=6, random_state=0).fit(X[:1500], y[:1500])
+    mean, std = model.predict(X[1500:], return_std=True)
+    alone = np.mean([(net.predict(X[1500:]).ravel() - y[1500:]) ** 2 for net in model.networks_])
+    together = np.mean((mean - y[1500:]) ** 2)
+    assert together < 0.7 * alone
+    assert 1 / model.noise_precision_[0] == pytest.approx(together, rel=0.2)
+    assert np.mean(std**2) < 2 * together
+
+
 def test_answers_are_in_the_users_units(rng):
     X, y = wave(rng, 100)
     plain = BayesianMLPRegressor(4, n_init=2, random_state=0).fit(X, y)

@@ -36,7 +36,7 @@ class _Targets(NamedTuple):
     output: str
     n_outputs: int
     columns: Floats  # what the categories' means are taken of
-    weights: Floats | None
+    weights: NDArray[np.float64] | None
 
 
 class _AutoMLP(Estimator, metaclass=ABCMeta):

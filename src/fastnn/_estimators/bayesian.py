@@ -62,14 +62,15 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
     networks_ : list of Network
         The network of each restart, with its most probable weights.
     noise_precision_ : ndarray of shape (n_outputs,)
-        One over the noise variance of each output, in the units of `y`.
+        One over the noise variance of each output, in the units of `y`. That is the restarts'
+        mean, less the share of their residuals that averaging them removes.
     prior_precision_ : float
         The precision of the prior on every weight and bias, for the standardised data.
     effective_parameters_ : float
         How many weights the data determines.
     log_evidence_ : float
         The log marginal likelihood of `y`, in its own units. Like the two before it, this is
-        the mean over the restarts; for the noise, the variances are averaged.
+        the mean over the restarts.
     stop_reason_ : str
         ``"max_iter"`` if any restart reached that, and otherwise ``"no_improvement"``.
     n_iter_ : int
@@ -157,7 +158,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
                 self._posteriors.append(posterior)
                 self.n_iter_ = max(self.n_iter_, len(monitor.losses))
                 stops.append(stop)
-            self._summarise(len(y), scalings[1].scale)
+            self._summarise(examples.inputs, y, scalings[1].scale)
             self.stop_reason_ = (Stop.MAX_ITER if Stop.MAX_ITER in stops else stop).value
         if Stop.MAX_ITER in stops:
             warnings.warn(
@@ -186,17 +187,18 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
             The standard deviation of a new measurement. It holds the noise, each restart's
             uncertainty about its weights, and their disagreement.
         """
-        networks = self.networks_
+        check_is_fitted(self)
         rows = _core.Rows(self._dense(check_inputs(self, X, reset=False)))
-        means = [network._answer(rows, "outputs", FLOAT64, self.n_threads) for network in networks]
+        means = self._answers(rows)
         columns = 0 if self.n_outputs_ == 1 else slice(None)
         mean = np.mean(means, axis=0)[:, columns]
         if not return_std:
             return mean
         variance = np.mean([posterior.variance(rows) for posterior in self._posteriors], axis=0)
         if (count := len(means)) > 1:  # how far one more restart would lie from their mean
-            variance += np.var(means, axis=0, ddof=1) * (1 + 1 / count)
-        return mean, np.sqrt(variance)[:, columns]
+            unusual = np.maximum(np.var(means, axis=0) - self._usual_spread, 0)
+            variance += unusual * (count + 1) / (count - 1)
+        return mean, np.sqrt(variance + 1 / self.noise_precision_)[:, columns]
 
     @property
     def networks_(self) -> list[Network]:
@@ -213,13 +215,21 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         n_matrices = self.n_init + self.n_outputs_ + 4
         check_fits(8 * n_matrices * n_weights**2, f"A posterior over {n_weights:,} weights")
 
-    def _summarise(self, n_rows: int, scale: Floats) -> None:
-        members = self._posteriors
-        noise_variance = np.mean([1 / p.noise_precision for p in members], axis=0)
+    def _answers(self, rows: _core.Rows) -> list[Floats]:
+        return [net._answer(rows, "outputs", FLOAT64, self.n_threads) for net in self.networks_]
+
+    def _summarise(self, rows: _core.Rows, y: Floats, scale: Floats) -> None:
+        members, errors = self._posteriors, (self._answers(rows) - y) / scale
+        # A restart takes its own misfit for noise. On the training rows the restarts' spread is
+        # just the part of that which their mean is rid of, so it must count in neither term.
+        spread, left = errors.var(axis=0).mean(axis=0), (errors.mean(axis=0) ** 2).mean(axis=0)
+        share = np.divide(left, left + spread, out=np.ones_like(left), where=left > 0)
+        self._usual_spread = spread * scale * scale
+        noise_variance = share * np.mean([1 / p.noise_precision for p in members], axis=0)
         self.noise_precision_ = 1 / noise_variance / scale / scale
         self.prior_precision_ = fmean(p.prior_precision for p in members)
         self.effective_parameters_ = fmean(p.effective_parameters for p in members)
-        stretch = n_rows * float(np.log(scale).sum())
+        stretch = len(y) * float(np.log(scale).sum())
         self.log_evidence_ = fmean(p.log_evidence for p in members) - stretch
 
     def _to_plain(self, state: State) -> State:

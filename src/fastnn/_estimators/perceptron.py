@@ -226,8 +226,8 @@ class Perceptron(LinearClassifier):
             raise KeyboardInterrupt
         if self.until_converged and not self.converged_:
             warn(
-                f"The perceptron still made mistakes in epoch max_iter={self.max_iter}. The classes "
-                "may not be separable: mistake_bound tells, and pocket=True copes.",
+                f"The perceptron still made mistakes in epoch max_iter={self.max_iter}. The "
+                "classes may not be separable: mistake_bound tells, and pocket=True copes.",
                 ConvergenceWarning,
             )
         elif not self.until_converged and self.tol is not None and self.n_iter_ == self.max_iter:

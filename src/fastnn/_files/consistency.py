@@ -101,6 +101,8 @@ def _check_mlp(name: str, state: State) -> None:
 
 def _check_bayesian(name: str, state: State) -> None:
     _require(len(state["_posteriors"]) > 0, "the list of networks")
+    for key in "noise_precision_", "_usual_spread":
+        _require(_is_floats(state.get(key), state["n_outputs_"]), key)
     for posterior in state["_posteriors"]:
         network = posterior["network"]
         _check_layers(state, network)

@@ -50,7 +50,7 @@ class Posterior(NamedTuple):
         return cls(**fields)
 
     def variance(self, inputs: _core.Rows) -> Floats:
-        """Return each output's predictive variance, noise included (PRML 5.173)."""
+        """Return each output's variance from the weights: PRML 5.173 without the noise."""
         shape, weights = self.network._shape, self.network.weights
         result = np.empty((inputs.n_rows, shape.n_outputs))
         for first in range(0, inputs.n_rows, _BLOCK_ROWS):
@@ -59,9 +59,7 @@ class Posterior(NamedTuple):
                 slopes = _core.jacobian(shape, weights, self.network._reading(inputs), rows, k)
                 result[rows, k] = np.einsum("ij,ij->i", slopes @ self.covariance, slopes)
         scale = self.network.output_scale
-        return (np.maximum(result, 0) + 1 / self.noise_precision) * (
-            1 if scale is None else scale**2
-        )
+        return np.maximum(result, 0) * (1 if scale is None else scale**2)
 
 
 class _Regression:
