@@ -33,6 +33,10 @@ def load(folder: Path, name: str) -> tuple[pd.DataFrame, pd.Series]:
     return table, table.pop("target")
 
 
+def kind_of(table: str) -> str:
+    return "Regressor" if table in REGRESSIONS.split() else "Classifier"
+
+
 def contender(name: str, kind: str, X: pd.DataFrame) -> tuple[Any, pd.DataFrame]:
     """Return a model with its defaults, and the table in the form that it needs."""
     text = list(X.select_dtypes(exclude="number"))
@@ -49,15 +53,18 @@ def contender(name: str, kind: str, X: pd.DataFrame) -> tuple[Any, pd.DataFrame]
 
 
 def measure(name: str, kind: str, X: pd.DataFrame, y: pd.Series, seed: int) -> list[float]:
-    """Return the test error, the log loss if there is one, and the seconds of the fit."""
     if name == "CatBoost" and not find_spec("catboost"):
         return [np.nan] * 3
-    model, X = contender(name, kind, X)
+    return score(*contender(name, kind, X), y, seed)
+
+
+def score(model: Any, X: pd.DataFrame, y: pd.Series, seed: int) -> list[float]:
+    """Return the test error, the log loss if there is one, and the seconds of the fit."""
     X, X_test, y, y_test = train_test_split(X, y, random_state=seed)
     start = time.perf_counter()
     model.fit(X, y)
     seconds = time.perf_counter() - start
-    if kind == "Regressor":
+    if not hasattr(model, "predict_proba"):
         return [root_mean_squared_error(y_test, model.predict(X_test)), np.nan, seconds]
     chances = model.predict_proba(X_test)
     error = np.mean(np.asarray(model.classes_)[chances.argmax(axis=1)] != y_test)
@@ -83,8 +90,7 @@ def main() -> None:
     results = []
     for table in (CONFIRMED_ON if arguments.confirm else CHOSEN_ON).split():
         X, y = load(arguments.folder, table)
-        kind = "Regressor" if table in REGRESSIONS.split() else "Classifier"
-        seeds = range(arguments.splits)
+        kind, seeds = kind_of(table), range(arguments.splits)
         means = np.mean([[measure(name, kind, X, y, s) for name in NAMES] for s in seeds], axis=0)
         cells = " | ".join(cell(*row) for row in means)
         print(f"| {table} | {cells} | {means[0, 0] / means[1, 0]:.2f} |", flush=True)

@@ -12,9 +12,10 @@ from scipy.special import expit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastnn
-from fastnn import AutoMLPClassifier, AutoMLPRegressor
+from fastnn import AutoMLPClassifier, AutoMLPRegressor, Network
 from fastnn._solvers import ensemble
-from fastnn._tables.encoding import encode, fit_columns
+from fastnn._tables.encoding import Features, encode, fit_columns
+from fastnn._tables.relevance import feature_gains
 
 
 @pytest.fixture(autouse=True)
@@ -71,19 +72,30 @@ def test_probabilities_are_calibrated(rng):
 
 def test_a_row_never_sees_its_own_target(rng):
     table, y = pd.DataFrame({"id": np.arange(2000).astype(str) + "x"}), rng.normal(size=(2000, 1))
-    _, features = fit_columns(table, y, np.arange(2000) % 5)
+    _, (features, _) = fit_columns(table, y, np.arange(2000) % 5)
     assert np.ptp(features, axis=0).max() == 0
 
 
 def test_ramps_are_linear_interpolation(rng):
     x = rng.exponential(size=(400, 1))
-    (state,), features = fit_columns(x, x, np.arange(400) % 5)
+    (state,), (features, _) = fit_columns(x, x, np.arange(400) % 5)
     assert_array_equal(encode(x, [state]), features)
     edges, ramps = 4 * state["edges"], features[:, 1:-1]
     expected = np.array(
         [np.interp(x[:, 0], edges[i : i + 2], [0, 1]) for i in range(len(edges) - 1)]
     ).T
     assert_allclose(ramps / np.ptp(ramps, axis=0), expected - expected.mean(axis=0), atol=1e-6)
+
+
+def test_gains_follow_what_a_column_is_worth(rng):
+    X, coef = rng.normal(size=(2000, 5)), np.array([[4.0], [0.6], [0.8], [0.0], [0.0]])
+    network = Network.from_weights([coef], [[0.0]])
+    features = Features(X.copy(), np.array([0, 1, 3, 3, 4, 5]))
+    gains = feature_gains(network, features, X @ coef, np.arange(2000), 1)
+    # A swap adds twice the variance that a column explains: 32 and 2, whose fourth roots are 2 : 1.
+    assert_allclose(gains / gains[0], [1, 0.5, 0.5, 1e-5**0.25, 1e-5**0.25], rtol=0.03)
+    assert np.mean(gains**2) == pytest.approx(1)
+    assert_array_equal(features.values, X)
 
 
 def test_containers_agree_and_new_values_are_fine(rng):
@@ -146,7 +158,7 @@ def test_files_pickles_and_threads_change_nothing(eight_cores, rng, tmp_path, cl
 def test_progress_and_max_time(rng, capsys):
     table, y = messy(rng, 200)
     assert AutoMLPRegressor(3, verbose=True).fit(table, y).stop_reason_ == "max_iter"
-    assert capsys.readouterr().out.count(" of 3: held-out loss") == 3
+    assert capsys.readouterr().out.count(" of 3: held-out error") == 3
     hurried = AutoMLPRegressor(max_time=1e-9).fit(table, y)
     assert (hurried.stop_reason_, hurried.n_members_) == ("max_time", 1)
     assert np.isfinite(hurried.predict(table)).all()

@@ -31,10 +31,11 @@ def test_fixture(path, kind):
         expected = dict(stored)
     found = answers(model, expected.pop("X"), expected.pop("y"))
     assert found.keys() == expected.keys()
+    is_ensemble = path.stem.startswith("auto")  # these compute in float32
     for name, values in expected.items():
         assert found[name].dtype == values.dtype
         if values.dtype.kind == "f":  # instruction sets differ in the last bits
-            tolerance = 1e-5 if values.dtype == np.float32 else 1e-10
+            tolerance = 1e-5 if values.dtype == np.float32 or is_ensemble else 1e-10
             assert_allclose(found[name], values, rtol=tolerance, atol=tolerance)
         else:
             assert_array_equal(found[name], values)

@@ -90,16 +90,16 @@ class _AutoMLP(Estimator, metaclass=ABCMeta):
                 raise ValueError("Cannot hold rows out of a table of 1 sample.")
             folds = _deal(targets.encoded, max(self.n_members, _LEAST_FOLDS), stream)
             self._columns, features = fit_columns(table, targets.columns, folds)
-            examples = Examples(_core.Rows(features), targets.encoded, targets.weights)
+            examples = Examples(_core.Rows(features.values), targets.encoded, targets.weights)
             ensemble = Ensemble(examples, *targets[1:3], folds, bool(self.verbose))
-            seeds = stream.randint(2**31 - 1, size=self.n_members)
-            members = ensemble.train(seeds, deadline, self.n_threads)
+            seeds = stream.randint(2**31 - 1, size=self.n_members + 1)
+            members = ensemble.train(features, seeds, deadline, self.n_threads)
 
-            self._networks = [network for network, _ in members]
+            self._networks = [member.network for member in members]
             self.n_members_ = len(members)
             self.stop_reason_ = "max_time" if monotonic() > deadline else "max_iter"
-            logits = [network.logits(features[rows]) for network, rows in members]
-            rows = np.concatenate([rows for _, rows in members])
+            logits = [network.logits(features.values[rows]) for network, rows, _ in members]
+            rows = np.concatenate([member.held_out for member in members])
             weights = None if targets.weights is None else targets.weights[rows]
             self._calibrate(np.vstack(logits, dtype=FLOAT64), targets.encoded[rows], weights)
         return self
@@ -142,10 +142,11 @@ class AutoMLPClassifier(ClassifierMixin, _AutoMLP):
 
     Parameters
     ----------
-    n_members : int, default=8
+    n_members : int, default=6
         The number of networks. Each holds out a different fold, to find its best epoch.
     max_time : float or None, default=None
-        The seconds after which training stops. Unfinished members are dropped, but for the first.
+        The seconds after which training stops. Unfinished members are dropped; if all are, the
+        short pilot network that is trained first stands in.
     class_weight : dict, "balanced" or None, default=None
         The weight of each class's rows, in training and in calibration.
     n_threads : int or None, default=None
@@ -180,7 +181,7 @@ class AutoMLPClassifier(ClassifierMixin, _AutoMLP):
 
     def __init__(
         self,
-        n_members: int = 8,
+        n_members: int = 6,
         *,
         max_time: float | None = None,
         class_weight: dict[Any, float] | str | None = None,
@@ -209,7 +210,7 @@ class AutoMLPClassifier(ClassifierMixin, _AutoMLP):
             chances = log_softmax(logits / temperature, axis=1)[np.arange(len(targets)), targets]
             return -np.average(chances, weights=weights)
 
-        self.temperature_ = float(minimize_scalar(loss, bounds=(0.5, 4)).x)
+        self.temperature_ = float(minimize_scalar(loss, bounds=(0.2, 4)).x)
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
         """Predict the most probable class.
@@ -260,7 +261,7 @@ class AutoMLPRegressor(RegressorMixin, _AutoMLP):
 
     def __init__(
         self,
-        n_members: int = 8,
+        n_members: int = 6,
         *,
         max_time: float | None = None,
         n_threads: int | None = None,

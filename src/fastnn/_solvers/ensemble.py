@@ -11,33 +11,36 @@ from fastnn._arrays import FLOAT32, Floats, Indices
 from fastnn._examples import Examples
 from fastnn._network import Network
 from fastnn._objective import Objective
-from fastnn._problem import Problem
+from fastnn._problem import Loss, Problem
+from fastnn._scaling import Scaling
 from fastnn._solvers.schedules import Schedule
 from fastnn._solvers.stochastic import Epochs, Optimizer, Rule, descend
-from fastnn._solvers.stopping import Monitor, Stop
+from fastnn._solvers.stopping import Monitor, Stop, Validator
+from fastnn._tables.encoding import Features
+from fastnn._tables.relevance import feature_gains
 from fastnn._threads import thread_count
 
 
 class Recipe(NamedTuple):
     """The settings of every member. docs/auto.md says what each is worth."""
 
-    hidden: tuple[int, ...] = (128, 128, 128)
+    hidden: tuple[int, ...] = (256, 128)
     activation: str = "relu"
-    peak_rate: float = 0.01
+    peak_rate: float = 0.004
     weight_decay: float = 0.05
     dropout: float = 0.1
+    label_smoothing: float = 0.1
     largest_batch: int = 128
-    least_epochs: int = 30
+    least_epochs: int = 16
     least_steps: int = 2500
     most_epochs: int = 150
+    pilot_length: float = 1 / 3  # as a share of a member's epochs
 
-    def epochs(self, n_rows: int, stream: np.random.RandomState) -> Epochs:
+    def epochs(self, n_rows: int, length: float, stream: np.random.RandomState) -> Epochs:
         """Give a small table small batches and more epochs, so that it gets enough steps."""
         batch = min(int(np.clip(n_rows // 24, 16, self.largest_batch)), n_rows)
-        count = int(
-            np.clip(self.least_steps * batch // n_rows, self.least_epochs, self.most_epochs)
-        )
-        return Epochs(count, batch, stream, True, self.weight_decay, self.dropout)
+        count = np.clip(self.least_steps * batch // n_rows, self.least_epochs, self.most_epochs)
+        return Epochs(int(length * count), batch, stream, True, self.weight_decay, self.dropout)
 
 
 RECIPE = Recipe()
@@ -48,10 +51,14 @@ class Member(NamedTuple):
 
     network: Network
     held_out: Indices
+    is_finished: bool
 
 
 class Ensemble:
-    """One run. Member i trains on all the folds but the i-th, and is judged on that."""
+    """One run. Member i trains on all the folds but the i-th, and is judged on that.
+
+    A short pilot goes first. The members see the columns that mattered to it enlarged.
+    """
 
     def __init__(
         self, examples: Examples, output: str, n_outputs: int, folds: Indices, verbose: bool
@@ -59,54 +66,78 @@ class Ensemble:
         self._examples, self._output, self._folds = examples, output, folds
         self._sizes = (examples.inputs.n_columns, *RECIPE.hidden, n_outputs)
         self._verbose = verbose
+        self._scaling: Scaling | None = None
 
-    def train(self, seeds: Indices, deadline: float, n_threads: int | None) -> list[Member]:
-        """Return the members that were finished in time, or else the first as far as it got."""
+    def train(
+        self, features: Features, seeds: Indices, deadline: float, n_threads: int | None
+    ) -> list[Member]:
+        """Return the members that were finished in time, or else the pilot as far as it got.
+
+        The last seed is the pilot's.
+        """
+        n_members = len(seeds) - 1
         work = 3 * RECIPE.least_epochs * len(self._folds) * self._sizes[0] * self._sizes[1]
-        n_threads = thread_count(n_threads, work * len(seeds))
-        n_workers = min(n_threads, len(seeds))
-        self._monitors = [Monitor(0.0, inf, deadline=deadline) for _ in seeds]
-        self._seeds, self._threads_each = seeds, n_threads // n_workers
+        n_threads = thread_count(n_threads, work * n_members)
+        n_workers = min(n_threads, n_members)
+        self._seeds, self._monitors = seeds, [Monitor(0.0, inf, deadline=deadline) for _ in seeds]
+
+        def train_member(i: int) -> Member | None:
+            if monotonic() > self._monitors[i].deadline:
+                return None
+            return self._train(f"Member {i + 1} of {n_members}", i, 1, n_threads // n_workers)
+
         with ThreadPoolExecutor(n_workers) as pool:
             try:
-                members = list(pool.map(self._train_member, range(len(seeds))))
+                job = pool.submit(self._train, "Pilot", n_members, RECIPE.pilot_length, n_threads)
+                pilot = job.result()
+                if not pilot.is_finished:
+                    return [pilot]
+                targets = self._examples.targets
+                gains = feature_gains(pilot.network, features, targets, pilot.held_out, n_threads)
+                self._scaling = Scaling(np.zeros_like(gains), 1 / gains)
+                members = list(pool.map(train_member, range(n_members)))
             finally:  # after Ctrl-C, the pool would wait for them all
                 for monitor in self._monitors:
                     monitor.deadline = -inf
-        return [member for member in members if member is not None]
+        return [member for member in members if member and member.is_finished] or [pilot]
 
-    def _train_member(self, i: int) -> Member | None:
+    def _train(self, name: str, i: int, length: float, n_threads: int) -> Member:
         monitor, start = self._monitors[i], monotonic()
-        if i > 0 and start > monitor.deadline:
-            return None
         stream = np.random.RandomState(self._seeds[i])
         network = Network(
             self._sizes, RECIPE.activation, self._output, dtype=FLOAT32, random_state=stream
         )
+        network._inputs = self._scaling
         is_held_out = self._folds == i % (self._folds.max() + 1)
         rows, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
-        problem = Problem(network, self._examples, 0.0, rows, self._threads_each)
-        validation = Objective(problem._replace(rows=held_out), FLOAT32)
+        loss = Loss(smoothing=RECIPE.label_smoothing if self._output == "softmax" else 0.0)
+        problem = Problem(network, self._examples, 0.0, rows, n_threads, loss)
+        monitor.validate = _squared_error(problem._replace(rows=held_out))
 
-        def validate(weights: Floats) -> tuple[float, float]:
-            loss = validation.value(weights)
-            return -loss, loss
-
-        monitor.validate = validate
         schedule = Schedule("one_cycle", RECIPE.peak_rate, 0.0)
         optimizer = Optimizer(Rule("adam", 0.9, 0.95, 1e-8), schedule, RECIPE.peak_rate)
-        stop = descend(problem, optimizer, RECIPE.epochs(len(rows), stream), monitor)
-        if i > 0 and stop is Stop.MAX_TIME:
-            return None
+        stop = descend(problem, optimizer, RECIPE.epochs(len(rows), length, stream), monitor)
         if monitor.best_weights is None or not isfinite(monitor.best_score):
             raise ValueError("Training diverged in its first epoch.")
         network.weights = monitor.best_weights
         if self._verbose:
             print(
-                f"Member {i + 1} of {len(self._seeds)}: held-out loss {-monitor.best_score:.4f} in "
-                f"epoch {np.nanargmax(monitor.scores) + 1} of {len(monitor.scores)}, "
+                f"{name}: held-out error {-monitor.best_score:.4f} in epoch "
+                f"{np.nanargmax(monitor.scores) + 1} of {len(monitor.scores)}, "
                 f"{monotonic() - start:.1f} s\n",
                 end="",  # one write, so that threads do not mix their lines
                 flush=True,
             )
-        return Member(network, held_out)
+        return Member(network.folded(), held_out, stop is not Stop.MAX_TIME)
+
+
+def _squared_error(problem: Problem) -> Validator:
+    """Judge a classifier too by its squared error, which a few confident mistakes do not rule."""
+    name = "squared_error" if problem.network.output == "softmax" else None
+    objective = Objective(problem._replace(loss=Loss(name)), FLOAT32)
+
+    def validate(weights: Floats) -> tuple[float, float]:
+        error = objective.value(weights)
+        return -error, error
+
+    return validate

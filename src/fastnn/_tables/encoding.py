@@ -4,7 +4,7 @@ The fitted state of a column is a dict of plain values, which outlives any libra
 """
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,14 @@ _MOST_INDICATORS, _LEAST_COUNT = 48, 3
 _PRIOR_ROWS = 10  # a category's mean target is shrunk as if by this many average rows
 
 
-def fit_columns(table: Any, targets: Floats, folds: Indices) -> tuple[list[State], Floats]:
+class Features(NamedTuple):
+    """Encoded rows. Column j became ``values[:, bounds[j] : bounds[j + 1]]``."""
+
+    values: Floats
+    bounds: Indices
+
+
+def fit_columns(table: Any, targets: Floats, folds: Indices) -> tuple[list[State], Features]:
     """Return each column's state, and the features of the training rows.
 
     `targets` has a column for each class or standardised output.
@@ -36,7 +43,8 @@ def fit_columns(table: Any, targets: Floats, folds: Indices) -> tuple[list[State
             states.append(state)
         blocks.append(block.astype(FLOAT32))
         check_fits(8 * len(folds) * sum(block.shape[1] for block in blocks), "The encoded table")
-    return states, _joined(blocks)
+    bounds = np.cumsum([0, *(block.shape[1] for block in blocks), 1])
+    return states, Features(_joined(blocks), bounds)
 
 
 def encode(table: Any, states: list[State]) -> Floats:
