@@ -172,6 +172,18 @@ def test_labels(kind, plain):
     assert streamed.classes_.tolist() == model.classes_.tolist()
 
 
+@pytest.mark.skipif(np.__version__.startswith("1."), reason="StringDType is new in NumPy 2")
+def test_labels_of_variable_width(rng):
+    X, words = rng.normal(size=(30, 2)), np.array(["ash", "érable", "松"] * 10)
+    found, expected = (
+        (mlp("multiclass").fit(X, y), mlp("multiclass").partial_fit(X, y, classes=np.unique(y)))
+        for y in (words.astype("T"), words)
+    )
+    for model, twin in zip(found, expected, strict=True):
+        assert model.classes_.tolist() == twin.classes_.tolist()
+        assert_array_equal(model.predict_proba(X), twin.predict_proba(X))
+
+
 @pytest.mark.parametrize("task", ["multilabel", "multioutput"])
 @pytest.mark.parametrize("kind", sorted({*DENSE} - {"sparse frame"}))
 def test_targets_of_several_columns(task, kind):

@@ -212,4 +212,4 @@ def test_refusals_open_no_figure():
 def test_without_matplotlib_the_error_names_the_extra():
     script = "import sys; sys.modules['matplotlib'] = None; import fastnn; print(1); fastnn.plot"
     result = run_python("-c", script)
-    assert result.stdout == "1\n" and "fastnn[plot]" in result.stderr
+    assert result.stdout == "1\n" and "pip install matplotlib" in result.stderr

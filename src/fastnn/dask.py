@@ -13,7 +13,7 @@ try:
     import dask.array as da
     from distributed import Client, get_client
 except ImportError as error:
-    raise ImportError("fastnn.dask needs Dask: pip install 'fastnn[dask]'") from error
+    raise ImportError("fastnn.dask needs Dask: pip install 'dask[complete]'") from error
 
 from fastnn._cluster.chunks import by_rows
 from fastnn._cluster.mlp import fit_mlp

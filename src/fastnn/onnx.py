@@ -1,4 +1,4 @@
-"""Export to ONNX. It needs the extra ``fastnn[onnx]``.
+"""Export to ONNX. It needs the extra ``[onnx]``.
 
 Importing this module also registers the estimators with skl2onnx, if that is installed, so
 that `skl2onnx.to_onnx` exports a Pipeline that has one in it.
@@ -14,7 +14,7 @@ try:
     from onnx import ModelProto, helper, numpy_helper
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "fastnn.onnx needs the onnx package: pip install 'fastnn[onnx]'", name=error.name
+        "fastnn.onnx needs the onnx package: pip install onnx skl2onnx", name=error.name
     ) from error
 
 from fastnn import __version__

@@ -24,7 +24,7 @@ try:
     from matplotlib.axes import Axes
     from matplotlib.ticker import MaxNLocator
 except ImportError as error:
-    raise ImportError("fastnn.plot needs matplotlib: pip install 'fastnn[plot]'") from error
+    raise ImportError("fastnn.plot needs matplotlib: pip install matplotlib") from error
 
 __all__ = [
     "decision_regions",

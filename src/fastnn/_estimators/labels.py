@@ -22,7 +22,7 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int, *, many_columns: bool) -
         )
     if not (type(y) is np.ndarray and y.dtype.kind == "f" and y.ndim and np.isfinite(y).all()):
         try:
-            y = check_array(as_dense(y), ensure_2d=False, dtype=None, input_name="y")
+            y = check_array(_plain(as_dense(y)), ensure_2d=False, dtype=None, input_name="y")
         except TypeError as error:  # pandas' NA cannot even be compared with itself
             raise ValueError(f"y must be an array with no missing values: {error}") from None
     if y.ndim != 1 and not (many_columns and y.ndim == 2 and y.shape[1] > 1):
@@ -34,10 +34,16 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int, *, many_columns: bool) -
     return y
 
 
+def _plain(labels: Any) -> Any:
+    """Turn NumPy's StringDType, which scikit-learn does not know, into objects."""
+    is_new_text = isinstance(labels, np.ndarray) and labels.dtype.kind == "T"
+    return labels.astype(object) if is_new_text else labels
+
+
 def find_classes(labels: ArrayLike) -> NDArray[Any]:
     """Return the distinct labels in order, refusing any that are not classes."""
     try:
-        classes = _distinct(np.asarray(labels))
+        classes = _distinct(np.asarray(_plain(labels)))
     except TypeError as error:
         raise ValueError(f"The labels mix types that cannot be ordered: {error}") from None
     if classes.dtype.kind not in "biuU":
