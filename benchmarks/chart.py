@@ -35,7 +35,9 @@ def draw(results: Results, cpu: str, path: Path) -> None:
         for line, speed in speeds.items() if ours else ():
             text = f"{speed:.{int(speed < 10)}f}{TIMES}"
             place = {"xytext": (8, 0), "textcoords": "offset points", "va": "center"}
-            axes.annotate(text, (speed, line), color=colour, weight="bold", **place)
+            times = timed(rows[line])
+            rightmost = times["scikit-learn"] / min(times.values())
+            axes.annotate(text, (rightmost, line), color=colour, weight="bold", **place)
 
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log")

@@ -8,7 +8,8 @@ settings = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))
 to_build, to_run = settings["build-system"]["requires"], settings["project"]["dependencies"]
 lists = settings["project"]["optional-dependencies"] | {
     "build": [*to_build, *to_run, "build", "auditwheel", "patchelf"],
-    "oldest": [requirement.replace(">=", "==") for requirement in to_run],
+    # Dask's tests need pyarrow, whose later releases need NumPy 2 without declaring it.
+    "oldest": [*(requirement.replace(">=", "==") for requirement in to_run), "pyarrow<22"],
 }
 for name in sys.argv[1:]:
     print(*lists[name], sep="\n")

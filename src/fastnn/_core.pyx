@@ -21,6 +21,7 @@ cnp.import_array()
 
 include "_loops/dispatch.pxi"
 include "_loops/views.pxi"
+include "_loops/pace.pxi"
 include "_loops/crew.pxi"
 include "_loops/rows.pxi"
 include "_loops/architecture.pxi"
@@ -40,7 +41,8 @@ cdef struct Job:
     Net *tangent
     Plan plan
     Source targets, row_weights
-    bint weighted, online
+    bint weighted, online, paced
+    Writing shared_writing  # of what other threads will read
     Piece *pieces
     int n_pieces
     # Threads wait for each cache line that another has written, so what changes stays apart.
@@ -51,6 +53,7 @@ cdef struct Job:
     Step step
     Tally[MAX_CHUNKS][8] tallies  # each chunk writes its first
     Crew crew
+    Pace pace
 
 
 # Backpropagation (PRML 5.3.1)
@@ -288,6 +291,16 @@ cdef int learn_from_batch(Job *job, Selection rows, Py_ssize_t count, Tally *tot
     return True
 
 
+cdef int learn_at_pace(Job *job, Selection rows, Py_ssize_t count, Tally *total) except -1 nogil:
+    """Do the same with the workers or without, whichever has been faster of late."""
+    cdef double start = clock()
+    job.crew.alone = job.pace.alone
+    job.step.writing = OVERWRITE if job.pace.alone else job.shared_writing
+    cdef bint stepped = learn_from_batch(job, rows, count, total)
+    keep_pace(&job.pace, clock() - start, count)
+    return stepped
+
+
 include "_loops/online.pxi"
 
 
@@ -322,6 +335,8 @@ cdef int run_epoch(Job *job, Selection rows, Epoch *epoch) except -1 nogil:
             )
         if job.online:
             stepped = learn_from_row(job, &rows, &batch)
+        elif job.paced:
+            stepped = learn_at_pace(job, rows, count, &batch)
         else:
             stepped = learn_from_batch(job, rows, count, &batch)
         if stepped:

@@ -23,9 +23,14 @@ def thread_limit():
 
 cdef struct Crew:
     int size
-    Team *team  # NULL while the caller works alone
+    Team *team  # NULL while there are no workers
+    bint alone  # whether the workers are left out for now
     unsigned long float_mode  # the caller's
     double work, next_look
+
+
+cdef inline Crew crew_of(int size) noexcept nogil:
+    return Crew(size=size, team=NULL, alone=False, float_mode=0, work=0, next_look=0)
 
 
 cdef int assemble(Crew *crew) except -1:
@@ -49,7 +54,7 @@ cdef void dismiss(Crew *crew) noexcept nogil:
 cdef inline void run(Crew *crew, Task task, void *job) noexcept nogil:
     """Do every share of a task."""
     cdef int share
-    if crew.team != NULL:
+    if crew.team != NULL and not crew.alone:
         team_run(crew.team, task, job)
     else:
         for share in range(crew.size):

@@ -118,7 +118,7 @@ cdef tuple prepare_jacobian(
     int n_threads, bint dense_inputs,
 ):
     shape.check(weights)
-    job.crew, job.has_targets, job.weighted = Crew(n_threads, NULL, 0, 0, 0), False, False
+    job.crew, job.has_targets, job.weighted = crew_of(n_threads), False, False
     owners = build(
         &job.net, shape, np.dtype(np.float64), inputs,
         Needs(rows, n_threads, 1, n_threads, False, dense_inputs),

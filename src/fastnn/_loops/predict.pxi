@@ -127,7 +127,7 @@ def predict(
     )
     # A small network keeps its block in the first cache; a large one reuses its weights more.
     job.block_rows = 48 if shape.n_weights <= SMALL_NETWORK else 192
-    job.crew = Crew(max(1, min(n_threads, rows.end // ROW_GRAIN, 256)), NULL, 0, 0, 0)
+    job.crew = crew_of(max(1, min(n_threads, rows.end // ROW_GRAIN, 256)))
     if job.crew.size == 1:
         job.block_rows = max(1, min(job.block_rows, rows.end))
     cdef Needs needs = Needs(job.block_rows, job.crew.size, not in_place, 0, False, False)

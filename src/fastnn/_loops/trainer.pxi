@@ -55,7 +55,8 @@ cdef class Learner:
 
         # Threads read few of each other's weights when a large network has sparse inputs.
         if job.plan.shares > 1 and (job.plan.chunks > 1 or not inputs.is_sparse):
-            job.step.writing = STREAM
+            job.step.writing = job.shared_writing = STREAM
+        job.paced = job.plan.shares > 1 and job.plan.row_cost * batch_size < SHORT_STEP
         job.step.penalty, job.crew.size = alpha, job.plan.shares
         job.step.part_step = job.net.vector_step
         job.step.first_moment = FIRST_MOMENT * job.net.vector_step
