@@ -71,7 +71,7 @@ def test_probabilities_are_calibrated(rng):
 
 
 def test_a_row_never_sees_its_own_target(rng):
-    table, y = pd.DataFrame({"id": np.arange(2000).astype(str) + "x"}), rng.normal(size=(2000, 1))
+    table, y = pd.DataFrame({"id": [f"{i}x" for i in range(2000)]}), rng.normal(size=(2000, 1))
     _, (features, _) = fit_columns(table, y, np.arange(2000) % 5)
     assert np.ptp(features, axis=0).max() == 0
 

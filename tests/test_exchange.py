@@ -37,6 +37,8 @@ def assert_same_predictions(a, b, X, tolerance=1e-11):
 @pytest.mark.parametrize("task", TASKS)
 def test_mlps(task, library, options, tmp_path):
     X, y = task_data(task)
+    if "early_stopping" in options and y.dtype.kind == "U":
+        y = np.searchsorted(np.sort(WORDS), y)  # scikit-learn 1.6 cannot score text while it fits
     source = mlp(task, library, activation="tanh", **options).fit(X, y)
     twin = source.to_sklearn() if library is fastnn else from_sklearn(source)
     ours, theirs = (source, twin) if library is fastnn else (twin, source)

@@ -106,6 +106,15 @@ LAYOUTS = {
 }
 
 
+def test_weights_may_lie_at_any_address():
+    X, y = noisy()
+    weights = np.linspace(1, 2, len(X))
+    model = Perceptron().fit(X, y, sample_weight=LAYOUTS["unaligned"](weights))
+    expected = Perceptron().fit(X, y, sample_weight=weights)
+    model.intercept_ = LAYOUTS["unaligned"](model.intercept_)
+    assert_same(model.partial_fit(X, y), expected.partial_fit(X, y))
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layout_does_not_change_the_model(layout):
     X, y = noisy()

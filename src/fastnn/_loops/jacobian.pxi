@@ -134,6 +134,7 @@ def gauss_newton(
 ):
     """The sum over rows of weight * J' (curvature of the loss) J, or one output's part of it."""
     cdef JacobianJob job
+    order = aligned(order)
     cdef Selection rows = select(order, inputs.n_rows)
     outputs = range(shape.n_outputs)
     if output is not None:
@@ -162,6 +163,7 @@ def jacobian(
 ):
     """One logit's derivatives for the few rows in `order`: by the weights, or by the first sums."""
     cdef JacobianJob job
+    order = aligned(order)
     cdef Selection rows = select(order, inputs.n_rows)
     _owners = prepare_jacobian(&job, shape, weights, inputs, rows.end, 1, not by_first_sums)
     job.round, job.output = Span(rows, 0, rows.end, 0), range(shape.n_outputs)[output]

@@ -45,6 +45,8 @@ cdef class PerceptronTrainer:
     ):
         cdef Lesson *job = &self.job
         cdef Py_ssize_t n_units = len(intercept), n_classes = len(class_weights)
+        labels, intercept = aligned(labels), aligned(intercept)
+        row_weights, class_weights = aligned(row_weights), aligned(class_weights)
         if (
             n_classes < 2 or n_units != (n_classes if n_classes > 2 else 1)
             or np.shape(coef) != (n_units, inputs.n_columns)
@@ -142,6 +144,7 @@ cdef class PerceptronTrainer:
         self.check_idle()
         if not 0 < len(active) == len(set(active) & set(range(self.n_problems))):
             raise ValueError("The active problems must exist, and differ.")
+        order = aligned(order)
         job.rows, job.n_active = select(order, job.source.values.rows), len(active)
         for i in range(job.n_active):
             job.active[i] = self.problem(active[i])

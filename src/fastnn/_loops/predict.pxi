@@ -113,6 +113,7 @@ def predict(
     cdef Selection rows = Selection(NULL, 0, inputs.n_rows)
     if order is not None:
         chosen_rows = order
+        chosen_rows = aligned(chosen_rows)
         rows = select(chosen_rows, inputs.n_rows)
     shape.check(weights)
     cdef Source flat = dense_source(weights)

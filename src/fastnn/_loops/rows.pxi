@@ -81,7 +81,7 @@ cdef inline void copy(const Kernels *k, Source source, Matrix out) noexcept nogi
 
 
 cdef Selection select(const Py_ssize_t[::1] order, Py_ssize_t n_rows) except *:
-    """The rows in `order`, or all of them for None."""
+    """The rows in an `aligned` order, or all of them for None."""
     cdef Py_ssize_t i
     cdef bint outside = False
     if order is None:
@@ -138,6 +138,7 @@ cdef class Rows:
         if not shift.shape[0] == factor.shape[0] == self.n_columns:
             raise ValueError(f"Got {self.n_columns} features, but a scale for {shift.shape[0]}.")
         cdef Rows rows = Rows(self)
+        shift, factor = aligned(shift), aligned(factor)
         rows.source.shift, rows.source.factor = &shift[0], &factor[0]
         rows.owners = self, shift, factor
         return rows

@@ -176,6 +176,7 @@ cdef class Trainer(Learner):
         unsigned long long dropout_key=0, double seconds=INFINITY,
     ):
         """Train on the rows in `order`, for at most `seconds`. Return the batches' mean loss."""
+        order, rate_factors = aligned(order), aligned(rate_factors)
         cdef Selection rows = select(order, self.n_rows)
         cdef Epoch *epoch = &self.progress
         self.check_idle()
@@ -206,6 +207,7 @@ cdef class Batch(Learner):
         self, Architecture shape, cnp.dtype dtype, Rows inputs, Rows targets, Rows row_weights,
         double alpha, const Py_ssize_t[::1] order, int n_threads,
     ) except -1:
+        order = aligned(order)
         self.order, self.job.step.rule = order, KEEP_GRADIENT
         return self.prepare(
             shape, dtype, inputs, targets, row_weights, alpha, select(order, inputs.n_rows).end,

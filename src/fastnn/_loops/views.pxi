@@ -5,6 +5,17 @@ from fastnn._native cimport Matrix, Selection
 cdef enum:
     CACHE_LINE = 64
 
+ctypedef fused number_t:
+    double
+    Py_ssize_t
+
+
+cdef inline const number_t[::1] aligned(const number_t[::1] vector):
+    """The vector, or a copy if it starts at an odd address, as one read from a stream may."""
+    if vector is None or vector.shape[0] == 0 or <size_t>&vector[0] % sizeof(number_t) == 0:
+        return vector
+    return np.array(vector)
+
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     return (a + b - 1) // b
