@@ -112,3 +112,10 @@ def test_a_large_network_is_refused_and_the_model_kept(rng):
     with pytest.raises(ValueError, match=r"GB of memory.*lbfgs"):
         model.fit(np.zeros((30, 5000)), y)
     assert_array_equal(model.predict(X), expected)
+
+
+def test_a_small_table_of_pure_noise_is_not_learnt(rng):
+    X, y = rng.normal(size=(2100, 8)), rng.normal(size=2100)
+    mean, std = BayesianMLPRegressor(random_state=0).fit(X[:100], y[:100]).predict(X[100:], True)
+    assert np.sqrt(np.mean((mean - y[100:]) ** 2)) < 1.08
+    assert np.mean(np.abs(mean - y[100:]) < 1.96 * std) > 0.9

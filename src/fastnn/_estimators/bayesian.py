@@ -1,6 +1,7 @@
 """Regression with error bars, and with no penalty to tune."""
 
 import warnings
+from functools import partial
 from statistics import fmean
 from typing import Any, Self
 
@@ -145,21 +146,21 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
             standard_y = np.subtract(y, scalings[1].shift, order="C") / scalings[1].scale
             examples = Examples(_core.Rows(X), standard_y, None)
 
-            self._posteriors, self.n_iter_, stops = [], 0, []
+            monitor = partial(Monitor, self.tol, self.n_iter_no_change, bool(self.verbose))
+            climbs = []
             for _ in range(self.n_init):
                 network = Network(sizes, self.activation, random_state=stream)
                 network._check_differentiable()
                 network._inputs = scalings[0]
                 problem = Problem(network, examples, 0.0, None, self.n_threads)
-                monitor = Monitor(self.tol, self.n_iter_no_change, bool(self.verbose))
                 with single_threaded_blas:
-                    posterior, stop = maximise_evidence(problem, self.max_iter, monitor)
-                network._outputs = scalings[1]
-                self._posteriors.append(posterior)
-                self.n_iter_ = max(self.n_iter_, len(monitor.losses))
-                stops.append(stop)
+                    climbs.append(maximise_evidence(problem, self.max_iter, monitor))
+                climbs[-1].posterior.network._outputs = scalings[1]
+            self._posteriors = [climb.posterior for climb in climbs]
+            self.n_iter_ = max(climb.n_iter for climb in climbs)
+            stops = [climb.stop for climb in climbs]
             self._summarise(examples.inputs, y, scalings[1].scale)
-            self.stop_reason_ = (Stop.MAX_ITER if Stop.MAX_ITER in stops else stop).value
+            self.stop_reason_ = (Stop.MAX_ITER if Stop.MAX_ITER in stops else stops[-1]).value
         if Stop.MAX_ITER in stops:
             warnings.warn(
                 f"The evidence was still rising after max_iter={self.max_iter} iterations, as it "

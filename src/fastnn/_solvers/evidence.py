@@ -5,6 +5,7 @@ of precision beta[k]. The Gauss-Newton matrix stands in for the Hessian. The dat
 to be standardised.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,8 +22,10 @@ from fastnn._solvers.stopping import Monitor, Stop
 from fastnn._storage import State
 
 # A random network explains nothing, so its evidence would call everything noise and shrink
-# the weights to zero. The first steps therefore keep these precisions.
-_FIXED_STEPS, _FIRST_ALPHA, _FIRST_BETA = 10, 1.0, 10.0
+# the weights to zero. The first steps therefore keep a fixed alpha and beta.
+_FIXED_STEPS, _BOLD_START, _CAUTIOUS_START = 10, (1.0, 10.0), (10.0, 2.0)
+# With more effective parameters than this for each target value, a fit may have learnt the noise.
+_SUSPICIOUS_SHARE = 1 / 4
 # A target that is constant, or fitted exactly, would drive the precisions to infinity.
 _MAX_PRECISION = 1e12
 _BLOCK_ROWS = 256
@@ -91,11 +94,29 @@ class _Regression:
         return [n_rows * self._objective.gauss_newton(w, k) for k in range(n_outputs)]
 
 
-def maximise_evidence(problem: Problem, max_iter: int, monitor: Monitor) -> tuple[Posterior, Stop]:
+class Climb(NamedTuple):
+    """Where a search for the highest evidence ended."""
+
+    posterior: Posterior
+    stop: Stop
+    n_iter: int
+
+
+def maximise_evidence(problem: Problem, max_iter: int, monitor: Callable[[], Monitor]) -> Climb:
+    """Climb from a bold start and, if that may have fitted noise, from a cautious one too."""
+    twin = problem._replace(network=problem.network._with_weights(problem.network.weights))
+    bold = _climb(problem, _BOLD_START, max_iter, monitor())
+    if bold.posterior.effective_parameters <= _SUSPICIOUS_SHARE * problem.examples.targets.size:
+        return bold
+    cautious = _climb(twin, _CAUTIOUS_START, max_iter, monitor())
+    return max(bold, cautious, key=lambda climb: climb.posterior.log_evidence)
+
+
+def _climb(problem: Problem, start: tuple[float, float], max_iter: int, monitor: Monitor) -> Climb:
     """Alternate steps in the weights with new precisions, until the evidence stops rising."""
     network, n_rows = problem.network, problem.n_rows
     data, marquardt, w = _Regression(problem), Marquardt(), network.weights.copy()
-    alpha, beta = _FIRST_ALPHA, np.full(network.layer_sizes[-1], _FIRST_BETA)
+    alpha, beta = start[0], np.full(network.layer_sizes[-1], start[1])
     fixed_steps_left = _FIXED_STEPS
     while True:
         curvatures = data.curvatures(w)
@@ -106,7 +127,7 @@ def maximise_evidence(problem: Problem, max_iter: int, monitor: Monitor) -> tupl
             posterior = _approximate(network, alpha, beta, curvatures, squares, n_rows)
             stop = monitor.record(-posterior.log_evidence / (n_rows * len(beta)), w.copy)
             if stop is not None or len(monitor.losses) == max_iter:
-                return posterior, stop or Stop.MAX_ITER
+                return Climb(posterior, stop or Stop.MAX_ITER, len(monitor.losses))
             # How many weights each output's data determines; together, PRML's gamma.
             determined = beta * [np.vdot(posterior.covariance, c) for c in curvatures]
             alpha = _precision(determined.sum(), w @ w)  # PRML 5.178
