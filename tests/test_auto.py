@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastnn
@@ -155,10 +156,73 @@ def test_files_pickles_and_threads_change_nothing(eight_cores, rng, tmp_path, cl
         assert_array_equal(getattr(twin, method)(table), getattr(model, method)(table))
 
 
+def encodings(fitted, *new):
+    """Return the features of each list of values, by what was learnt from the first."""
+    n, tables = len(fitted), [pd.DataFrame({"x": values}) for values in (fitted, *new)]
+    states, _ = fit_columns(tables[0], np.zeros((n, 1)), np.arange(n) % 5)
+    return [encode(table, states) for table in tables]
+
+
+def test_words_among_numbers_are_gaps():
+    texts, numbers = [*map(str, range(100)), "?"], [*range(100), None]
+    found, later = encodings(texts, ["7", "n/a"])
+    assert_array_equal(found, encodings(numbers)[0])
+    assert_array_equal(later, found[[7, 100]])
+    with pytest.raises(ValueError, match="Column 'x' held numbers"):
+        encodings(numbers, ["n/a"])
+    assert not encodings([None] * 9, ["word"])[1].any()
+
+
+@pytest.mark.parametrize(
+    ("fitted", "later"), [(["01", "x"], [1]), (["True", None], [True]), (["1", "x"], ["1.0"])]
+)
+def test_a_category_is_known_in_another_spelling(fitted, later):
+    known, found = encodings(fitted * 5, later)
+    assert_array_equal(found, known[:1])
+
+
+def test_a_spelling_that_fits_two_categories_is_new():
+    assert not encodings(["01", "001"] * 5, [1])[1].any()
+
+
+def test_intervals_are_categories():
+    assert_array_equal(encodings(pd.cut(range(10), 2))[0], encodings([*"aaaaabbbbb"])[0])
+
+
+def test_masked_values_are_gaps(rng):
+    X, y = np.ma.masked_greater(rng.normal(size=(100, 2)), 1), rng.normal(size=100)
+    model = AutoMLPRegressor(1, random_state=0).fit(X, y)
+    assert_array_equal(model.predict(X), model.fit(X.filled(np.nan), y).predict(X.filled(np.nan)))
+
+
+def test_polars_tables_that_numpy_cannot_hold_are_named():
+    polars = pytest.importorskip("polars")
+    frame, y = polars.DataFrame({"x": range(9)}), np.arange(9)
+    with pytest.raises(TypeError, match="collect"):
+        AutoMLPRegressor().fit(frame.lazy(), y)
+    for column in polars.struct("x"), polars.col("x").cast(polars.Int128):
+        with pytest.raises(ValueError, match="Column 'odd'"):
+            AutoMLPRegressor().fit(frame.with_columns(odd=column), y)
+
+
+def test_a_constant_target_is_predicted_exactly(rng):
+    X = rng.normal(size=(50, 2))
+    assert_allclose(AutoMLPRegressor(1).fit(X, np.full(50, 1e-3)).predict(X), 1e-3)
+
+
+def test_smoothing_does_not_drown_a_rare_class_as_shipped(rng):
+    X = rng.normal(size=(30_000, 3))
+    chances = expit(1.5 * X[:, 0] - 5.7)
+    y = rng.random(30_000) < chances
+    model = AutoMLPClassifier(2, random_state=0).fit(X[:10_000], y[:10_000])
+    assert np.abs(model.predict_proba(X)[:, 1] - chances).mean() < 0.62 * chances.mean()
+
+
 def test_progress_and_max_time(rng, capsys):
     table, y = messy(rng, 200)
     assert AutoMLPRegressor(3, verbose=True).fit(table, y).stop_reason_ == "max_iter"
     assert capsys.readouterr().out.count(" of 3: held-out error") == 3
-    hurried = AutoMLPRegressor(max_time=1e-9).fit(table, y)
+    with pytest.warns(ConvergenceWarning, match="before even the pilot"):
+        hurried = AutoMLPRegressor(max_time=1e-9).fit(table, y)
     assert (hurried.stop_reason_, hurried.n_members_) == ("max_time", 1)
     assert np.isfinite(hurried.predict(table)).all()

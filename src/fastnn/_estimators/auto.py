@@ -1,5 +1,6 @@
 """Ensembles of MLPs for raw tables, with nothing to tune."""
 
+import warnings
 from abc import ABCMeta, abstractmethod
 from math import inf
 from time import monotonic
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -102,6 +104,13 @@ class _AutoMLP(Estimator, metaclass=ABCMeta):
             rows = np.concatenate([member.held_out for member in members])
             weights = None if targets.weights is None else targets.weights[rows]
             self._calibrate(np.vstack(logits, dtype=FLOAT64), targets.encoded[rows], weights)
+        if not members[0].is_finished:
+            warnings.warn(
+                f"max_time={self.max_time} ended the fit before even the pilot network was "
+                "trained, so the predictions will be poor.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
         return self
 
     def _logits(self, X: MatrixLike) -> tuple[Floats, Floats]:
@@ -275,6 +284,9 @@ class AutoMLPRegressor(RegressorMixin, _AutoMLP):
         values = as_targets(values, "identity", values.size // n_rows, FLOAT64)
         self._shift, self._scale = Scaling.of(values, "y")
         standard = np.subtract(values, self._shift, order="C") / self._scale
+        self._scale = np.where(
+            np.ptp(values, axis=0) > 0, self._scale, 0.0
+        )  # no noise on a constant
         return _Targets(standard, "identity", standard.shape[1], standard, None)
 
     def _calibrate(self, logits: Floats, targets: NDArray[Any], weights: Floats | None) -> None:

@@ -39,6 +39,8 @@ def check_state(cls: type, state: State) -> None:
     _require(isinstance(state.get("best_loss_"), Real | None), "best_loss_")
     if "_stream" in state:
         _require(isinstance(state["_stream"][1], np.random.RandomState), "the random stream")
+    if "_holdout_stream" in state:
+        _require(isinstance(state["_holdout_stream"], np.random.RandomState), "the held-out rows")
     for key in "loss_curve_", "mistake_curve_":
         _require(isinstance(state.get(key, []), list), key)
     for key in "t_", "n_mistakes_", "_no_improvement_count":
@@ -138,6 +140,7 @@ def _column_width(column: State) -> int:
     n_edges = len(column["edges"])
     n_ramps = n_edges - 1 if n_edges > 2 else 0
     _require(_is_floats(column["edges"], n_edges), "a column")
+    _require(isinstance(column["words_are_gaps"], bool), "a column")
     if n_edges:
         _require(column["scale"] > 0 and isinstance(column["median"], Real), "a column")
         _require(_is_floats(column["ramp_means"], n_ramps), "a column")

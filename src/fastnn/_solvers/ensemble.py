@@ -101,6 +101,13 @@ class Ensemble:
                     monitor.deadline = -inf
         return [member for member in members if member and member.is_finished] or [pilot]
 
+    def _smoothing(self) -> float:
+        """Smooth the labels, but give no class more than a quarter of its own share that way."""
+        if self._output != "softmax":
+            return 0.0
+        shares = np.bincount(self._examples.targets, self._examples.weights)
+        return min(RECIPE.label_smoothing, float(shares.min() / shares.mean()) / 4)
+
     def _train(self, name: str, i: int, length: float, n_threads: int) -> Member:
         monitor, start = self._monitors[i], monotonic()
         stream = np.random.RandomState(self._seeds[i])
@@ -110,7 +117,7 @@ class Ensemble:
         network._inputs = self._scaling
         is_held_out = self._folds == i % (self._folds.max() + 1)
         rows, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
-        loss = Loss(smoothing=RECIPE.label_smoothing if self._output == "softmax" else 0.0)
+        loss = Loss(smoothing=self._smoothing())
         problem = Problem(network, self._examples, 0.0, rows, n_threads, loss)
         monitor.validate = _squared_error(problem._replace(rows=held_out))
 

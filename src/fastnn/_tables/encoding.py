@@ -11,7 +11,7 @@ import numpy as np
 from fastnn._arrays import FLOAT32, Floats, Indices
 from fastnn._memory import check_fits
 from fastnn._storage import State
-from fastnn._tables.columns import Column, columns_of
+from fastnn._tables.columns import Column, as_number, columns_of
 
 _MOST_BINS, _BINS_IN_ALL, _RAMP_GAIN = 48, 400, 2.0
 _MOST_INDICATORS, _LEAST_COUNT = 48, 3
@@ -36,7 +36,10 @@ def fit_columns(table: Any, targets: Floats, folds: Indices) -> tuple[list[State
     states, blocks = [], []
     for column, is_numeric in zip(columns, numeric, strict=True):
         if is_numeric:
-            states.append(_fit_numbers(column.numbers(), n_bins))
+            from_text = column.holds_text()
+            states.append(_fit_numbers(column.numbers(from_text), n_bins))
+            # A column with no values to learn from may well hold words later.
+            states[-1]["words_are_gaps"] = from_text or not len(states[-1]["edges"])
             block = _features(column, states[-1])
         else:
             state, block = _fit_categories(column.categories(), targets, folds)
@@ -60,7 +63,7 @@ def _joined(blocks: list[Floats]) -> Floats:
 def _features(column: Column, state: State) -> Floats:
     if "categories" in state:
         return state["features"][_codes(column.categories(), state["categories"])]
-    return _number_features(column.numbers(), state)
+    return _number_features(column.numbers(state["words_are_gaps"]), state)
 
 
 def _fit_numbers(x: Floats, n_bins: int) -> State:
@@ -101,7 +104,13 @@ def _number_features(x: Floats, state: State) -> Floats:
 def _codes(values: list[str | None], categories: list[str | None]) -> Indices:
     """Return the position of each value. One that is new gets the position after the last."""
     positions = {category: i for i, category in enumerate(categories)}
-    return np.array([positions.get(value, len(categories)) for value in values])
+    if new := set(values) - positions.keys():
+        # A file's reader may spell one code as "01" in one batch, and as 1 in the next.
+        numbers = [as_number(category) for category in categories]
+        counts = Counter(numbers)
+        by_number = {x: i for i, x in enumerate(numbers) if x == x and counts[x] == 1}
+        positions |= {value: by_number.get(as_number(value), len(categories)) for value in new}
+    return np.array([positions[value] for value in values])
 
 
 def _fit_categories(
