@@ -90,3 +90,12 @@ def test_sparse_data_stays_sparse(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 25e6  # 640 MB if it were dense, and 32 MB for one dense batch
+
+
+def test_a_sparse_column_that_float32_cannot_centre_is_refused(rng):
+    X = sparse.csr_array(np.c_[rng.normal(size=30), np.full(30, 1.7e9)], dtype=np.float32)
+    model, y = MLPRegressor(standardize=True, random_state=0, tol=1e9), rng.normal(size=30)
+    with pytest.raises(ValueError, match="Column 1 of X varies too little"):
+        model.fit(X, y)
+    model.set_params(dtype="float64")
+    assert_allclose(model.fit(X, y).coefs_[1], model.fit(X.toarray(), y).coefs_[1], atol=1e-3)

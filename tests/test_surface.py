@@ -217,3 +217,11 @@ def test_bad_input(rng):
         ErrorSurface(MLPClassifier(), X, y)
     with pytest.raises(TypeError, match="MLP or Network"):
         ErrorSurface("model", X, y)
+
+
+def test_the_eigenvalues_of_a_hessian_of_zeros(rng):
+    X, y = rng.normal(size=(10, 30)), rng.normal(size=10)
+    model = MLPRegressor.from_weights([np.ones((30, 1))], [[0]], loss="absolute_error", alpha=0)
+    values, vectors = ErrorSurface(model, X, y).eigen(2)
+    assert_array_equal(values, 0)
+    assert_array_equal(vectors.T @ vectors, np.eye(2))

@@ -190,3 +190,41 @@ OPTIONS = {"standardize": True, "weight_decay": 0.01, "max_iter": 40, "learning_
 )
 def test_estimator_checks_with_the_options_on(estimator, check):
     check(estimator)
+
+
+def test_early_stopping_finds_a_quantile_and_not_the_mean(rng):
+    inputs = rng.normal(size=(3000, 2))
+    values = inputs[:, 0] + rng.normal(size=3000)
+    model = MLPRegressor(
+        hidden_layer_sizes=20, loss="quantile", quantile=0.9, early_stopping=True, random_state=0
+    ).fit(inputs, values)
+    assert np.mean(values < model.predict(inputs)) == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_warm_fit_holds_out_the_same_rows_and_a_cold_one_draws_its_own():
+    seen = []
+
+    def note_rows(estimator, inputs, labels):
+        seen.append(inputs.tobytes())
+        return 0.0
+
+    model = classifier(early_stopping=True, warm_start=True, scoring=note_rows)
+    model.fit(X, y).fit(X, y).fit(X, y)
+    assert len(set(seen)) == 1
+    model.set_params(warm_start=False, random_state=1).fit(X, y)
+    assert len(set(seen)) == 2
+
+
+def test_a_scorer_gets_no_class_weights():
+    model = classifier(scoring="neg_log_loss", class_weight={"no": 1, "yes": 9})
+    model.fit(*TRAIN, **VALIDATION)
+    expected = -log_loss(y[100:], model.predict_proba(X[100:]))
+    assert model.best_validation_score_ == pytest.approx(expected)
+
+
+def test_a_model_from_weights_learns_the_first_column_names():
+    model = MLPRegressor.from_weights([np.ones((8, 1))], [np.zeros(1)], tol=1e9)
+    model.fit(X, X.x0)
+    for call in model.predict, lambda table: model.fit(table, X.x0):
+        with pytest.raises(ValueError, match="feature names"):
+            call(X[X.columns[::-1]])

@@ -168,8 +168,11 @@ class ErrorSurface:
             values, vectors = linalg.eigh(self.hessian(point), overwrite_a=True)
         else:
             start = np.random.default_rng(0).standard_normal(len(point))
+            hessian = self.hessian_operator(point)
+            if not (hessian @ start).any():  # Lanczos cannot start on a matrix of zeros
+                return np.zeros(k), np.eye(len(point), k)
             with single_threaded_blas:
-                values, vectors = eigsh(self.hessian_operator(point), k, which="LA", v0=start)
+                values, vectors = eigsh(hessian, k, which="LA", v0=start)
         order = np.argsort(values)[::-1][:k]
         return values[order], vectors[:, order]
 

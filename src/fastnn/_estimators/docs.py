@@ -72,8 +72,8 @@ _PARAMETERS = """\
     weight_decay : float, default=0.0
         Each step multiplies ``coefs_`` by 1 - learning rate * `weight_decay`, as in AdamW.
     scoring : str, callable or None, default=None
-        What early stopping goes by: None for accuracy or R², ``"loss"``, or a scikit-learn
-        scorer or its name.
+        What early stopping goes by: ``"loss"``, or a scikit-learn scorer or its name. None means
+        accuracy or R², but the loss if that is absolute, Huber's or a quantile's.
     max_time : float or None, default=None
         The seconds after which a call stops, at the end of a step or iteration.
 """

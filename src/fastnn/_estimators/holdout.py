@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnn._arrays import FLOAT64, Floats, Indices
+from fastnn._arrays import FLOAT64, Floats, Indices, as_sample_weight
 from fastnn._estimators.posing import Data, ProblemPoser
 from fastnn._estimators.strata import stratified_rows
 from fastnn._examples import Examples
@@ -17,6 +17,9 @@ from fastnn._network import Network
 from fastnn._objective import Objective
 from fastnn._problem import Problem
 from fastnn._solvers.stopping import Validator
+
+# R² rewards the mean, so it would restore an epoch from before these losses were minimised.
+_NOT_ABOUT_THE_MEAN = ("absolute_error", "huber", "quantile")
 
 
 def split(problem: Problem, fraction: float, stream: np.random.RandomState) -> list[Problem]:
@@ -65,9 +68,9 @@ def validator(mlp: ProblemPoser, problem: Problem, data: Data) -> Validator:
     trial = problem.network._with_weights(problem.network.weights)
     objective = Objective(problem._replace(alpha=0.0), trial.dtype)
     score: Callable[[], float] | None = None
-    if mlp.scoring is None:
+    if mlp.scoring is None and problem.loss.name not in _NOT_ABOUT_THE_MEAN:
         score = _usual_score(trial, problem)
-    elif mlp.scoring != "loss":
+    elif mlp.scoring not in (None, "loss"):
         score = _users_score(mlp, trial, problem.rows, data)
 
     def validate(weights: Floats) -> tuple[float, float]:
@@ -107,7 +110,11 @@ def _users_score(
     stand_in = type(mlp).__new__(type(mlp))
     stand_in.__dict__.update(mlp.__dict__ | mlp._attributes_of(trial))
     stand_in.__dict__.pop("feature_names_in_", None)
-    X, y, weights = (a if a is None or rows is None else take_rows(a, rows) for a in data[:3])
+    X, y, weights = data[:3]
+    weights = None if weights is None else as_sample_weight(weights, X.shape[0])
+    X, y, weights = (
+        a if a is None or rows is None else take_rows(a, rows) for a in (X, y, weights)
+    )
     weighting = {} if weights is None else {"sample_weight": weights}
     return partial(get_scorer(mlp.scoring), stand_in, X, y, **weighting)
 

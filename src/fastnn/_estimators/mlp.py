@@ -1,5 +1,6 @@
 """Training an MLP. The classifier and the regressor differ only in their targets."""
 
+from copy import deepcopy
 from math import inf, isnan, nan
 from time import monotonic
 from typing import NamedTuple, Self
@@ -12,7 +13,7 @@ from fastnn._estimators import advice
 from fastnn._estimators.callbacks import Callbacks, CallbackSupport, with_callbacks
 from fastnn._estimators.engine import LOCAL, Engine
 from fastnn._estimators.holdout import split, validator
-from fastnn._estimators.posing import Data, ProblemPoser
+from fastnn._estimators.posing import Data, ProblemPoser, check_centring
 from fastnn._problem import Problem
 from fastnn._solvers.batch import BATCH_SOLVERS, Limits, solve
 from fastnn._solvers.schedules import SPANNING_SCHEDULES
@@ -144,14 +145,16 @@ class BaseMLP(CallbackSupport, ProblemPoser):
 
         with self._all_or_nothing(continuing, draws) as stream:
             problem, data = engine.pose(self, data, continuing, stream)
+            if not continuing:
+                check_centring(problem.network, data.X)
+                self._forget_history()
+                self.__dict__.pop("_holdout_stream", None)
             validate = None
             if validation is not None:
                 validate = validator(self, *self._pose_fitted(validation, problem.network))
             elif self.early_stopping:
-                problem, held_out = split(problem, self.validation_fraction, stream)
+                problem, held_out = self._hold_out(problem, stream)
                 validate = validator(self, held_out, data)
-            if not continuing:
-                self._forget_history()
 
             call = _Call(one_epoch, stream, validate, deadline, callbacks, engine)
             best = run = self._run(problem, call)
@@ -174,6 +177,14 @@ class BaseMLP(CallbackSupport, ProblemPoser):
         if callbacks is not None:
             callbacks.finish()
         return best, data
+
+    def _hold_out(self, problem: Problem, stream: np.random.RandomState) -> list[Problem]:
+        """Split as the first fit did, or a warm one would validate on rows that it has learnt."""
+        if "_holdout_stream" in self.__dict__:
+            stream = deepcopy(self._holdout_stream)
+        else:
+            self._holdout_stream: np.random.RandomState = deepcopy(stream)
+        return split(problem, self.validation_fraction, stream)
 
     def _run(self, problem: Problem, call: _Call) -> _Run:
         if call.callbacks is not None:

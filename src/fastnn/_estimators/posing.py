@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastnn import _core
-from fastnn._arrays import Floats, MatrixLike, as_sample_weight, working_dtype
+from fastnn._arrays import FLOAT32, Floats, MatrixLike, as_sample_weight, is_sparse, working_dtype
 from fastnn._estimators.fitted import NetworkEstimator
 from fastnn._estimators.inputs import check_inputs, training_rows
 from fastnn._estimators.parameters import hidden_sizes
@@ -18,6 +18,8 @@ from fastnn._objective import check_dense
 from fastnn._problem import Loss, Problem
 from fastnn._scaling import Scaling
 from fastnn._solvers.batch import BATCH_SOLVERS
+
+_MOST_MEAN_PER_DEVIATION = 1e5
 
 
 class Data(NamedTuple):
@@ -60,7 +62,7 @@ class ProblemPoser(NetworkEstimator, metaclass=ABCMeta):
     ) -> tuple[Problem, Data]:
         """Return the problem to train on, and the data as checked arrays."""
         network = self._current_network() if continuing else None
-        X = check_inputs(self, data.X, reset=not continuing)
+        X = check_inputs(self, data.X, reset=not continuing or self._meets_first_names(data.X))
         if self.dtype is not None:
             dtype = np.dtype(self.dtype)
         else:
@@ -82,7 +84,13 @@ class ProblemPoser(NetworkEstimator, metaclass=ABCMeta):
         if continuing:
             self._check_unchanged(network, sizes, targets.output, dtype)
         problem = Problem(network, examples, self.alpha, None, self.n_threads, self._loss())
-        return problem, Data(X, targets.given, examples.weights)
+        return problem, Data(X, targets.given, data.sample_weight)
+
+    def _meets_first_names(self, X: MatrixLike) -> bool:
+        """Say whether a model that was built from weights is first trained on a data frame."""
+        fitted = self.__dict__
+        is_blank = fitted.get("n_iter_") == 0 and "feature_names_in_" not in fitted
+        return is_blank and hasattr(X, "columns")
 
     def _pose_fitted(self, data: Data, network: Network) -> tuple[Problem, Data]:
         """Do the same for other data than the network's own, and change nothing."""
@@ -91,7 +99,7 @@ class ProblemPoser(NetworkEstimator, metaclass=ABCMeta):
         targets = self._read_targets(data.y, inputs.n_rows, network)
         examples = _examples(inputs, targets, data.sample_weight)
         problem = Problem(network, examples, self.alpha, None, self.n_threads, self._loss())
-        return problem, Data(X, targets.given, examples.weights)
+        return problem, Data(X, targets.given, data.sample_weight)
 
     def _fitted_problem(self, X: MatrixLike, y: Any, sample_weight: Any) -> Problem:
         """Return the problem that the fitted model poses on some data."""
@@ -134,6 +142,20 @@ class ProblemPoser(NetworkEstimator, metaclass=ABCMeta):
             f"Training cannot go on from the fitted weights after a change of {change}. Undo "
             "it, or call fit with warm_start=False."
         )
+
+
+def check_centring(network: Network, X: MatrixLike) -> None:
+    """Refuse to standardise a sparse column whose spread float32 would lose beside its mean.
+
+    Sparse rows stay sparse, so their means are taken off after the first layer's product.
+    """
+    if network._inputs is not None and network.dtype == FLOAT32 and is_sparse(X):
+        ratios = np.abs(network._inputs.shift) / network._inputs.scale
+        if ratios.max() > _MOST_MEAN_PER_DEVIATION:
+            raise ValueError(
+                f"Column {ratios.argmax()} of X varies too little beside its mean for float32 to "
+                'standardise it while X is sparse. Drop it, or set dtype="float64".'
+            )
 
 
 def _examples(inputs: _core.Rows, targets: Targets, sample_weight: Any) -> Examples:
