@@ -36,6 +36,7 @@ KERNELS := src/fastnn/_kernels
 # Sanitizers skip the long suites that reach no further native code, the measures of a process's
 # memory, which they distort, and a test that needs its first gradient before a timer fires.
 UNDER_ASAN := not (estimator_checks or shipped or own_tests or test_docs or test_imports \
+	or test_dask or test_examples or test_plot or test_onnx \
 	or test_resources or test_interrupts and test_lbfgs)
 # Threads divide the work alike for all kernels, and only the portable ones have no store that
 # ThreadSanitizer cannot see.

@@ -1,5 +1,6 @@
 """Memory that stays flat, and memory that runs out. Each is seen in a fresh process."""
 
+import ctypes
 import gc
 import resource
 import sys
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 X, Y = problem("multiclass", n_rows=256, n_features=40)
 MAPPED, RESIDENT = 0, 1
+PR_SET_THP_DISABLE = 41
 
 
 def memory(field):
@@ -26,6 +28,7 @@ def memory(field):
 
 def growth(call, times):
     """Return the bytes that many calls add, once the caches and free lists have filled."""
+    ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)  # huge pages come and go by 2 MB
     for count in times // 5, times:
         gc.collect()
         before = memory(RESIDENT)
