@@ -19,12 +19,12 @@ from sklearn.preprocessing import scale
 
 import fastnn
 
-# set: (estimator, hidden layers of tanh units)
+# set: (estimator, hidden layers of tanh units, the most rows)
 PROBLEMS = {
-    "concrete": ("MLPRegressor", (20,)),
-    "kin8nm": ("MLPRegressor", (20,)),
-    "phoneme": ("MLPClassifier", (20,)),
-    "letter": ("MLPClassifier", (64,)),
+    "concrete": ("MLPRegressor", (20,), None),
+    "kin8nm": ("MLPRegressor", (20,), None),
+    "phoneme": ("MLPClassifier", (20,), None),
+    "letter": ("MLPClassifier", (32,), 3000),
 }
 SOLVERS = ["lm", "lbfgs", "newton-cg", "cg", "gd", "adam"]
 SEEDS = range(3)
@@ -56,8 +56,8 @@ def main(folder: Path) -> None:
     warnings.simplefilter("ignore")
     print(f"| set | weights | scikit-learn | {' | '.join(SOLVERS)} |")
     print("|---" + "|--:" * (2 + len(SOLVERS)) + "|")
-    for name, (estimator, hidden) in PROBLEMS.items():
-        table = np.loadtxt(folder / f"{name}.csv.gz", str, delimiter=",", skiprows=1)[:8192]
+    for name, (estimator, hidden, n_rows) in PROBLEMS.items():
+        table = np.loadtxt(folder / f"{name}.csv.gz", str, delimiter=",", skiprows=1)[:n_rows]
         X, y = scale(table[:, :-1].astype(float)), table[:, -1]
         y = scale(y.astype(float)) if estimator == "MLPRegressor" else y
         budgets, speedups = [], {solver: [] for solver in SOLVERS}

@@ -56,7 +56,7 @@ class Objective:
         """Compute the outer-product approximation of the Hessian, or one output's part of it."""
         problem = self._problem
         matrix = _core.gauss_newton(
-            self._shape, w, *self._data, problem.rows, self._threads(len(w) / 2), output
+            self._shape, w, *self._data, problem.rows, self._matrix_threads, output
         )
         matrix *= problem.examples.weight_unit / problem.total_weight
         add_to_diagonal(matrix, self.penalty_curvature)
@@ -80,6 +80,10 @@ class Objective:
         return _core.Hessian(
             self._shape, self._dtype, *self._data, self._problem.rows, self._threads(8)
         )
+
+    @cached_property
+    def _matrix_threads(self) -> int:  # counting the cores can take as long as a small matrix
+        return self._threads(self._shape.n_weights / 2)
 
     def _threads(self, forward_passes: float) -> int:
         work = forward_passes * self._problem.n_rows * self._shape.n_weights
