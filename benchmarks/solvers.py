@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/solvers.py FOLDER
 
-FOLDER holds concrete.csv.gz, kin8nm.csv.gz, phoneme.csv.gz and letter.csv.gz, each with a
-header and the target last. Every figure is the median over three seeds.
+FOLDER holds concrete.csv.gz, kin8nm.csv.gz and phoneme.csv.gz, each with a header and the target
+last. The networks have 20 tanh units. Every figure is the median over three seeds.
 """
 
 import sys
@@ -19,13 +19,7 @@ from sklearn.preprocessing import scale
 
 import fastnn
 
-# set: (estimator, hidden layers of tanh units, the most rows)
-PROBLEMS = {
-    "concrete": ("MLPRegressor", (20,), None),
-    "kin8nm": ("MLPRegressor", (20,), None),
-    "phoneme": ("MLPClassifier", (20,), None),
-    "letter": ("MLPClassifier", (32,), 3000),
-}
+PROBLEMS = {"concrete": "MLPRegressor", "kin8nm": "MLPRegressor", "phoneme": "MLPClassifier"}
 SOLVERS = ["lm", "lbfgs", "newton-cg", "cg", "gd", "adam"]
 SEEDS = range(3)
 
@@ -56,13 +50,13 @@ def main(folder: Path) -> None:
     warnings.simplefilter("ignore")
     print(f"| set | weights | scikit-learn | {' | '.join(SOLVERS)} |")
     print("|---" + "|--:" * (2 + len(SOLVERS)) + "|")
-    for name, (estimator, hidden, n_rows) in PROBLEMS.items():
-        table = np.loadtxt(folder / f"{name}.csv.gz", str, delimiter=",", skiprows=1)[:n_rows]
+    for name, estimator in PROBLEMS.items():
+        table = np.loadtxt(folder / f"{name}.csv.gz", str, delimiter=",", skiprows=1)
         X, y = scale(table[:, :-1].astype(float)), table[:, -1]
         y = scale(y.astype(float)) if estimator == "MLPRegressor" else y
         budgets, speedups = [], {solver: [] for solver in SOLVERS}
         for seed in SEEDS:
-            common = {"hidden_layer_sizes": hidden, "activation": "tanh", "random_state": seed}
+            common = {"hidden_layer_sizes": (20,), "activation": "tanh", "random_state": seed}
             common |= {"tol": 0, "n_iter_no_change": np.inf, "max_fun": 10**6}
             peer = getattr(neural_network, estimator)(solver="lbfgs", max_iter=1000, **common)
             budgets.append(timed(peer, X, y))
