@@ -19,23 +19,29 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 X, Y = problem("multiclass", n_rows=256, n_features=40)
 MAPPED, RESIDENT = 0, 1
-PR_SET_THP_DISABLE = 41
+LIBC, PR_SET_THP_DISABLE = ctypes.CDLL(None), 41
 
 
 def memory(field):
     return int(Path("/proc/self/statm").read_text().split()[field]) * resource.getpagesize()
 
 
+def memory_in_use():
+    gc.collect()
+    LIBC.malloc_trim(0)  # malloc keeps a varying few megabytes of what was freed
+    return memory(RESIDENT)
+
+
 def growth(call, times):
     """Return the bytes that many calls add, once the caches and free lists have filled."""
-    ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)  # huge pages come and go by 2 MB
-    for count in times // 5, times:
-        gc.collect()
-        before = memory(RESIDENT)
-        for i in range(count):
+    LIBC.prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)  # huge pages come and go by 2 MB
+    levels = []
+    for _ in range(6):
+        for i in range(times // 5):
             call(i)
-    gc.collect()
-    return memory(RESIDENT) - before
+        levels.append(memory_in_use())
+    # The process also jumps by megabytes now and then, up or down. A leak shows in every fifth.
+    return 5 * np.median(np.diff(levels))
 
 
 def predictions_leak_nothing():
