@@ -1,5 +1,6 @@
 """Command-line options, the arena, and the table that ends a run."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,9 @@ import pytest
 from arena import Arena
 from machine import usable_cores
 from tables import render
+
+# The workers inherit this. ONNX Runtime would otherwise start threads that report to its makers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 RESULTS = pytest.StashKey[dict[str, Any]]()
 

@@ -1,11 +1,16 @@
 """Fixtures and settings for the whole suite."""
 
+import os
+
 import joblib
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 from fastnn import _core, _threads
+
+# Importing ONNX Runtime would otherwise start threads that report to its makers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile(
     "quick",
