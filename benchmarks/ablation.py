@@ -1,4 +1,4 @@
-"""What each part of the AutoMLP recipe is worth: the error without it, over the error with it.
+"""What each part of the AutoMLP recipe is worth: the error after a change, over that before.
 
 It reads the tables that raw_tables.py reads, and trains two members to save time.
 """
@@ -23,9 +23,9 @@ def recipe(**changes):
 CHANGES = {
     "no ramps": patch.object(encoding, "_RAMP_GAIN", 0.0),
     "no scale for each column": patch.object(relevance, "_POWER", 0.0),
-    "no dropout": recipe(dropout=0.0),
-    "no weight decay": recipe(weight_decay=0.0),
     "no label smoothing": recipe(label_smoothing=0.0),
+    "dropout 0.1": recipe(dropout=0.1),
+    "weight decay 0.05": recipe(weight_decay=0.05),
     "three layers of 128": recipe(hidden=(128, 128, 128)),
     "SELU": recipe(activation="selu"),
 }

@@ -27,8 +27,8 @@ class Recipe(NamedTuple):
     hidden: tuple[int, ...] = (256, 128)
     activation: str = "relu"
     peak_rate: float = 0.004
-    weight_decay: float = 0.05
-    dropout: float = 0.1
+    weight_decay: float = 0.0
+    dropout: float = 0.0
     label_smoothing: float = 0.1
     largest_batch: int = 128
     least_epochs: int = 16
