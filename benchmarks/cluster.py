@@ -7,9 +7,10 @@ It starts two one-thread workers on this machine, and needs two idle cores.
 
 import argparse
 import runpy
-import time
 import warnings
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import dask.array as da
 import numpy as np
@@ -24,8 +25,8 @@ from fastnn._estimators.posing import Data
 N_FEATURES, HIDDEN, EPOCHS = 256, (256, 256), 15
 
 
-def evaluation_seconds(client, n_rows, n_chunks, repeats):
-    """Return the median time of one loss and gradient, with the data already on the workers."""
+def evaluation(client, n_rows, n_chunks):
+    """Put data on the workers, and return a function that computes one loss and gradient."""
     rng = da.random.default_rng(0)
     X = rng.random((n_rows, N_FEATURES), np.float32, chunks=(-(-n_rows // n_chunks), -1))
     X, model = client.persist(X), MLPRegressor(hidden_layer_sizes=HIDDEN, solver="lbfgs")
@@ -34,12 +35,12 @@ def evaluation_seconds(client, n_rows, n_chunks, repeats):
     shards = Shards(client, model, X, X[:, 0], None)
     engine, stream = ClusterEngine(shards), np.random.RandomState(0)
     problem, _ = engine.pose(model, Data(shards.X, shards.y, None), False, stream)
-    objective, times = engine.objective(problem), []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        objective.value_and_gradient(problem.network.weights)
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
+    return partial(engine.objective(problem).value_and_gradient, problem.network.weights)
+
+
+def median_seconds(*functions):
+    """Time the functions by turns, so that the machine's drift affects them alike."""
+    return np.median([[timeit(f, number=1) for f in functions] for _ in range(9)], axis=0)
 
 
 def report_accuracy(folder):
@@ -91,12 +92,9 @@ def main():
     with cluster, Client(cluster) as client:
         if arguments.fashion_mnist:
             report_accuracy(arguments.fashion_mnist)
-        rounds = {n: evaluation_seconds(client, n, n, 7) for n in (2, 10, 100)}
-        two = evaluation_seconds(client, arguments.rows, 2, 5)
-        cluster.scale(1)
-        while len(client.nthreads()) > 1:
-            time.sleep(0.1)
-        one = evaluation_seconds(client, arguments.rows, 2, 5)
+        rounds = {n: median_seconds(evaluation(client, n, n))[0] for n in (2, 10, 100)}
+        # A single chunk keeps a single worker busy.
+        one, two = median_seconds(*(evaluation(client, arguments.rows, n) for n in (1, 2)))
 
     shape = "-".join(map(str, (N_FEATURES, *HIDDEN, 1)))
     print(f"\n| One loss and gradient of a {shape} network | Time |\n|---|--:|")
