@@ -20,6 +20,8 @@ def test_page(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
+        if "import skl2onnx" in block[1]:
+            pytest.importorskip("skl2onnx", exc_type=ImportError)
         # The blank lines make a traceback point to the line of the page.
         source = "\n" * text.count("\n", 0, block.start(1)) + textwrap.dedent(block[1])
         exec(compile(source, str(page), "exec"), namespace)

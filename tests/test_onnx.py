@@ -9,18 +9,22 @@ from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from support import TASKS, mlp, problem
+from support import TASKS, mlp, problem, run_python
 
 import fastnn
 from fastnn import BayesianMLPRegressor, MLPClassifier, Network, Perceptron, _core
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
-skl2onnx = pytest.importorskip("skl2onnx")
 to_onnx = fastnn.onnx.to_onnx
 
 WORDS = np.array(["ash", "érable", "松"])
 MODELS = [*TASKS, "perceptron-binary", "perceptron-multiclass", "bayesian-multioutput"]
+
+
+@pytest.fixture
+def skl2onnx():
+    return pytest.importorskip("skl2onnx", exc_type=ImportError)
 
 
 def run(graph, X):
@@ -108,7 +112,7 @@ def test_a_large_shift_costs_no_accuracy():
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_pipelines(name, dtype):
+def test_pipelines(name, dtype, skl2onnx):
     model, X, y = case(name, dtype)
     pipeline = make_pipeline(StandardScaler(), model).fit(X, y)
     options = {"zipmap": False} if hasattr(model, "classes_") else None
@@ -116,14 +120,14 @@ def test_pipelines(name, dtype):
 
 
 @pytest.mark.parametrize("activation", reference.ACTIVATIONS)
-def test_activations_through_skl2onnx(activation, dtype):
+def test_activations_through_skl2onnx(activation, dtype, skl2onnx):
     model, X, y = case("regression", dtype)
     model.set_params(activation=activation).fit(X, y)
     assert_predicts(run(skl2onnx.to_onnx(model, X[:1], target_opset=13), X), model, X)
 
 
 @pytest.mark.parametrize("name", ["binary", "multiclass", "multilabel"])
-def test_zipmap(name):
+def test_zipmap(name, skl2onnx):
     model, X, y = case(name, "float32")
     pipeline = make_pipeline(StandardScaler(), model).fit(X, y)
     labels, rows = run(skl2onnx.to_onnx(pipeline, X[:1]), X)
@@ -133,7 +137,7 @@ def test_zipmap(name):
     assert_predicts([labels, np.column_stack(columns)], pipeline, X)
 
 
-def test_the_other_options():
+def test_the_other_options(skl2onnx):
     model, X, y = case("multiclass", "float32")
     model.fit(X, y)
     graph = skl2onnx.to_onnx(model, X[:1], options={"zipmap": False, "nocl": True})
@@ -142,7 +146,7 @@ def test_the_other_options():
     assert_array_equal(run(graph, X)[2], WORDS)
 
 
-def test_a_table_with_text_columns():
+def test_a_table_with_text_columns(skl2onnx):
     X, y = problem("multiclass")
     table = pd.DataFrame({"size": X[:, 0].astype("float32"), "wood": WORDS[y]})
     table = table.astype({"wood": object})
@@ -164,5 +168,16 @@ def test_refusals():
         to_onnx(Network((1, 1)), dtype="float16")
     with pytest.raises(ValueError, match="not finite in float32"):
         to_onnx(Network.from_weights([[[1e100]]], [[0]]), dtype="float32")
+
+
+def test_what_zipmap_cannot_take_is_refused(skl2onnx):
+    X, y = problem("binary")
     with pytest.raises(ValueError, match="zipmap"):
         skl2onnx.to_onnx(Perceptron().fit(X, y), X[:1])
+
+
+def test_to_onnx_works_beside_a_skl2onnx_that_cannot_be_imported(tmp_path):
+    (tmp_path / "skl2onnx.py").write_text("from sklearn import something_since_removed")
+    code = "import fastnn.onnx; print(fastnn.onnx.to_onnx(fastnn.Network((1, 1))).producer_name)"
+    result = run_python("-c", code, cwd=tmp_path)
+    assert result.stdout == "fastnn\n", result.stderr

@@ -1,10 +1,9 @@
 """Export to ONNX. It needs the extra ``[onnx]``.
 
-Importing this module also registers the estimators with skl2onnx, if that is installed, so
-that `skl2onnx.to_onnx` exports a Pipeline that has one in it.
+Importing this module also registers the estimators with skl2onnx, if that can be imported,
+so that `skl2onnx.to_onnx` exports a Pipeline that has one in it.
 """
 
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -71,7 +70,11 @@ def _rows(name: str, dtype: np.dtype, row_shape: tuple[int, ...]) -> Any:
     return helper.make_tensor_value_info(name, element_type(dtype), ["n_rows", *row_shape])
 
 
-if find_spec("skl2onnx") is not None:
+try:
+    import skl2onnx  # noqa: F401
+except ImportError:
+    pass  # It is missing, or older than this scikit-learn needs. to_onnx works without it.
+else:
     from fastnn._onnx.converters import register
 
     register()
