@@ -1,5 +1,6 @@
 """Small problems, and the helpers that several test files share."""
 
+import inspect
 import os
 import pickle
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import fastnn
 
@@ -45,6 +47,12 @@ def flat(model):
 def snapshot(model):
     """Return all of a model's state, the optimiser and random stream included, for `==`."""
     return {name: pickle.dumps(value) for name, value in model.__getstate__().items()}
+
+
+def scoring_monitor(scoring):
+    """Return scikit-learn's callback, whose first parameter was renamed in 1.10."""
+    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor
+    return monitor(**{next(iter(inspect.signature(monitor).parameters)): scoring})
 
 
 def run_python(*arguments, cwd=None, **environment):

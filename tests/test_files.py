@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from support import TESTS, flat, mlp, problem, run_python
+from support import TESTS, flat, mlp, problem, run_python, scoring_monitor
 
 import fastnn
 from fastnn import BayesianMLPRegressor, MLPRegressor, Network, Perceptron
@@ -175,8 +175,7 @@ def test_a_generator_stays_the_stream(reload, bits):
 
 
 def test_callbacks_are_left_out(path):
-    callback = pytest.importorskip("sklearn.callback")
-    model = mlp("binary").set_callbacks(callback.ScoringMonitor(scoring="accuracy"))
+    model = mlp("binary").set_callbacks(scoring_monitor("accuracy"))
     model.fit(*problem("binary")).save(path)
     assert not any("callback" in name for name in vars(fastnn.load(path)))
 

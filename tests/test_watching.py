@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import scoring_monitor
 
 from fastnn import MLPClassifier, MLPRegressor
 
@@ -157,18 +159,29 @@ class StopAfterThree:
         self.events.append("teardown")
 
 
+@pytest.mark.parametrize("weights", [None, np.linspace(0, 2, len(y))], ids=["even", "weighted"])
 @pytest.mark.parametrize("solver", ["adam", "lbfgs", "lm"])
-def test_callbacks_watch_and_stop(solver):
-    callback = pytest.importorskip("sklearn.callback")
-    stopper, monitor = StopAfterThree(), callback.ScoringMonitor(scoring="neg_log_loss")
-    model = classifier(solver=solver).set_callbacks(stopper, monitor).fit(X, y)
+def test_callbacks_watch_and_stop(solver, weights):
+    base = pytest.importorskip("sklearn.callback").FitCallback
+    stopper = type("Stopper", (StopAfterThree, base), {})()
+    monitor = scoring_monitor("neg_log_loss")
+    model = classifier(solver=solver).set_callbacks(stopper, monitor).fit(X, y, weights)
     assert (model.stop_reason_, model.n_iter_) == ("callback", 3)
     assert stopper.events == ["setup", "begin", *["begin", "end"] * 3, "end", "teardown"]
-    short = [classifier(solver=solver, max_iter=n).fit(X, y) for n in (1, 2, 3, 3)]
-    expected = [-log_loss(y, twin.predict_proba(X)) for twin in short]
-    assert_allclose(
-        sorted(row["neg_log_loss"] for row in monitor.get_logs().data), sorted(expected)
-    )
+    short = [classifier(solver=solver, max_iter=n).fit(X, y, weights) for n in (1, 2, 3, 3)]
+    expected = [-log_loss(y, twin.predict_proba(X), sample_weight=weights) for twin in short]
+    log = monitor.get_logs()
+    rows = log.train_scores if hasattr(log, "train_scores") else log.data  # renamed in 1.10
+    assert_allclose(sorted(row["neg_log_loss"] for row in rows), sorted(expected))
+
+
+def test_weights_reach_only_the_callbacks_that_ask_under_metadata_routing():
+    callback = pytest.importorskip("sklearn.callback")
+    pytest.importorskip("rich")
+    weights = np.linspace(0, 2, len(y))
+    with config_context(enable_metadata_routing=True):
+        model = classifier(max_iter=2).set_callbacks(callback.ProgressBar()).fit(X, y, weights)
+    assert model.loss_curve_ == classifier(max_iter=2).fit(X, y, weights).loss_curve_
 
 
 def test_progress_bar_in_a_pipeline(capsys):
