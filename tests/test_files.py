@@ -175,7 +175,8 @@ def test_a_generator_stays_the_stream(reload, bits):
 
 
 def test_callbacks_are_left_out(path):
-    model = mlp("binary").set_callbacks(scoring_monitor("accuracy"))
+    monitor = scoring_monitor("accuracy")  # skips the test where there are no callbacks
+    model = mlp("binary").set_callbacks(monitor)
     model.fit(*problem("binary")).save(path)
     assert not any("callback" in name for name in vars(fastnn.load(path)))
 
