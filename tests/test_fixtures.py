@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from fixtures.make import answers
+from fixtures.make import answers, findings
 from numpy.testing import assert_allclose, assert_array_equal
 from support import TESTS
 
@@ -39,3 +39,13 @@ def test_fixture(path, kind):
             assert_allclose(found[name], values, rtol=tolerance, atol=tolerance)
         else:
             assert_array_equal(found[name], values)
+
+
+@pytest.mark.parametrize("path", sorted((TESTS / "fixtures").glob("format*/findings.pickle")))
+def test_pickled_findings(path):
+    diagnosis, bound = pickle.loads(path.read_bytes())
+    expected_diagnosis, expected_bound = findings()
+    assert type(diagnosis) is type(expected_diagnosis) and type(bound) is type(expected_bound)
+    assert vars(diagnosis) == pytest.approx(vars(expected_diagnosis))
+    for found, expected in zip(bound, expected_bound, strict=True):
+        assert_allclose(found, expected)
