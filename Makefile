@@ -1,7 +1,7 @@
 # Every target sets up what it needs in .venv, and rebuilds fastnn when a source has changed.
 #
 #   make demo           train on the digits, beside scikit-learn
-#   make test           run the tests; PYTEST_ARGS="-k threads" selects some
+#   make test           run the tests; PYTEST_ARGS="tests/train" selects some
 #   make lint           check style and types
 #   make sanitize       test under ASan, UBSan and bounds checks, then under ThreadSanitizer
 #   make warnings       build with gcc and clang, with warnings as errors
@@ -31,16 +31,15 @@ WARNINGS := -Wall -Wextra -Werror
 CYTHON_SOURCES := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 C_SOURCES := $(shell find src -name '*.c' -o -name '*.h')
 NATIVE_SOURCES := pyproject.toml setup.py $(CYTHON_SOURCES) $(C_SOURCES)
-KERNELS := src/fastnn/_kernels
+KERNELS := src/fastnn/_native/kernels
 
+# These select by the markers that pyproject.toml declares.
 # Sanitizers skip the long suites that reach no further native code, the measures of a process's
 # memory, which they distort, and a test that needs its first gradient before a timer fires.
-UNDER_ASAN := not (estimator_checks or shipped or own_tests or test_docs or test_imports \
-	or test_dask or test_examples or test_plot or test_onnx \
-	or test_resources or test_interrupts and test_lbfgs)
+UNDER_ASAN := not (no_new_native_code or measures_process_memory or needs_full_speed)
 # Threads divide the work alike for all kernels, and only the portable ones have no store that
 # ThreadSanitizer cannot see.
-UNDER_TSAN := thread and not (fork or test_resources or avx or float64)
+UNDER_TSAN := threaded and not (forks or simd_kernels or float64)
 
 # A build of its own in build/<target>, and pytest on that build.
 BUILD_APART = $(BIN)/python setup.py --quiet build --build-base build/$@ --build-lib build/$@/lib
@@ -70,21 +69,22 @@ lint: $(VENV)/built $(VENV)/extra-lint
 sanitize: sanitize-address sanitize-thread
 
 # A report ends the process, so pytest must leave the real stderr alone. Python never frees some
-# of its memory; tests/test_resources.py looks for leaks instead.
+# of its memory; tests/core/test_resources.py looks for leaks instead.
 sanitize-address: $(VENV)/extra-build $(VENV)/extra-test
 	CC=gcc FASTNN_SANITIZE=address,undefined $(BUILD_APART)
 	$(call preload,asan) ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-		$(TEST_APART) --capture=sys -k "$(UNDER_ASAN)" $(PYTEST_ARGS)
+		$(TEST_APART) --capture=sys -m "$(UNDER_ASAN)" $(PYTEST_ARGS)
 
 # ThreadSanitizer needs fixed addresses, and cannot follow OpenBLAS's threads or a fork.
 sanitize-thread: $(VENV)/extra-build $(VENV)/extra-test
 	CC=gcc FASTNN_SANITIZE=thread $(BUILD_APART)
 	setarch --addr-no-randomize env $(call preload,tsan) TSAN_OPTIONS=halt_on_error=1 \
-		OPENBLAS_NUM_THREADS=1 $(TEST_APART) --capture=sys -k "$(UNDER_TSAN)" $(PYTEST_ARGS)
+		OPENBLAS_NUM_THREADS=1 $(TEST_APART) --capture=sys -m "$(UNDER_TSAN)" $(PYTEST_ARGS)
 
 # Every other target tests gcc's code.
 warnings: warnings-gcc warnings-clang $(VENV)/extra-test
-	PYTHONPATH=build/warnings-clang/lib $(BIN)/python -m pytest --quiet tests/test_kernels.py
+	PYTHONPATH=build/warnings-clang/lib $(BIN)/python -m pytest --quiet \
+		tests/native/test_kernels.py
 
 warnings-gcc warnings-clang: warnings-%: $(VENV)/extra-build
 	CC=$* CFLAGS="$(WARNINGS)" $(BUILD_APART)
@@ -112,7 +112,7 @@ test-neon: build/compare-kernels
 	qemu-aarch64 $< neon
 
 test-huge: $(VENV)/built $(VENV)/extra-test
-	FASTNN_TEST_HUGE=1 $(BIN)/python -m pytest tests/test_huge.py
+	FASTNN_TEST_HUGE=1 $(BIN)/python -m pytest tests/core/test_huge.py
 
 bench: $(VENV)/built $(VENV)/extra-bench
 	$(BENCH)

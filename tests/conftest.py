@@ -23,7 +23,12 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-@pytest.fixture(params=_core.available_isas())
+@pytest.fixture(
+    params=[
+        name if name == "portable" else pytest.param(name, marks=pytest.mark.simd_kernels)
+        for name in _core.available_isas()
+    ]
+)
 def isa(request):
     """Run the test on every instruction set that this CPU has."""
     before = _core.current_isa()
@@ -32,7 +37,7 @@ def isa(request):
     _core.use_isa(before)
 
 
-@pytest.fixture(params=["float32", "float64"])
+@pytest.fixture(params=["float32", pytest.param("float64", marks=pytest.mark.float64)])
 def dtype(request):
     return np.dtype(request.param)
 

@@ -9,6 +9,8 @@ from support import TESTS
 
 import fastnn
 
+pytestmark = pytest.mark.no_new_native_code
+
 ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^ *```python[ \t]*\n(.*?)^ *```", re.MULTILINE | re.DOTALL)

@@ -8,6 +8,8 @@ import pytest
 from matplotlib import pyplot
 from support import TESTS
 
+pytestmark = pytest.mark.no_new_native_code
+
 ROOT = TESTS.parent
 EXAMPLES = sorted((ROOT / "examples").glob("[0-9]_*.py"))
 

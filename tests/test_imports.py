@@ -5,6 +5,8 @@ from support import run_python
 
 import fastnn
 
+pytestmark = pytest.mark.no_new_native_code
+
 AVAILABLE = fastnn.build_info()["available_isas"]
 PRINT_ISA = "import fastnn; print(fastnn.build_info()['isa'])"
 

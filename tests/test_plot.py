@@ -21,7 +21,10 @@ from support import mlp, problem, run_python
 from fastnn import BayesianMLPRegressor, ErrorSurface, MLPRegressor, Network, Perceptron, plot
 from fastnn.threshold import polygon_network
 
-pytestmark = pytest.mark.filterwarnings("error:X does not have valid feature names", "error:Glyph")
+pytestmark = [
+    pytest.mark.no_new_native_code,
+    pytest.mark.filterwarnings("error:X does not have valid feature names", "error:Glyph"),
+]
 X, y = problem("binary", n_features=2)
 NAMES = ["_low", r"from $5_ to $\9"]
 

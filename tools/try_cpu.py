@@ -7,11 +7,11 @@ import sys
 from itertools import product
 
 import numpy as np
+from kernel_checks import LARGE, SMALL, check
 from numpy.testing import assert_allclose
 from reference import ACTIVATIONS
 from scipy import sparse
 from support import flat, mlp, problem
-from test_kernels import LARGE, SMALL, check
 
 import fastnn
 

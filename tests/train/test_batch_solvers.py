@@ -111,6 +111,7 @@ def test_levenberg_marquardt_refuses_a_large_network():
         small(solver="lm", hidden_layer_sizes=(100, 100)).fit(X, y)
 
 
+@pytest.mark.threaded
 @solvers
 def test_no_thread_count_changes_the_result(eight_cores, rng, solver):
     X, y = rng.normal(size=(1200, 20)), rng.normal(size=1200)

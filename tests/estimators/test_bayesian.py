@@ -20,6 +20,7 @@ def wave(rng, n, noise=0.1):
     return X, np.sin(X[:, 0]) + rng.normal(0, noise, n)
 
 
+@pytest.mark.no_new_native_code
 @parametrize_with_checks([BayesianMLPRegressor(4, n_init=2, max_iter=15)])
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -93,6 +94,7 @@ def test_exact_and_constant_data(rng, n, slope):
     assert np.all(np.abs(mean - y) <= 3 * std + 1e-9)
 
 
+@pytest.mark.threaded
 def test_containers_pickles_and_threads_change_nothing(eight_cores, rng):
     X, y = rng.poisson(1, (300, 12)), rng.normal(size=300)
     model = BayesianMLPRegressor(n_init=1, max_iter=3, random_state=0, n_threads=1)

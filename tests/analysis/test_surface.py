@@ -91,6 +91,7 @@ def test_products_in_both_ways_of_dividing_a_batch(rng, sizes, n):
     assert_allclose(product, oracle_product(network, data, v), atol=1e-7)
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("hidden", [(30, 20), (200, 170)])
 def test_curvature_is_the_same_for_any_thread_count(eight_cores, rng, hidden):
     X, y = rng.normal(size=(1500, 9)), rng.integers(3, size=1500)

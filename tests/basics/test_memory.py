@@ -1,24 +1,10 @@
 """Training and prediction copy no inputs, and make no one-hot targets."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
+from allocations import BUDGET, N_COLUMNS, N_ROWS, peak
 from scipy import sparse
 from support import mlp
-
-N_ROWS, N_COLUMNS = 10_000, 400
-BUDGET = N_ROWS * N_COLUMNS  # one byte for each element, so even a boolean mask is over it
-
-
-def peak(call, *arguments):
-    call(*arguments)  # imports are not counted
-    tracemalloc.start()
-    try:
-        call(*arguments)
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.fixture(scope="module")

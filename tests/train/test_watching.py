@@ -195,6 +195,7 @@ def test_progress_bar_in_a_pipeline(capsys):
 OPTIONS = {"standardize": True, "weight_decay": 0.01, "max_iter": 40, "learning_rate_init": 0.02}
 
 
+@pytest.mark.no_new_native_code
 @parametrize_with_checks(
     [
         MLPClassifier(12, "gelu", label_smoothing=0.1, **OPTIONS),

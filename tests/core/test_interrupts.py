@@ -51,6 +51,7 @@ def test_training(batch_size, n_threads):
     assert model.set_params(batch_size=2).partial_fit(X[:2], Y[:2]).n_iter_ == 1
 
 
+@pytest.mark.needs_full_speed
 def test_lbfgs(rng):
     model = mlp("regression", hidden_layer_sizes=(50, 50), solver="lbfgs", max_iter=9999, tol=0)
     X, y = rng.normal(size=(5000, 4)), rng.normal(size=5000)

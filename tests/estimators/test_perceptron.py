@@ -3,10 +3,7 @@
 import copy
 import pickle
 import signal
-import subprocess
-import sys
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from support import run_python
 
 from fastnn import Perceptron, _core
 
@@ -73,11 +71,13 @@ def test_has_scikit_learns_defaults():
     assert linear_model.Perceptron().get_params().items() <= Perceptron().get_params().items()
 
 
-def test_passes_scikit_learns_own_tests():
-    suite = ["-p", "substitute", "--pyargs", "sklearn.linear_model.tests.test_perceptron"]
-    path = [str(Path(__file__).parent), *sys.path]
-    script = f"import sys, pytest; sys.path[:0] = {path}; sys.exit(pytest.main({suite}))"
-    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+@pytest.mark.no_new_native_code
+def test_passes_scikit_learns_own_tests(tmp_path):
+    run = run_python(
+        *("-m", "pytest", "-p", "substitute", "-W", "error::RuntimeWarning"),
+        *("--pyargs", "sklearn.linear_model.tests.test_perceptron"),
+        cwd=tmp_path,  # away from our settings, which would refuse scikit-learn's markers
+    )
     assert run.returncode == 0, run.stdout + run.stderr
 
 
@@ -136,6 +136,7 @@ def test_does_not_copy_the_inputs(dtype):
     assert peak < X.nbytes / 2
 
 
+@pytest.mark.threaded
 def test_threads_do_not_change_a_bit():
     X, y = noisy(7, 2000, 70)
     for options in {}, {"penalty": "elasticnet", "max_iter": 10}:

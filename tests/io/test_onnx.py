@@ -14,6 +14,8 @@ from support import TASKS, mlp, problem, run_python
 import fastnn
 from fastnn import BayesianMLPRegressor, MLPClassifier, Network, Perceptron, _core
 
+pytestmark = pytest.mark.no_new_native_code
+
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 to_onnx = fastnn.onnx.to_onnx

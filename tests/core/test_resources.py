@@ -15,7 +15,10 @@ from support import flat, mlp, problem, run_python, snapshot
 
 from fastnn import Perceptron, _core, _threads
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = [
+    pytest.mark.measures_process_memory,
+    pytest.mark.skipif(sys.platform != "linux", reason="reads /proc"),
+]
 
 X, Y = problem("multiclass", n_rows=256, n_features=40)
 MAPPED, RESIDENT = 0, 1

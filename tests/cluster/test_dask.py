@@ -23,7 +23,7 @@ dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
 fd = pytest.importorskip("fastnn.dask")
 
-pytestmark = pytest.mark.usefixtures("client")
+pytestmark = [pytest.mark.no_new_native_code, pytest.mark.usefixtures("client")]
 UNEVEN = (25, 0, 1, 34)
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
 

@@ -2,10 +2,13 @@
 
 import re
 
+import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import run_python
 
 from fastnn import MLPClassifier, MLPRegressor
+
+pytestmark = pytest.mark.no_new_native_code
 
 
 @parametrize_with_checks([MLPClassifier(max_iter=100), MLPRegressor(max_iter=100)])

@@ -45,11 +45,13 @@ def messy(rng, n):
     return table, np.tanh(x) + kind + 2.0 * (town % 2) + flag - 2.0 * gap
 
 
+@pytest.mark.no_new_native_code
 @parametrize_with_checks([AutoMLPClassifier(2), AutoMLPRegressor(2)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.no_new_native_code
 def test_every_kind_of_column_is_learnt_from_as_shipped(rng):
     (table, signal), (new, truth) = messy(rng, 5000), messy(rng, 2000)
     model = AutoMLPRegressor(2, random_state=0).fit(table, signal + rng.normal(0, 0.3, 5000))
@@ -142,6 +144,7 @@ def test_a_column_that_cannot_be_used_is_named(values):
     assert_array_equal(model.predict_proba(table), before)
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("cls", [AutoMLPClassifier, AutoMLPRegressor])
 def test_files_pickles_and_threads_change_nothing(eight_cores, rng, tmp_path, cls):
     table, signal = messy(rng, 300)
@@ -210,6 +213,7 @@ def test_a_constant_target_is_predicted_exactly(rng):
     assert_allclose(AutoMLPRegressor(1).fit(X, np.full(50, 1e-3)).predict(X), 1e-3)
 
 
+@pytest.mark.no_new_native_code
 def test_smoothing_does_not_drown_a_rare_class_as_shipped(rng):
     X = rng.normal(size=(30_000, 3))
     chances = expit(1.5 * X[:, 0] - 5.7)

@@ -121,6 +121,7 @@ def test_class_weights_are_sample_weights(rng, class_weight, options):
     assert_allclose(model.predict_proba(X), twin.predict_proba(X), atol=1e-12)
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("hidden", [(40, 40), (250, 150)])
 def test_every_option_gives_the_same_bits_for_any_thread_count(eight_cores, rng, hidden):
     X, y = rng.normal(3, 2, (1500, 30)), rng.integers(3, size=1500)

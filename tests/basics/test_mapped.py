@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from allocations import BUDGET, N_COLUMNS, N_ROWS, peak
 from sklearn.model_selection import train_test_split
 from support import flat, mlp
-from test_memory import BUDGET, N_COLUMNS, N_ROWS, peak
 
 from fastnn import Perceptron
 from fastnn._estimators.strata import stratified_rows

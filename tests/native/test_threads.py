@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from fastnn import _core
 from fastnn._threads import thread_count
 
-pytestmark = pytest.mark.usefixtures("eight_cores")
+pytestmark = [pytest.mark.threaded, pytest.mark.usefixtures("eight_cores")]
 
 X, Y = problem("multiclass", n_rows=1201, n_features=40)
 SPLITS = {
@@ -83,6 +83,7 @@ def fitted_weights():
     return flat(mlp("multiclass", n_threads=2, **SPLITS["rows, then weights"]).fit(X, Y))
 
 
+@pytest.mark.forks
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_fit_then_fork_then_fit():
     in_parent = fitted_weights()

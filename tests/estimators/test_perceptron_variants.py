@@ -3,7 +3,6 @@
 import pickle
 import re
 import warnings
-from pathlib import Path
 
 import numpy as np
 import perceptron_oracle as oracle
@@ -14,6 +13,7 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.utils.estimator_checks import check_estimator
+from support import TESTS
 
 from fastnn import Perceptron, _core
 
@@ -156,6 +156,7 @@ def test_joint_is_the_plain_rule_for_two_classes():
     )
 
 
+@pytest.mark.no_new_native_code
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "options",
@@ -177,5 +178,5 @@ def test_estimator_checks(options):
 
 
 def test_the_manual_runs():
-    page = (Path(__file__).parents[1] / "docs" / "perceptron.md").read_text()
+    page = (TESTS.parent / "docs" / "perceptron.md").read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})

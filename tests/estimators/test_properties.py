@@ -159,6 +159,7 @@ def test_a_read_only_map_that_ends_with_its_last_page(tmp_path, kind, order, sto
     assert_array_equal(scores(model, mapped), scores(expected, plain))
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("kind", SETTINGS)
 def test_predicting_while_another_thread_refits(kind):
     """Between the shapes, a call may be refused. It must not crash, or answer with garbage."""
