@@ -1,4 +1,4 @@
-"""Build the one extension module. Everything else is in pyproject.toml."""
+"""Build the extension modules. Everything else is in pyproject.toml."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -15,54 +15,76 @@ SANITIZERS = os.environ.get("FASTNN_SANITIZE")
 CHECK_BOUNDS = bool(SANITIZERS)
 SANITIZING = [f"-fsanitize={SANITIZERS}", "-fno-sanitize-recover=all"] if SANITIZERS else []
 
+NATIVE = "src/fastnn/_native"
+# Each folder of C goes into one extension, through which the others reach it.
+C_FOLDERS = {"fastnn._native.dispatch": "kernels", "fastnn._native.crew": "team"}
+# Cython's own code for memoryviews, which every extension would otherwise have a copy of.
+SHARED_UTILITY = "fastnn._native._cyutility"
+
 
 class ParallelBuild(build_ext):
-    """Compiles the files of an extension side by side, where setuptools takes them in turn."""
+    """Compiles the files of all the extensions side by side."""
 
-    def build_extension(self, extension: Extension) -> None:
-        """Build with a compiler that gives each file a process."""
+    def build_extensions(self) -> None:
+        """Build with a compiler that gives each file a process, and each CPU a file."""
         compile_in_turn = self.compiler.compile
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
 
-        def compile_at_once(sources: list[str], **options: object) -> list[str]:
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
+            def compile_at_once(sources: list[str], **options: object) -> list[str]:
                 return list(pool.map(lambda file: compile_in_turn([file], **options)[0], sources))
 
-        self.compiler.compile = compile_at_once
-        super().build_extension(extension)
+            self.compiler.compile, self.parallel = compile_at_once, len(self.extensions)
+            super().build_extensions()
 
 
-core = Extension(
-    "fastnn._core",
-    sources=["src/fastnn/_core.pyx", *sorted(glob("src/fastnn/_*/**/*.c", recursive=True))],
-    depends=sorted(glob("src/fastnn/**/*.h", recursive=True)),
-    include_dirs=["src/fastnn", numpy.get_include()],
-    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-    # Only the FMAs that the kernels ask for: one that the compiler adds to some tile shapes
-    # and not to others would make results depend on how the rows are divided.
-    extra_compile_args=[
-        *(["-O1", "-g1", *SANITIZING] if SANITIZERS else ["-O3", "-g0"]),
-        "-ffp-contract=off",
-        "-fno-math-errno",
-        "-fno-wrapv",
-        "-fvisibility=hidden",
-        "-pthread",
-    ],
-    extra_link_args=["-pthread", *SANITIZING],
-)
+def extension(name: str, sources: list[str]) -> Extension:
+    """Describe one extension module."""
+    if name in C_FOLDERS:
+        sources = sources + sorted(glob(f"{NATIVE}/{C_FOLDERS[name]}/**/*.c", recursive=True))
+    return Extension(
+        name,
+        sources=sources,
+        depends=sorted(glob(f"{NATIVE}/**/*.h", recursive=True)),
+        include_dirs=[NATIVE, numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        extra_compile_args=[
+            *(["-O1", "-g1", *SANITIZING] if SANITIZERS else ["-O3", "-g0"]),
+            # Only the FMAs that the kernels ask for: one that the compiler adds to some tile
+            # shapes and not to others would make results depend on how the rows are divided.
+            "-ffp-contract=off",
+            "-fno-math-errno",
+            "-fno-wrapv",
+            "-fvisibility=hidden",
+            "-pthread",
+            "-Werror=switch",  # a record in kernels/catalogue.h that has no body
+        ],
+        extra_link_args=["-pthread", *SANITIZING],
+    )
 
-setup(
-    cmdclass={"build_ext": ParallelBuild},
-    ext_modules=cythonize(
-        [core],
-        # Cython would not notice that only the directives have changed.
-        build_dir="build/checked" if CHECK_BOUNDS else "build",
-        include_path=["src"],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": CHECK_BOUNDS,
-            "initializedcheck": CHECK_BOUNDS,
-            "wraparound": False,
-            "cdivision": True,
-        },
-    ),
-)
+
+def module_name(file: str) -> str:
+    """Turn src/fastnn/_core.pyx into fastnn._core."""
+    return os.path.relpath(file, "src").removesuffix(".pyx").replace(os.sep, ".")
+
+
+if __name__ == "__main__":  # the processes that Cython starts may import this file
+    files = sorted(glob("src/fastnn/**/*.pyx", recursive=True))
+    extensions = [extension(module_name(file), [file]) for file in files]
+    setup(
+        cmdclass={"build_ext": ParallelBuild},
+        ext_modules=cythonize(
+            [*extensions, extension(SHARED_UTILITY, [f"{NATIVE}/_cyutility.c"])],
+            shared_utility_qualified_name=SHARED_UTILITY,
+            nthreads=os.cpu_count(),
+            # Cython would not notice that only the directives have changed.
+            build_dir="build/checked" if CHECK_BOUNDS else "build",
+            include_path=["src"],
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": CHECK_BOUNDS,
+                "initializedcheck": CHECK_BOUNDS,
+                "wraparound": False,
+                "cdivision": True,
+            },
+        ),
+    )

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../team/team.h"
 #include "kernels.h"
 
 enum { CASES = 300, MAX_SIZE = 70, MAX_ENTRIES = 6, PADDING = 16, TOLERANCE_IN_EPSILONS = 100 };
@@ -215,14 +216,14 @@ static void try_outputs(int rows, int columns, LossKind kind)
     const Matrix targets = uniform(rows, columns, 0, 0, 1), rates = like(logits);
     const Matrix losses = matrix(rows, 1, 0);
     const void *weights = below(2) ? uniform(rows, 1, 0, 0, 2).data : NULL;
-    for (int i = 0; i < rows && (kind == CROSS_ENTROPY || kind == SOFTMAX_SQUARES); i++)
+    for (int i = 0; i < rows && LOSS_RECORDS[kind].output == SOFTMAX_OUTPUT; i++)
         set(targets, i, 0, below(columns));
     CALL(measure, &loss, &logits, &targets, weights, &out, losses.data);
     note_all(out), note_all(losses);
     CALL(measure_along, &loss, &logits, &targets, weights, &rates, &out), note_all(out);
     CALL(curvature_root, &loss, &logits, &targets, weights, below(columns), &out), note_all(out);
 
-    for (Output output = LINEAR_OUTPUT; output <= STEP_OUTPUT; output++) {
+    for (Output output = 0; (int)output < N_OUTPUTS; output++) {
         const Answer answer = below(DECISIONS + 1);
         const Matrix answers = uniform(rows, answer == BOTH_CLASSES ? 2 : columns, 0, -30, 30);
         Matrix given = answers;
@@ -293,11 +294,11 @@ static void transcribe(const Kernels *table, int seed, Transcript *into)
     const int limit = seed % 7 < 3 ? 9 : MAX_SIZE;
     const int rows = 1 + below(limit), fan_in = 1 + below(limit), fan_out = 1 + below(limit);
     try_rows(rows, fan_in);
-    try_activation(rows, fan_out, seed % (STEP + 1));
-    try_outputs(rows, fan_out, seed % (POISSON + 1));
+    try_activation(rows, fan_out, seed % N_ACTIVATIONS);
+    try_outputs(rows, fan_out, seed % N_LOSSES);
     for (int row_major = 0; row_major < 2; row_major++) {
         try_layer(rows, fan_in, fan_out, row_major);
-        try_updates(fan_in, fan_out, row_major, seed % (ADAM + 1));
+        try_updates(fan_in, fan_out, row_major, seed % N_RULES);
     }
     try_perceptron(rows, fan_in, 1 + below(12));
 }

@@ -1,80 +1,238 @@
-"""The compiled loops: backpropagation, and the steps and epochs made of it.
+"""The algorithms: the perceptron's epoch, the forward and backward passes, and the update.
 
 Equation numbers are those of Bishop, *Pattern Recognition and Machine Learning* (PRML).
-The included files are parts of this module, one for each job.
+
+A network's loops work on three typed memoryviews of `real`, which is float or double:
+
+* `weights`: every layer's matrix and bias.
+* `vectors`: rows laid out like `weights`. They are the weights themselves, the update rule's
+  moments, and the gradients.
+* `blocks`: each row holds the inputs, units and errors of some examples, at every layer.
+
+A `Layer` says where its matrices lie in those, a `Span` which examples are meant, and `net.k` is
+the table of vectorised kernels. Memory and threads belong to the base classes in `_native`, which
+call `perform` here. docs/native.md has a glossary.
 """
-
-import operator
-
-import numpy as np
 
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, isfinite, pow, sqrt
+from libc.string cimport memcpy
 
-from fastnn._native cimport (
-    ACCUMULATE, ADAM, IDENTITY, OVERWRITE, RELU, STREAM, TIMES_SLOPE,
-    Kernels, Matrix, Selection, Source, Step, Writing, clock,
+from fastnn._native.crew cimport clock, stay_alert
+from fastnn._native.forecast cimport Forecast, Question
+from fastnn._native.kernels cimport (
+    ADAM, IDENTITY, RELU, TIMES_SLOPE, Matrix, Neuron, Row, Selection, Step,
 )
+from fastnn._native.lesson cimport Lesson, Problem
+from fastnn._native.plan cimport Piece
+from fastnn._native.rows cimport Rows, aligned, copy, real_source, select
+from fastnn._native.schedule cimport (
+    GRADIENT, LOSSES, UPDATE, Assignment, Learner, Tally, all_finite, go_through_batch,
+)
+from fastnn._native.shape cimport Shape, rule_named
+from fastnn._native.views cimport (
+    Span, ceil_div, columns_of, matrix, matrix_in, part, prefetch, real, round_up, rows_of,
+)
+from fastnn._native.workspace cimport WEIGHTS, Layer, Net, pack, unpack
 
 cnp.import_array()
 
-include "_loops/dispatch.pxi"
-include "_loops/views.pxi"
-include "_loops/pace.pxi"
-include "_loops/crew.pxi"
-include "_loops/rows.pxi"
-include "_loops/architecture.pxi"
-include "_loops/workspace.pxi"
-include "_loops/plan.pxi"
+
+# The perceptron (PRML 4.1.7)
+
+# Below this a unit's scale goes into its weights, or their average would lose its digits.
+cdef double SMALLEST_SCALE = 1e-3
+# On so few rows a run says little, and trying all weights for the pocket costs little.
+cdef Py_ssize_t FEW_ROWS = 32
 
 
-cdef struct Tally:
-    double loss, weight  # both summed over rows
+cdef struct Verdict:
+    # The row is on the right side if margin = sign * unit's score - rival's score is positive.
+    Neuron *unit
+    Neuron *rival  # or NULL
+    double sign, margin
 
 
-cdef struct Job:
-    # What to do with the rows and with each piece: a gradient, or its rate along `tangent`.
-    void find_errors(Job *, Span, int) noexcept nogil
-    void find_gradient(Job *, Span, Piece *, Py_ssize_t, Writing) noexcept nogil
-    Net net
-    Net *tangent
-    Plan plan
-    Source targets, row_weights
-    bint weighted, online, paced
-    Writing shared_writing  # of what other threads will read
-    Piece *pieces
-    int n_pieces
-    # Threads wait for each cache line that another has written, so what changes stays apart.
-    char[CACHE_LINE] before_changes
-    Span round  # the rows now in the block
-    bint accumulate  # whether earlier rounds of this batch have begun the gradient
-    bint updating  # whether this round ends the batch
-    Step step
-    Tally[MAX_CHUNKS][8] tallies  # each chunk writes its first
-    Crew crew
-    Pace pace
+@cython.final
+@cython.auto_pickle(False)
+cdef class PerceptronTrainer(Lesson):
+    """Rosenblatt's rule, for several problems in one pass. `Lesson` has the constructor."""
+
+    def epoch(self, const Py_ssize_t[::1] order not None, list active not None):
+        """Train the `active` problems on the rows in `order`. List their losses and mistakes."""
+        cdef Py_ssize_t i
+        order = aligned(order)
+        cdef Selection rows = select(order, self.labels.shape[0])
+        self.choose_problems(active)
+        self.begin()
+        try:
+            with nogil:
+                self.run_epoch(rows)
+        finally:
+            self.end()
+            for i in range(self.n_active * self.width):
+                self.k.settle(self.active_units[i], self.weights.columns)
+        return (
+            [self.active[i].loss / rows.end for i in range(self.n_active)],
+            [self.active[i].mistakes for i in range(self.n_active)],
+        )
+
+    cdef int run_epoch(self, Selection rows) except -1 nogil:
+        cdef Py_ssize_t end, first = 0, count = 1 if self.pocket else self.round_rows()
+        self.fill_pockets(rows, True)
+        while first < rows.end:
+            end = min(first + count, rows.end)
+            self.learn_round(Selection(rows.order, first, end))
+            self.fill_pockets(rows, end == rows.end or rows.end <= FEW_ROWS)
+            stay_alert(&self.crew, self.row_cost * self.n_active * (end - first))
+            first = end
+        return 0
+
+    cdef void perform(
+        self, Selection rows, Py_ssize_t first, Py_ssize_t end, char *buffer
+    ) noexcept nogil:
+        """Score each row by w . x + b (4.52), and let each problem learn from it."""
+        cdef Py_ssize_t i
+        cdef Row x
+        while rows.first < rows.end:
+            prefetch(&self.labels[rows.order[min(rows.first + 8, rows.end - 1)]])
+            self.k.read_row(&self.inputs, &rows, buffer, &x)
+            self.k.score_row(&x, &self.active_units[first], (end - first) * self.width)
+            for i in range(first, end):
+                self.learn(self.active[i], &x, rows.order[rows.first])
+            rows.first += 1
+
+    cdef inline void learn(self, Problem *problem, Row *x, Py_ssize_t row) noexcept nogil:
+        cdef Verdict verdict = self.judge(problem, self.labels[row])
+        cdef Neuron *units = problem.units
+        cdef double step
+        cdef Py_ssize_t i
+        if units.penalized:
+            for i in range(self.width):
+                problem.loss += self.decay(&units[i])
+
+        problem.rows_seen += 1
+        problem.run += 1
+        if not verdict.margin > 0:  # a tie is a mistake, and a NaN must reach the loss
+            problem.loss -= verdict.margin  # the perceptron criterion (4.54)
+            step = verdict.sign * self.rate * self.importance(verdict, row)
+            if step != 0:
+                self.correct(verdict.unit, x, step)
+                if verdict.rival:
+                    self.correct(verdict.rival, x, -step)
+                problem.mistakes += 1
+                problem.run, problem.tried = 0, False
+
+        if self.l1:
+            for i in range(self.width):
+                units[i].due += self.rate * self.l1
+                self.k.truncate_weights(x, &units[i])
+        if self.average:
+            for i in range(self.width):
+                units[i].dwell += units[i].scale
+                units[i].kept_bias += units[i].bias
+
+    cdef inline Verdict judge(self, Problem *problem, Py_ssize_t label) noexcept nogil:
+        cdef Neuron *units = problem.units
+        cdef double sign = 2 * <int>(label == problem.positive) - 1
+        if self.width == 1:
+            return Verdict(units, NULL, sign, sign * units.score)
+        cdef Py_ssize_t i, rival = label == 0
+        for i in range(self.width):
+            if i != label and units[i].score > units[rival].score:
+                rival = i
+        return Verdict(&units[label], &units[rival], 1, units[label].score - units[rival].score)
+
+    cdef inline double importance(self, Verdict verdict, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t label = self.labels[row]
+        cdef double weight = self.class_weights[label] if verdict.sign > 0 else self.rest_weight
+        return weight if self.row_weights is None else weight * self.row_weights[row]
+
+    cdef inline void correct(self, Neuron *unit, Row *x, double step) noexcept nogil:
+        """w += step x (4.55), where the bias is the weight of a constant input."""
+        self.k.add_row(x, unit, step)
+        unit.bias += step * self.bias_input
+
+    cdef inline double decay(self, Neuron *unit) noexcept nogil:
+        """Take the L2 penalty's step, and return both penalties as they were before it."""
+        cdef double penalty = unit.scale * (
+            0.5 * self.l2 * unit.scale * unit.squares + self.l1 * unit.absolutes
+        )
+        unit.scale *= max(0.0, 1 - self.rate * self.l2)
+        if unit.scale < SMALLEST_SCALE:
+            self.k.settle(unit, self.weights.columns)
+        return penalty
+
+    cdef inline int fill_pockets(self, Selection rows, bint whatever_the_run) except -1 nogil:
+        cdef Problem *problem
+        cdef Py_ssize_t i
+        for i in range(self.n_active if self.pocket else 0):
+            problem = self.active[i]
+            if not problem.tried and (whatever_the_run or problem.run > problem.pocket_run):
+                self.try_for_pocket(problem, &self.active_units[i], rows)
+        return 0
+
+    cdef int try_for_pocket(self, Problem *problem, Neuron **units, Selection rows) except -1 nogil:
+        """Gallant's ratchet: pocket a problem's weights only if they predict fewer rows wrongly."""
+        cdef Verdict verdict
+        cdef Row x
+        cdef double errors = 0
+        cdef Py_ssize_t i
+        problem.tried = True
+        while rows.first < rows.end:
+            self.k.read_row(&self.inputs, &rows, self.buffers.data, &x)
+            self.k.score_row(&x, units, self.width)
+            verdict = self.judge(problem, self.labels[rows.order[rows.first]])
+            # A tie predicts the negative side, or the earlier class.
+            if verdict.margin < 0 or (
+                verdict.margin == 0 and verdict.sign > 0 and verdict.rival < verdict.unit
+            ):
+                errors += self.importance(verdict, rows.order[rows.first])
+            if errors >= problem.pocket_errors:
+                return 0
+            rows.first += 1
+            stay_alert(&self.crew, self.row_cost)
+        problem.pocket_errors, problem.pocket_run = errors, problem.run
+        for i in range(self.width):
+            self.k.settle(units[i], self.weights.columns)
+            memcpy(units[i].pocket, units[i].weights, self.weights.columns * self.k.itemsize)
+            units[i].kept_bias = units[i].bias
+        return 0
 
 
-# Backpropagation (PRML 5.3.1)
+# The forward pass (PRML 5.1)
 
-cdef inline void load_inputs(Net *net, Span span) noexcept nogil:
-    cdef Matrix inputs = part(net.layers[0].inputs, span)
-    if net.source.indptr == NULL:
-        net.k.gather(&net.source, &span.rows, &inputs)
+cdef void load_inputs(Net *net, real[:, ::1] blocks, Span span) noexcept nogil:
+    cdef Matrix inputs = part(blocks, net.layers[0].inputs, span)
+    if net.examples.inputs.indptr == NULL:
+        net.k.gather(&net.examples.inputs, &span.rows, &inputs)
     elif not net.sparse:
-        net.k.expand(&net.source, &span.rows, &inputs)
+        net.k.expand(&net.examples.inputs, &span.rows, &inputs)
 
 
-cdef inline void weigh_inputs(
-    Net *net, int i, Span span, Layer *by, Matrix *out, bint rectify
+cdef void forward(Net *net, const real[::1] weights, real[:, ::1] blocks, Span span) noexcept nogil:
+    """a = z W + b (5.48) and z = h(a) (5.49), layer by layer, as far as the logits."""
+    cdef Matrix units
+    cdef int i
+    for i in range(net.depth):
+        units = part(blocks, net.layers[i].units, span)
+        weigh_inputs(net, i, weights, blocks, span, &units, rectifies(&net.layers[i]))
+        activate(net, i, &units, part(blocks, net.layers[i].gate, span).data, span.rows.first)
+
+
+cdef void weigh_inputs(
+    Net *net, int i, const real[::1] weights, real[:, ::1] blocks, Span span, Matrix *out,
+    bint rectify,
 ) noexcept nogil:
-    """The inputs of layer `i` times the weights of `by`, plus its bias."""
-    cdef Matrix inputs = part(net.layers[i].inputs, span)
+    """out = z W + b, for the inputs z of layer `i`."""
+    cdef Layer *layer = &net.layers[i]
+    cdef Matrix z = part(blocks, layer.inputs, span), W = matrix(weights, layer.weights)
+    cdef const real *b = &weights[layer.bias.start]
     if i == 0 and net.sparse:
-        net.k.sparse_forward(&net.source, &span.rows, &by.weights, by.bias.data, out, rectify)
+        net.k.sparse_forward(&net.examples.inputs, &span.rows, &W, b, out, rectify)
     else:
-        net.k.forward(&inputs, &by.weights, by.bias.data, out, rectify)
+        net.k.forward(&z, &W, b, out, rectify)
 
 
 cdef inline bint rectifies(Layer *layer) noexcept nogil:
@@ -82,69 +240,68 @@ cdef inline bint rectifies(Layer *layer) noexcept nogil:
     return layer.activation == RELU and layer.gating != TIMES_SLOPE
 
 
-cdef inline void activate(Net *net, int i, Matrix *units, Py_ssize_t position) noexcept nogil:
-    """z = h(a) (5.49) and dropout, for the rows from `position` in the epoch on."""
+cdef inline void activate(
+    Net *net, int i, Matrix *units, void *gate, Py_ssize_t position
+) noexcept nogil:
+    """z = h(a) and dropout, for the rows from `position` in the epoch on."""
     cdef Layer *layer = &net.layers[i]
-    cdef char *slopes = units.data + layer.gate_offset if layer.gating == TIMES_SLOPE else NULL
+    cdef void *slopes = gate if layer.gating == TIMES_SLOPE else NULL
     if slopes or layer.activation not in (IDENTITY, RELU):
         net.k.activate(layer.activation, units, slopes)
     if slopes and net.dropout:
-        position += <Py_ssize_t>i << 48
-        net.k.drop(net.dropout, net.dropout_key + position, units, slopes)
+        net.k.drop(net.dropout, net.dropout_key + position + (<Py_ssize_t>i << 48), units, slopes)
 
 
-cdef void propagate(Net *net, Span span) noexcept nogil:
-    """a = z W + b (5.48) and z = h(a), layer by layer, as far as the logits."""
-    cdef Matrix units
-    cdef int i
-    for i in range(net.depth):
-        units = part(net.layers[i].units, span)
-        weigh_inputs(net, i, span, &net.layers[i], &units, rectifies(&net.layers[i]))
-        activate(net, i, &units, span.rows.first)
+# The backward pass (PRML 5.3.1)
+
+cdef void load_targets(Net *net, real[:, ::1] blocks, Span span) noexcept nogil:
+    cdef Matrix targets = part(blocks, net.targets, span)
+    cdef Matrix row_weights = part(blocks, net.row_weights, span)
+    net.k.gather(&net.examples.targets, &span.rows, &targets)
+    if net.examples.weighted:
+        net.k.gather(&net.examples.row_weights, &span.rows, &row_weights)
 
 
-cdef void measure(Job *job, Span span) noexcept nogil:
+cdef void measure(Net *net, real[:, ::1] blocks, Span span) noexcept nogil:
     """Each row's loss, and its output errors y - t (5.54), times the row's weight."""
-    cdef Net *net = &job.net
-    cdef Matrix logits = part(net.logits, span), targets = part(net.targets, span)
-    cdef Matrix errors = part(net.layers[net.depth - 1].errors, span)
-    cdef Matrix row_weights = part(net.row_weights, span)
-    net.k.gather(&job.targets, &span.rows, &targets)
-    if job.weighted:
-        net.k.gather(&job.row_weights, &span.rows, &row_weights)
+    cdef Matrix logits = part(blocks, net.logits, span), targets = part(blocks, net.targets, span)
+    cdef Matrix errors = part(blocks, net.layers[net.depth - 1].errors, span)
     net.k.measure(
-        &net.loss, &logits, &targets, row_weights.data if job.weighted else NULL, &errors,
-        part(net.row_losses, span).data,
+        &net.loss, &logits, &targets,
+        part(blocks, net.row_weights, span).data if net.examples.weighted else NULL,
+        &errors, part(blocks, net.row_losses, span).data,
     )
 
 
-cdef void backpropagate(Net *net, Span span, char *panel) noexcept nogil:
+cdef void backward(
+    Net *net, const real[::1] weights, real[:, ::1] blocks, Span span, char *panel
+) noexcept nogil:
     """The errors of each hidden layer from those above it: h'(a) (errors W') (5.56)."""
-    cdef Matrix above, errors
-    cdef Layer *layer
+    cdef Matrix above, W, errors, gate
     cdef int i
     for i in range(net.depth - 2, -1, -1):
-        layer = &net.layers[i]
-        above, errors = part(net.layers[i + 1].errors, span), part(layer.errors, span)
-        net.k.backward(
-            &above, &net.layers[i + 1].weights, &errors, layer.gating,
-            part(layer.units, span).data + layer.gate_offset, panel,
-        )
+        above = part(blocks, net.layers[i + 1].errors, span)
+        W = matrix(weights, net.layers[i + 1].weights)
+        errors = part(blocks, net.layers[i].errors, span)
+        gate = part(blocks, net.layers[i].gate, span)
+        net.k.backward(&above, &W, &errors, net.layers[i].gating, gate.data, panel)
 
 
 cdef void differentiate(
-    Net *net, Span span, Piece *piece, Matrix *all_inputs, Matrix *all_errors, Py_ssize_t offset,
-    Writing writing,
+    Net *net, real[:, ::1] with_inputs, real[:, ::1] with_errors, real[:, ::1] vectors,
+    Assignment *assignment,
 ) noexcept nogil:
     """A piece of the gradient: inputs times errors, summed over the rows (5.53, 5.57)."""
+    cdef Piece *piece = assignment.piece
     cdef Layer *layer = &net.layers[piece.layer]
-    cdef Matrix inputs = part(all_inputs[0], span), errors = part(all_errors[0], span)
-    cdef Matrix gradient = shifted(layer.weights, offset)
+    cdef Matrix inputs = part(with_inputs, layer.inputs, assignment.span)
+    cdef Matrix errors = part(with_errors, layer.errors, assignment.span)
+    cdef Matrix gradient = matrix_in(vectors, assignment.gradient, layer.weights)
     cdef Py_ssize_t first_input = 0
     if piece.is_bias:
-        net.k.bias_gradient(&errors, layer.bias.data + offset, writing)
+        net.k.bias_gradient(&errors, &vectors[assignment.gradient, piece.start], assignment.writing)
         return
-    if piece.layer == net.depth - 1:
+    if piece.layer == net.depth - 1:  # stored transposed, so a piece is some of the outputs
         errors = columns_of(errors, piece.first, piece.count)
         gradient = columns_of(gradient, piece.first, piece.count)
     else:
@@ -152,195 +309,107 @@ cdef void differentiate(
         inputs = columns_of(inputs, piece.first, piece.count)
         gradient = rows_of(gradient, piece.first, piece.count)
     if piece.layer == 0 and net.sparse:
-        net.k.sparse_gradient(&net.source, &span.rows, &errors, &gradient, first_input, writing)
+        net.k.sparse_gradient(
+            &net.examples.inputs, &assignment.span.rows, &errors, &gradient, first_input,
+            assignment.writing,
+        )
     else:
-        net.k.gradient(&inputs, &errors, &gradient, writing)
+        net.k.gradient(&inputs, &errors, &gradient, assignment.writing)
 
 
-cdef void find_losses(Job *job, Span span, int share) noexcept nogil:
-    load_inputs(&job.net, span)
-    propagate(&job.net, span)
-    measure(job, span)
+# The update (PRML 5.2.4)
+
+cdef void update(Net *net, Step *step, real[:, ::1] vectors, Piece *piece) noexcept nogil:
+    """w -= rate * gradient (5.41), by way of the rule's moments, for a piece of the weights."""
+    piece.squares[0] = net.k.update(step, &vectors[WEIGHTS, piece.start], piece.size, piece.is_bias)
 
 
-cdef void find_errors(Job *job, Span span, int share) noexcept nogil:
-    cdef Net *net = &job.net
-    find_losses(job, span, share)
-    # Transposing the weights pays only when several rows will use them.
-    backpropagate(net, span, rows_of(net.panels, share, 1).data if job.round.count > 8 else NULL)
-
-
-cdef void find_gradient(
-    Job *job, Span span, Piece *piece, Py_ssize_t offset, Writing writing
+cdef inline void backpropagate(
+    Net *net, Step *step, const real[::1] weights, real[:, ::1] vectors, real[:, ::1] blocks,
+    Assignment *assignment,
 ) noexcept nogil:
-    cdef Layer *layer = &job.net.layers[piece.layer]
-    differentiate(&job.net, span, piece, &layer.inputs, &layer.errors, offset, writing)
+    """A stage of a step on a batch: the errors of some rows, or a piece's gradient or update."""
+    if assignment.stage == GRADIENT:
+        differentiate(net, blocks, blocks, vectors, assignment)
+    elif assignment.stage == UPDATE:
+        update(net, step, vectors, assignment.piece)
+    else:
+        load_inputs(net, blocks, assignment.span)
+        forward(net, weights, blocks, assignment.span)
+        load_targets(net, blocks, assignment.span)
+        measure(net, blocks, assignment.span)
+        if assignment.stage != LOSSES:
+            backward(net, weights, blocks, assignment.span, assignment.panel)
 
 
-cdef inline Tally tally(Job *job, Span span) noexcept nogil:
-    cdef Net *net = &job.net
-    return Tally(
-        net.k.total(part(net.row_losses, span).data, span.count),
-        net.k.total(part(net.row_weights, span).data, span.count) if job.weighted else span.count,
-    )
-
-
-# The threads' tasks; _loops/plan.pxi says who does what
-
-cdef void learn_from_chunks(void *argument, int share) noexcept nogil:
-    cdef Job *job = <Job *>argument
-    cdef Plan plan = job.plan
-    cdef Py_ssize_t first, size = ceil_div(job.round.count, plan.chunks)
-    cdef int chunk, i, end = (share + 1) * plan.chunks // plan.shares
-    cdef Writing writing
-    cdef Span span
-    if job.step.writing == STREAM and not job.accumulate:
-        fetch(job.net.weights, job.net.vector_step)
-    for chunk in range(share * plan.chunks // plan.shares, end):
-        first = chunk * size
-        if first >= job.round.count:
-            break
-        span = Span(
-            skipping(job.round.rows, first), 0, min(size, job.round.count - first),
-            share * job.net.block_step,
-        )
-        job.find_errors(job, span, share)
-        job.tallies[chunk][0] = tally(job, span)
-        for i in range(job.n_pieces):
-            writing = OVERWRITE if job.pieces[i].share == share else job.step.writing
-            job.find_gradient(
-                job, span, &job.pieces[i], job.step.gradient + chunk * job.step.part_step,
-                ACCUMULATE if job.accumulate else writing,
-            )
-
-
-cdef void find_errors_of_rows(void *argument, int share) noexcept nogil:
-    cdef Job *job = <Job *>argument
-    cdef Span span = share_of(job.round, share, job.plan.shares)
-    if span.count:
-        job.find_errors(job, span, share)
-
-
-cdef inline void fetch_gradients(Job *job, int share) noexcept nogil:
-    cdef Py_ssize_t i, chunk, offset
-    for chunk in range(job.step.parts):
-        offset = job.step.gradient + chunk * job.step.part_step
-        for i in range(job.n_pieces):
-            if job.pieces[i].share == share:
-                fetch(job.pieces[i].weights + offset, job.pieces[i].size * job.net.k.itemsize)
-
-
-cdef void learn_pieces(void *argument, int share) noexcept nogil:
-    """Finish the gradient of each piece, and update it while that is in cache."""
-    cdef Job *job = <Job *>argument
-    cdef Piece *piece
+cdef inline bint learn_from_row(
+    Net *net, Step *step, real[:, ::1] vectors, real[:, ::1] blocks, Selection row, Tally *total
+) noexcept nogil:
+    """A whole step of online descent (5.43) on one dense row, with no gradient stored."""
+    cdef Span span = Span(row, 1, 0, 0)
+    cdef Matrix z, W, units, errors, below
+    cdef Layer *layer
+    cdef Layer *lower
     cdef int i
-    if job.plan.chunks > 1 and job.step.writing == STREAM:
-        fetch_gradients(job, share)
-    for i in range(job.n_pieces):
-        piece = &job.pieces[i]
-        if piece.share != share:
-            continue
-        if job.plan.chunks == 1:
-            job.find_gradient(
-                job, job.round, piece, job.step.gradient,
-                ACCUMULATE if job.accumulate else OVERWRITE,
-            )
-        if job.updating:
-            piece.squares[0] = job.net.k.update(&job.step, piece.weights, piece.size, piece.is_bias)
-
-
-# Steps and epochs
-
-cdef int learn_from_batch(Job *job, Selection rows, Py_ssize_t count, Tally *total) except -1 nogil:
-    """Apply `job.step` to one batch, and add up its loss, penalty included.
-
-    The weights stay as they are, and the result is false, if the rows weigh nothing or their
-    loss is not finite.
-    """
-    cdef Py_ssize_t done = 0
-    cdef int i, parts = 1
-    total[0] = Tally(0, 0)
-    while done < count:
-        job.round = Span(
-            skipping(rows, done), 0, min(count - done, job.plan.chunks * job.plan.chunk_rows), 0
+    load_inputs(net, blocks, span)
+    load_targets(net, blocks, span)
+    for i in range(net.depth):
+        layer = &net.layers[i]
+        W, units = matrix_in(vectors, WEIGHTS, layer.weights), part(blocks, layer.units, span)
+        net.k.forward_row(
+            &blocks[0, layer.inputs.start], &W, &vectors[WEIGHTS, layer.bias.start], &units,
+            rectifies(layer),
         )
-        job.accumulate, job.updating = done > 0, False
-        if job.plan.chunks > 1:
-            run(&job.crew, learn_from_chunks, job)
-            parts = ceil_div(job.round.count, ceil_div(job.round.count, job.plan.chunks))
-        else:
-            run(&job.crew, find_errors_of_rows, job)
-            job.tallies[0][0] = tally(job, job.round)
-        for i in range(parts):
-            total.loss += job.tallies[i][0].loss
-            total.weight += job.tallies[i][0].weight
-        if done == 0:
-            job.step.parts = parts
-        done += job.round.count
-        if job.plan.chunks == 1 and done < count:
-            run(&job.crew, learn_pieces, job)
-        stay_alert(&job.crew, job.plan.row_cost * job.round.count)
-
+        activate(net, i, &units, &blocks[0, layer.gate.start], row.first)
+    measure(net, blocks, span)
+    total.loss = blocks[0, net.row_losses.start]
+    total.weight = blocks[0, net.row_weights.start] if net.examples.weighted else 1
     if total.weight == 0 or not isfinite(total.loss):
         return False
-    job.step.scale, job.updating = 1 / total.weight, True
-    run(&job.crew, learn_pieces, job)
-    for i in range(job.n_pieces):
-        total.loss += 0.5 * job.step.penalty * job.pieces[i].squares[0]
+
+    step.scale = 1 / total.weight
+    for i in range(net.depth - 1, -1, -1):
+        layer = &net.layers[i]
+        z, errors = part(blocks, layer.inputs, span), part(blocks, layer.errors, span)
+        W = matrix_in(vectors, WEIGHTS, layer.weights)
+        if i > 0:  # the errors below need this layer's weights before they change
+            lower = &net.layers[i - 1]
+            below = part(blocks, lower.errors, span)
+            net.k.backward(&errors, &W, &below, lower.gating, &blocks[0, lower.gate.start], NULL)
+        total.loss += 0.5 * step.penalty * net.k.learn_row(
+            step, &W, &vectors[WEIGHTS, layer.bias.start], &z, &errors
+        )
     return True
 
 
-cdef int learn_at_pace(Job *job, Selection rows, Py_ssize_t count, Tally *total) except -1 nogil:
-    """Do the same with the workers or without, whichever has been faster of late."""
-    cdef double start = clock()
-    job.crew.alone = job.pace.alone
-    job.step.writing = OVERWRITE if job.pace.alone else job.shared_writing
-    cdef bint stepped = learn_from_batch(job, rows, count, total)
-    keep_pace(&job.pace, clock() - start, count)
-    return stepped
+cdef double run_epoch(
+    Trainer trainer, real[:, ::1] vectors, real[:, ::1] blocks, Selection rows, double rate,
+    const double[::1] rate_factors, double deadline,
+) except? -1 nogil:
+    """One pass of online, mini-batch or batch descent (5.41, 5.43). Return its mean loss.
 
-
-include "_loops/online.pxi"
-
-
-cdef struct Epoch:
-    Py_ssize_t batch_size
-    double rate, weight_decay
-    const double *rate_factors  # one for each batch, or NULL
-    double deadline  # on the clock, or 0
-    long long steps  # taken so far, in this epoch and before
-    Py_ssize_t rows_done
-    double mean_loss
-
-
-cdef int run_epoch(Job *job, Selection rows, Epoch *epoch) except -1 nogil:
-    """One pass of online, mini-batch or batch descent (5.41, 5.43).
-
-    Stops at once, with a mean loss of NaN, if a batch's loss is not finite.
+    Stops at once, and returns NaN, if a batch's loss is not finite.
     """
-    cdef Step *step = &job.step
+    cdef Step *step = &trainer.step
     cdef double summed_loss = 0
     cdef Py_ssize_t count, counted = 0, batches = 0
     cdef Tally batch
     cdef bint stepped
     while rows.first < rows.end:
-        count = min(epoch.batch_size, rows.end - rows.first)
-        step.rate = epoch.rate * epoch.rate_factors[batches] if epoch.rate_factors else epoch.rate
-        step.shrink = 1 - step.rate * epoch.weight_decay
-        if step.rule == ADAM:
+        count = min(trainer.batch_size, rows.end - rows.first)
+        step.rate = rate if rate_factors is None else rate * rate_factors[batches]
+        step.shrink = 1 - step.rate * trainer.weight_decay
+        if step.rule == ADAM:  # its moments start at zero, and are too small at first
             step.rate = (
-                step.rate * sqrt(1 - pow(step.second_decay, epoch.steps + 1))
-                / (1 - pow(step.first_decay, epoch.steps + 1))
+                step.rate * sqrt(1 - pow(step.second_decay, trainer.steps + 1))
+                / (1 - pow(step.first_decay, trainer.steps + 1))
             )
-        if job.online:
-            stepped = learn_from_row(job, &rows, &batch)
-        elif job.paced:
-            stepped = learn_at_pace(job, rows, count, &batch)
+        if trainer.online:
+            stepped = learn_from_row(&trainer.workspace.net, step, vectors, blocks, rows, &batch)
         else:
-            stepped = learn_from_batch(job, rows, count, &batch)
+            stepped = trainer.learn_from_batch(rows, count, &batch)
         if stepped:
-            epoch.steps += 1
+            trainer.steps += 1
             summed_loss += batch.loss * step.scale * count
             counted += count
         rows.first += count
@@ -348,17 +417,186 @@ cdef int run_epoch(Job *job, Selection rows, Epoch *epoch) except -1 nogil:
         if not isfinite(batch.loss):
             summed_loss = NAN
             break
-        if epoch.deadline and counted and clock() > epoch.deadline:
+        if deadline and counted and clock() > deadline:
             break
-        stay_alert(&job.crew, job.net.vector_step)
-    epoch.rows_done, epoch.mean_loss = rows.first, summed_loss / counted
-    return 0
+        stay_alert(&trainer.crew, vectors.shape[1] * sizeof(real))
+    trainer.rows_done = rows.first
+    return summed_loss / counted
 
 
-include "_loops/shuffle.pxi"
-include "_loops/trainer.pxi"
-include "_loops/predict.pxi"
-include "_loops/hessian.pxi"
-include "_loops/jacobian.pxi"
-include "_loops/perceptron.pxi"
-include "_loops/perceptron_trainer.pxi"
+# The entry points of networks
+
+@cython.auto_pickle(False)
+cdef class Backpropagation(Learner):
+    cdef void perform(self, Assignment *assignment) noexcept nogil:
+        if self.workspace.is_float32:
+            backpropagate(
+                &self.workspace.net, &self.step, self.workspace.weights32,
+                self.workspace.vectors32, self.workspace.blocks32, assignment,
+            )
+        else:
+            backpropagate(
+                &self.workspace.net, &self.step, self.workspace.weights64,
+                self.workspace.vectors64, self.workspace.blocks64, assignment,
+            )
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Trainer(Backpropagation):
+    """Stochastic descent. The weights and the rule's moments live here between epochs."""
+
+    cdef Py_ssize_t batch_size
+    cdef double weight_decay
+    cdef public long long steps  # the updates so far, which Adam's corrections depend on
+    cdef readonly Py_ssize_t rows_done  # how far the last epoch got
+
+    def __cinit__(
+        self, Shape shape not None, cnp.dtype dtype not None, data, rule, *,
+        Py_ssize_t batch_size, double dropout, int n_threads,
+    ):
+        if not 0 <= dropout < 1:
+            raise ValueError("The share of units to drop must be at least 0 and below 1.")
+        self.step.rule, self.step.epsilon = rule_named(rule.name), rule.epsilon
+        self.step.first_decay, self.step.second_decay = rule.first_decay, rule.second_decay
+        self.batch_size, self.weight_decay = batch_size, rule.weight_decay
+        self.keeps_slopes = dropout > 0
+        self.prepare(shape, dtype, data, batch_size, n_threads)
+        self.workspace.net.dropout = dropout
+
+    def epoch(
+        self, const Py_ssize_t[::1] order, double rate, const double[::1] rate_factors=None,
+        unsigned long long dropout_key=0, double seconds=INFINITY,
+    ):
+        """Train on the rows in `order`, for at most `seconds`. Return the batches' mean loss."""
+        order, rate_factors = aligned(order), aligned(rate_factors)
+        cdef Selection rows = select(order, self.n_rows)
+        if rate_factors is not None and len(rate_factors) != ceil_div(rows.end, self.batch_size):
+            raise ValueError("There must be a factor for the rate of each batch.")
+        cdef double loss, deadline = clock() + seconds if isfinite(seconds) else 0
+        work = self.workspace
+        self.begin()
+        try:
+            with nogil:
+                work.net.dropout_key = dropout_key
+                if work.is_float32:
+                    loss = run_epoch(
+                        self, work.vectors32, work.blocks32, rows, rate, rate_factors, deadline
+                    )
+                else:
+                    loss = run_epoch(
+                        self, work.vectors64, work.blocks64, rows, rate, rate_factors, deadline
+                    )
+        finally:
+            self.end()
+        return loss
+
+    def load(self, *vectors):
+        """Take the weights and, if given, the moments after them."""
+        self.check_idle()
+        for i in range(min(len(vectors), 1 + self.moments)):
+            if self.workspace.is_float32:
+                pack[float](self.workspace, vectors[i], i)
+            else:
+                pack[double](self.workspace, vectors[i], i)
+
+    def store(self, *vectors):
+        """Write out the weights and, if given room, the moments after them."""
+        self.check_idle()
+        for i in range(min(len(vectors), 1 + self.moments)):
+            if self.workspace.is_float32:
+                unpack[float](self.workspace, i, vectors[i])
+            else:
+                unpack[double](self.workspace, i, vectors[i])
+
+    def is_finite(self):
+        """Whether all the weights are."""
+        return all_finite(self)
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Differentiator(Backpropagation):
+    """The loss of one batch, and its gradient."""
+
+    def __cinit__(self, Shape shape not None, cnp.dtype dtype not None, data, int n_threads):
+        self.prepare_batch(shape, dtype, data, n_threads)
+
+    def evaluate(self, const real[::1] weights not None, real[::1] gradient):
+        """Return the loss at `weights`. Write the gradient too, unless that is None."""
+        self.check_idle()
+        pack(self.workspace, weights, WEIGHTS)
+        self.losses_only = gradient is None
+        return go_through_batch(self, gradient)
+
+
+cdef inline bint predict(
+    Net *net, const real[::1] weights, real[:, ::1] blocks, Span span, Question *question
+) noexcept nogil:
+    """Write the answers for some rows, and return whether their inputs are finite."""
+    cdef Matrix inputs = part(blocks, net.layers[0].inputs, span)
+    cdef Matrix logits = part(blocks, net.logits, span)
+    cdef Matrix units = part(blocks, net.layers[net.depth - 1].units, span)
+    load_inputs(net, blocks, span)
+    inputs.columns = round_up(inputs.columns, net.k.lanes)
+    if not net.sparse and not net.k.all_finite(&inputs):
+        return False
+    forward(net, weights, blocks, span)
+    if question.hidden_layer >= 0:
+        units = part(blocks, net.layers[question.hidden_layer].units, span)
+    else:
+        if units.data != logits.data:  # weights that are read in place give row-major sums
+            copy(net.k, real_source(net.k, units), logits)
+        net.k.answer(net.output, question.answer, &logits)
+        units = columns_of(logits, 0, question.out.columns)
+    copy(net.k, real_source(net.k, units), rows_of(question.out, span.rows.first, span.count))
+    return True
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class ForwardPass(Forecast):
+    cdef bint perform(self, Span span) noexcept nogil:
+        cdef Net *net = &self.workspace.net
+        cdef Question *question = &self.question
+        if self.workspace.is_float32:
+            return predict(net, self.workspace.weights32, self.workspace.blocks32, span, question)
+        return predict(net, self.workspace.weights64, self.workspace.blocks64, span, question)
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Predictor:
+    """The forward pass of a network whose weights may change in place. Threads may share it."""
+
+    cdef object shape, weights
+    cdef ForwardPass idle  # None while a call is using it
+
+    def __cinit__(self, shape, weights):
+        self.shape, self.weights, self.idle = shape, weights, ForwardPass(shape, weights)
+
+    def answer(
+        self, Rows inputs not None, cnp.dtype dtype not None, answer, int n_threads, order=None
+    ):
+        """Answer for all the rows, or those in `order`. None means that one was not finite.
+
+        `answer` is "logits", "outputs", "both_classes", "decisions", or a hidden layer's number.
+        """
+        cdef ForwardPass job = self.idle
+        self.idle = None  # no other thread runs between these two lines, as this one has the GIL
+        if job is None:
+            job = ForwardPass(self.shape, self.weights)
+        try:
+            return job.answer(inputs, dtype, answer, n_threads, order)
+        finally:
+            self.idle = job
+
+
+def same_items(items, tuple originals not None):
+    """Whether a sequence holds these very objects. In Python it is a fifth of a one-row call."""
+    if len(items) != len(originals):
+        return False
+    for i in range(len(originals)):
+        if items[i] is not originals[i]:
+            return False
+    return True

@@ -1,0 +1,1 @@
+"""What stands behind the compiled algorithms: rows, memory, threads and kernels."""

@@ -1,0 +1,87 @@
+/* One record for each activation, output function, loss and update rule.
+ *
+ * The enums below and the tables that Python sees are made from these lists. No switch over
+ * them has a default, so a new record does not compile until it has its kernel body.
+ */
+#ifndef FASTNN_CATALOGUE_H
+#define FASTNN_CATALOGUE_H
+
+/* The constant and the name. The body is a case of `evaluate` in activations.h. */
+#define EACH_ACTIVATION(RECORD)      \
+    RECORD(IDENTITY, "identity")     \
+    RECORD(LOGISTIC, "logistic")     \
+    RECORD(TANH, "tanh")             \
+    RECORD(RELU, "relu")             \
+    RECORD(LEAKY_RELU, "leaky_relu") \
+    RECORD(SELU, "selu")             \
+    RECORD(GELU, "gelu")             \
+    RECORD(SILU, "silu")             \
+    RECORD(SOFTPLUS, "softplus")     \
+    RECORD(STEP, "step")
+
+/* The constant and the name. The body is a case of `output_value` in outputs.h. */
+#define EACH_OUTPUT(RECORD)             \
+    RECORD(LINEAR_OUTPUT, "identity")   \
+    RECORD(LOGISTIC_OUTPUT, "logistic") \
+    RECORD(SOFTMAX_OUTPUT, "softmax")   \
+    RECORD(EXP_OUTPUT, "exp")           \
+    RECORD(STEP_OUTPUT, "step")
+
+/* The constant, the name and the output function. An output's first loss is the one that matches
+ * it. These are sums of one term for each output, and the body is a case of `compare` in
+ * losses.h. */
+#define EACH_SEPARABLE_LOSS(RECORD)                            \
+    RECORD(SQUARED_ERROR, "squared_error", LINEAR_OUTPUT)      \
+    RECORD(ABSOLUTE_ERROR, "absolute_error", LINEAR_OUTPUT)    \
+    RECORD(HUBER, "huber", LINEAR_OUTPUT)                      \
+    RECORD(QUANTILE, "quantile", LINEAR_OUTPUT)                \
+    RECORD(BINARY_CROSS_ENTROPY, "log_loss", LOGISTIC_OUTPUT)  \
+    RECORD(LOGISTIC_SQUARES, "squared_error", LOGISTIC_OUTPUT) \
+    RECORD(POISSON, "poisson", EXP_OUTPUT)                     \
+    RECORD(STEP_SQUARES, "squared_error", STEP_OUTPUT)
+
+/* These couple the outputs. The bodies are in `measure_rows` in losses.h, and in curvature.h. */
+#define EACH_SOFTMAX_LOSS(RECORD)                     \
+    RECORD(CROSS_ENTROPY, "log_loss", SOFTMAX_OUTPUT) \
+    RECORD(SOFTMAX_SQUARES, "squared_error", SOFTMAX_OUTPUT)
+
+#define EACH_LOSS(RECORD) EACH_SEPARABLE_LOSS(RECORD) EACH_SOFTMAX_LOSS(RECORD)
+
+/* The constant, the name, and the number of moments: the vectors that the rule keeps beside the
+ * weights. Python cannot ask for a rule without a name. The body is a case of `move` in
+ * updates.h. */
+#define EACH_RULE(RECORD)           \
+    RECORD(KEEP_GRADIENT, "", 1)    \
+    RECORD(MOMENTUM, "momentum", 1) \
+    RECORD(NESTEROV, "nesterov", 1) \
+    RECORD(ADAM, "adam", 2)
+
+#define AS_CONSTANT(constant, ...) constant,
+#define AS_CASE(constant, ...) case constant:
+#define AS_ONE_MORE(...) +1
+
+typedef enum { EACH_ACTIVATION(AS_CONSTANT) } Activation;
+typedef enum { EACH_OUTPUT(AS_CONSTANT) } Output;
+typedef enum { EACH_LOSS(AS_CONSTANT) } LossKind;
+typedef enum { EACH_RULE(AS_CONSTANT) } Rule;
+
+enum {
+    N_ACTIVATIONS = EACH_ACTIVATION(AS_ONE_MORE),
+    N_OUTPUTS = EACH_OUTPUT(AS_ONE_MORE),
+    N_LOSSES = EACH_LOSS(AS_ONE_MORE),
+    N_RULES = EACH_RULE(AS_ONE_MORE)
+};
+
+typedef struct { Activation constant; const char *name; } ActivationRecord;
+typedef struct { Output constant; const char *name; } OutputRecord;
+typedef struct { LossKind constant; const char *name; Output output; } LossRecord;
+typedef struct { Rule constant; const char *name; int moments; } RuleRecord;
+
+/* Each is indexed by its constants. */
+#define AS_RECORD(...) {__VA_ARGS__},
+static const ActivationRecord ACTIVATION_RECORDS[] = {EACH_ACTIVATION(AS_RECORD)};
+static const OutputRecord OUTPUT_RECORDS[] = {EACH_OUTPUT(AS_RECORD)};
+static const LossRecord LOSS_RECORDS[] = {EACH_LOSS(AS_RECORD)};
+static const RuleRecord RULE_RECORDS[] = {EACH_RULE(AS_RECORD)};
+
+#endif

@@ -1,0 +1,28 @@
+/* The instruction sets of the processor, found at run time. */
+#include "kernels.h"
+
+extern const Kernels fastnn_avx512_float32, fastnn_avx512_float64;
+extern const Kernels fastnn_avx2_float32, fastnn_avx2_float64;
+extern const Kernels fastnn_neon_float32, fastnn_neon_float64;
+extern const Kernels fastnn_portable_float32, fastnn_portable_float64;
+
+int fastnn_instruction_sets(InstructionSet *sets)
+{
+    int count = 0;
+#if defined(__x86_64__)
+    /* These built-ins also ask whether the OS saves the wide registers. */
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+            sets[count++] =
+                (InstructionSet){"avx512", &fastnn_avx512_float32, &fastnn_avx512_float64};
+        sets[count++] = (InstructionSet){"avx2", &fastnn_avx2_float32, &fastnn_avx2_float64};
+    }
+#elif defined(__aarch64__)
+    sets[count++] = (InstructionSet){"neon", &fastnn_neon_float32, &fastnn_neon_float64};
+#endif
+    sets[count++] =
+        (InstructionSet){"portable", &fastnn_portable_float32, &fastnn_portable_float64};
+    return count;
+}

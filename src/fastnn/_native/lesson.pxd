@@ -1,0 +1,48 @@
+cimport numpy as cnp
+
+from fastnn._native.crew cimport Job
+from fastnn._native.kernels cimport Kernels, Matrix, Neuron, Selection, Source
+
+
+cdef struct Problem:
+    # One class against the rest, with one unit; or all classes jointly, with a unit each.
+    Neuron *units
+    Py_ssize_t positive  # the one class
+    double loss  # this epoch's, penalty included
+    Py_ssize_t mistakes  # this epoch's
+    Py_ssize_t rows_seen, run  # a run is the rows since the last mistake
+    Py_ssize_t pocket_run
+    double pocket_errors
+    bint tried  # whether this run's weights have been compared with the pocket's
+
+
+cdef class Lesson(Job):
+    cdef const Kernels *k
+    cdef Source inputs
+    cdef const Py_ssize_t[::1] labels
+    cdef const double[::1] row_weights  # or None
+    cdef const double[::1] class_weights
+    cdef double rest_weight, rate, bias_input, l1, l2
+    cdef bint average, pocket
+    cdef Py_ssize_t width  # units in each problem
+    cdef double row_cost  # for one problem
+
+    cdef readonly Py_ssize_t n_problems
+    cdef Py_ssize_t n_active
+    cdef Problem **active
+    cdef Neuron **active_units
+    cdef Selection round  # the rows of the threads' present task
+
+    cdef char *problems
+    cdef Py_ssize_t problem_step
+    cdef Matrix weights, paid, kept  # `kept` holds the sums for the average, or the pockets
+    cdef Matrix buffers  # a row for each thread
+    cdef cnp.dtype dtype
+    cdef object owners
+
+    cdef int choose_problems(self, list active) except -1
+    cdef Py_ssize_t round_rows(self) noexcept nogil
+    cdef void learn_round(self, Selection rows) noexcept nogil
+    cdef void perform(
+        self, Selection rows, Py_ssize_t first, Py_ssize_t end, char *buffer
+    ) noexcept nogil

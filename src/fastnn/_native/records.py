@@ -1,0 +1,43 @@
+"""The plain values that the compiled loops take."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastnn._native.rows import Rows
+
+Floats: TypeAlias = NDArray[np.floating]
+Indices: TypeAlias = NDArray[np.intp]
+
+
+class Data(NamedTuple):
+    """Examples, the strength of the L2 penalty, and the rows to use: all of them for None."""
+
+    inputs: Rows
+    targets: Rows
+    row_weights: Rows | None
+    alpha: float
+    order: Indices | None
+
+
+class UpdateRule(NamedTuple):
+    """How a gradient moves the weights. `name` is a key of `shape.MOMENTS`."""
+
+    name: str
+    first_decay: float
+    second_decay: float
+    epsilon: float
+    weight_decay: float = 0
+
+
+class PerceptronRule(NamedTuple):
+    """What a row does to the weights, and which weights are kept."""
+
+    rate: float
+    fit_intercept: bool
+    l1: float
+    l2: float
+    joint: bool
+    average: bool
+    pocket: bool

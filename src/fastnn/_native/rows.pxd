@@ -1,0 +1,43 @@
+cimport cython
+cimport numpy as cnp
+
+from fastnn._native.kernels cimport FLOAT32, FLOAT64, Kernels, Matrix, Selection, Source, Storage
+
+ctypedef fused number_t:
+    double
+    Py_ssize_t
+
+
+@cython.final
+cdef class Rows:
+    cdef Source source
+    cdef object owners
+    cdef readonly cnp.dtype dtype
+    cdef readonly Py_ssize_t n_rows, n_columns, n_entries
+    cdef readonly bint is_sparse
+
+    cdef read_csr(self, matrix)
+
+
+cdef Source dense_source(cnp.ndarray array) except *
+cdef const number_t[::1] aligned(const number_t[::1] vector)
+cdef Selection select(const Py_ssize_t[::1] order, Py_ssize_t n_rows) except *
+
+
+cdef inline Source source_of(Matrix values, Storage storage) noexcept nogil:
+    # Field by field: for Source(values, ...) Cython emits a converter that nothing uses.
+    cdef Source source
+    source.values, source.storage = values, storage
+    source.indptr = source.indices = NULL
+    source.shift = source.factor = NULL
+    source.wide_indices = False
+    return source
+
+
+cdef inline Source real_source(const Kernels *k, Matrix values) noexcept nogil:
+    return source_of(values, FLOAT32 if k.itemsize == 4 else FLOAT64)
+
+
+cdef inline void copy(const Kernels *k, Source source, Matrix out) noexcept nogil:
+    cdef Selection everything = Selection(NULL, 0, out.rows)
+    k.gather(&source, &everything, &out)

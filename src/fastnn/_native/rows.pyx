@@ -1,0 +1,176 @@
+"""The one source of rows for every loop: the user's arrays, checked and then read in place."""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t
+
+from fastnn._native.crew cimport Crew, leave_python, return_to_python, stay_alert
+from fastnn._native.dispatch cimport kernels_for
+from fastnn._native.kernels cimport (
+    FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64,
+    Kernels, Matrix, Selection, Source, Storage,
+)
+from fastnn._native.views cimport columns_of, rows_of, transposed
+
+cnp.import_array()
+
+ctypedef fused index_t:
+    int32_t
+    int64_t
+
+cdef dict STORAGES = {
+    np.dtype(name): storage
+    for name, storage in [
+        ("float64", FLOAT64), ("float32", FLOAT32), ("float16", FLOAT16), ("bool", UINT8),
+        ("int8", INT8), ("int16", INT16), ("int32", INT32), ("int64", INT64),
+        ("uint8", UINT8), ("uint16", UINT16), ("uint32", UINT32), ("uint64", UINT64),
+    ]
+}
+READABLE_DTYPES = tuple(STORAGES)
+
+
+def index_arrays(matrix):
+    """The indptr and indices of a compressed matrix, contiguous and of one index_t."""
+    indptr, indices = matrix.indptr, matrix.indices
+    if indptr.dtype.kind not in "iu" or indices.dtype.kind not in "iu":
+        raise ValueError("The sparse matrix is broken: its indices are not integers.")
+    dtype = np.int32 if indptr.dtype == indices.dtype == np.int32 else np.int64
+    return np.require(indptr, dtype, "CA"), np.require(indices, dtype, "CA")
+
+
+def check_compressed(
+    const index_t[::1] indptr, const index_t[::1] indices, Py_ssize_t n_values,
+    Py_ssize_t n_major, Py_ssize_t n_minor,
+):
+    """Refuse CSR or CSC indices that point outside the matrix or its arrays."""
+    cdef Py_ssize_t i
+    cdef index_t lowest = 0, highest = -1
+    cdef bint broken = n_major < 0 or indptr.shape[0] != n_major + 1 or indptr[0] != 0
+    if not broken:
+        for i in range(n_major):
+            broken |= indptr[i + 1] < indptr[i]
+    if broken or indptr[n_major] > min(indices.shape[0], n_values):
+        raise ValueError("The sparse matrix is broken: its indptr does not fit its entries.")
+    for i in range(indptr[n_major]):
+        lowest, highest = min(lowest, indices[i]), max(highest, indices[i])
+    if lowest < 0 or highest >= n_minor:
+        raise ValueError("The sparse matrix is broken: it has indices outside its shape.")
+
+
+cdef Source dense_source(cnp.ndarray array) except *:
+    """A vector counts as one column."""
+    storage = STORAGES.get(array.descr)
+    if storage is None or not 1 <= array.ndim <= 2:
+        raise ValueError(f"Cannot read a {array.ndim}-D array of {array.descr} as rows.")
+    cdef Matrix values = Matrix(array.data, array.shape[0], 1, array.strides[0], array.itemsize)
+    if array.ndim == 2:
+        values.columns, values.column_step = array.shape[1], array.strides[1]
+    return source_of(values, <Storage><int>storage)
+
+
+cdef const number_t[::1] aligned(const number_t[::1] vector):
+    """The vector, or a copy if it starts at an odd address, as one read from a stream may."""
+    if vector is None or vector.shape[0] == 0 or <size_t>&vector[0] % sizeof(number_t) == 0:
+        return vector
+    return np.array(vector)
+
+
+cdef Selection select(const Py_ssize_t[::1] order, Py_ssize_t n_rows) except *:
+    """The rows in an `aligned` order, or all of them for None."""
+    cdef Py_ssize_t i
+    cdef bint outside = False
+    if order is None:
+        return Selection(NULL, 0, n_rows)
+    for i in range(order.shape[0]):
+        outside |= <size_t>order[i] >= <size_t>n_rows
+    if outside or order.shape[0] == 0:
+        raise ValueError("The row order is empty or points outside the data.")
+    return Selection(&order[0], 0, order.shape[0])
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Rows:
+    """A dense array of any of READABLE_DTYPES, or a CSR matrix of float32 or float64."""
+
+    def __cinit__(self, data):
+        cdef Rows other
+        if isinstance(data, Rows):
+            other = data
+            self.source, self.owners, self.dtype = other.source, other, other.dtype
+            self.n_entries, self.is_sparse = other.n_entries, other.is_sparse
+        elif cnp.PyArray_Check(data):
+            self.source = dense_source(data)
+            self.owners = data
+            self.dtype = (<cnp.ndarray>data).descr
+            self.n_entries = cnp.PyArray_SIZE(data)
+        else:
+            self.read_csr(data)
+        self.n_rows, self.n_columns = self.source.values.rows, self.source.values.columns
+
+    cdef read_csr(self, matrix):
+        cdef cnp.ndarray indptr, indices, values = np.require(matrix.data, requirements="CA")
+        indptr, indices = index_arrays(matrix)
+        self.source = dense_source(values)
+        if matrix.format != "csr" or self.source.storage not in (FLOAT32, FLOAT64):
+            raise ValueError("Sparse rows must be CSR, of float32 or float64.")
+        n_rows, n_columns = matrix.shape
+        check_compressed(indptr, indices, values.size, n_rows, n_columns)
+        self.source.values.rows, self.source.values.columns = n_rows, n_columns
+        self.source.indptr, self.source.indices = indptr.data, indices.data
+        self.source.wide_indices = indices.itemsize == 8
+        self.owners = values, indptr, indices
+        self.dtype, self.n_entries, self.is_sparse = values.descr, indptr[n_rows], True
+
+    def scaled(self, const double[::1] shift not None, const double[::1] factor not None):
+        """The same rows, read as (x - shift) * factor."""
+        if not shift.shape[0] == factor.shape[0] == self.n_columns:
+            raise ValueError(f"Got {self.n_columns} features, but a scale for {shift.shape[0]}.")
+        cdef Rows rows = Rows(self)
+        shift, factor = aligned(shift), aligned(factor)
+        rows.source.shift, rows.source.factor = &shift[0], &factor[0]
+        rows.owners = self, shift, factor
+        return rows
+
+    def is_finite(self, cnp.dtype dtype not None):
+        """Whether every value is finite once converted to `dtype`, before any scaling."""
+        cdef const Kernels *k = kernels_for(dtype)
+        cdef Source source = source_of(self.source.values, self.source.storage)
+        cdef Py_ssize_t itemsize = self.dtype.itemsize
+        cdef Crew crew
+        cdef bint finite
+        if source.storage not in (FLOAT16, FLOAT32, FLOAT64):
+            return True
+        if abs(source.values.row_step) < abs(source.values.column_step):
+            source.values = transposed(source.values)
+        if self.is_sparse or (
+            source.values.column_step == itemsize
+            and source.values.row_step == source.values.columns * itemsize
+        ):
+            source.values = Matrix(source.values.data, 1, self.n_entries, 0, itemsize)
+        with nogil:
+            leave_python(&crew)
+            finite = scan(k, source, &crew)
+            return_to_python(&crew)
+        return finite
+
+
+cdef int scan(const Kernels *k, Source source, Crew *crew) except -1 nogil:
+    cdef double[1024] buffer
+    cdef Matrix values = source.values, run
+    cdef Py_ssize_t row, first
+    for row in range(values.rows):
+        for first in range(0, values.columns, 1024):
+            source.values = columns_of(
+                rows_of(values, row, 1), first, min(1024, values.columns - first)
+            )
+            run = source.values
+            if source.storage != real_source(k, run).storage or run.column_step != k.itemsize:
+                run = Matrix(<char *>buffer, 1, run.columns, 0, k.itemsize)
+                copy(k, source, run)
+            if not k.all_finite(&run):
+                return False
+            stay_alert(crew, 8 * run.columns)
+    return True

@@ -1,0 +1,6 @@
+import numpy as np
+
+from fastnn._native.records import Indices
+
+def shuffle(order: Indices, stream: np.random.RandomState) -> None: ...
+def shuffled_range(count: int, seed: int) -> Indices: ...
