@@ -6,6 +6,7 @@ from glob import glob
 
 import numpy
 from Cython.Build import cythonize
+from Cython.Compiler import Options
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
@@ -20,6 +21,9 @@ NATIVE = "src/fastnn/_native"
 C_FOLDERS = {"fastnn._native.dispatch": "kernels", "fastnn._native.crew": "team"}
 # Cython's own code for memoryviews, which every extension would otherwise have a copy of.
 SHARED_UTILITY = "fastnn._native._cyutility"
+# Memoryviews are passed by value. With the least limit that allows 2-D, they take 88 bytes and
+# not 208. All the modules must agree, so Cython may not run in other processes that would miss it.
+Options.buffer_max_dims = 3
 
 
 class ParallelBuild(build_ext):
@@ -67,24 +71,22 @@ def module_name(file: str) -> str:
     return os.path.relpath(file, "src").removesuffix(".pyx").replace(os.sep, ".")
 
 
-if __name__ == "__main__":  # the processes that Cython starts may import this file
-    files = sorted(glob("src/fastnn/**/*.pyx", recursive=True))
-    extensions = [extension(module_name(file), [file]) for file in files]
-    setup(
-        cmdclass={"build_ext": ParallelBuild},
-        ext_modules=cythonize(
-            [*extensions, extension(SHARED_UTILITY, [f"{NATIVE}/_cyutility.c"])],
-            shared_utility_qualified_name=SHARED_UTILITY,
-            nthreads=os.cpu_count(),
-            # Cython would not notice that only the directives have changed.
-            build_dir="build/checked" if CHECK_BOUNDS else "build",
-            include_path=["src"],
-            compiler_directives={
-                "language_level": 3,
-                "boundscheck": CHECK_BOUNDS,
-                "initializedcheck": CHECK_BOUNDS,
-                "wraparound": False,
-                "cdivision": True,
-            },
-        ),
-    )
+files = sorted(glob("src/fastnn/**/*.pyx", recursive=True))
+extensions = [extension(module_name(file), [file]) for file in files]
+setup(
+    cmdclass={"build_ext": ParallelBuild},
+    ext_modules=cythonize(
+        [*extensions, extension(SHARED_UTILITY, [f"{NATIVE}/_cyutility.c"])],
+        shared_utility_qualified_name=SHARED_UTILITY,
+        # Cython would not notice that only the directives have changed.
+        build_dir="build/checked" if CHECK_BOUNDS else "build",
+        include_path=["src"],
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECK_BOUNDS,
+            "initializedcheck": CHECK_BOUNDS,
+            "wraparound": False,
+            "cdivision": True,
+        },
+    ),
+)

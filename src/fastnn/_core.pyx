@@ -32,7 +32,8 @@ from fastnn._native.schedule cimport (
 )
 from fastnn._native.shape cimport Shape, rule_named
 from fastnn._native.views cimport (
-    Span, ceil_div, columns_of, matrix, matrix_in, part, prefetch, real, round_up, rows_of,
+    Span, ceil_div, columns_of, flat_void, matrix, matrix_in, part, prefetch, real, round_up,
+    rows_of,
 )
 from fastnn._native.workspace cimport WEIGHTS, Layer, Net, pack, unpack
 
@@ -324,7 +325,7 @@ cdef void update(Net *net, Step *step, real[:, ::1] vectors, Piece *piece) noexc
     piece.squares[0] = net.k.update(step, &vectors[WEIGHTS, piece.start], piece.size, piece.is_bias)
 
 
-cdef inline void backpropagate(
+cdef inline flat_void backpropagate(
     Net *net, Step *step, const real[::1] weights, real[:, ::1] vectors, real[:, ::1] blocks,
     Assignment *assignment,
 ) noexcept nogil:
@@ -343,25 +344,28 @@ cdef inline void backpropagate(
 
 
 cdef inline bint learn_from_row(
-    Net *net, Step *step, real[:, ::1] vectors, real[:, ::1] blocks, Selection row, Tally *total
+    Net *net, Step *step, real[:, ::1] vectors, real[:, ::1] blocks, Selection *row, Tally *total
 ) noexcept nogil:
     """A whole step of online descent (5.43) on one dense row, with no gradient stored."""
-    cdef Span span = Span(row, 1, 0, 0)
-    cdef Matrix z, W, units, errors, below
     cdef Layer *layer
     cdef Layer *lower
     cdef int i
-    load_inputs(net, blocks, span)
-    load_targets(net, blocks, span)
+    net.k.gather(&net.examples.inputs, row, &net.layers[0].online.inputs)
+    net.k.gather(&net.examples.targets, row, &net.online.targets)
+    if net.examples.weighted:
+        net.k.gather(&net.examples.row_weights, row, &net.online.row_weights)
     for i in range(net.depth):
         layer = &net.layers[i]
-        W, units = matrix_in(vectors, WEIGHTS, layer.weights), part(blocks, layer.units, span)
         net.k.forward_row(
-            &blocks[0, layer.inputs.start], &W, &vectors[WEIGHTS, layer.bias.start], &units,
-            rectifies(layer),
+            &blocks[0, layer.inputs.start], &layer.online.weights,
+            &vectors[WEIGHTS, layer.bias.start], &layer.online.units, rectifies(layer),
         )
-        activate(net, i, &units, &blocks[0, layer.gate.start], row.first)
-    measure(net, blocks, span)
+        activate(net, i, &layer.online.units, &blocks[0, layer.gate.start], row.first)
+    net.k.measure(
+        &net.loss, &net.online.logits, &net.online.targets,
+        &blocks[0, net.row_weights.start] if net.examples.weighted else NULL,
+        &net.layers[net.depth - 1].online.errors, &blocks[0, net.row_losses.start],
+    )
     total.loss = blocks[0, net.row_losses.start]
     total.weight = blocks[0, net.row_weights.start] if net.examples.weighted else 1
     if total.weight == 0 or not isfinite(total.loss):
@@ -370,14 +374,15 @@ cdef inline bint learn_from_row(
     step.scale = 1 / total.weight
     for i in range(net.depth - 1, -1, -1):
         layer = &net.layers[i]
-        z, errors = part(blocks, layer.inputs, span), part(blocks, layer.errors, span)
-        W = matrix_in(vectors, WEIGHTS, layer.weights)
         if i > 0:  # the errors below need this layer's weights before they change
             lower = &net.layers[i - 1]
-            below = part(blocks, lower.errors, span)
-            net.k.backward(&errors, &W, &below, lower.gating, &blocks[0, lower.gate.start], NULL)
+            net.k.backward(
+                &layer.online.errors, &layer.online.weights, &lower.online.errors, lower.gating,
+                &blocks[0, lower.gate.start], NULL,
+            )
         total.loss += 0.5 * step.penalty * net.k.learn_row(
-            step, &W, &vectors[WEIGHTS, layer.bias.start], &z, &errors
+            step, &layer.online.weights, &vectors[WEIGHTS, layer.bias.start],
+            &layer.online.inputs, &layer.online.errors,
         )
     return True
 
@@ -405,7 +410,7 @@ cdef double run_epoch(
                 / (1 - pow(step.first_decay, trainer.steps + 1))
             )
         if trainer.online:
-            stepped = learn_from_row(&trainer.workspace.net, step, vectors, blocks, rows, &batch)
+            stepped = learn_from_row(&trainer.workspace.net, step, vectors, blocks, &rows, &batch)
         else:
             stepped = trainer.learn_from_batch(rows, count, &batch)
         if stepped:

@@ -44,6 +44,8 @@ cdef class Learner(Job):
         )
         self.workspace = new_workspace(shape, kernels_for(dtype), needs)
         self.workspace.read_examples(data)
+        if self.online:
+            self.workspace.prepare_online()
 
         pieces = bytearray(shape.depth * (MAX_PIECES + 1) * sizeof(Piece))
         self.pieces = <Piece *><char *>pieces

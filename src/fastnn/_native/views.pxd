@@ -9,6 +9,11 @@ ctypedef fused real:
     float
     double
 
+
+cdef extern from *:
+    # The return type of a function that has all its calls inlined, so that they copy no views.
+    ctypedef void flat_void "__attribute__((flatten)) void"
+
 cdef enum:
     CACHE_LINE = 64
 

@@ -10,6 +10,15 @@ cdef enum:
     WEIGHTS, FIRST_MOMENT, SECOND_MOMENT  # the rows of `vectors`; the gradients follow the moments
 
 
+# An online step is so short that finding its matrices from their places would be a tenth of it.
+cdef struct OnlineLayer:
+    Matrix weights, inputs, units, errors
+
+
+cdef struct OnlineNet:
+    Matrix logits, targets, row_weights
+
+
 cdef struct Layer:
     # The output layer is column-major throughout, so that its few units waste no lanes.
     Place weights, bias  # in each vector
@@ -17,6 +26,7 @@ cdef struct Layer:
     Place gate  # what the errors pass through on their way back: the slopes, or else the units
     Activation activation
     Gating gating
+    OnlineLayer online
 
 
 cdef struct Examples:
@@ -35,6 +45,7 @@ cdef struct Net:
     Examples examples
     bint sparse  # whether the first layer reads sparse rows where they are
     Place logits, targets, row_weights, row_losses  # in each block
+    OnlineNet online
 
 
 cdef struct Needs:
@@ -65,6 +76,7 @@ cdef class Workspace:
 
     cdef int read_inputs(self, Rows inputs) except -1
     cdef int read_examples(self, data) except -1
+    cdef void prepare_online(self) noexcept
 
 
 cdef Workspace new_workspace(Shape shape, const Kernels *k, Needs needs)

@@ -48,6 +48,25 @@ cdef class Workspace:
             examples.row_weights = companion(row_weights, inputs.n_rows, 1)
         return 0
 
+    cdef void prepare_online(self) noexcept:
+        """Find the matrices of a workspace whose one block has one row."""
+        cdef Layer *layer
+        cdef int i
+        for i in range(self.net.depth):
+            layer = &self.net.layers[i]
+            layer.online.weights = locate(self.vectors, WEIGHTS, layer.weights)
+            layer.online.inputs = locate(self.blocks, 0, layer.inputs)
+            layer.online.units = locate(self.blocks, 0, layer.units)
+            layer.online.errors = locate(self.blocks, 0, layer.errors)
+        self.net.online.logits = locate(self.blocks, 0, self.net.logits)
+        self.net.online.targets = locate(self.blocks, 0, self.net.targets)
+        self.net.online.row_weights = locate(self.blocks, 0, self.net.row_weights)
+
+
+cdef inline Matrix locate(Matrix table, Py_ssize_t row, Place place) noexcept:
+    cdef Py_ssize_t size = table.column_step
+    return matrix_at(table.data + row * table.row_step + place.start * size, place, size)
+
 
 cdef Source companion(Rows values, Py_ssize_t n_rows, Py_ssize_t n_columns) except *:
     if values.is_sparse or values.n_rows != n_rows or values.n_columns != n_columns:
@@ -208,11 +227,7 @@ cdef int lay_out_blocks(Workspace work, Arena *arena) except -1:
 # Between flat vectors and padded ones
 
 cdef inline Matrix padded(Workspace work, int vector, Parameter *parameter) noexcept:
-    cdef Place place = place_of(&work.net, parameter)[0]
-    cdef Py_ssize_t size = work.net.k.itemsize
-    return matrix_at(
-        work.vectors.data + vector * work.vectors.row_step + place.start * size, place, size
-    )
+    return locate(work.vectors, vector, place_of(&work.net, parameter)[0])
 
 
 cdef int pack(Workspace workspace, const real[::1] flat, int vector) except -1:
