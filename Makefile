@@ -28,7 +28,7 @@ WHEEL := dist/*manylinux*.whl
 OTHER = build/$(notdir $(OTHER_PYTHON))
 WARNINGS := -Wall -Wextra -Werror
 
-CYTHON_SOURCES := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+CYTHON_SOURCES := $(shell find src -name '*.pyx' -o -name '*.pxd')
 C_SOURCES := $(shell find src -name '*.c' -o -name '*.h')
 NATIVE_SOURCES := pyproject.toml setup.py $(CYTHON_SOURCES) $(C_SOURCES)
 KERNELS := src/fastnn/_native/kernels
@@ -125,7 +125,7 @@ bench-report: $(VENV)/built $(VENV)/extra-bench
 peers: $(VENV)/extra-peers
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info src/fastnn/*.so
+	rm -rf $(VENV) build dist src/*.egg-info src/fastnn/*.so src/fastnn/_native/*.so
 
 # `build` makes the wheel from the sdist, so a file that the sdist lacks fails here.
 build/wheel: $(NATIVE_SOURCES) $(shell find src -name '*.py*' ! -name '*.pyc') MANIFEST.in \

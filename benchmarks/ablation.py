@@ -12,8 +12,7 @@ from raw_tables import CHOSEN_ON, kind_of, load, score
 from scipy.stats import gmean
 
 import fastnn
-from fastnn._solvers import ensemble
-from fastnn._tables import encoding, relevance
+from fastnn._auto import encoding, ensemble, relevance
 
 
 def recipe(**changes):

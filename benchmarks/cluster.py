@@ -18,9 +18,8 @@ from distributed import Client, LocalCluster, wait
 
 import fastnn.dask
 from fastnn import MLPClassifier, MLPRegressor
-from fastnn._cluster.mlp import ClusterEngine
-from fastnn._cluster.shards import Shards
-from fastnn._estimators.posing import Data
+from fastnn._cluster.data import ClusterData
+from fastnn._estimators.data import Call
 
 N_FEATURES, HIDDEN, EPOCHS = 256, (256, 256), 15
 
@@ -32,10 +31,9 @@ def evaluation(client, n_rows, n_chunks):
     X, model = client.persist(X), MLPRegressor(hidden_layer_sizes=HIDDEN, solver="lbfgs")
     wait(X)
     client.rebalance()
-    shards = Shards(client, model, X, X[:, 0], None)
-    engine, stream = ClusterEngine(shards), np.random.RandomState(0)
-    problem, _ = engine.pose(model, Data(shards.X, shards.y, None), False, stream)
-    return partial(engine.objective(problem).value_and_gradient, problem.network.weights)
+    data = ClusterData(client, model, Call(X, X[:, 0], None), True)
+    problem, backend, _ = model._pose(data, None, np.random.RandomState(0))
+    return partial(backend.objective(problem).value_and_gradient, problem.network.weights)
 
 
 def median_seconds(*functions):

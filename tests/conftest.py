@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fastnn import _core, _threads
+from fastnn._basics import threads
+from fastnn._native import dispatch
 
 # Importing ONNX Runtime would otherwise start threads that report to its makers.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -26,15 +27,15 @@ settings.load_profile("quick")
 @pytest.fixture(
     params=[
         name if name == "portable" else pytest.param(name, marks=pytest.mark.simd_kernels)
-        for name in _core.available_isas()
+        for name in dispatch.available_isas()
     ]
 )
 def isa(request):
     """Run the test on every instruction set that this CPU has."""
-    before = _core.current_isa()
-    _core.use_isa(request.param)
+    before = dispatch.current_isa()
+    dispatch.use_isa(request.param)
     yield request.param
-    _core.use_isa(before)
+    dispatch.use_isa(before)
 
 
 @pytest.fixture(params=["float32", pytest.param("float64", marks=pytest.mark.float64)])
@@ -51,5 +52,5 @@ def rng():
 def eight_cores(monkeypatch):
     """Pretend to have eight cores, and offer threads to jobs of any size."""
     monkeypatch.setattr(joblib, "cpu_count", lambda only_physical_cores=False: 8)
-    monkeypatch.setattr(_threads, "_LEAST_WORK", 0)
+    monkeypatch.setattr(threads, "_LEAST_WORK", 0)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)

@@ -3,21 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fastnn._build_info import build_info
-from fastnn._files.models import load
-from fastnn._network import Network
+from fastnn._basics.build_info import build_info
+from fastnn._basics.version import VERSION as __version__  # noqa: F401
+from fastnn._io.loading import load
+from fastnn._model.network import Network
 
 if TYPE_CHECKING:
-    from fastnn._estimators.auto import AutoMLPClassifier, AutoMLPRegressor
+    from fastnn._analysis.surface import ErrorSurface
+    from fastnn._auto.estimators import AutoMLPClassifier, AutoMLPRegressor
     from fastnn._estimators.bayesian import BayesianMLPRegressor
     from fastnn._estimators.classifier import MLPClassifier
-    from fastnn._estimators.exchange import from_sklearn
     from fastnn._estimators.perceptron import Perceptron
     from fastnn._estimators.regressor import MLPRegressor
+    from fastnn._io.from_sklearn import from_sklearn
     from fastnn._mistake_bound import mistake_bound
-    from fastnn._surface import ErrorSurface
 
-__version__ = "0.1.0"
 __all__ = [
     "AutoMLPClassifier",
     "AutoMLPRegressor",
@@ -35,14 +35,14 @@ __all__ = [
 
 # These need SciPy or scikit-learn, which are slow to import, so they load on first use.
 _LAZY_MODULES = {
-    "AutoMLPClassifier": "_estimators.auto",
-    "AutoMLPRegressor": "_estimators.auto",
+    "AutoMLPClassifier": "_auto.estimators",
+    "AutoMLPRegressor": "_auto.estimators",
     "BayesianMLPRegressor": "_estimators.bayesian",
-    "ErrorSurface": "_surface",
+    "ErrorSurface": "_analysis.surface",
     "MLPClassifier": "_estimators.classifier",
     "MLPRegressor": "_estimators.regressor",
     "Perceptron": "_estimators.perceptron",
-    "from_sklearn": "_estimators.exchange",
+    "from_sklearn": "_io.from_sklearn",
     "mistake_bound": "_mistake_bound",
 }
 

@@ -1,17 +1,17 @@
-"""Novikoff's bound on the perceptron's mistakes."""
+"""Novikoff's bound on the perceptron's mistakes. Pickles name this module."""
 
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import nnls
 from sklearn.utils import check_X_y
 
-from fastnn._arrays import Floats, MatrixLike, check_sparse_structure, is_sparse
+from fastnn._analysis.margin import widest_direction
+from fastnn._basics.arrays import Floats, MatrixLike, check_sparse_structure, is_sparse
+from fastnn._basics.memory import check_fits
+from fastnn._basics.threads import single_threaded_blas
 from fastnn._estimators.labels import find_classes
-from fastnn._memory import check_fits
-from fastnn._threads import single_threaded_blas
 
 
 class MistakeBound(NamedTuple):
@@ -71,21 +71,8 @@ def mistake_bound(X: MatrixLike, y: ArrayLike, fit_intercept: bool = True) -> Mi
     points = X / (radius or 1) * np.where(labels == classes[1], 1, -1)[:, np.newaxis]
 
     with single_threaded_blas:
-        weights = _widest_direction(points)
+        weights = widest_direction(points)
         margin = float((points @ weights).min())
     if margin <= points.shape[1] * np.finfo(float).eps:  # no more than its own rounding error
         return MistakeBound(False, radius, 0.0, None, inf)
     return MistakeBound(True, radius, margin * radius, weights, margin**-2)
-
-
-def _widest_direction(points: Floats) -> Floats:
-    """Return the direction of the shortest w with ``points @ w >= 1``, if there is such a w.
-
-    The dual problem is non-negative least squares, and its solution is positive at the support
-    vectors. Solving their equations for w keeps digits that their weighted sum would cancel.
-    """
-    system = np.vstack([points.T, np.ones(len(points))])
-    target = np.append(np.zeros(points.shape[1]), 1)
-    support = points[nnls(system, target, maxiter=30 * max(system.shape))[0] > 0]
-    weights = np.linalg.lstsq(support, np.ones(len(support)), rcond=None)[0]
-    return weights / (np.linalg.norm(weights) or 1)

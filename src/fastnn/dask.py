@@ -15,13 +15,13 @@ try:
 except ImportError as error:
     raise ImportError("fastnn.dask needs Dask: pip install 'dask[complete]'") from error
 
+from fastnn._basics.arrays import as_dense
 from fastnn._cluster.chunks import by_rows
-from fastnn._cluster.mlp import fit_mlp
-from fastnn._cluster.perceptron import fit_perceptron
-from fastnn._cluster.shards import Shards
+from fastnn._cluster.data import ClusterData
+from fastnn._estimators.data import Call
 from fastnn._estimators.mlp import BaseMLP
 from fastnn._estimators.perceptron import Perceptron
-from fastnn._examples import as_dense
+from fastnn._estimators.sklearn_private import has_callbacks
 
 __all__ = ["fit", "predict", "predict_proba"]
 
@@ -69,13 +69,9 @@ def fit(
     for name, advice in _REFUSED.items():
         if getattr(estimator, name, False):
             raise ValueError(f"fastnn.dask.fit does not support {name}=True. {advice}")
-    if getattr(estimator, "_skl_callbacks", None):
+    if has_callbacks(estimator):
         raise ValueError("fastnn.dask.fit does not support callbacks. Try verbose=True.")
-    shards = Shards(client or get_client(), estimator, X, y, sample_weight)
-    if isinstance(estimator, Perceptron):
-        fit_perceptron(estimator, shards)
-    else:
-        fit_mlp(estimator, shards)
+    estimator._fit(Call(X, y, sample_weight, read=partial(ClusterData, client or get_client())))
     return estimator
 
 
@@ -129,7 +125,7 @@ def _lazily(method: str, estimator: Any, X: Any) -> da.Array:
     X, model = by_rows(X), deepcopy(estimator)
     if isinstance(model, BaseMLP):
         model.n_threads = 1  # Dask runs a task on each of its own threads
-        model.__dict__.pop("_optimizer", None)
+        model._state = model._state._replace(optimizer=None)  # large, and of no use there
 
     # One row of zeros checks the columns now, and shows the shape and type of the answer.
     if isinstance(X, da.Array):

@@ -16,9 +16,9 @@ except ModuleNotFoundError as error:
         "fastnn.onnx needs the onnx package: pip install onnx skl2onnx", name=error.name
     ) from error
 
-from fastnn import __version__
-from fastnn._onnx.graph import Graph, element_type
-from fastnn._onnx.models import add_model, networks_of
+from fastnn._basics.version import VERSION
+from fastnn._io.onnx.graph import Graph, element_type
+from fastnn._io.onnx.models import add_model, networks_of
 
 __all__ = ["to_onnx"]
 
@@ -62,7 +62,7 @@ def to_onnx(model: Any, *, dtype: DTypeLike | None = None) -> ModelProto:
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="fastnn",
-        producer_version=__version__,
+        producer_version=VERSION,
     )
 
 
@@ -75,6 +75,6 @@ try:
 except ImportError:
     pass  # It is missing, or older than this scikit-learn needs. to_onnx works without it.
 else:
-    from fastnn._onnx.converters import register
+    from fastnn._io.onnx.converters import register
 
     register()

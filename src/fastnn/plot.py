@@ -14,11 +14,10 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from fastnn._arrays import FLOAT64, Floats, MatrixLike, as_numbers
+from fastnn._analysis.surface import ErrorSurface
+from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_dense, as_numbers
 from fastnn._estimators.linear import LinearClassifier
-from fastnn._examples import as_dense
-from fastnn._network import Network
-from fastnn._surface import ErrorSurface
+from fastnn._model.network import Network
 
 try:
     from matplotlib.axes import Axes

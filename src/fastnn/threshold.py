@@ -10,8 +10,8 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastnn._arrays import FLOAT64, Floats, as_numbers, not_finite
-from fastnn._network import Network
+from fastnn._basics.arrays import FLOAT64, Floats, as_numbers, not_finite
+from fastnn._model.network import Network
 
 __all__ = [
     "all_of",

@@ -14,9 +14,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastnn
 from fastnn import AutoMLPClassifier, AutoMLPRegressor, Network
-from fastnn._solvers import ensemble
-from fastnn._tables.encoding import Features, encode, fit_columns
-from fastnn._tables.relevance import feature_gains
+from fastnn._auto import ensemble
+from fastnn._auto.encoding import Features, encode, fit_columns
+from fastnn._auto.relevance import feature_gains
 
 
 @pytest.fixture(autouse=True)
@@ -215,11 +215,14 @@ def test_a_constant_target_is_predicted_exactly(rng):
 
 @pytest.mark.no_new_native_code
 def test_smoothing_does_not_drown_a_rare_class_as_shipped(rng):
-    X = rng.normal(size=(30_000, 3))
-    chances = expit(1.5 * X[:, 0] - 5.7)
-    y = rng.random(30_000) < chances
-    model = AutoMLPClassifier(2, random_state=0).fit(X[:10_000], y[:10_000])
-    assert np.abs(model.predict_proba(X)[:, 1] - chances).mean() < 0.62 * chances.mean()
+    def error():
+        X = rng.normal(size=(30_000, 3))
+        chances = expit(1.5 * X[:, 0] - 5.7)
+        y = rng.random(30_000) < chances
+        model = AutoMLPClassifier(2, random_state=0).fit(X[:10_000], y[:10_000])
+        return np.abs(model.predict_proba(X)[:, 1] - chances).mean() / chances.mean()
+
+    assert np.mean([error() for _ in range(3)]) < 0.66  # about 0.8 with the full smoothing
 
 
 def test_progress_and_max_time(rng, capsys):

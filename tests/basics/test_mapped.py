@@ -24,7 +24,9 @@ def X(request, tmp_path, rng):
 
 
 def test_an_mlp_reads_the_file_in_place(X, monkeypatch):
-    monkeypatch.setattr("fastnn._scaling._BLOCK_ENTRIES", 2**16)  # small beside this small file
+    monkeypatch.setattr(
+        "fastnn._model.scaling._BLOCK_ENTRIES", 2**16
+    )  # small beside this small file
     options = {"early_stopping": True, "validation_fraction": 0.6, "scoring": "neg_log_loss"}
     model, twin = (mlp("multiclass", max_iter=1, standardize=True, **options) for _ in range(2))
     assert peak(model.fit, X, LABELS) < BUDGET

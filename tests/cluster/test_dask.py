@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from support import flat, mlp, problem
 
 from fastnn import BayesianMLPRegressor, Perceptron
-from fastnn._solvers.stopping import Monitor
+from fastnn._train.stopping import Monitor
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")

@@ -1,13 +1,16 @@
 """Ctrl-C reaches into the compiled loops, and leaves a usable model."""
 
 import signal
+import sys
 from contextlib import contextmanager
+from copy import deepcopy
+from itertools import count
 
 import numpy as np
 import pytest
-from support import flat, keeps_denormals, mlp
+from support import flat, keeps_denormals, mlp, problem, snapshot
 
-from fastnn import Network
+from fastnn import Network, Perceptron
 
 # Without interruption, a pass over these rows would take minutes. They all share one's memory.
 X = np.broadcast_to(np.linspace(-1, 1, 4), (3_000_000, 4))
@@ -61,10 +64,52 @@ def test_lbfgs(rng):
 
 
 def test_prediction():
-    with ctrl_c("_answer"):
+    with ctrl_c("answer"):
         Network((4, *HIDDEN, 1)).predict(X)
 
 
 def test_gradient():
     with ctrl_c("loss_and_gradient"):
         Network((4, *HIDDEN, 1)).gradient(X, Y)
+
+
+@pytest.mark.no_new_native_code
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (mlp("regression", warm_start=True, max_iter=2), "fit"),
+        (mlp("binary", warm_start=True, max_iter=2, early_stopping=True), "fit"),
+        (mlp("regression"), "partial_fit"),
+        (Perceptron(average=True, max_iter=2), "partial_fit"),
+    ],
+    ids=["warm", "validated", "partial", "perceptron"],
+)
+def test_at_any_line_the_model_is_the_old_one_or_a_whole_new_one(model, method):
+    """Raise KeyboardInterrupt before each line of the estimators' code in turn."""
+    X, y = problem("binary")
+    old = snapshot(model.fit(X, y))
+    new = snapshot(getattr(deepcopy(model), method)(X, y))
+
+    def trace(frame, event, argument):
+        nonlocal lines_left
+        if event == "call" and "_estimators" not in frame.f_code.co_filename:
+            return None
+        lines_left -= event == "line"
+        if lines_left < 0:
+            raise KeyboardInterrupt
+        return trace
+
+    outcomes = set()
+    for n_lines in count():
+        trial, lines_left, before = deepcopy(model), n_lines, sys.gettrace()
+        sys.settrace(trace)
+        try:
+            getattr(trial, method)(X, y)
+            break
+        except KeyboardInterrupt:
+            state = snapshot(trial)
+            kind = "old" if state == old else "new" if state == new else trial.stop_reason_
+            outcomes.add(kind)
+        finally:
+            sys.settrace(before)
+    assert outcomes - {"interrupted"} == {"old", "new"}

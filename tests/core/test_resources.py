@@ -11,9 +11,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from support import flat, mlp, problem, run_python, snapshot
+from support import mlp, problem, run_python, snapshot
 
-from fastnn import Perceptron, _core, _threads
+from fastnn import Perceptron, _core
+from fastnn._basics import threads
+from fastnn._model.network import architecture_of
+from fastnn._native.rows import Rows
 
 pytestmark = [
     pytest.mark.measures_process_memory,
@@ -56,7 +59,7 @@ def predictions_leak_nothing():
 
 
 def fits_leak_nothing():
-    _threads._LEAST_WORK = 0
+    threads._LEAST_WORK = 0
     models = [
         mlp("multiclass", max_iter=1, hidden_layer_sizes=50, n_threads=2),
         mlp("multiclass", max_iter=1, solver="newton-cg"),
@@ -97,12 +100,11 @@ def running_out_raises_and_keeps_the_model():
 
 def threads_that_cannot_start_are_done_without():
     model = mlp("multiclass").fit(X, Y)
-    network, weights = model.network_, flat(model)
-    shape = _core.Architecture(network.layer_sizes, network.activations, network.output)
-    arguments = shape, weights, _core.Rows(X), weights.dtype, "outputs"
-    expected = _core.predict(*arguments, 1)
+    predictor = _core.Predictor(architecture_of(model.network_).shape(), model.network_.weights)
+    arguments = Rows(X), np.dtype(float), "outputs"
+    expected = predictor.answer(*arguments, 1)
     leave_room(2**20)  # too little for a thread's stack
-    assert_array_equal(_core.predict(*arguments, 8), expected)
+    assert_array_equal(predictor.answer(*arguments, 8), expected)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from support import flat, mlp, problem
 
-from fastnn._estimators import mlp as training
+from fastnn._estimators import holdout
 
 X, Y = problem("regression")
 
@@ -22,13 +22,13 @@ def test_squared_error_is_summed_over_outputs():
 @pytest.fixture
 def held_out(monkeypatch):
     """Collect the validation rows of every fit."""
-    seen, validator = [], training.validator
+    seen, validator = [], holdout.validator
 
-    def spy(estimator, problem, data):
-        seen.append(problem.rows)
-        return validator(estimator, problem, data)
+    def spy(estimator, problem, data, held_out):
+        seen.append(held_out.rows)
+        return validator(estimator, problem, data, held_out)
 
-    monkeypatch.setattr(training, "validator", spy)
+    monkeypatch.setattr(holdout, "validator", spy)
     return seen
 
 

@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from support import run_python
 
 from fastnn import Perceptron, _core
+from fastnn._native.rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -243,12 +244,12 @@ def test_overwritten_weights_are_checked(name, value):
 
 
 def test_the_compiled_trainer_checks_its_arguments():
-    rule = Perceptron().fit(X, y)._rule()
+    rule = Perceptron().fit(X, y)._rule(3)
     rest = None, np.ones(3), np.zeros((3, 11)), np.zeros(3), rule, 1
     for labels in y + 1, y[1:]:
         with pytest.raises(ValueError, match=r"outside|do not fit"):
-            _core.PerceptronTrainer(_core.Rows(X), labels, *rest)
-    trainer = _core.PerceptronTrainer(_core.Rows(X), y, *rest)
+            _core.PerceptronTrainer(Rows(X), labels, *rest)
+    trainer = _core.PerceptronTrainer(Rows(X), y, *rest)
     for order, active in (y + 150, [0]), (y, []), (y, [3]), (y, [0, 0]):
         with pytest.raises(ValueError, match=r"outside|must exist"):
             trainer.epoch(order, active)

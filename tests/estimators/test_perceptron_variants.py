@@ -15,7 +15,8 @@ from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.utils.estimator_checks import check_estimator
 from support import TESTS
 
-from fastnn import Perceptron, _core
+from fastnn import Perceptron
+from fastnn._native import dispatch
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -31,13 +32,13 @@ def problem(n_classes, n_features=19, n_rows=60):
 
 
 def each_isa():
-    before = _core.current_isa()
+    before = dispatch.current_isa()
     try:
-        for isa in _core.available_isas():
-            _core.use_isa(isa)
+        for isa in dispatch.available_isas():
+            dispatch.use_isa(isa)
             yield isa
     finally:
-        _core.use_isa(before)
+        dispatch.use_isa(before)
 
 
 def in_order(epochs, **options):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import TESTS
 
 import fastnn
-from fastnn._storage import FORMAT
+from fastnn._files.state import FORMAT
 
 FILES = sorted((TESTS / "fixtures").glob("format*/*.fastnn"))
 

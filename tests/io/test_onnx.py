@@ -12,7 +12,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import TASKS, mlp, problem, run_python
 
 import fastnn
-from fastnn import BayesianMLPRegressor, MLPClassifier, Network, Perceptron, _core
+from fastnn import BayesianMLPRegressor, MLPClassifier, Network, Perceptron
+from fastnn._model import functions
 
 pytestmark = pytest.mark.no_new_native_code
 
@@ -61,15 +62,15 @@ def assert_predicts(outputs, model, X):
     assert_close(outputs[1], scores if scores.ndim == 2 else np.c_[-scores, scores], X.dtype)
 
 
-@pytest.mark.parametrize("output", _core.OUTPUT_FUNCTIONS)
-@pytest.mark.parametrize("activation", _core.ACTIVATIONS)
+@pytest.mark.parametrize("output", functions.OUTPUTS)
+@pytest.mark.parametrize("activation", functions.ACTIVATIONS)
 def test_networks(activation, output, dtype, rng):
     network = Network((4, 6, 5, 3), activation, output, dtype=dtype, random_state=0)
     X = rng.normal(size=(30, 4)).astype(dtype)
     assert_close(*run(to_onnx(network), X), network.predict(X), dtype)
 
 
-@pytest.mark.parametrize("activation", _core.ACTIVATIONS)
+@pytest.mark.parametrize("activation", functions.ACTIVATIONS)
 def test_activations_over_their_range(activation, dtype):
     network = Network.from_weights([[[1]], [[1]]], [[0], [0]], activation, dtype=dtype)
     a = np.r_[np.linspace(-12, 12, 999), 0, -1e3, 1e3, -1e30, 1e30].astype(dtype)[:, np.newaxis]

@@ -6,6 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import Model
 
 from fastnn import Network, _core
+from fastnn._model.network import architecture_of
+from fastnn._native.records import Data, UpdateRule
+from fastnn._native.rows import Rows
 
 X, Y = np.linspace(-1, 1, 12).reshape(4, 3), np.array([0, 1, 1, 0])
 
@@ -84,14 +87,15 @@ def test_a_network_beyond_memory_is_refused():
 
 def test_the_loops_check_what_they_would_index_with():
     network = Network((3, 1))
-    data = (network._shape, network.dtype, _core.Rows(X))
-    trainer = _core.Trainer(*data, _core.Rows(Y), None, 0, 2, "adam", 0.9, 0.9, 1e-8, 1)
+    shape, data = architecture_of(network).shape(), Data(Rows(X), Rows(Y), None, 0, None)
+    rule = UpdateRule("adam", 0.9, 0.9, 1e-8)
+    trainer = _core.Trainer(shape, network.dtype, data, rule, batch_size=2, dropout=0, n_threads=1)
     for order in [4], [-1], []:
         with pytest.raises(ValueError, match="row order"):
             trainer.epoch(np.array(order, np.intp), 0.1)
     with pytest.raises(ValueError, match="flat vector"):
         trainer.load(np.zeros(3))
-    with pytest.raises(ValueError, match="working dtype"):
+    with pytest.raises(ValueError, match="dtype mismatch"):
         trainer.store(np.zeros(4, np.float32))
     with pytest.raises(ValueError, match="targets or weights"):
-        _core.Differentiator(*data, _core.Rows(Y[1:]), None, 0, None, 1)
+        _core.Differentiator(shape, network.dtype, data._replace(targets=Rows(Y[1:])), 1)

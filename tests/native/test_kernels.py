@@ -10,6 +10,10 @@ from reference import ACTIVATIONS, OUTPUTS, RULES, TARGETS, Descent, Model
 from scipy import sparse
 
 from fastnn import Network, _core
+from fastnn._model import functions
+from fastnn._model.network import architecture_of
+from fastnn._native.records import Data, UpdateRule
+from fastnn._native.rows import READABLE_DTYPES, Rows
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -36,8 +40,13 @@ def untidy_csr(rng, n_rows, n_columns, dtype, index_type=np.int32):
 
 
 def test_the_oracle_knows_every_function():
-    assert set(ACTIVATIONS) == set(_core.ACTIVATIONS) - {"step"}
-    assert set(OUTPUTS) == set(_core.OUTPUT_FUNCTIONS.keys() - {"step"})
+    assert set(ACTIVATIONS) == set(functions.ACTIVATIONS) - {"step"}
+    assert set(OUTPUTS) == set(functions.OUTPUTS) - {"step"}
+    assert set(RULES) == set(functions.MOMENTS) == set(functions.SOLVER_OF_RULE)
+
+
+def test_every_compiled_loss_has_its_traits():
+    assert set(functions.TRAITS) == set().union(*functions.LOSSES.values())
 
 
 @pytest.mark.parametrize("n_rows", [3, 21], ids=["dots", "panels"])
@@ -87,7 +96,7 @@ def layouts(X):
     yield from (np.broadcast_to(X[:1], X.shape), np.broadcast_to(X[:, :1], X.shape))
 
 
-@pytest.mark.parametrize("stored", _core.READABLE_DTYPES, ids=str)
+@pytest.mark.parametrize("stored", READABLE_DTYPES, ids=str)
 def test_dense_rows_of_every_type_and_stride(dtype, stored, rng):
     for width in 1, 3, 16, 37:
         X = rng.uniform(0 if stored.kind in "ub" else -3, 3, (20, width)).round(1)
@@ -96,11 +105,13 @@ def test_dense_rows_of_every_type_and_stride(dtype, stored, rng):
             check((width, 4, 2), view, dtype)
 
 
-@pytest.mark.parametrize("stored", [t for t in _core.READABLE_DTYPES if t.kind in "iu"], ids=str)
+@pytest.mark.parametrize("stored", [t for t in READABLE_DTYPES if t.kind in "iu"], ids=str)
 def test_extreme_integers_convert_exactly(dtype, stored):
     X = np.tile(np.array([np.iinfo(stored).min, np.iinfo(stored).max], stored), (2, 10))
     network = Network.from_weights([np.eye(20)], [np.zeros(20)], dtype=dtype)
-    result = _core.predict(network._shape, network.weights, _core.Rows(X), dtype, "outputs", 1)
+    result = _core.Predictor(architecture_of(network).shape(), network.weights).answer(
+        Rows(X), dtype, "outputs", 1
+    )
     assert_array_equal(result, X.astype(dtype))
 
 
@@ -129,14 +140,14 @@ def test_one_bad_value_is_found_anywhere(dtype, stored):
         X = np.ones((50, 37), stored)
         X[-i % 50, -i % 37] = bad
         for view in X, np.asfortranarray(X), X[::-1, ::-1], sparse.csr_matrix(X.astype(dtype)):
-            assert not _core.Rows(view).is_finite(dtype)
+            assert not Rows(view).is_finite(dtype)
             with pytest.raises(ValueError, match="NaN, infinity"):
                 network.predict(view)
     for position in around(1024, 2048):
         X = np.ones((1, 2050), stored)
-        assert _core.Rows(X).is_finite(dtype)
+        assert Rows(X).is_finite(dtype)
         X[0, position] = np.nan
-        assert not _core.Rows(X).is_finite(dtype)
+        assert not Rows(X).is_finite(dtype)
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -149,8 +160,11 @@ def test_update_rules(dtype, rule, is_sparse, rng):
         network = Network(sizes, "tanh", "softmax", dtype=dtype, random_state=0)
         settings = (rule, 0.8, 0.95, 0.01)
         oracle = Descent(Model(network), *settings)
-        rows = map(_core.Rows, (X if is_sparse else dense, y, s))
-        trainer = _core.Trainer(network._shape, dtype, *rows, 0.2, batch_size, *settings, 1)
+        data = Data(*map(Rows, (X if is_sparse else dense, y, s)), 0.2, None)
+        shape, steps = architecture_of(network).shape(), UpdateRule(*settings)
+        trainer = _core.Trainer(
+            shape, dtype, data, steps, batch_size=batch_size, dropout=0, n_threads=1
+        )
         trainer.load(network.weights)
         for _ in range(2):
             order = rng.permutation(n_rows)
@@ -168,7 +182,9 @@ def test_decisions_and_both_classes(dtype):
         logits = np.array(logits, dtype)
         k = logits.shape[1]
         network = Network.from_weights([np.eye(k)], [np.zeros(k)], output=output, dtype=dtype)
-        return _core.predict(network._shape, network.weights, _core.Rows(logits), dtype, kind, 1)
+        return _core.Predictor(architecture_of(network).shape(), network.weights).answer(
+            Rows(logits), dtype, kind, 1
+        )
 
     ties = [[1, 1, 0], [0, 2, 2], [-900, -800, -700]]
     assert_array_equal(answer("softmax", "decisions", ties * 20), [[0], [1], [2]] * 20)

@@ -11,7 +11,7 @@ from support import flat, keeps_denormals, mlp, problem
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastnn import _core
-from fastnn._threads import thread_count
+from fastnn._basics.threads import thread_count
 
 pytestmark = [pytest.mark.threaded, pytest.mark.usefixtures("eight_cores")]
 
@@ -27,8 +27,8 @@ def crews(monkeypatch):
     """Collect the number of threads that each Trainer took."""
     sizes, make = [], _core.Trainer
 
-    def spy(*arguments):
-        trainer = make(*arguments)
+    def spy(*arguments, **options):
+        trainer = make(*arguments, **options)
         sizes.append(trainer.n_threads)
         return trainer
 

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import Descent, Model
 from sklearn.utils import compute_sample_weight
 
-from fastnn import MLPClassifier, MLPRegressor, Network, _core
+from fastnn import MLPClassifier, MLPRegressor, Network
+from fastnn._native import dispatch
 
 
 def dropout_masks(width, rate, batch_size, dtype="float64", n_rows=40):
@@ -30,7 +31,7 @@ def test_dropout_silences_its_share_of_units_independently():
 
 def test_masks_depend_on_neither_kernels_nor_batches(isa, dtype):
     found = [dropout_masks(37, 0.5, size, dtype) for size in (1, 7, 40)]
-    _core.use_isa("portable")
+    dispatch.use_isa("portable")
     for mask in found:
         assert_array_equal(mask, dropout_masks(37, 0.5, 40))
 

@@ -9,8 +9,8 @@ import dask.array as da
 import numpy as np
 from distributed import Client, Future
 
+from fastnn._basics.arrays import as_dense
 from fastnn._cluster.tasks import fetch
-from fastnn._examples import as_dense
 
 
 def by_rows(X: Any) -> Any:

@@ -5,21 +5,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastnn._arrays import FLOAT64, Floats
-from fastnn._cluster.objective import shard_problem
+from fastnn._basics.arrays import FLOAT64, Floats
 from fastnn._cluster.shards import Shard, Shards
-from fastnn._network import Network
-from fastnn._problem import Loss, Problem
-from fastnn._solvers.stochastic import Epochs, Rule, new_trainer
+from fastnn._model.functions import MOMENTS, UpdateRule
+from fastnn._model.network import with_weights
+from fastnn._train.problem import Epochs, Problem
 
 
 class _Round(NamedTuple):
     """What every shard starts an epoch from."""
 
-    network: Network
-    loss: Loss
-    alpha: float
-    rule: Rule
+    problem: Problem
+    rule: UpdateRule
     epochs: Epochs
     moments: Floats
     steps: int
@@ -28,14 +25,14 @@ class _Round(NamedTuple):
 
 
 class AveragingTrainer:
-    """Takes the place of `_core.Trainer`, with one round trip for each epoch."""
+    """A `Trainer` with one round trip for each epoch."""
 
-    def __init__(self, outline: Problem, shards: Shards, rule: Rule, epochs: Epochs) -> None:
-        self._outline, self._shards, self._rule, self._epochs = outline, shards, rule, epochs
-        network = outline.network
-        n_vectors = 3 if rule.name == "adam" else 2  # the weights, and then the moments
+    def __init__(self, problem: Problem, shards: Shards, rule: UpdateRule, epochs: Epochs) -> None:
+        self._problem, self._shards, self._rule, self._epochs = problem, shards, rule, epochs
+        network = problem.network
+        n_vectors = 1 + MOMENTS[rule.name]  # the weights, and then the moments
         self._state = np.zeros((n_vectors, len(network.weights)), network.dtype)
-        self.steps, self.rows_done = 0, outline.n_rows
+        self.steps, self.rows_done = 0, shards.n_rows
 
     def __enter__(self) -> Self:
         return self
@@ -58,11 +55,9 @@ class AveragingTrainer:
 
     def epoch(self, order: None, rate: float, factors: Floats | None, *unused: float) -> float:
         """Run a round, and return its mean loss. Each shard draws its own order and dropout."""
-        outline, shards, epochs = self._outline, self._shards, self._epochs
+        problem, shards, epochs = self._problem, self._shards, self._epochs
         start = _Round(
-            outline.network._with_weights(self._state[0]),
-            outline.loss,
-            outline.alpha,
+            problem._replace(network=with_weights(problem.network, self._state[0])),
             self._rule,
             epochs,
             self._state[1:],
@@ -76,11 +71,10 @@ class AveragingTrainer:
 
 
 def _epoch(start: _Round, shard: Shard, share: float, seed: int) -> tuple[Any, ...]:
-    problem = shard_problem(start.network, start.loss, shard, start.alpha)
-    n_rows, stream = problem.n_rows, np.random.default_rng(seed)
+    n_rows, stream = len(shard.y), np.random.default_rng(seed)
     epochs = start.epochs._replace(batch_size=min(start.epochs.batch_size, n_rows))
-    state = np.vstack([start.network.weights, start.moments])
-    trainer = new_trainer(problem, start.rule, epochs)
+    state = np.vstack([start.problem.network.weights, start.moments])
+    trainer, _ = shard.local().trainer(start.problem, start.rule, epochs)
     trainer.load(*state)
     trainer.steps = start.steps
     order = stream.permutation(n_rows) if epochs.shuffle else None

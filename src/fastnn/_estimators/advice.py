@@ -1,38 +1,43 @@
 """Telling the user when a fit has gone wrong, and what to try."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import logit
 from sklearn.exceptions import ConvergenceWarning
 
-from fastnn import _core
-from fastnn._arrays import FLOAT64, Floats, MatrixLike
+from fastnn._basics.arrays import FLOAT64, Floats
 from fastnn._estimators.caller import warn
-from fastnn._network import Network
-from fastnn._objective import Objective
-from fastnn._problem import Problem
-from fastnn._solvers.stochastic import STOCHASTIC_SOLVERS
-from fastnn._solvers.stopping import Monitor, Stop
+from fastnn._model.examples import Examples
+from fastnn._model.functions import TRAITS
+from fastnn._model.network import Network, answer, architecture_of, with_scaling
+from fastnn._train.local import Local
+from fastnn._train.problem import Backend, Problem
+from fastnn._train.schedules import SPANNING_SCHEDULES
+from fastnn._train.stochastic import STOCHASTIC_SOLVERS
+from fastnn._train.stopping import Monitor, Stop
+from fastnn._train.train import AGAINST_DIVERGENCE, CUT_SHORT, Result
 
-_AGAINST_DIVERGENCE = "Scale the data (standardize=True), or lower learning_rate_init."
 _SAMPLE_ROWS = 256
 
 
-def divergence_error(monitor: Monitor) -> ValueError:
-    """Make the error for a run that diverged and left nothing to keep."""
-    return ValueError(
-        "Solver produced non-finite parameter weights. The input data may contain large values "
-        f"and need to be preprocessed. Training diverged in iteration {len(monitor.losses)}. "
-        f"{_AGAINST_DIVERGENCE}"
-    )
+def advise(mlp: Any, problem: Problem, result: Result, backend: Backend) -> None:
+    """Warn of a fit that has gone wrong. Unless its rows are at hand, only of how it stopped."""
+    if result.stop in CUT_SHORT:
+        return
+    is_timed = mlp.learning_rate in SPANNING_SCHEDULES and mlp.solver in STOCHASTIC_SOLVERS
+    if not (is_timed and result.stop is Stop.MAX_ITER):
+        _warn_unless_converged(mlp.solver, result.stop, result.monitor)
+    if result.stop is not Stop.DIVERGED and isinstance(backend, Local):
+        _warn_if_no_better_than_constant(problem, result, backend._replace(rows=None))
 
 
-def warn_unless_converged(solver: str, stop: Stop, monitor: Monitor) -> None:
-    """Warn if a run was cut short by anything but the user's wish."""
+def _warn_unless_converged(solver: str, stop: Stop, monitor: Monitor) -> None:
     n_iter = len(monitor.losses)
     if stop is Stop.DIVERGED:
         _warn(
             f"Training diverged in iteration {n_iter}, so the best weights before that were "
-            f"kept. {_AGAINST_DIVERGENCE}"
+            f"kept. {AGAINST_DIVERGENCE}"
         )
     elif stop is Stop.MAX_ITER and solver in STOCHASTIC_SOLVERS:
         _warn(
@@ -47,23 +52,21 @@ def warn_unless_converged(solver: str, stop: Stop, monitor: Monitor) -> None:
         )
 
 
-def warn_if_no_better_than_constant(
-    problem: Problem, X: MatrixLike, last_loss: float, stop: Stop
-) -> None:
+def _warn_if_no_better_than_constant(problem: Problem, result: Result, rows: Local) -> None:
     """Warn if the trained network has learnt nothing about targets that vary."""
-    targets = problem.examples.targets
+    targets = rows.examples.targets
     if (targets == targets[0]).all():
         return
-    unpenalised = problem._replace(alpha=0.0, rows=None)
-    hurdle = 0.999 * _loss_of_best_constant(unpenalised)
+    unpenalised = problem._replace(alpha=0.0)
+    hurdle = 0.999 * _loss_of_best_constant(unpenalised, rows)
     # The run's own figure usually settles it, and saves a pass over the data.
-    if last_loss < 0.9 * hurdle:
+    if result.loss < 0.9 * hurdle:
         return
     network = problem.network
-    if Objective(unpenalised, network.dtype).value(network.weights) >= hurdle > 0:
+    if rows.objective(unpenalised, network.dtype).value(network.weights) >= hurdle > 0:
         _warn(
             "The model fits its training data no better than a constant does. The likely cause: "
-            + _likely_cause(problem, X, stop)
+            + _likely_cause(network, rows.examples, result.stop)
         )
 
 
@@ -71,29 +74,30 @@ def _warn(message: str) -> None:
     warn(message, ConvergenceWarning)
 
 
-def _loss_of_best_constant(problem: Problem) -> float:
-    logits = _best_constant_logits(problem)
+def _loss_of_best_constant(problem: Problem, rows: Local) -> float:
+    logits, (_, _, targets, weights) = _best_constant_logits(problem, rows.examples), rows.examples
     constant = Network.from_weights(
         [np.zeros((1, len(logits)))], [logits], (), problem.network.output
     )
-    constant._outputs = problem.network._outputs
-    no_inputs = _core.Rows(np.broadcast_to(0.0, (problem.n_rows, 1)))
-    examples = problem.examples._replace(inputs=no_inputs)
-    return Objective(problem._replace(network=constant, examples=examples)).value(constant.weights)
+    constant = with_scaling(constant, None, architecture_of(problem.network).outputs)
+    no_inputs = Examples.of(np.broadcast_to(0.0, (len(targets), 1)), targets, weights)
+    objective = rows._replace(examples=no_inputs).objective(problem._replace(network=constant))
+    return objective.value(constant.weights)
 
 
-def _best_constant_logits(problem: Problem) -> Floats:
+def _best_constant_logits(problem: Problem, examples: Examples) -> Floats:
     """Return the exact optimum, or one near it for Huber's loss and for weighted quantiles."""
-    (_, targets, weights), network, loss = problem.examples, problem.network, problem.loss
-    n_outputs = network.layer_sizes[-1]
+    (_, _, targets, weights), (network, loss, _) = examples, problem
+    n_outputs, optimum = network.layer_sizes[-1], TRAITS[str(loss.name)].optimum
     if network.output == "softmax":
-        best = np.bincount(targets, weights, n_outputs) / problem.total_weight
-    elif loss.name in ("absolute_error", "quantile"):
-        best = np.quantile(targets.astype(FLOAT64), loss.parameter or 0.5, axis=0)
+        best = np.bincount(targets, weights, n_outputs) / examples.total_weight()
+    elif optimum in ("median", "quantile"):
+        share = 0.5 if optimum == "median" else loss.parameter
+        best = np.quantile(targets.astype(FLOAT64), share, axis=0)
     else:
         best = np.average(targets, axis=0, weights=weights).astype(FLOAT64)
     if network.output == "identity":
-        scaling = network._outputs
+        scaling = architecture_of(network).outputs
         return best if scaling is None else (best - scaling.shift) / scaling.scale
     best += loss.smoothing * (1 / (n_outputs if network.output == "softmax" else 2) - best)
     if network.output == "logistic":
@@ -101,22 +105,18 @@ def _best_constant_logits(problem: Problem) -> Floats:
     return np.log(np.maximum(best, 1e-300))
 
 
-def _likely_cause(problem: Problem, X: MatrixLike, stop: Stop) -> str:
-    network, (inputs, targets, _) = problem.network, problem.examples
+def _likely_cause(network: Network, examples: Examples, stop: Stop) -> str:
+    X, inputs, targets, _ = examples
     rows = np.arange(0, inputs.n_rows, 1 + inputs.n_rows // _SAMPLE_ROWS)
-
-    def sample(answer: str | int) -> Floats:
-        return network._answer(inputs, answer, FLOAT64, 1, rows)
-
-    if network._inputs is None and not 0.01 < abs(X[rows].astype(FLOAT64)).max() < 50:
+    if network.input_scale is None and not 0.01 < abs(X[rows].astype(FLOAT64)).max() < 50:
         return "the inputs are far from unit scale. Try standardize=True."
-    regresses = network.output == "identity" and network._outputs is None
+    regresses = network.output == "identity" and network.output_scale is None
     if regresses and not 0.05 < np.abs(targets[rows].astype(FLOAT64)).max() < 20:
         return "the targets are far from unit scale. Try standardize=True."
     if max(np.abs(coef).mean() * sum(coef.shape) ** 0.5 for coef in network.coefs) < 0.3:
         return "the penalty has shrunk the weights to nothing. Lower alpha or weight_decay."
     for layer in range(len(network.activations)):
-        if np.mean(np.ptp(sample(layer), axis=0) < 1e-3) > 0.8:
+        if np.mean(np.ptp(answer(network, inputs, layer, FLOAT64, 1, rows), axis=0) < 1e-3) > 0.8:
             return (
                 f"the units of hidden layer {layer} are dead or saturated. Lower "
                 "learning_rate_init, or widen the layer."

@@ -1,32 +1,40 @@
-"""What all the estimators share: parameter checks, all-or-nothing calls, and pickling."""
+"""What all the estimators share: parameter checks, and stored state."""
 
-import inspect
 from copy import copy, deepcopy
-from functools import cache
+from inspect import getattr_static
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
-from fastnn._core import same_items
+from fastnn._estimators.adoption import Attributes, Draws
+from fastnn._estimators.exchange import to_sklearn
+from fastnn._estimators.parameters import defaults
+from fastnn._estimators.sklearn_private import TIES, validate_parameters
 from fastnn._files.atomic import PathLike
 from fastnn._files.models import save
-from fastnn._storage import State, stamp, unstamp
+from fastnn._files.state import State, require, require_count, stamp, unstamp
+from fastnn._model.network import same_items
 
-
-@cache
-def defaults(cls: Any) -> dict[str, Any]:
-    """Return the default of each of a class's parameters."""
-    parameters = inspect.signature(cls).parameters.values()
-    return {p.name: p.default for p in parameters if p.default is not p.empty}
+# An estimator's private attributes. None is stored as it is.
+_PRIVATE = ("_state", "_draws", "_valid_parameters")
+# Keys of the format that an MLP also shows as properties.
+_SHOWN = ("_optimizer", "_no_improvement_count")
 
 
 class Estimator(BaseEstimator):
-    """The base of every fastnn estimator."""
+    """The base of every fastnn estimator.
+
+    Its public attributes belong to the user, and are stored under their own names. All else that
+    training leaves is one record, `_state`, which each estimator stores under keys of its own.
+    """
 
     _parameter_constraints: dict[str, list[Any]]
-    random_state: Any
+    _takes_many_targets = False
+    _state: Any = None
+    _draws: Draws | None = None
+    _valid_parameters: tuple[Any, ...] = ()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -41,7 +49,8 @@ class Estimator(BaseEstimator):
         path : str or path-like
             Used as given, with no suffix added. A file there is replaced whole or not at all.
         """
-        save(self, path)
+        state = self.__getstate__()
+        save(self, {key: value for key, value in state.items() if key not in TIES}, path)
 
     def to_sklearn(self) -> Any:
         """Copy the fitted model into scikit-learn's estimator of the same name.
@@ -54,8 +63,6 @@ class Estimator(BaseEstimator):
         estimator
             With the same predictions. If it trains on, its optimiser starts afresh.
         """
-        from fastnn._estimators.exchange import to_sklearn  # it imports every estimator
-
         return to_sklearn(self)
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
@@ -66,10 +73,10 @@ class Estimator(BaseEstimator):
 
     def _check_parameters(self) -> bool:
         """Validate the parameters, and say so, unless they are the objects that passed before."""
-        values = tuple(map(self.__dict__.get, self._parameter_constraints))
-        if same_items(values, self.__dict__.get("_valid_parameters", ())):
+        values = tuple(map(vars(self).get, self._parameter_constraints))
+        if same_items(values, self._valid_parameters):
             return False
-        self._validate_params()
+        validate_parameters(self)
         self._check_combination()
         self._valid_parameters = values
         return True
@@ -77,18 +84,12 @@ class Estimator(BaseEstimator):
     def _check_combination(self) -> None:
         """Refuse parameters that are each valid, but make no sense together."""
 
-    def _all_or_nothing(self, continuing: bool, draws: bool = True) -> "_Attempt":
-        """Return the context of a training call, which yields its random generator.
-
-        Saving the generator's state takes longer than a step on one row, so a call that is
-        sure to draw nothing should say so.
-        """
-        return _Attempt(self, continuing, draws)
-
     def __getstate__(self) -> State:
-        state = self.__dict__.copy()
-        state.pop("_valid_parameters", None)
-        return stamp(self._to_plain(state))
+        state = {name: value for name, value in vars(self).items() if name not in _PRIVATE}
+        if self._draws is not None:
+            state["_stream"] = (self._draws.seed, self._draws.stream)
+        self._store(state)
+        return stamp(state)
 
     def __setstate__(self, stamped: State) -> None:
         state = unstamp(stamped)
@@ -97,50 +98,33 @@ class Estimator(BaseEstimator):
         for name, value in state.items():
             if name.endswith("_") and isinstance(value, list | np.ndarray):
                 state[name] = copy(value) if isinstance(value, list) else np.array(value)
-        if "_stream" in state and state["_stream"][1] is not state.get("random_state"):
-            state["_stream"] = deepcopy(state["_stream"])
+        if (pair := state.pop("_stream", None)) is not None:
+            is_parameter = pair[1] is state.get("random_state")
+            state["_draws"] = Draws(*(pair if is_parameter else deepcopy(pair)))
+        private = self._restore(state)
         # A parameter that is newer than the pickle takes its default.
         cls: type = type(self)
-        self.__dict__.update(defaults(cls) | self._from_plain(state))
+        self.__dict__.update(defaults(cls) | state | private)
 
-    def _to_plain(self, state: State) -> State:
-        """Replace objects of private classes with built-in values and arrays."""
-        return state
+    def _store(self, state: State) -> None:
+        """Write the record into stored state."""
+        raise NotImplementedError
 
-    def _from_plain(self, state: State) -> State:
-        """Undo `_to_plain`."""
-        return state
+    def _restore(self, state: State) -> Attributes:
+        """Take the record's keys out of stored state, and return the attributes they stand for."""
+        raise NotImplementedError
 
-
-class _Attempt:
-    """A training call that leaves no trace on the estimator if it fails.
-
-    The block must rebind attributes, and change their objects in place only once nothing can
-    fail. A call that continues training also continues the last call's random stream.
-    """
-
-    __slots__ = ("_attributes", "_estimator", "_stream", "_stream_state")
-
-    def __init__(self, estimator: Estimator, continuing: bool, draws: bool) -> None:
-        self._estimator, self._attributes = estimator, estimator.__dict__.copy()
-        seed, stream = self._attributes.get("_stream", (None, None))
-        if continuing and stream is not None and seed == estimator.random_state:
-            self._stream = stream
-        else:
-            self._stream = check_random_state(estimator.random_state)
-        at_risk = draws and self._stream is stream
-        self._stream_state = self._stream.get_state(legacy=False) if at_risk else None
-
-    def __enter__(self) -> np.random.RandomState:
-        return self._stream
-
-    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
-        estimator, stream = self._estimator, self._stream
-        if failure is not None:
-            estimator.__dict__ = self._attributes
-            if self._stream_state is not None:
-                stream.set_state(self._stream_state)
-            return
-        if estimator.random_state is None and stream is check_random_state(None):
-            stream = deepcopy(stream)  # NumPy's global generator cannot go into a pickle
-        estimator.__dict__["_stream"] = (estimator.random_state, stream)
+    @classmethod
+    def _check_stored(cls, state: State) -> None:
+        """Raise ValueError unless this can be stored state. Parameters are left to `fit`."""
+        for key in state:
+            hides_a_method = (
+                hasattr(getattr_static(cls, key, None), "__get__") and key not in _SHOWN
+            )
+            require(not hides_a_method and key not in _PRIVATE, key)
+        if "_stream" in state:
+            require(isinstance(state["_stream"][1], np.random.RandomState), "the random stream")
+        require_count(state, "t_")
+        if "feature_names_in_" in state and "n_features_in_" in state:
+            shape = np.shape(state["feature_names_in_"])
+            require(shape == (state["n_features_in_"],), "feature_names_in_")

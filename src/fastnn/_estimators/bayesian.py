@@ -1,9 +1,7 @@
 """Regression with error bars, and with no penalty to tune."""
 
-import warnings
-from functools import partial
 from statistics import fmean
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,22 +9,33 @@ from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from fastnn import _core
-from fastnn._arrays import FLOAT64, Floats, MatrixLike
+from fastnn._analysis.evidence import Posterior, maximise_evidence
+from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, Rows, as_dense
+from fastnn._basics.memory import check_fits
+from fastnn._basics.threads import single_threaded_blas
+from fastnn._estimators.adoption import Attempt, Attributes
 from fastnn._estimators.base import Estimator
+from fastnn._estimators.caller import warn
+from fastnn._estimators.data import Call, Data
+from fastnn._estimators.fitted import check_stored_layers
 from fastnn._estimators.inputs import check_inputs, training_rows
-from fastnn._estimators.labels import check_y
 from fastnn._estimators.parameters import COUNT, NOT_NEGATIVE, StrOptions, hidden_sizes
-from fastnn._examples import Examples, as_dense, as_targets
-from fastnn._memory import check_fits
-from fastnn._network import Network, count_weights
-from fastnn._objective import check_dense
-from fastnn._problem import Problem
-from fastnn._scaling import Scaling
-from fastnn._solvers.evidence import Posterior, maximise_evidence
-from fastnn._solvers.stopping import Monitor, Stop
-from fastnn._storage import State
-from fastnn._threads import single_threaded_blas
+from fastnn._files.state import State, is_floats, require, require_with
+from fastnn._model.examples import Examples, as_targets
+from fastnn._model.functions import ACTIVATIONS
+from fastnn._model.layout import Layout
+from fastnn._model.network import Network, answer, architecture_of, with_scaling
+from fastnn._model.scaling import Scaling
+from fastnn._train.local import Local
+from fastnn._train.objective import check_dense
+from fastnn._train.stopping import Stop, Watch
+
+
+class _Restarts(NamedTuple):
+    """What a fit leaves, besides the public attributes."""
+
+    posteriors: list[Posterior]
+    usual_spread: Floats  # the variance between their predictions for the training rows
 
 
 class BayesianMLPRegressor(RegressorMixin, Estimator):
@@ -86,7 +95,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
 
     _parameter_constraints = {
         "hidden_layer_sizes": ["array-like", COUNT],
-        "activation": [StrOptions(set(_core.ACTIVATIONS)), "array-like"],
+        "activation": [StrOptions(set(ACTIVATIONS)), "array-like"],
         "n_init": [COUNT],
         "max_iter": [COUNT],
         "tol": [NOT_NEGATIVE],
@@ -95,6 +104,8 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         "verbose": ["verbose"],
         "n_threads": [COUNT, None],
     }
+    _takes_many_targets = True
+    _state: _Restarts
 
     def __init__(
         self,
@@ -109,15 +120,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         verbose: bool | int = False,
         n_threads: int | None = None,
     ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_iter_no_change = n_iter_no_change
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_threads = n_threads
+        self._store_parameters(locals())
 
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Train the model.
@@ -134,39 +137,40 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         self
         """
         self._check_parameters()
-        with self._all_or_nothing(continuing=False) as stream:
-            X = check_inputs(self, X, reset=True)
-            y = check_y(self, y, X.shape[0], many_columns=True)
-            self.n_outputs_ = y.size // len(y)
-            sizes = (X.shape[1], *hidden_sizes(self.hidden_layer_sizes), self.n_outputs_)
-            self._check_size(count_weights(sizes))
-            X = self._dense(X)
-            y = as_targets(y, "identity", self.n_outputs_, FLOAT64)
-            scalings = Scaling.of(X, "X"), Scaling.of(y, "y")
-            standard_y = np.subtract(y, scalings[1].shift, order="C") / scalings[1].scale
-            examples = Examples(_core.Rows(X), standard_y, None)
+        data = Data(self, Call(X, y, None), new=True)
+        n_outputs = data.y.size // len(data.y)
+        sizes = (data.X.shape[1], *hidden_sizes(self.hidden_layer_sizes), n_outputs)
+        self._check_size(Layout(sizes).n_weights, n_outputs)
+        X, y = self._dense(data.X), as_targets(data.y, "identity", n_outputs, FLOAT64)
+        inputs, outputs = Scaling.of(X, "X"), Scaling.of(y, "y")
+        standard_y = np.subtract(y, outputs.shift, order="C") / outputs.scale
+        rows = Local(Examples.of(X, standard_y), self.n_threads)
+        watch = Watch(self.tol, self.n_iter_no_change, bool(self.verbose))
 
-            monitor = partial(Monitor, self.tol, self.n_iter_no_change, bool(self.verbose))
+        with Attempt(self, continuing=False) as attempt, single_threaded_blas:
             climbs = []
             for _ in range(self.n_init):
-                network = Network(sizes, self.activation, random_state=stream)
-                network._check_differentiable()
-                network._inputs = scalings[0]
-                problem = Problem(network, examples, 0.0, None, self.n_threads)
-                with single_threaded_blas:
-                    climbs.append(maximise_evidence(problem, self.max_iter, monitor))
-                climbs[-1].posterior.network._outputs = scalings[1]
-            self._posteriors = [climb.posterior for climb in climbs]
-            self.n_iter_ = max(climb.n_iter for climb in climbs)
+                network = Network(sizes, self.activation, random_state=attempt.stream)
+                architecture_of(network).check_differentiable()
+                start = with_scaling(network, inputs, None)
+                climbs.append(maximise_evidence(start, rows, self.max_iter, watch))
+            posteriors = [
+                posterior._replace(network=with_scaling(posterior.network, inputs, outputs))
+                for posterior, _, _ in climbs
+            ]
             stops = [climb.stop for climb in climbs]
-            self._summarise(examples.inputs, y, scalings[1].scale)
-            self.stop_reason_ = (Stop.MAX_ITER if Stop.MAX_ITER in stops else stops[-1]).value
+            fitted = {
+                "n_outputs_": n_outputs,
+                "n_iter_": max(climb.n_iter for climb in climbs),
+                "stop_reason_": (Stop.MAX_ITER if Stop.MAX_ITER in stops else stops[-1]).value,
+            }
+            summary = self._summary(posteriors, rows.examples.inputs, y, outputs.scale)
+            attempt.adopt(data.columns | fitted | summary)
         if Stop.MAX_ITER in stops:
-            warnings.warn(
+            warn(
                 f"The evidence was still rising after max_iter={self.max_iter} iterations, as it "
                 "does on data with almost no noise. Raise max_iter for a closer fit.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return self
 
@@ -189,15 +193,16 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
             uncertainty about its weights, and their disagreement.
         """
         check_is_fitted(self)
-        rows = _core.Rows(self._dense(check_inputs(self, X, reset=False)))
-        means = self._answers(rows)
+        rows = Rows(self._dense(check_inputs(self, X)))
+        posteriors, usual_spread = self._state
+        means = self._answers(posteriors, rows)
         columns = 0 if self.n_outputs_ == 1 else slice(None)
         mean = np.mean(means, axis=0)[:, columns]
         if not return_std:
             return mean
-        variance = np.mean([posterior.variance(rows) for posterior in self._posteriors], axis=0)
+        variance = np.mean([posterior.variance(rows) for posterior in posteriors], axis=0)
         if (count := len(means)) > 1:  # how far one more restart would lie from their mean
-            unusual = np.maximum(np.var(means, axis=0) - self._usual_spread, 0)
+            unusual = np.maximum(np.var(means, axis=0) - usual_spread, 0)
             variance += unusual * (count + 1) / (count - 1)
         return mean, np.sqrt(variance + 1 / self.noise_precision_)[:, columns]
 
@@ -205,40 +210,64 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
     def networks_(self) -> list[Network]:
         """The network of each restart."""
         check_is_fitted(self)
-        return [posterior.network for posterior in self._posteriors]
+        return [posterior.network for posterior in self._state.posteriors]
 
     def _dense(self, X: MatrixLike) -> Floats:
-        training_rows(self, X, FLOAT64)  # refuses what is not finite
+        training_rows(type(self).__name__, X, FLOAT64)  # refuses what is not finite
         return np.ascontiguousarray(as_dense(X))
 
-    def _check_size(self, n_weights: int) -> None:
+    def _check_size(self, n_weights: int, n_outputs: int) -> None:
         check_dense(n_weights, "BayesianMLPRegressor", 'MLPRegressor(solver="lbfgs")')
-        n_matrices = self.n_init + self.n_outputs_ + 4
+        n_matrices = self.n_init + n_outputs + 4
         check_fits(8 * n_matrices * n_weights**2, f"A posterior over {n_weights:,} weights")
 
-    def _answers(self, rows: _core.Rows) -> list[Floats]:
-        return [net._answer(rows, "outputs", FLOAT64, self.n_threads) for net in self.networks_]
+    def _answers(self, posteriors: list[Posterior], rows: Rows) -> list[Floats]:
+        return [answer(p.network, rows, "outputs", FLOAT64, self.n_threads) for p in posteriors]
 
-    def _summarise(self, rows: _core.Rows, y: Floats, scale: Floats) -> None:
-        members, errors = self._posteriors, (self._answers(rows) - y) / scale
+    def _summary(
+        self, members: list[Posterior], rows: Rows, y: Floats, scale: Floats
+    ) -> Attributes:
+        errors = (self._answers(members, rows) - y) / scale
         # A restart takes its own misfit for noise. On the training rows the restarts' spread is
         # just the part of that which their mean is rid of, so it must count in neither term.
         spread, left = errors.var(axis=0).mean(axis=0), (errors.mean(axis=0) ** 2).mean(axis=0)
         share = np.divide(left, left + spread, out=np.ones_like(left), where=left > 0)
-        self._usual_spread = spread * scale * scale
         noise_variance = share * np.mean([1 / p.noise_precision for p in members], axis=0)
-        self.noise_precision_ = 1 / noise_variance / scale / scale
-        self.prior_precision_ = fmean(p.prior_precision for p in members)
-        self.effective_parameters_ = fmean(p.effective_parameters for p in members)
         stretch = len(y) * float(np.log(scale).sum())
-        self.log_evidence_ = fmean(p.log_evidence for p in members) - stretch
+        return {
+            "_state": _Restarts(members, spread * scale * scale),
+            "noise_precision_": 1 / noise_variance / scale / scale,
+            "prior_precision_": fmean(p.prior_precision for p in members),
+            "effective_parameters_": fmean(p.effective_parameters for p in members),
+            "log_evidence_": fmean(p.log_evidence for p in members) - stretch,
+        }
 
-    def _to_plain(self, state: State) -> State:
-        if "_posteriors" in state:
-            state["_posteriors"] = [posterior.to_plain() for posterior in self._posteriors]
-        return state
+    def _store(self, state: State) -> None:
+        if self._state is not None:
+            state["_posteriors"] = [posterior.stored() for posterior in self._state.posteriors]
+            state["_usual_spread"] = self._state.usual_spread
 
-    def _from_plain(self, state: State) -> State:
-        if "_posteriors" in state:
-            state["_posteriors"] = [Posterior.from_plain(fields) for fields in state["_posteriors"]]
-        return state
+    def _restore(self, state: State) -> Attributes:
+        if "_posteriors" not in state:
+            return {}
+        posteriors = list(map(Posterior.restored, state.pop("_posteriors")))
+        return {"_state": _Restarts(posteriors, state.pop("_usual_spread"))}
+
+    @classmethod
+    def _check_stored(cls, state: State) -> None:
+        super()._check_stored(state)
+        require_with(state, "log_evidence_", "_posteriors")
+        if "_posteriors" not in state:
+            return
+        require(len(state["_posteriors"]) > 0, "the list of networks")
+        for key in "noise_precision_", "_usual_spread":
+            require(is_floats(state.get(key), state["n_outputs_"]), key)
+        for posterior in state["_posteriors"]:
+            network = posterior["network"]
+            check_stored_layers(state, network)
+            n_weights = len(network["weights"])
+            require(
+                network["output"] == "identity" and network["weights"].itemsize == 8, "a network"
+            )
+            require(is_floats(posterior["covariance"], n_weights, n_weights), "a covariance")
+            require(is_floats(posterior["noise_precision"], state["n_outputs_"]), "the noise")

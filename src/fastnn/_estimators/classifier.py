@@ -5,17 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
-from scipy import sparse
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from fastnn._arrays import Floats, MatrixLike, as_numbers, is_sparse
+from fastnn._basics.arrays import Floats, MatrixLike
+from fastnn._estimators import fitted
+from fastnn._estimators.coding import LABEL_CONTAINERS, Classes, is_multilabel
+from fastnn._estimators.data import Data
 from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.labels import (
-    check_y,
-    class_numbers,
     class_weights,
     declared_classes,
     find_classes,
@@ -23,11 +23,11 @@ from fastnn._estimators.labels import (
 )
 from fastnn._estimators.mlp import BaseMLP, trains_by_steps
 from fastnn._estimators.parameters import FRACTION, StrOptions
-from fastnn._estimators.posing import Data, Targets
-from fastnn._network import Network
-from fastnn._problem import Loss
+from fastnn._files.state import State, is_floats, require
+from fastnn._model.functions import LOSSES
+from fastnn._model.network import Network
 
-_LABEL_CONTAINERS = {"matrix": sparse.csr_matrix, "array": sparse.csr_array}
+_OUTPUTS = ("logistic", "softmax", "step")
 
 
 @with_shared_docs
@@ -60,13 +60,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     __module__ = "fastnn"
 
     _parameter_constraints = BaseMLP._parameter_constraints | {
-        "loss": [StrOptions({"log_loss", "squared_error"})],
+        "loss": [StrOptions(set(LOSSES["softmax"]))],
         "class_weight": [dict, StrOptions({"balanced"}), None],
         "label_smoothing": [FRACTION],
     }
-    class_weight_: Floats | None
-    class_weight: Any
-    label_smoothing: float
     classes_: NDArray[Any]
 
     def __init__(
@@ -166,10 +163,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         """
         model = cls._around(network, parameters)
         n_classes = max(model.n_outputs_, 2)
-        if network.output in ("identity", "exp") or (network.output, model.n_outputs_) == (
-            "softmax",
-            1,
-        ):
+        is_constant = network.output == "softmax" and model.n_outputs_ == 1
+        if network.output not in _OUTPUTS or is_constant:
             raise ValueError(f"The outputs of {network} are not probabilities of classes.")
         model.classes_ = np.arange(n_classes) if classes is None else find_classes(classes)
         if classes is not None and not (
@@ -178,53 +173,49 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             raise ValueError(f"classes must be {n_classes} distinct labels, in sorted order.")
         return model
 
-    def _loss(self) -> Loss:
-        return Loss(None if self.loss == "log_loss" else self.loss, 0.0, self.label_smoothing)
-
-    def _learn_targets(self, data: Data, n_rows: int, dtype: np.dtype, continuing: bool) -> Targets:
-        labels = check_y(self, data.y, n_rows, many_columns=True)
-        multilabel = labels.ndim == 2
-        if data.partial:
+    def _learn_coding(self, data: Data, network: Network | None) -> Classes:
+        multilabel = data.y.ndim == 2
+        if data.call.one_epoch:  # on a sample, which may lack classes
             refuse_balancing(self.class_weight)
-            classes = declared_classes(self, data.classes)
+            classes = declared_classes(self, data.call.classes)
         else:
-            classes = np.arange(labels.shape[1]) if multilabel else find_classes(labels)
-            if continuing and not np.array_equal(classes, self.classes_):
+            classes = np.arange(data.y.shape[1]) if multilabel else find_classes(data.y)
+            if network is not None and not np.array_equal(classes, self.classes_):
                 raise ValueError(
                     "warm_start can only be used where `y` has the same classes as in the "
                     f"previous call to fit. Previously got {self.classes_}, `y` has {classes}"
                 )
-        if multilabel and self.class_weight is not None:
-            raise ValueError("class_weight needs one class in each row, and y is multilabel.")
-        self.classes_, self.class_weight_ = classes, None
+        factors = None
         if self.class_weight is not None:
-            numbers = class_numbers(classes, labels)
-            self.class_weight_ = class_weights(self.class_weight, classes, numbers)
-        if continuing:
-            return self._encode(labels, self.out_activation_, self.n_outputs_)
+            if multilabel:
+                raise ValueError("class_weight needs one class in each row, and y is multilabel.")
+            factors = class_weights(self.class_weight, classes, data.y, data.counts)
 
-        kind = "matrix" if sparse.isspmatrix(data.y) else "array"
-        self._sparse_labels = kind if multilabel and is_sparse(data.y) else None
+        if network is not None:
+            return Classes(network.output, network.layer_sizes[-1], classes, factors)
         if multilabel:
-            return self._encode(labels, "logistic", max(len(classes), 2))
+            return Classes("logistic", max(len(classes), 2), classes)
         if len(classes) > 2:
-            return self._encode(labels, "softmax", len(classes))
-        return self._encode(labels, "logistic", 1)
+            return Classes("softmax", len(classes), classes, factors)
+        return Classes("logistic", 1, classes, factors)
 
-    def _read_targets(self, y: Any, n_rows: int, network: Network) -> Targets:
-        labels = check_y(self, y, n_rows, many_columns=True)
-        return self._encode(labels, network.output, network.layer_sizes[-1])
+    def _coding(self, network: Network) -> Classes:
+        factors = getattr(self, "class_weight_", None)
+        return Classes(network.output, network.layer_sizes[-1], self.classes_, factors)
 
-    def _encode(self, labels: NDArray[Any], output: str, n_outputs: int) -> Targets:
-        if (labels.ndim == 2) != _is_multilabel(output, n_outputs):
-            raise ValueError("y must be multilabel if, and only if, it was so in the first call.")
-        if labels.ndim == 2:
-            return Targets(labels, _indicators(labels, len(self.classes_)), output, n_outputs)
-        numbers = class_numbers(self.classes_, labels)
-        factors = self.__dict__.get("class_weight_")
-        encoded = numbers if output == "softmax" else numbers[:, np.newaxis]
-        weights = None if factors is None else factors[numbers]
-        return Targets(labels, encoded, output, n_outputs, weights)
+    @classmethod
+    def _check_stored(cls, state: State) -> None:
+        super()._check_stored(state)
+        fitted.check_stored(state, _OUTPUTS)
+        if "_network" in state:
+            n_outputs, shape = (
+                state["_network"]["layer_sizes"][-1],
+                np.shape(state.get("classes_", 0)),
+            )
+            require(shape in ([(n_outputs,)] if n_outputs > 1 else [(1,), (2,)]), "classes_")
+            factors = state.get("class_weight_")
+            require(factors is None or is_floats(factors, *shape), "class_weight_")
+            require(state.get("_sparse_labels") in list(LABEL_CONTAINERS), "_sparse_labels")
 
     @available_if(trains_by_steps)
     def partial_fit(
@@ -247,7 +238,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         -------
         self
         """
-        return self._partial_fit(Data(X, y, sample_weight, True, classes))
+        return self._partial_fit(X, y, sample_weight, classes)
 
     def predict(self, X: MatrixLike) -> Any:
         """Predict the most probable class, or every label more probable than not.
@@ -263,10 +254,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             Multiple labels come as zeros and ones, in a sparse matrix if `y` was one.
         """
         decisions = self._answer(X, "decisions").astype(np.intp)
-        if not _is_multilabel(self.out_activation_, self.n_outputs_):
+        if not is_multilabel(self.out_activation_, self.n_outputs_):
             return self.classes_.take(decisions[:, 0], mode="clip")  # there may be one class
-        kind = self.__dict__.get("_sparse_labels")
-        return decisions if kind is None else _LABEL_CONTAINERS[kind](decisions)
+        return LABEL_CONTAINERS[self._state.sparse_labels](decisions)
 
     def logits(self, X: MatrixLike) -> Floats:
         """Return the output layer's sums, before the logistic function or softmax.
@@ -322,18 +312,3 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                 exact = log_expit(logits if self.n_outputs_ > 1 else logits * [-1, 1])
             result[lost] = exact[lost[rows]]
         return result
-
-
-def _is_multilabel(output: str, n_outputs: int) -> bool:
-    return output != "softmax" and n_outputs > 1
-
-
-def _indicators(labels: NDArray[Any], n_classes: int) -> NDArray[Any]:
-    if labels.dtype.kind in "US" or not ((labels == 0) | (labels == 1)).all():
-        raise ValueError(
-            "Multioutput target data is not supported with label binarization: a y of several "
-            "columns must be a multilabel indicator, which holds only 0 and 1."
-        )
-    if labels.shape[1] != n_classes:
-        raise ValueError(f"y has {labels.shape[1]} columns, but there are {n_classes} classes.")
-    return as_numbers(labels, "y")

@@ -1,157 +1,169 @@
-"""The model inside an MLP: one network, and the lists of views that users may change."""
+"""What a fitted MLP holds: a network, the lists of views that users may change, and one record."""
 
-from typing import Any, Self
+from numbers import Real
+from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastnn._arrays import FLOAT32, FLOAT64, Floats, MatrixLike, NotFiniteError, as_rows
-from fastnn._core import same_items
-from fastnn._estimators.inputs import check_inputs, refuse_values
-from fastnn._estimators.options import MLPOptions
-from fastnn._network import Network
-from fastnn._storage import State
+from fastnn._estimators.adoption import Attributes
+from fastnn._files.state import State, require, require_count, require_with
+from fastnn._model.network import (
+    Network,
+    architecture_of,
+    check_stored_network,
+    has_views,
+    restore_network,
+    with_scaling,
+)
+from fastnn._train.stochastic import Optimizer
+from fastnn._train.train import CUT_SHORT, Result
 
 
-class NetworkEstimator(MLPOptions):
-    """An estimator whose ``coefs_`` and ``intercepts_`` are views of a `Network`.
+class MLPState(NamedTuple):
+    """What the next call goes on from, besides the public attributes."""
 
-    Writing into them changes the network. Replacing one breaks the link, which is noticed
-    here and nowhere else.
+    network: Network | None = None
+    optimizer: Optimizer | None = None
+    stalled: int = 0  # the epochs since the last improvement
+    holdout_stream: np.random.RandomState | None = None  # as it was before the first split
+    sparse_labels: str | None = None  # a key of LABEL_CONTAINERS
+
+
+def network_attributes(network: Network, state: MLPState) -> Attributes:
+    """Return the attributes that show a network."""
+    return {
+        "_state": state._replace(network=network),
+        "coefs_": list(network.coefs),
+        "intercepts_": list(network.intercepts),
+        "n_layers_": len(network.layer_sizes),
+        "n_outputs_": network.layer_sizes[-1],
+        "out_activation_": network.output,
+    }
+
+
+def untrained_attributes(network: Network, sparse_labels: str | None = None) -> Attributes:
+    """Return those of an MLP that has a network, and no history."""
+    return network_attributes(network, MLPState(sparse_labels=sparse_labels)) | {
+        "t_": 0,
+        "n_iter_": 0,
+        "loss_curve_": [],
+        "validation_scores_": None,
+        "validation_loss_curve_": None,
+    }
+
+
+def trained_attributes(
+    start: Any, result: Result, holdout_stream: Any, one_epoch: bool
+) -> Attributes:
+    """Return what training changes in an MLP, apart from its weights and ``loss_curve_``."""
+    _, loss, stop, monitor, optimizer, restart_losses = result
+    network, sparse_labels = start._state.network, start._state.sparse_labels
+    attributes = {
+        "_state": MLPState(network, optimizer, monitor.stalled, holdout_stream, sparse_labels),
+        "t_": start.t_ if optimizer is None else optimizer.rows_seen,
+        "n_iter_": len(monitor.losses),
+        "loss_": loss,
+        "restart_losses_": restart_losses,
+        "stop_reason_": "partial_fit" if one_epoch and stop not in CUT_SHORT else stop.value,
+        "best_loss_": monitor.best_loss,
+        "best_validation_score_": None,
+        "validation_scores_": None,
+        "validation_loss_curve_": None,
+    }
+    if monitor.watch.validate is None:
+        return attributes
+    return attributes | {
+        "best_loss_": None,
+        "best_validation_score_": monitor.best_score,
+        "validation_scores_": (start.validation_scores_ or []) + monitor.scores,
+        "validation_loss_curve_": (start.validation_loss_curve_ or []) + monitor.validation_losses,
+    }
+
+
+def current_network(mlp: Any) -> Network:
+    """Return the network of ``coefs_`` and ``intercepts_``.
+
+    Writing into them changes the MLP's own. Replacing one breaks that link, which is noticed here
+    and nowhere else: the result is then a new network.
     """
-
-    coefs_: list[Floats]
-    intercepts_: list[Floats]
-    n_features_in_: int
-    n_outputs_: int
-    out_activation_: str
-    stop_reason_: str
-    validation_scores_: list[float] | None
-    validation_loss_curve_: list[float] | None
-
-    @property
-    def network_(self) -> Network:
-        """The fitted network. It shares its weights with ``coefs_`` and ``intercepts_``."""
-        network = self._current_network()
-        if network is not self.__dict__.get("_network"):
-            self._adopt(network)
+    if not hasattr(mlp, "coefs_"):
+        check_is_fitted(mlp, "coefs_")
+    coefs, intercepts, network = mlp.coefs_, mlp.intercepts_, mlp._state.network
+    if network is None:  # a model put together by hand
+        return Network.from_weights(coefs, intercepts, mlp.activation, mlp.out_activation_)
+    if has_views(network, coefs, intercepts):
         return network
 
-    def hidden_activations(self, X: MatrixLike, layer: int = -1) -> Floats:
-        """Return the outputs of a hidden layer: the features that the network has learnt.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
-        layer : int, default=-1
-            0 is the first hidden layer, and -1 the last.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_units)
-        """
-        return self._answer(X, self._current_network()._hidden_index(layer))
-
-    def input_jacobian(self, X: MatrixLike) -> Floats:
-        """Return the derivatives of the outputs by the inputs, in the units of the data.
-
-        A classifier's outputs are probabilities; with two classes, only that of the second.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_outputs, n_features)
-        """
-        return self._current_network().input_jacobian(check_inputs(self, X, reset=False))
-
-    @classmethod
-    def _around(cls, network: Network, parameters: dict[str, Any]) -> Self:
-        """Make a fitted estimator around a copy of a network."""
-        if not isinstance(network, Network):
-            raise TypeError(f"Expected a Network, got {type(network).__name__}.")
-        names = network.activations
-        implied = {
-            "hidden_layer_sizes": network.layer_sizes[1:-1],
-            "activation": names[0] if len(set(names)) == 1 else names or "identity",
-            "standardize": network._inputs is not None,
-        }
-        if clash := implied.keys() & parameters.keys():
-            raise ValueError(f"The network already decides {' and '.join(sorted(clash))}.")
-        estimator = cls(**{"warm_start": True} | parameters | implied)
-        estimator._check_parameters()
-        estimator._adopt(network._with_weights(network.weights, estimator.dtype))
-        estimator._forget_history()
-        estimator.n_features_in_ = network.layer_sizes[0]
-        return estimator
-
-    @staticmethod
-    def _attributes_of(network: Network) -> dict[str, Any]:
-        return {
-            "_network": network,
-            "coefs_": list(network.coefs),
-            "intercepts_": list(network.intercepts),
-            "n_layers_": len(network.layer_sizes),
-            "n_outputs_": network.layer_sizes[-1],
-            "out_activation_": network.output,
-        }
-
-    def _adopt(self, network: Network) -> None:
-        self.__dict__.update(self._attributes_of(network))
-
-    def _forget_history(self) -> None:
-        self.t_ = self.n_iter_ = 0
-        self.loss_curve_: list[float] = []
-        self.validation_scores_ = self.validation_loss_curve_ = None
-
-    def _current_network(self) -> Network:
-        """Return the network of ``coefs_`` and ``intercepts_``: a copy, if any was replaced."""
-        if "coefs_" not in self.__dict__:
-            check_is_fitted(self, "coefs_")
-        coefs, intercepts, network = self.coefs_, self.intercepts_, self.__dict__.get("_network")
-        if network is None:  # a model put together by hand
-            return Network.from_weights(coefs, intercepts, self.activation, self.out_activation_)
-        if same_items(coefs, network._coefs) and same_items(intercepts, network._intercepts):
-            return network
-
-        names = network.activations
-        activation = names[0] if len(set(names)) == 1 else names or self.activation
-        changed = Network.from_weights(
-            coefs, intercepts, activation, network.output, dtype=network.dtype
+    old = architecture_of(network)
+    changed = Network.from_weights(
+        coefs, intercepts, old.activation or mlp.activation, old.output, dtype=network.dtype
+    )
+    sizes = changed.layer_sizes
+    if (sizes[0], sizes[-1]) != (mlp.n_features_in_, mlp.n_outputs_):
+        raise ValueError(
+            f"The shapes of coefs_ give {sizes[0]} inputs and {sizes[-1]} outputs, but the "
+            f"model has {mlp.n_features_in_} and {mlp.n_outputs_}."
         )
-        changed._inputs, changed._outputs = network._inputs, network._outputs
-        sizes = changed.layer_sizes
-        if (sizes[0], sizes[-1]) != (self.n_features_in_, self.n_outputs_):
-            raise ValueError(
-                f"The shapes of coefs_ give {sizes[0]} inputs and {sizes[-1]} outputs, but the "
-                f"model has {self.n_features_in_} and {self.n_outputs_}."
-            )
-        return changed
+    return with_scaling(changed, old.inputs, old.outputs)
 
-    def _answer(self, X: MatrixLike, answer: str | int) -> Floats:
-        """Check X and run the forward pass."""
-        network = self._current_network()
-        X = check_inputs(self, X, reset=False)
-        rows = as_rows(X)
-        dtype = network._weights.dtype
-        if dtype == FLOAT32 and rows.dtype != FLOAT32 and self.dtype is None:
-            dtype = FLOAT64  # as NumPy would promote
-        try:
-            return network._answer(rows, answer, dtype, self.n_threads)
-        except NotFiniteError:
-            pass
-        refuse_values(self, X, dtype)
 
-    def _to_plain(self, state: State) -> State:
-        if "coefs_" in state:  # pickling would part the views from their vector
-            state["_network"] = self._current_network().__getstate__()
-            del state["coefs_"], state["intercepts_"]
-        return state
+def store(mlp: Any, state: State) -> None:
+    """Write an MLP's network and record into its stored state."""
+    if "coefs_" not in state:
+        return
+    del state["coefs_"], state["intercepts_"]  # pickling would part the views from their vector
+    record: MLPState = mlp._state
+    state["_network"] = current_network(mlp).__getstate__()
+    state["_no_improvement_count"] = record.stalled
+    if "classes_" in state:
+        state["_sparse_labels"] = record.sparse_labels
+    if record.optimizer is not None:
+        state["_optimizer"] = record.optimizer.stored()
+    if record.holdout_stream is not None:
+        state["_holdout_stream"] = record.holdout_stream
 
-    def _from_plain(self, state: State) -> State:
-        if "_network" in state:
-            state |= self._attributes_of(Network._from_state(state["_network"]))
-        return state
+
+def restore(state: State) -> Attributes:
+    """Undo `store`."""
+    if "_network" not in state:
+        return {}
+    optimizer = state.pop("_optimizer", None)
+    record = MLPState(
+        optimizer=None if optimizer is None else Optimizer.restored(optimizer),
+        stalled=state.pop("_no_improvement_count", 0),
+        holdout_stream=state.pop("_holdout_stream", None),
+        sparse_labels=state.pop("_sparse_labels", None),
+    )
+    return network_attributes(restore_network(state.pop("_network")), record)
+
+
+def check_stored(state: State, outputs: tuple[str, ...]) -> None:
+    """Refuse stored state that cannot be that of an MLP with one of these output functions."""
+    require("coefs_" not in state, "coefs_")
+    require_with(
+        state, "_optimizer", "_network", "t_", "loss_curve_", "best_loss_", "_no_improvement_count"
+    )
+    require(isinstance(state.get("best_loss_"), Real | None), "best_loss_")
+    require(isinstance(state.get("loss_curve_", []), list), "loss_curve_")
+    require_count(state, "_no_improvement_count")
+    if "_holdout_stream" in state:
+        require(isinstance(state["_holdout_stream"], np.random.RandomState), "the held-out rows")
+    if "_network" in state:
+        check_stored_layers(state, state["_network"])
+        require(state["_network"]["output"] in outputs, "out_activation_")
+    if "_optimizer" in state:
+        Optimizer.check_stored(state["_optimizer"])
+
+
+def check_stored_layers(state: State, network: State) -> None:
+    """Check a stored network, and the attributes that it implies."""
+    check_stored_network(network)
+    sizes = network["layer_sizes"]
+    implied = {
+        "n_features_in_": sizes[0],
+        "n_outputs_": sizes[-1],
+        "out_activation_": network["output"],
+    }
+    for key, value in implied.items():
+        require(state.get(key, value) == value, key)

@@ -1,6 +1,7 @@
 """The rows held out for early stopping, and their score."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from math import ceil, isfinite, isnan, nan
 from typing import Any
@@ -8,24 +9,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnn._arrays import FLOAT64, Floats, Indices, as_sample_weight
-from fastnn._estimators.posing import Data, ProblemPoser
+from fastnn._basics.arrays import FLOAT64, Floats, Indices
+from fastnn._basics.mapped import take_rows
+from fastnn._estimators.adoption import ABSENT, twin
+from fastnn._estimators.data import Data
+from fastnn._estimators.fitted import network_attributes
 from fastnn._estimators.strata import stratified_rows
-from fastnn._examples import Examples
-from fastnn._mapped import take_rows
-from fastnn._network import Network
-from fastnn._objective import Objective
-from fastnn._problem import Problem
-from fastnn._solvers.stopping import Validator
-
-# R² rewards the mean, so it would restore an epoch from before these losses were minimised.
-_NOT_ABOUT_THE_MEAN = ("absolute_error", "huber", "quantile")
+from fastnn._model.examples import Examples
+from fastnn._model.functions import TRAITS
+from fastnn._model.network import Network, answer, with_weights
+from fastnn._train.local import Local
+from fastnn._train.problem import Backend, Problem
+from fastnn._train.stopping import Validator
 
 
-def split(problem: Problem, fraction: float, stream: np.random.RandomState) -> list[Problem]:
-    """Return the problem on the training rows, and on the validation rows."""
-    parts = _split_rows(problem.examples, problem.network, fraction, stream)
-    return [problem._replace(rows=rows) for rows in parts]
+def arrange(
+    mlp: Any, problem: Problem, data: Data, rows: Any, stream: Any
+) -> tuple[Backend, Validator | None, Any]:
+    """Return the rows to train on, any judge of weights, and the stream that draws the split."""
+    first_stream = mlp._state.holdout_stream
+    if data.call.validation is not None:
+        given = mlp._read(data.call.validation, problem.network)
+        return rows, validator(mlp, problem, *given), first_stream
+    if not mlp.early_stopping:
+        return rows, None, first_stream
+    # Split as the first fit did, or a warm one would validate on rows that it has learnt.
+    stream = deepcopy(first_stream) or stream
+    first_stream = deepcopy(stream)
+    parts = _split_rows(rows.examples, problem.network, mlp.validation_fraction, stream)
+    training, held_out = (rows._replace(rows=part) for part in parts)
+    return training, validator(mlp, problem, data, held_out), first_stream
 
 
 def _split_rows(
@@ -63,15 +76,16 @@ def _strata(targets: NDArray[Any], network: Network, n_held_out: int) -> NDArray
     return None
 
 
-def validator(mlp: ProblemPoser, problem: Problem, data: Data) -> Validator:
-    """Return the function that judges weights on the problem's rows, by the MLP's `scoring`."""
-    trial = problem.network._with_weights(problem.network.weights)
-    objective = Objective(problem._replace(alpha=0.0), trial.dtype)
+def validator(mlp: Any, problem: Problem, data: Data, held_out: Local) -> Validator:
+    """Return the function that judges weights on the held-out rows, by the MLP's `scoring`."""
+    trial = with_weights(problem.network, problem.network.weights)
+    objective = held_out.objective(problem._replace(alpha=0.0), trial.dtype)
     score: Callable[[], float] | None = None
-    if mlp.scoring is None and problem.loss.name not in _NOT_ABOUT_THE_MEAN:
-        score = _usual_score(trial, problem)
+    # R² rewards the mean, so for other losses it would restore an epoch from before their minimum.
+    if mlp.scoring is None and TRAITS[mlp.loss].optimum == "mean":
+        score = _usual_score(trial, held_out)
     elif mlp.scoring not in (None, "loss"):
-        score = _users_score(mlp, trial, problem.rows, data)
+        score = _users_score(mlp, trial, held_out.rows, data)
 
     def validate(weights: Floats) -> tuple[float, float]:
         trial.weights = weights
@@ -86,34 +100,29 @@ def validator(mlp: ProblemPoser, problem: Problem, data: Data) -> Validator:
     return validate
 
 
-def _usual_score(trial: Network, problem: Problem) -> Callable[[], float]:
+def _usual_score(trial: Network, held_out: Local) -> Callable[[], float]:
     """Score by accuracy or R², without leaving the encoded targets."""
-    (inputs, targets, weights), rows = problem.examples, problem.rows
+    (_, inputs, targets, weights), n_threads, rows = held_out
     if rows is not None:
         targets, weights = targets[rows], None if weights is None else weights[rows]
     targets = targets.reshape(len(targets), -1)
 
-    def predict(answer: str) -> Floats:
-        return trial._answer(inputs, answer, trial.dtype, problem.n_threads, rows)
+    def predict(kind: str) -> Floats:
+        return answer(trial, inputs, kind, trial.dtype, n_threads, rows)
 
     if trial.output in ("logistic", "softmax"):
         return lambda: np.average((predict("decisions") == targets).all(axis=1), weights=weights)
     return lambda: _r_squared(targets.astype(FLOAT64), predict("outputs"), weights)
 
 
-def _users_score(
-    mlp: ProblemPoser, trial: Network, rows: Indices | None, data: Data
-) -> Callable[[], float]:
+def _users_score(mlp: Any, trial: Network, rows: Indices | None, data: Data) -> Callable[[], float]:
     from sklearn.metrics import get_scorer  # slow to import
 
     # The scorer gets checked arrays, and an estimator that shares the trial's weights.
-    stand_in = type(mlp).__new__(type(mlp))
-    stand_in.__dict__.update(mlp.__dict__ | mlp._attributes_of(trial))
-    stand_in.__dict__.pop("feature_names_in_", None)
-    X, y, weights = data[:3]
-    weights = None if weights is None else as_sample_weight(weights, X.shape[0])
+    stand_in = twin(mlp, network_attributes(trial, mlp._state) | {"feature_names_in_": ABSENT})
     X, y, weights = (
-        a if a is None or rows is None else take_rows(a, rows) for a in (X, y, weights)
+        a if a is None or rows is None else take_rows(a, rows)
+        for a in (data.X, data.y, data.weights)
     )
     weighting = {} if weights is None else {"sample_weight": weights}
     return partial(get_scorer(mlp.scoring), stand_in, X, y, **weighting)

@@ -1,32 +1,34 @@
 """Checking X the way scikit-learn does, with a short way round for plain arrays."""
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
 
-from fastnn import _core
-from fastnn._arrays import (
+from fastnn._basics.arrays import (
     READABLE_DTYPES,
     MatrixLike,
+    Rows,
     as_rows,
     check_sparse_structure,
     is_sparse,
     not_finite,
     working_dtype,
 )
-from fastnn._mapped import is_mapped
+from fastnn._basics.mapped import is_mapped
+from fastnn._estimators.adoption import ABSENT, Attributes, twin
 
-_KEPT_DTYPES = list(_core.READABLE_DTYPES)  # any other becomes the first, float64
+_KEPT_DTYPES = list(READABLE_DTYPES)  # any other becomes the first, float64
 
 
-def check_inputs(estimator: Any, X: MatrixLike, *, reset: bool) -> MatrixLike:
+def check_inputs(estimator: Any, X: MatrixLike, *, reset: bool = False) -> MatrixLike:
     """Return X as an array of a readable dtype or a sparse matrix, copying only if need be.
 
     The values are not looked at: the loops do that faster, and then call `refuse_values`.
     """
-    fitted = estimator.__dict__
+    fitted = vars(estimator)
     if (
         not reset
         and type(X) is np.ndarray
@@ -48,11 +50,21 @@ def check_inputs(estimator: Any, X: MatrixLike, *, reset: bool) -> MatrixLike:
     )
 
 
-def training_rows(estimator: Any, X: MatrixLike, dtype: np.dtype) -> _core.Rows:
+def learn_columns(
+    estimator: Any, X: MatrixLike, check: Callable[..., MatrixLike] = check_inputs
+) -> tuple[MatrixLike, Attributes]:
+    """Check X for a new fit. Return it with the attributes that describe its columns."""
+    draft = twin(estimator, {})  # scikit-learn writes them into the estimator
+    X = check(draft, X, reset=True)
+    names = "n_features_in_", "feature_names_in_"
+    return X, {name: getattr(draft, name, ABSENT) for name in names}
+
+
+def training_rows(name: str, X: MatrixLike, dtype: np.dtype) -> Rows:
     """Wrap checked inputs for reading in shuffled order, refusing any that are not finite."""
     rows = as_rows(with_contiguous_rows(X))
     if not rows.is_finite(dtype):
-        refuse_values(estimator, X, dtype)
+        refuse_values(name, X, dtype)
     return rows
 
 
@@ -62,7 +74,7 @@ def with_contiguous_rows(X: MatrixLike) -> MatrixLike:
     return np.ascontiguousarray(X) if strided and not is_mapped(X) else X
 
 
-def refuse_values(estimator: Any, X: MatrixLike, dtype: np.dtype) -> NoReturn:
-    """Raise the error for inputs that the loops found not to be finite in `dtype`."""
-    assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
+def refuse_values(name: str, X: MatrixLike, dtype: np.dtype) -> NoReturn:
+    """Raise the named estimator's error for inputs that are not finite in `dtype`."""
+    assert_all_finite(X, estimator_name=name, input_name="X")
     raise not_finite("X", dtype)

@@ -7,11 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from fastnn._arrays import Floats, Indices, MatrixLike
-from fastnn._examples import as_dense
+from fastnn._basics.arrays import Floats, Indices, MatrixLike, as_dense
 
 
-def check_y(estimator: Any, y: MatrixLike, n_rows: int, *, many_columns: bool) -> NDArray[Any]:
+def check_y(estimator: Any, y: MatrixLike, n_rows: int) -> NDArray[Any]:
     """Return y as a vector or, where that is allowed, a matrix of two or more columns."""
     if type(y) is np.ndarray and y.shape == (n_rows,) and y.dtype.kind in "biuU":
         return y
@@ -25,7 +24,7 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int, *, many_columns: bool) -
             y = check_array(_plain(as_dense(y)), ensure_2d=False, dtype=None, input_name="y")
         except TypeError as error:  # pandas' NA cannot even be compared with itself
             raise ValueError(f"y must be an array with no missing values: {error}") from None
-    if y.ndim != 1 and not (many_columns and y.ndim == 2 and y.shape[1] > 1):
+    if y.ndim != 1 and not (estimator._takes_many_targets and y.ndim == 2 and y.shape[1] > 1):
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise ValueError(
@@ -68,7 +67,7 @@ def _distinct(labels: NDArray[Any]) -> NDArray[Any]:
 
 def declared_classes(estimator: Any, classes: ArrayLike | None) -> NDArray[Any]:
     """Return the classes for a call to `partial_fit`."""
-    known = estimator.__dict__.get("classes_")
+    known = getattr(estimator, "classes_", None)
     if known is None:
         if classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
@@ -110,10 +109,13 @@ def refuse_balancing(class_weight: Any) -> None:
         )
 
 
-def class_weights(class_weight: Any, classes: NDArray[Any], numbers: Indices) -> Floats:
-    """Return the factor of each class, from a dict or, for "balanced", from the rows' classes."""
+def class_weights(
+    class_weight: Any, classes: NDArray[Any], labels: NDArray[Any], counts: Any = None
+) -> Floats:
+    """Return the factor of each class: from a dict, or from labels that stand for `counts` rows."""
     if class_weight == "balanced":
-        return len(numbers) / (len(classes) * np.bincount(numbers, minlength=len(classes)).clip(1))
+        totals = np.bincount(class_numbers(classes, labels), counts, len(classes))
+        return totals.sum() / (len(classes) * totals.clip(1))
     known = classes.tolist()
     missing = [label for label in known if label not in class_weight]
     # Either may be left out, or absent from a fold. Together they suggest a misspelt key.

@@ -9,24 +9,20 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastnn import _core
-from fastnn._arrays import (
-    FLOAT32,
+from fastnn._basics.arrays import (
     FLOAT64,
     Floats,
-    Indices,
     MatrixLike,
     NotFiniteError,
     as_numbers,
     as_rows,
     check_sparse_structure,
     is_sparse,
-    working_dtype,
 )
+from fastnn._basics.mapped import is_mapped
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.inputs import check_inputs, refuse_values
-from fastnn._mapped import is_mapped
-from fastnn._network import Network
+from fastnn._model.linear import linear_scores
 
 # For a whole file, the scores of many classes could be as large as the file.
 _BLOCK_ROWS = 2**14
@@ -41,7 +37,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
     n_features_in_: int
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "coef_" in self.__dict__
+        return hasattr(self, "coef_")
 
     def decision_function(self, X: MatrixLike) -> Floats:
         """Score each class.
@@ -57,13 +53,15 @@ class LinearClassifier(ClassifierMixin, Estimator):
             With two classes, a positive score means ``classes_[1]``.
         """
         check_is_fitted(self)
-        X = check_inputs(self, X, reset=False)
+        X = check_inputs(self, X)
         rows = as_rows(X)
-        coef, intercept = self._checked_weights(self.coef_, self.intercept_, rows.n_columns)
+        coef, intercept = checked_weights(
+            self.coef_, self.intercept_, len(self.classes_), rows.n_columns
+        )
         with suppress(NotFiniteError):
             scores = linear_scores(rows, coef, intercept)
             return scores.ravel() if len(coef) == 1 else scores
-        refuse_values(self, X, FLOAT64)
+        refuse_values(type(self).__name__, X, FLOAT64)
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
         """Predict the class with the highest score, or the first of those that tie.
@@ -105,24 +103,20 @@ class LinearClassifier(ClassifierMixin, Estimator):
         self.coef_ = _dense(self.coef_, "coef_")
         return self
 
-    def _checked_weights(
-        self, coef: MatrixLike, intercept: ArrayLike, n_features: int, suffix: str = "_"
-    ) -> tuple[Floats, Floats]:
-        """Return weights as arrays that fit the classes and features; None means zeros."""
-        n_units = len(self.classes_) if len(self.classes_) > 2 else 1
-        return (
-            _shaped(coef, (n_units, n_features), f"coef{suffix}"),
-            _shaped(intercept, (n_units,), f"intercept{suffix}"),
-        )
 
-
-def linear_scores(
-    rows: _core.Rows, coef: Floats, intercept: Floats, order: Indices | None = None
-) -> Floats:
-    """Score all the rows, or those in `order`."""
-    dtype = working_dtype(coef.dtype) if rows.dtype == FLOAT32 else FLOAT64
-    network = Network.from_weights([coef.T], [intercept], dtype=dtype)
-    return network._answer(rows, "logits", dtype, None, order)
+def checked_weights(
+    coef: MatrixLike,
+    intercept: ArrayLike | None,
+    n_classes: int,
+    n_features: int,
+    suffix: str = "_",
+) -> tuple[Floats, Floats]:
+    """Return weights as arrays that fit the classes and features; None means zeros."""
+    n_units = n_classes if n_classes > 2 else 1
+    return (
+        _shaped(coef, (n_units, n_features), f"coef{suffix}"),
+        _shaped(intercept, (n_units,), f"intercept{suffix}"),
+    )
 
 
 def _dense(values: MatrixLike, name: str) -> NDArray[Any]:

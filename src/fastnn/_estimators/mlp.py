@@ -1,55 +1,40 @@
-"""Training an MLP. The classifier and the regressor differ only in their targets."""
+"""What the two MLPs share. The classifier and the regressor differ only in their targets."""
 
-from copy import deepcopy
-from math import inf, isnan, nan
+from abc import ABCMeta, abstractmethod
+from functools import partial
+from math import inf
 from time import monotonic
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastnn._arrays import MatrixLike
-from fastnn._estimators import advice
+from fastnn._basics.arrays import (
+    FLOAT32,
+    FLOAT64,
+    Floats,
+    MatrixLike,
+    NotFiniteError,
+    as_rows,
+    working_dtype,
+)
+from fastnn._estimators import advice, fitted, holdout, options, posing
+from fastnn._estimators.adoption import Attempt, Attributes, adopt, twin
+from fastnn._estimators.base import Estimator
 from fastnn._estimators.callbacks import Callbacks, CallbackSupport, with_callbacks
-from fastnn._estimators.engine import LOCAL, Engine
-from fastnn._estimators.holdout import split, validator
-from fastnn._estimators.posing import Data, ProblemPoser, check_centring
-from fastnn._problem import Problem
-from fastnn._solvers.batch import BATCH_SOLVERS, Limits, solve
-from fastnn._solvers.schedules import SPANNING_SCHEDULES
-from fastnn._solvers.stochastic import STOCHASTIC_SOLVERS, Epochs, Optimizer
-from fastnn._solvers.stopping import Monitor, Stop, Validator
-from fastnn._storage import State
-
-# These end the whole call, and not just one restart.
-_CUT_SHORT = (Stop.INTERRUPTED, Stop.MAX_TIME, Stop.CALLBACK)
-
-
-class _Call(NamedTuple):
-    """What all the restarts of one call share."""
-
-    one_epoch: bool
-    stream: np.random.RandomState
-    validate: Validator | None
-    deadline: float
-    callbacks: Callbacks | None
-    engine: Engine
-
-
-class _Run(NamedTuple):
-    """The outcome of training one network."""
-
-    problem: Problem
-    monitor: Monitor
-    stop: Stop
-    loss: float
-    optimizer: Optimizer | None
-
-    def merit(self) -> float:
-        """Higher is better: the validation score if there is one, and else minus the loss."""
-        if self.monitor.validate is not None:
-            return self.monitor.best_score
-        return -inf if self.stop is Stop.DIVERGED or isnan(self.loss) else -self.loss
+from fastnn._estimators.coding import Coding, sparse_kind
+from fastnn._estimators.data import Call, Data
+from fastnn._estimators.fitted import MLPState, current_network
+from fastnn._estimators.inputs import check_inputs, refuse_values
+from fastnn._estimators.sklearn_private import has_callbacks
+from fastnn._files.state import State
+from fastnn._model.network import Network, answer, architecture_of, with_weights
+from fastnn._train.local import Local
+from fastnn._train.problem import Backend, Problem
+from fastnn._train.schedules import SPANNING_SCHEDULES
+from fastnn._train.stochastic import STOCHASTIC_SOLVERS, Optimizer
+from fastnn._train.stopping import Stop, Watch
+from fastnn._train.train import Result, train
 
 
 def trains_by_steps(mlp: "BaseMLP") -> bool:
@@ -62,8 +47,24 @@ def trains_by_steps(mlp: "BaseMLP") -> bool:
     return True
 
 
-class BaseMLP(CallbackSupport, ProblemPoser):
-    """The training that both MLPs share."""
+class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
+    """Validates a call, hands it to `train`, and adopts the result."""
+
+    _parameter_constraints = options.CONSTRAINTS
+    _takes_many_targets = True
+    _state: MLPState = MLPState()
+
+    @abstractmethod
+    def _learn_coding(self, data: Data, network: Network | None) -> Coding:
+        """Return the coding for a new or a fitted network."""
+
+    @abstractmethod
+    def _coding(self, network: Network) -> Coding:
+        """Return the coding of the fitted model."""
+
+    def _findings(self, problem: Problem, weights: Floats | None, backend: Backend) -> Attributes:
+        """Return what a finished `fit` says about its data, or without weights, withdraw it."""
+        return {}
 
     @with_callbacks
     def fit(
@@ -95,30 +96,20 @@ class BaseMLP(CallbackSupport, ProblemPoser):
         """
         validation = None
         if X_val is not None and y_val is not None:
-            validation = Data(X_val, y_val, sample_weight_val)
+            validation = Call(X_val, y_val, sample_weight_val)
         elif X_val is not None or y_val is not None or sample_weight_val is not None:
             raise ValueError("A validation set needs both X_val and y_val.")
-        self._check_parameters()
-        self._warn_of_unused_options(self.early_stopping or validation is not None, False)
+        return self._fit(Call(X, y, sample_weight, validation))
 
-        run, checked = self._train(Data(X, y, sample_weight), validation)
-        self._advise(run, checked.X)
+    def _fit(self, call: Call) -> Self:
+        self._check_parameters()
+        options.warn_of_unused(self, self.early_stopping or call.validation is not None, False)
+        advice.advise(self, *self._train(call))
         return self
 
-    def _advise(self, run: _Run, X: MatrixLike | None) -> None:
-        """Warn of a fit that has gone wrong. Without the rows, only of how it stopped."""
-        if self.stop_reason_ not in (stop.value for stop in _CUT_SHORT):
-            if run.stop is not Stop.MAX_ITER or not self._schedule_sets_the_length():
-                advice.warn_unless_converged(self.solver, run.stop, run.monitor)
-            if run.stop is not Stop.DIVERGED and X is not None:
-                advice.warn_if_no_better_than_constant(run.problem, X, run.loss, run.stop)
-
-    def _schedule_sets_the_length(self) -> bool:
-        return self.learning_rate in SPANNING_SCHEDULES and self.solver in STOCHASTIC_SOLVERS
-
-    def _partial_fit(self, data: Data) -> Self:
+    def _partial_fit(self, X: MatrixLike, y: Any, weights: Any, classes: Any = None) -> Self:
         if self._check_parameters():
-            self._warn_of_unused_options(False, True)
+            options.warn_of_unused(self, False, True)
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         if self.learning_rate in SPANNING_SCHEDULES:
@@ -126,140 +117,178 @@ class BaseMLP(CallbackSupport, ProblemPoser):
                 f'partial_fit does not support learning_rate="{self.learning_rate}", which spans '
                 "the max_iter epochs of one fit."
             )
-        self._train(data, None)
+        self._train(Call(X, y, weights, one_epoch=True, classes=classes))
         return self
 
-    def _train(
-        self, data: Data, validation: Data | None, engine: Engine = LOCAL
-    ) -> tuple[_Run, Data]:
-        """Train, and return the run that was kept and the data as checked arrays."""
-        one_epoch = data.partial
+    def _train(self, call: Call) -> tuple[Problem, Result, Backend]:
+        """Do the work of `fit` or `partial_fit`. Until the last step, the model is as it was."""
         deadline = inf if self.max_time is None else monotonic() + self.max_time
-        continuing = "coefs_" in self.__dict__ and (one_epoch or self.warm_start)
-        n_starts = 1 if continuing or one_epoch else int(self.n_init)
-        callbacks = None
-        if not one_epoch and "_skl_callbacks" in self.__dict__:
-            callbacks = Callbacks(self, n_starts * int(self.max_iter), *data[:3])
-        one_row = getattr(data.X, "shape", ())[:1] == (1,)
-        draws = not (continuing and one_epoch and one_row) or bool(self.dropout)
+        continuing = hasattr(self, "coefs_") and (call.one_epoch or self.warm_start)
+        network = current_network(self) if continuing else None
+        data = call.read(self, call, not continuing or self._meets_first_names(call.X))
+        n_starts = 1 if continuing or call.one_epoch else int(self.n_init)
+        draws = not (continuing and call.one_epoch and len(data.y) == 1) or bool(self.dropout)
 
-        with self._all_or_nothing(continuing, draws) as stream:
-            problem, data = engine.pose(self, data, continuing, stream)
-            if not continuing:
-                check_centring(problem.network, data.X)
-                self._forget_history()
-                self.__dict__.pop("_holdout_stream", None)
-            validate = None
-            if validation is not None:
-                validate = validator(self, *self._pose_fitted(validation, problem.network))
-            elif self.early_stopping:
-                problem, held_out = self._hold_out(problem, stream)
-                validate = validator(self, held_out, data)
-
-            call = _Call(one_epoch, stream, validate, deadline, callbacks, engine)
-            best = run = self._run(problem, call)
-            losses = [run.loss]
-            while len(losses) < n_starts and run.stop not in _CUT_SHORT:
-                run = self._run(self._restarted(problem, stream), call)
-                losses.append(run.loss)
-                best = max(best, run, key=_Run.merit)
-            self._conclude(best)
-            stop = run.stop if run.stop in _CUT_SHORT else best.stop
-            self.restart_losses_ = losses
-            self.stop_reason_ = (
-                "partial_fit" if one_epoch and stop not in _CUT_SHORT else stop.value
+        with Attempt(self, continuing, draws) as attempt:
+            stream = attempt.stream
+            problem, rows, changes = self._pose(data, network, stream)
+            start = twin(self, changes)  # the model as training begins
+            rows, validate, holdout_stream = holdout.arrange(start, problem, data, rows, stream)
+            callbacks = None
+            if not call.one_epoch and has_callbacks(self):
+                callbacks = Callbacks(self, changes, problem.network, n_starts, call)
+            verbose = bool(self.verbose)
+            watch = Watch(self.tol, self.n_iter_no_change, verbose, validate, deadline, callbacks)
+            settings = posing.settings(
+                start, problem.network, rows.n_rows, stream, watch, n_starts, call.one_epoch
             )
-            finished = not one_epoch and stop is not Stop.INTERRUPTED
-            self._describe_fit(best.problem if finished else None, engine)
 
-        if stop is Stop.INTERRUPTED:
+            result = train(problem, settings, rows)
+
+            is_finished = not call.one_epoch and result.stop is not Stop.INTERRUPTED
+            changes |= fitted.trained_attributes(start, result, holdout_stream, call.one_epoch)
+            changes |= self._findings(problem, result.weights if is_finished else None, rows)
+            # Users may hold views of the weights, and copying the curve would cost ever more.
+            attempt.adopt(
+                changes,
+                partial(problem.network.weights.__setitem__, ..., result.weights),
+                partial(start.loss_curve_.extend, result.monitor.losses),
+            )
+
+        if result.stop is Stop.INTERRUPTED:
             raise KeyboardInterrupt
         if callbacks is not None:
             callbacks.finish()
-        return best, data
+        return problem, result, rows
 
-    def _hold_out(self, problem: Problem, stream: np.random.RandomState) -> list[Problem]:
-        """Split as the first fit did, or a warm one would validate on rows that it has learnt."""
-        if "_holdout_stream" in self.__dict__:
-            stream = deepcopy(self._holdout_stream)
+    def _meets_first_names(self, X: MatrixLike) -> bool:
+        """Say whether a model that was built from weights is first trained on a data frame."""
+        is_blank = getattr(self, "n_iter_", None) == 0 and not hasattr(self, "feature_names_in_")
+        return is_blank and hasattr(X, "columns")
+
+    def _pose(
+        self, data: Data, network: Network | None, stream: Any
+    ) -> tuple[Problem, Any, Attributes]:
+        """Return the problem, the back end with its rows, and the attributes that describe them."""
+        if self.dtype is not None:
+            dtype = np.dtype(self.dtype)
         else:
-            self._holdout_stream: np.random.RandomState = deepcopy(stream)
-        return split(problem, self.validation_fraction, stream)
-
-    def _run(self, problem: Problem, call: _Call) -> _Run:
-        if call.callbacks is not None:
-            call.callbacks.follow(problem.network)
-        monitor = Monitor(
-            self.tol,
-            self.n_iter_no_change,
-            bool(self.verbose),
-            call.validate,
-            call.deadline,
-            call.callbacks,
-        )
-        if self.solver not in BATCH_SOLVERS:
-            return self._descend(problem, monitor, call)
-        limits = Limits(self.max_iter, self.max_fun, self.tol)
-        weights = problem.network.weights
-        stop, loss = solve(self.solver, call.engine.objective(problem), weights, limits, monitor)
-        return _Run(problem, monitor, stop, loss, None)
-
-    def _descend(self, problem: Problem, monitor: Monitor, call: _Call) -> _Run:
-        rule, schedule = self._rule(), self._schedule()
-        earlier = self.__dict__.get("_optimizer") if call.one_epoch else None
-        if earlier is not None and earlier.fits(problem.network):
-            optimizer = earlier.continued(rule, schedule)
-            monitor.stalled = self._no_improvement_count
-            monitor.best_loss = inf if self.best_loss_ is None else self.best_loss_
+            dtype = working_dtype(data.X.dtype) if network is None else network.dtype
+        coding = self._learn_coding(data, network)
+        backend = data.backend(coding, dtype, self.n_threads)
+        changes = data.columns | coding.attributes()
+        if network is None:
+            network = posing.new_network(self, data, coding, dtype, backend, stream)
+            architecture_of(network).check_differentiable()
+            container = sparse_kind(data.call.y) if data.y.ndim == 2 else None
+            changes |= fitted.untrained_attributes(network, container)
         else:
-            optimizer = Optimizer(rule, schedule, schedule.initial_rate, self.t_)
-        epochs = Epochs(
-            1 if call.one_epoch else int(self.max_iter),  # a NumPy integer could overflow later
-            self._batch_rows(problem.n_rows),
-            call.stream,
-            self.shuffle,
-            self.weight_decay,
-            self.dropout,
-        )
-        stop = call.engine.descend(problem, optimizer, epochs, monitor)
-        loss = monitor.losses[-1] if monitor.losses else nan
-        return _Run(problem, monitor, stop, loss, optimizer)
+            posing.check_unchanged(self, data, coding, dtype, network)
+            if network is not self._state.network:
+                changes |= fitted.network_attributes(network, self._state)
+        return Problem(network, options.loss(self), self.alpha), backend, changes
 
-    def _conclude(self, run: _Run) -> None:
-        """Make a run's result the fitted model."""
-        (network, *_), monitor, stop, self.loss_, optimizer = run
-        validated = monitor.validate is not None
-        if stop is Stop.DIVERGED and not validated:
-            raise advice.divergence_error(monitor)
-        if monitor.best_weights is not None:
-            network.weights = monitor.best_weights
-        if network is not self.__dict__.get("_network"):
-            self._adopt(network)
-        if optimizer is None:
-            self.__dict__.pop("_optimizer", None)
-        else:
-            self._optimizer, self.t_ = optimizer, optimizer.rows_seen
-        self.n_iter_ = len(monitor.losses)
-        self.loss_curve_ += monitor.losses
-        self._no_improvement_count: int = monitor.stalled
-        self.best_loss_: float | None = None if validated else monitor.best_loss
-        self.best_validation_score_ = monitor.best_score if validated else None
-        if validated:
-            self.validation_scores_ = (self.validation_scores_ or []) + monitor.scores
-            earlier_losses = self.validation_loss_curve_ or []
-            self.validation_loss_curve_ = earlier_losses + monitor.validation_losses
-        else:
-            self.validation_scores_ = self.validation_loss_curve_ = None
+    def _read(self, call: Call, network: Network) -> tuple[Data, Local]:
+        """Check other rows than the training rows against the fitted model."""
+        data = Data(self, call, new=False)
+        return data, data.backend(self._coding(network), network.dtype, self.n_threads)
 
-    def _describe_fit(self, problem: Problem | None, engine: Engine) -> None:
-        """Set what a finished `fit` says about its data, or for None, withdraw it."""
+    def _fitted_problem(self, X: MatrixLike, y: Any, weights: Any) -> tuple[Problem, Local]:
+        """Return the problem that the fitted model poses, and the back end of some data."""
+        network = current_network(self)
+        _, rows = self._read(Call(X, y, weights), network)
+        return Problem(network, options.loss(self), self.alpha), rows
 
-    def _to_plain(self, state: State) -> State:
-        if "_optimizer" in state:
-            state["_optimizer"] = state["_optimizer"].to_plain()
-        return super()._to_plain(state)
+    def _check_combination(self) -> None:
+        options.check_combination(self)
 
-    def _from_plain(self, state: State) -> State:
-        if "_optimizer" in state:
-            state["_optimizer"] = Optimizer.from_plain(state["_optimizer"])
-        return super()._from_plain(state)
+    @property
+    def network_(self) -> Network:
+        """The fitted network. It shares its weights with ``coefs_`` and ``intercepts_``."""
+        network = current_network(self)
+        if network is not self._state.network:
+            adopt(self, fitted.network_attributes(network, self._state))
+        return network
+
+    def hidden_activations(self, X: MatrixLike, layer: int = -1) -> Floats:
+        """Return the outputs of a hidden layer: the features that the network has learnt.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+        layer : int, default=-1
+            0 is the first hidden layer, and -1 the last.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_units)
+        """
+        return self._answer(X, architecture_of(current_network(self)).hidden_index(layer))
+
+    def input_jacobian(self, X: MatrixLike) -> Floats:
+        """Return the derivatives of the outputs by the inputs, in the units of the data.
+
+        A classifier's outputs are probabilities; with two classes, only that of the second.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs, n_features)
+        """
+        return current_network(self).input_jacobian(check_inputs(self, X))
+
+    def _answer(self, X: MatrixLike, kind: str | int) -> Floats:
+        """Check X and run the forward pass."""
+        network = current_network(self)
+        X = check_inputs(self, X)
+        rows, dtype = as_rows(X), network.dtype
+        if dtype == FLOAT32 and rows.dtype != FLOAT32 and self.dtype is None:
+            dtype = FLOAT64  # as NumPy would promote
+        try:
+            return answer(network, rows, kind, dtype, self.n_threads)
+        except NotFiniteError:
+            pass
+        refuse_values(type(self).__name__, X, dtype)
+
+    @classmethod
+    def _around(cls, network: Network, parameters: dict[str, Any]) -> Self:
+        """Make a fitted estimator around a copy of a network."""
+        if not isinstance(network, Network):
+            raise TypeError(f"Expected a Network, got {type(network).__name__}.")
+        implied = {
+            "hidden_layer_sizes": network.layer_sizes[1:-1],
+            "activation": architecture_of(network).activation or "identity",
+            "standardize": network.input_scale is not None,
+        }
+        if clash := implied.keys() & parameters.keys():
+            raise ValueError(f"The network already decides {' and '.join(sorted(clash))}.")
+        mlp = cls(**{"warm_start": True} | parameters | implied)
+        mlp._check_parameters()
+        own = with_weights(network, network.weights, mlp.dtype)
+        adopt(mlp, fitted.untrained_attributes(own) | {"n_features_in_": own.layer_sizes[0]})
+        return mlp
+
+    def _store(self, state: State) -> None:
+        fitted.store(self, state)
+
+    def _restore(self, state: State) -> Attributes:
+        return fitted.restore(state)
+
+    # Programs written for scikit-learn's MLPs often read these two.
+
+    @property
+    def _optimizer(self) -> Optimizer | None:
+        return self._state.optimizer
+
+    @property
+    def _no_improvement_count(self) -> int:
+        return self._state.stalled
+
+    @_no_improvement_count.setter
+    def _no_improvement_count(self, count: int) -> None:
+        self._state = self._state._replace(stalled=count)

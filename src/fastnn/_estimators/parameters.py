@@ -1,20 +1,27 @@
 """The ranges that estimators' parameters may take."""
 
+import inspect
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-# The one private corner of scikit-learn that we use. Nothing public gives its parameter
-# errors, which users' code catches and its estimator checks expect.
-from sklearn.utils._param_validation import Interval as Interval
-from sklearn.utils._param_validation import Options as Options
-from sklearn.utils._param_validation import StrOptions as StrOptions
+from fastnn._estimators.sklearn_private import Interval as Interval
+from fastnn._estimators.sklearn_private import Options as Options
+from fastnn._estimators.sklearn_private import StrOptions as StrOptions
 
 COUNT = Interval(Integral, 1, None, closed="left")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 FRACTION = Interval(Real, 0, 1, closed="left")
+
+
+@cache
+def defaults(cls: Any) -> dict[str, Any]:
+    """Return the default of each of a class's parameters."""
+    parameters = inspect.signature(cls).parameters.values()
+    return {p.name: p.default for p in parameters if p.default is not p.empty}
 
 
 def hidden_sizes(hidden_layer_sizes: Any) -> list[int]:

@@ -1,44 +1,46 @@
 """Training the perceptron."""
 
-from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from fastnn import _core
-from fastnn._arrays import (
+from fastnn._basics.arrays import (
     FLOAT64,
     Floats,
     Indices,
     MatrixLike,
-    as_sample_weight,
-    not_finite,
+    Rows,
+    check_finite,
     working_dtype,
 )
+from fastnn._basics.memory import check_fits
+from fastnn._estimators.adoption import Attempt, Attributes
 from fastnn._estimators.caller import warn
-from fastnn._estimators.inputs import check_inputs, training_rows
+from fastnn._estimators.coding import Classes
+from fastnn._estimators.data import Call, Data
 from fastnn._estimators.labels import (
-    check_y,
-    class_numbers,
     class_weights,
     declared_classes,
     find_classes,
     refuse_balancing,
 )
-from fastnn._estimators.linear import LinearClassifier, linear_scores
+from fastnn._estimators.linear import LinearClassifier, checked_weights
 from fastnn._estimators.parameters import COUNT, NOT_NEGATIVE, Interval, StrOptions
 from fastnn._estimators.strata import stratified_rows
-from fastnn._memory import check_fits
-from fastnn._solvers.perceptron import Course, Rule, row_orders
-from fastnn._solvers.stopping import Stop
-from fastnn._threads import thread_count
-
-_SEEDS = 2**31 - 1
-_POCKET_PATIENCE = 2000  # rows: the pocket searches at random, and tiny epochs give few chances
+from fastnn._files.state import State, is_floats, require, require_count, require_with
+from fastnn._train.perceptron import (
+    Averaging,
+    Course,
+    PerceptronProblem,
+    PerceptronRule,
+    train_perceptron,
+)
+from fastnn._train.stopping import Stop
 
 
 class Perceptron(LinearClassifier):
@@ -144,8 +146,7 @@ class Perceptron(LinearClassifier):
         "multi_class": [StrOptions({"ovr", "joint"})],
     }
 
-    # The rule's own weights and biases, and how many rows each unit's mean covers.
-    _averaging: tuple[Floats, Floats, Indices] | None
+    _state: Averaging | None = None
 
     def __init__(
         self,
@@ -171,13 +172,7 @@ class Perceptron(LinearClassifier):
         pocket: bool = False,
         multi_class: str = "ovr",
     ) -> None:
-        self.penalty, self.alpha, self.l1_ratio = penalty, alpha, l1_ratio
-        self.fit_intercept, self.eta0, self.class_weight = fit_intercept, eta0, class_weight
-        self.max_iter, self.tol, self.n_iter_no_change = max_iter, tol, n_iter_no_change
-        self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
-        self.shuffle, self.random_state, self.warm_start = shuffle, random_state, warm_start
-        self.verbose, self.n_jobs, self.until_converged = verbose, n_jobs, until_converged
-        self.average, self.pocket, self.multi_class = average, pocket, multi_class
+        self._store_parameters(locals())
 
     def fit(
         self,
@@ -205,25 +200,17 @@ class Perceptron(LinearClassifier):
         -------
         self
         """
-        self._check_parameters()
-        warm = self.warm_start and self.__sklearn_is_fitted__()
-        if warm:
-            coef_init = self.coef_ if coef_init is None else coef_init
-            intercept_init = self.intercept_ if intercept_init is None else intercept_init
-        with self._all_or_nothing(warm) as stream:
-            X = check_inputs(self, X, reset=True)
-            y = check_y(self, y, X.shape[0], many_columns=False)
-            self.classes_ = find_classes(y)
-            self._begin_history()
-            start = self._start(coef_init, intercept_init, working_dtype(X.dtype), "_init")
-            stop = self._train(X, y, sample_weight, start, stream, self.max_iter)
-        self._report(stop)
-        return self
+        return self._fit(Call(X, y, sample_weight), coef_init, intercept_init)
 
-    def _report(self, stop: Stop) -> None:
-        """Tell the caller of `fit` what cut it short."""
-        if stop is Stop.INTERRUPTED:
-            raise KeyboardInterrupt
+    def _fit(self, call: Call, coef: Any = None, intercept: Any = None) -> Self:
+        self._check_parameters()
+        if warm := self.warm_start and self.__sklearn_is_fitted__():
+            coef = self.coef_ if coef is None else coef
+            intercept = self.intercept_ if intercept is None else intercept
+        data = call.read(self, call, True)
+        classes = find_classes(data.y)
+        start = _start(coef, intercept, classes, data, working_dtype(data.X.dtype), "_init")
+        self._train(data, classes, start, continuing=warm)
         if self.until_converged and not self.converged_:
             warn(
                 f"The perceptron still made mistakes in epoch max_iter={self.max_iter}. The "
@@ -236,6 +223,7 @@ class Perceptron(LinearClassifier):
                 "scale the data.",
                 ConvergenceWarning,
             )
+        return self
 
     def partial_fit(
         self,
@@ -263,120 +251,81 @@ class Perceptron(LinearClassifier):
             raise ValueError("early_stopping should be False with partial_fit")
         if not fitted:
             refuse_balancing(self.class_weight)
-        with self._all_or_nothing(fitted) as stream:
-            X = check_inputs(self, X, reset=not fitted)
-            y = check_y(self, y, X.shape[0], many_columns=False)
-            self.classes_ = declared_classes(self, classes)
-            if "mistake_curve_" not in self.__dict__:
-                self._begin_history()
-            if not self.average:
-                self._averaging = None
-            if fitted:
-                start = self._start(self.coef_, self.intercept_)
-            else:
-                start = self._start(None, None, working_dtype(X.dtype))
-            stop = self._train(X, y, sample_weight, start, stream, 1)
-        if stop is Stop.INTERRUPTED:
-            raise KeyboardInterrupt
-        self.stop_reason_ = "partial_fit"
+        data = Data(self, Call(X, y, sample_weight, one_epoch=True), new=not fitted)
+        known = declared_classes(self, classes)
+        if fitted:
+            start = _start(self.coef_, self.intercept_, known, data)
+        else:
+            start = _start(None, None, known, data, working_dtype(data.X.dtype))
+        self._train(data, known, start, continuing=fitted)
         return self
 
-    def _begin_history(self) -> None:
-        self.t_, self.n_mistakes_ = 1.0, 0
-        self.mistake_curve_: list[int] = []
-        self._averaging = None
-
-    def _start(
-        self, coef: Any, intercept: Any, dtype: np.dtype | None = None, suffix: str = "_"
-    ) -> tuple[Floats, Floats]:
-        """Check the weights to train from. Without a `dtype`, they keep their own."""
-        n_classes = len(self.classes_)
-        if n_classes < 2:
-            raise ValueError("The number of classes has to be greater than one; got 1 class")
-        check_fits(16 * n_classes * self.n_features_in_, "The perceptron")
-        coef, intercept = self._checked_weights(coef, intercept, self.n_features_in_, suffix)
-        dtype = working_dtype(coef.dtype) if dtype is None else dtype
-        for name, values in ("coef", coef), ("intercept", intercept):
-            if not _core.Rows(values).is_finite(dtype):
-                raise not_finite(name + suffix, dtype)
-        return coef.astype(dtype, copy=False), np.ascontiguousarray(intercept, FLOAT64)
-
     def _train(
-        self,
-        X: MatrixLike,
-        y: Any,
-        sample_weight: Any,
-        start: tuple[Floats, Floats],
-        stream: np.random.RandomState,
-        max_epochs: int,
-    ) -> Stop:
-        """Run the rule from `start`, and make its result the fitted model."""
-        dtype = start[0].dtype
-        rows, labels = training_rows(self, X, dtype), class_numbers(self.classes_, y)
-        if sample_weight is not None:
-            sample_weight = np.array(as_sample_weight(sample_weight, len(y)))  # contiguous
-        work = 2 * rows.n_entries * len(start[0]) * min(max_epochs, 10)
-        n_threads = thread_count(effective_n_jobs(self.n_jobs), work)
-        coef, intercept, _ = self._averaging or (*start, 0)
-        rule, factors = self._rule(), class_weights(self.class_weight or {}, self.classes_, labels)
-        trainer = _core.PerceptronTrainer(
-            rows, labels, sample_weight, factors, coef, intercept, rule, n_threads
+        self, data: Data, classes: NDArray[Any], start: tuple[Floats, Floats], continuing: bool
+    ) -> None:
+        """Run the rule from `start`, and adopt the result. One epoch adds to the history."""
+        one_epoch = data.call.one_epoch
+        goes_on = one_epoch and hasattr(self, "mistake_curve_")
+        t, n_mistakes, curve = (
+            (self.t_, self.n_mistakes_, self.mistake_curve_) if goes_on else (1.0, 0, [])
         )
-        patience = max(self.n_iter_no_change, _POCKET_PATIENCE // len(y) if rule.pocket else 0)
-        course = Course(max_epochs, self.tol, patience, self.until_converged, bool(self.verbose))
-
-        if len(self.classes_) == 2:
-            stream.randint(1, _SEEDS)  # unused, but scikit-learn draws it
-        held_out = None
-        if self.early_stopping:
-            held_out = self._hold_out(labels)
-            course.validate = self._validator(rows, labels, sample_weight, held_out)
-        seed = stream.randint(_SEEDS)
-        orders = row_orders(len(y), seed if self.shuffle else None, held_out, afresh=rule.pocket)
-        return self._conclude(trainer, course, course.run(trainer, orders), start, len(y))
-
-    def _conclude(
-        self, trainer: Any, course: Course, stop: Stop, start: tuple[Floats, Floats], n_rows: int
-    ) -> Stop:
-        """Make the result of a trainer, compiled or with the same methods, the fitted model."""
-        self.n_iter_ = len(course.mistakes)
-        if stop is Stop.DIVERGED:
-            raise ValueError(
-                f"Floating-point under-/overflow occurred at epoch #{self.n_iter_}: training "
-                "diverged. Scale the data, with StandardScaler for example, or lower eta0."
+        coding = Classes("softmax", len(classes), classes)
+        backend = data.backend(coding, start[0].dtype, effective_n_jobs(self.n_jobs))
+        problem = PerceptronProblem(
+            self._rule(len(classes)),
+            class_weights(self.class_weight or {}, classes, data.y, data.counts),
+            *start,
+            self._state if goes_on and self.average else None,
+        )
+        with Attempt(self, continuing) as attempt:
+            course = Course(
+                max_epochs=1 if one_epoch else self.max_iter,
+                tol=self.tol,
+                patience=self.n_iter_no_change,
+                until_converged=self.until_converged,
+                verbose=bool(self.verbose),
+                shuffle=self.shuffle,
+                stream=attempt.stream,
+                hold_out=partial(self._hold_out, classes) if self.early_stopping else None,
             )
-        coef, intercept = trainer.result()
-        if self.average:
-            n_averaged = self._averaging[2] if self._averaging else 0
-            counts = n_averaged + trainer.rows_seen()
-            self._averaging = (*trainer.current(), counts)
-            earlier = n_averaged / counts.clip(1)  # the share of earlier calls in each mean
-            coef += earlier[:, np.newaxis] * (start[0] - coef)
-            intercept += earlier * (start[1] - intercept)
-        self.coef_, self.intercept_ = coef, intercept.astype(start[0].dtype)
-        self.t_ += self.n_iter_ * n_rows
-        self.n_mistakes_ += sum(course.mistakes)
-        self.mistake_curve_ += course.mistakes
-        self.converged_ = stop is not Stop.INTERRUPTED and all(course.clean.values())
-        self.stop_reason_ = stop.value
-        return stop
+            result = train_perceptron(problem, course, backend)
+            is_interrupted = result.stop is Stop.INTERRUPTED
+            fitted = {
+                "_state": result.averaging,
+                "classes_": classes,
+                "coef_": result.coef,
+                "intercept_": result.intercept,
+                "n_iter_": len(result.mistakes),
+                "t_": t + len(result.mistakes) * backend.n_rows,
+                "n_mistakes_": n_mistakes + sum(result.mistakes),
+                "mistake_curve_": curve,
+                "converged_": result.is_clean,
+                "stop_reason_": "partial_fit"
+                if one_epoch and not is_interrupted
+                else result.stop.value,
+            }
+            attempt.adopt(data.columns | fitted, partial(curve.extend, result.mistakes))
+        if is_interrupted:
+            raise KeyboardInterrupt
 
-    def _rule(self) -> Rule:
+    def _check_combination(self) -> None:
         if self.average and self.pocket:
             raise ValueError("average and pocket exclude each other: set only one of them.")
+
+    def _rule(self, n_classes: int) -> PerceptronRule:
         alpha = 0.0 if self.penalty is None else self.alpha
         share = self.l1_ratio if self.penalty == "elasticnet" else float(self.penalty == "l1")
-        return Rule(
+        return PerceptronRule(
             rate=self.eta0,
             fit_intercept=bool(self.fit_intercept),
             l1=share * alpha,
             l2=(1 - share) * alpha,
-            joint=self.multi_class == "joint" and len(self.classes_) > 2,
+            joint=self.multi_class == "joint" and n_classes > 2,
             average=self.average,
             pocket=self.pocket,
         )
 
-    def _hold_out(self, labels: Indices) -> Indices:
+    def _hold_out(self, classes: NDArray[Any], labels: Indices) -> Indices:
         if drawn := stratified_rows(labels, self.validation_fraction, self.random_state):
             return drawn[1]
         from sklearn.model_selection import StratifiedShuffleSplit  # slow to import
@@ -384,27 +333,62 @@ class Perceptron(LinearClassifier):
         splitter = StratifiedShuffleSplit(
             1, test_size=self.validation_fraction, random_state=self.random_state
         )
-        return next(splitter.split(labels, self.classes_[labels]))[1]
+        return next(splitter.split(labels, classes[labels]))[1]
 
-    def _validator(
-        self, rows: _core.Rows, labels: Indices, sample_weight: Floats | None, held_out: Indices
-    ) -> Callable[[Floats, Floats], Floats]:
-        """Return a function from weights to each problem's accuracy on the held-out rows."""
-        truth, n_classes = labels[held_out, np.newaxis], len(self.classes_)
-        positives = np.arange(n_classes) if n_classes > 2 else 1
-        joint = self._rule().joint
-        weights = None if sample_weight is None else sample_weight[held_out]
-        if weights is not None and not weights.any():
-            raise ValueError(
-                "The sample weights for validation set are all zero. Try another random_state."
+    def _store(self, state: State) -> None:
+        if "mistake_curve_" in state:
+            means = self._state
+            state["_averaging"] = means and (means.coef, means.intercept, means.counts)
+
+    def _restore(self, state: State) -> Attributes:
+        means = state.pop("_averaging", None)
+        return {"_state": Averaging(*means)} if means else {}
+
+    @classmethod
+    def _check_stored(cls, state: State) -> None:
+        super()._check_stored(state)
+        require_with(
+            state, "mistake_curve_", "coef_", "n_features_in_", "t_", "n_mistakes_", "_averaging"
+        )
+        require(isinstance(state.get("mistake_curve_", []), list), "mistake_curve_")
+        require_count(state, "n_mistakes_")
+        if "coef_" not in state:
+            return
+        require(np.ndim(state.get("classes_", 0)) == 1, "classes_")
+        n_classes, shape = len(state["classes_"]), np.shape(state["coef_"])
+        n_units = n_classes if n_classes > 2 else 1
+        n_features: Any = state.get("n_features_in_", shape[-1] if shape else 0)
+        # As in predicting, a single unit may come without its axis.
+        require((n_units, n_features) in (shape, (1, *shape)), "coef_")
+        intercept = np.asarray(state.get("intercept_", ()))
+        require(intercept.dtype.kind in "biuf", "intercept_")
+        require((n_units,) in (intercept.shape, (1, *intercept.shape)), "intercept_")
+        if state.get("_averaging") is not None:
+            coef, intercept, counts = state["_averaging"]
+            require(
+                is_floats(coef, n_units, n_features)
+                and is_floats(intercept, n_units)
+                and isinstance(counts, np.ndarray)
+                and counts.shape in ((n_units,), (1,)),
+                "the state of averaging",
             )
 
-        def accuracies(coef: Floats, intercept: Floats) -> Floats:
-            scores: Any = linear_scores(rows, coef, intercept, held_out)
-            if joint:
-                right = scores.argmax(axis=1, keepdims=True) == truth
-            else:
-                right = (scores > 0) == (truth == positives)
-            return np.average(right, axis=0, weights=weights)
 
-        return accuracies
+def _start(
+    coef: Any,
+    intercept: Any,
+    classes: NDArray[Any],
+    data: Data,
+    dtype: Any = None,
+    suffix: str = "_",
+) -> tuple[Floats, Floats]:
+    """Check the weights to train from. Without a `dtype`, they keep their own."""
+    n_classes, n_features = len(classes), data.X.shape[1]
+    if n_classes < 2:
+        raise ValueError("The number of classes has to be greater than one; got 1 class")
+    check_fits(16 * n_classes * n_features, "The perceptron")
+    coef, intercept = checked_weights(coef, intercept, n_classes, n_features, suffix)
+    dtype = working_dtype(coef.dtype) if dtype is None else dtype
+    for name, values in ("coef", coef), ("intercept", intercept):
+        check_finite(Rows(values), name + suffix, dtype)
+    return coef.astype(dtype, copy=False), np.ascontiguousarray(intercept, FLOAT64)

@@ -11,18 +11,22 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from fastnn._arrays import FLOAT64, Floats, MatrixLike
+from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike
+from fastnn._estimators import fitted
+from fastnn._estimators.adoption import ABSENT, Attributes
+from fastnn._estimators.coding import Values
+from fastnn._estimators.data import Data
 from fastnn._estimators.docs import with_shared_docs
-from fastnn._estimators.engine import Engine
-from fastnn._estimators.labels import check_y
 from fastnn._estimators.mlp import BaseMLP, trains_by_steps
 from fastnn._estimators.parameters import POSITIVE, Interval, StrOptions
-from fastnn._estimators.posing import Data, Targets
-from fastnn._examples import as_targets
-from fastnn._network import Network
-from fastnn._problem import Loss, Problem
+from fastnn._files.state import State
+from fastnn._model.functions import LOSSES
+from fastnn._model.network import Network, answer, with_weights
+from fastnn._train.local import Local
+from fastnn._train.problem import Backend, Problem
 
-_LOSSES = {"squared_error", "poisson", "absolute_error", "huber", "quantile"}
+_OUTPUTS = ("identity", "exp")
+_OUTPUT_OF_LOSS = {loss: output for output in _OUTPUTS for loss in LOSSES[output]}
 
 
 @with_shared_docs
@@ -53,12 +57,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     __module__ = "fastnn"
 
     _parameter_constraints = BaseMLP._parameter_constraints | {
-        "loss": [StrOptions(_LOSSES)],
+        "loss": [StrOptions(set(_OUTPUT_OF_LOSS))],
         "quantile": [Interval(Real, 0, 1, closed="neither")],
         "huber_delta": [POSITIVE],
     }
-    quantile: float
-    huber_delta: float
 
     def __init__(
         self,
@@ -121,9 +123,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         -------
         MLPRegressor
         """
-        network = Network.from_weights(
-            coefs, intercepts, activation, _output(parameters.get("loss"))
-        )
+        output = _OUTPUT_OF_LOSS.get(str(parameters.get("loss")), "identity")
+        network = Network.from_weights(coefs, intercepts, activation, output)
         return cls.from_network(network, **parameters)
 
     @classmethod
@@ -143,42 +144,30 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         """
         counts = getattr(network, "output", None) == "exp"
         model = cls._around(network, {"loss": "poisson"} | parameters if counts else parameters)
-        if network.output != _output(model.loss):
+        if network.output != _OUTPUT_OF_LOSS[model.loss]:
             raise ValueError(f'loss="{model.loss}" does not suit the outputs of {network}.')
         return model
 
-    def _loss(self) -> Loss:
-        if self.loss in ("squared_error", "poisson"):
-            return Loss()
-        return Loss(
-            self.loss, {"huber": self.huber_delta, "quantile": self.quantile}.get(self.loss, 0)
-        )
+    def _learn_coding(self, data: Data, network: Network | None) -> Values:
+        n_outputs = data.y.size // len(data.y) if network is None else network.layer_sizes[-1]
+        return Values(_OUTPUT_OF_LOSS[self.loss], n_outputs)
 
-    def _unused_options(self, validated: bool) -> dict[str, str]:
-        users = {"quantile": "quantile", "huber_delta": "huber"}
-        unused = {name: f'loss="{self.loss}"' for name, user in users.items() if self.loss != user}
-        return super()._unused_options(validated) | unused
-
-    def _learn_targets(self, data: Data, n_rows: int, dtype: np.dtype, continuing: bool) -> Targets:
-        values, output = check_y(self, data.y, n_rows, many_columns=True), _output(self.loss)
-        n_outputs = self.n_outputs_ if continuing else values.size // n_rows
-        return Targets(values, as_targets(values, output, n_outputs, dtype), output, n_outputs)
-
-    def _read_targets(self, y: Any, n_rows: int, network: Network) -> Targets:
-        values, layer = (
-            check_y(self, y, n_rows, many_columns=True),
-            (network.output, network.layer_sizes[-1]),
-        )
-        if network.output != _output(self.loss):
+    def _coding(self, network: Network) -> Values:
+        if network.output != _OUTPUT_OF_LOSS.get(self.loss):
             raise ValueError(f'The model was not fitted with loss="{self.loss}".')
-        return Targets(values, as_targets(values, *layer, network.dtype), *layer)
+        return Values(network.output, network.layer_sizes[-1])
 
-    def _describe_fit(self, problem: Problem | None, engine: Engine) -> None:
-        self.__dict__.pop("noise_precision_", None)
-        if problem is not None and self.loss == "squared_error":
-            measure = partial(_mean_squared_residual, dtype=problem.network.dtype)
-            variance = engine.average(measure, problem)  # PRML 5.15, 5.17
-            self.noise_precision_ = 1 / variance if variance else inf
+    def _findings(self, problem: Problem, weights: Floats | None, backend: Backend) -> Attributes:
+        if weights is None or self.loss != "squared_error":
+            return {"noise_precision_": ABSENT}
+        network = with_weights(problem.network, weights)
+        variance = backend.mean(partial(_mean_squared_residual, network, network.dtype))
+        return {"noise_precision_": 1 / variance if variance else inf}  # PRML 5.15, 5.17
+
+    @classmethod
+    def _check_stored(cls, state: State) -> None:
+        super()._check_stored(state)
+        fitted.check_stored(state, _OUTPUTS)
 
     def log_likelihood(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -195,16 +184,18 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         float
             The sum over all rows and outputs (PRML 5.13).
         """
-        problem = self._fitted_problem(X, y, sample_weight)
-        if "noise_precision_" not in self.__dict__:
+        problem, rows = self._fitted_problem(X, y, sample_weight)
+        if not hasattr(self, "noise_precision_"):
             raise ValueError(
                 "log_likelihood needs noise_precision_, which only a finished fit under "
                 'loss="squared_error" sets.'
             )
-        beta, variance = self.noise_precision_, _mean_squared_residual(problem, FLOAT64)
+        beta = self.noise_precision_
+        variance = _mean_squared_residual(problem.network, FLOAT64, rows)
         if beta == inf:  # the fit was exact, so the density is a spike
             return -inf if variance else inf
-        return problem.total_weight * self.n_outputs_ * (log(beta / tau) - beta * variance) / 2
+        n_values = rows.examples.total_weight() * self.n_outputs_
+        return n_values * (log(beta / tau) - beta * variance) / 2
 
     @available_if(trains_by_steps)
     def partial_fit(
@@ -221,7 +212,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         -------
         self
         """
-        return self._partial_fit(Data(X, y, sample_weight, True))
+        return self._partial_fit(X, y, sample_weight)
 
     def predict(self, X: MatrixLike) -> Floats:
         """Predict the targets.
@@ -239,14 +230,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
 
-def _output(loss: str | None) -> str:
-    return "exp" if loss == "poisson" else "identity"
-
-
-def _mean_squared_residual(problem: Problem, dtype: np.dtype) -> float:
+def _mean_squared_residual(network: Network, dtype: np.dtype, rows: Local) -> float:
     """Average over all the rows, held out or not, in the units of y."""
-    inputs, targets, weights = problem.examples
-    residuals = problem.network._answer(inputs, "outputs", dtype, problem.n_threads)
+    _, inputs, targets, weights = rows.examples
+    residuals = answer(network, inputs, "outputs", dtype, rows.n_threads)
     with np.errstate(over="ignore"):
         residuals -= targets
         squares = np.einsum("ij,ij->i", residuals, residuals, dtype=FLOAT64)

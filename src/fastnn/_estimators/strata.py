@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from fastnn._arrays import Indices
+from fastnn._basics.arrays import Indices
 
 
 def stratified_rows(

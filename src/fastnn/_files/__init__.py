@@ -1,1 +1,1 @@
-"""Model files: the stored state of pickling, as JSON and arrays in a checksummed archive."""
+"""The container of a model file, and the codec of plain values. It knows no model."""

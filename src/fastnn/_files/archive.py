@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from fastnn._files.atomic import PathLike, replacing
-from fastnn._storage import FORMAT
+from fastnn._files.state import FORMAT
 
 MAX_BYTES = 2**31
 # Types that mean the same on every machine, and hold no pointers.

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastnn._arrays import check_sparse_structure, is_sparse
+from fastnn._basics.arrays import check_sparse_structure, is_sparse
 from fastnn._files.archive import PLAIN_DTYPE
 
 _LONG_LIST = 64  # a loss curve gains an item with every partial_fit

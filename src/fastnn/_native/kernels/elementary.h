@@ -1,5 +1,5 @@
 /* exp, tanh, the logistic function and log, lane by lane. Each passes NaN on and is within
- * 4 units in the last place of the true value (tests/test_kernels.py), except that a value
+ * 4 units in the last place of the true value (test_kernels.py), except that a value
  * below twice the smallest normal number may come out as zero. */
 
 #define MANTISSA_BITS BY_TYPE(23, 52)

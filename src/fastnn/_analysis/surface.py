@@ -1,0 +1,245 @@
+"""The error surface: a model's loss on some data, as a function of its weights (PRML 5.2)."""
+
+import operator
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from fastnn._analysis.diagnosis import Diagnosis, diagnose, softmax_symmetries
+from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_numbers, not_finite
+from fastnn._basics.threads import single_threaded_blas
+from fastnn._model.examples import as_examples
+from fastnn._model.network import Network, architecture_of
+from fastnn._train.local import Local
+from fastnn._train.objective import check_dense
+from fastnn._train.problem import Problem
+
+_MATRIX_FREE = "hessian_operator() or eigen(k)"
+
+
+class ErrorSurface:
+    """The full-batch training loss of a model, and its derivatives by the weights.
+
+    With sample weights s, the loss is (sum of s * row loss + alpha/2 * sum of squared
+    ``coefs_``) / sum of s. Everything is computed in float64. Every method takes an optional
+    flat vector `w`, which defaults to `weights`. The model is never changed. The data is read
+    in place, so leave it alone while the surface is in use.
+
+    Parameters
+    ----------
+    model : MLPClassifier, MLPRegressor or Network
+        A fitted model.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The inputs.
+    y : array-like
+        The labels or targets, as the model's `fit` or `Network.loss` takes them.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weight of each row.
+    alpha : float, default=None
+        The strength of the L2 penalty. None means the model's, and 0 for a `Network`.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n_weights,)
+        A copy of the model's weights: every matrix, row by row, and then every bias vector.
+    """
+
+    __module__ = "fastnn"
+
+    def __init__(
+        self,
+        model: Any,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        alpha: float | None = None,
+    ) -> None:
+        if isinstance(model, Network):
+            examples = as_examples(X, y, sample_weight, model.layer_sizes, model.output, FLOAT64)
+            problem, rows = Problem(model), Local(examples)
+        elif hasattr(model, "_fitted_problem"):
+            problem, rows = model._fitted_problem(X, y, sample_weight)
+        else:
+            raise TypeError(f"Expected a fastnn MLP or Network, got {type(model).__name__}.")
+        if alpha is not None:
+            problem = problem._replace(alpha=alpha)
+        if not 0 <= problem.alpha < np.inf:
+            raise ValueError(f"alpha must be finite and not negative, got {problem.alpha}.")
+        architecture_of(problem.network).check_differentiable()
+        self._network, self._objective = problem.network, rows.objective(problem)
+        self._lock = threading.Lock()  # the objective has one workspace
+        self.weights = problem.network.weights.astype(FLOAT64)
+
+    def value(self, w: ArrayLike | None = None) -> float:
+        """Compute the loss, by one forward pass."""
+        with self._lock:
+            return self._objective.value(self._point(w))
+
+    def gradient(self, w: ArrayLike | None = None) -> Floats:
+        """Compute the gradient, by backpropagation. It is NaN where the loss overflows."""
+        return self.value_and_gradient(w)[1]
+
+    def value_and_gradient(self, w: ArrayLike | None = None) -> tuple[float, Floats]:
+        """Compute both in one pass, as ``scipy.optimize.minimize(..., jac=True)`` wants."""
+        with self._lock:
+            return self._objective.value_and_gradient(self._point(w))
+
+    def hessian_operator(self, w: ArrayLike | None = None) -> LinearOperator:
+        """Return the exact Hessian as an operator, without forming it.
+
+        Each product is one pass of Pearlmutter's R-operator (PRML 5.4.6), and costs about
+        three gradients.
+
+        Returns
+        -------
+        scipy.sparse.linalg.LinearOperator of shape (n_weights, n_weights)
+        """
+        point = self._point(w).copy()
+
+        def multiply(v: Floats) -> Floats:
+            with self._lock:
+                return self._objective.hessian_product(point, self._vector(np.ravel(v), "v"))
+
+        return LinearOperator((len(point), len(point)), multiply, multiply, dtype=FLOAT64)
+
+    def hessian(self, w: ArrayLike | None = None) -> Floats:
+        """Compute the exact Hessian, by one product for each weight.
+
+        Returns
+        -------
+        ndarray of shape (n_weights, n_weights)
+
+        Raises
+        ------
+        ValueError
+            If there are more than 10,000 weights.
+        """
+        point = self._point(w)
+        check_dense(len(point), "The Hessian", _MATRIX_FREE)
+        matrix = np.eye(len(point))
+        with self._lock:
+            for i, row in enumerate(matrix):
+                row[:] = self._objective.hessian_product(point, row)
+                matrix[:i, i] = row[:i]  # equal but for rounding
+        return matrix
+
+    def gauss_newton(self, w: ArrayLike | None = None) -> Floats:
+        """Compute the outer-product approximation of the Hessian (PRML 5.4.2).
+
+        It leaves out the second derivatives of the logits, keeps those of the loss and the
+        penalty, and is never indefinite. The limit of `hessian` applies.
+
+        Returns
+        -------
+        ndarray of shape (n_weights, n_weights)
+        """
+        point = self._point(w)
+        check_dense(len(point), "The Gauss-Newton matrix", _MATRIX_FREE)
+        return np.ascontiguousarray(self._objective.gauss_newton(point))
+
+    def eigen(self, k: int | None = None, w: ArrayLike | None = None) -> tuple[Floats, Floats]:
+        """Find the Hessian's eigenvalues and eigenvectors (PRML 5.33).
+
+        Parameters
+        ----------
+        k : int, default=None
+            How many of the largest to find, by Lanczos iteration and without the matrix.
+            None finds them all from `hessian`, within its limit.
+        w : array-like of shape (n_weights,), default=None
+            Where.
+
+        Returns
+        -------
+        values : ndarray of shape (k,)
+            The largest first.
+        vectors : ndarray of shape (n_weights, k)
+            Orthonormal columns.
+        """
+        point = self._point(w)
+        if k is not None and not 1 <= operator.index(k) <= len(point):
+            raise ValueError(f"k must be between 1 and the {len(point)} weights, got {k}.")
+        # Lanczos keeps 2k + 1 vectors, and at least 20. It gains nothing if that is them all.
+        if k is None or max(2 * k + 1, 20) >= len(point):
+            values, vectors = linalg.eigh(self.hessian(point), overwrite_a=True)
+        else:
+            start = np.random.default_rng(0).standard_normal(len(point))
+            hessian = self.hessian_operator(point)
+            if not (hessian @ start).any():  # Lanczos cannot start on a matrix of zeros
+                return np.zeros(k), np.eye(len(point), k)
+            with single_threaded_blas:
+                values, vectors = eigsh(hessian, k, which="LA", v0=start)
+        order = np.argsort(values)[::-1][:k]
+        return values[order], vectors[:, order]
+
+    def quadratic(self, w: ArrayLike | None = None) -> "Quadratic":
+        """Return the local quadratic model around `w` (PRML 5.28).
+
+        Returns
+        -------
+        Quadratic
+            Call it on a weight vector. It has the attributes ``center``, ``value``,
+            ``gradient`` and ``hessian``, the last as an operator.
+        """
+        point = self._point(w).copy()
+        return Quadratic(point, *self.value_and_gradient(point), self.hessian_operator(point))
+
+    def diagnose(
+        self, w: ArrayLike | None = None, *, gradient_tol: float = 1e-4, flat_tol: float = 1e-8
+    ) -> Diagnosis:
+        """Say what kind of point `w` is. The limit of `hessian` applies.
+
+        Parameters
+        ----------
+        w : array-like of shape (n_weights,), default=None
+            The point.
+        gradient_tol : float, default=1e-4
+            It is stationary if no component of the gradient is larger than this.
+        flat_tol : float, default=1e-8
+            A direction is flat if its eigenvalue is at most this share of the largest, in size.
+
+        Returns
+        -------
+        Diagnosis
+            Print it, or read ``verdict``, ``gradient_norm``, ``largest_eigenvalue``,
+            ``smallest_eigenvalue``, ``condition_number`` and ``n_flat``.
+        """
+        if not (gradient_tol >= 0 and flat_tol >= 0):
+            raise ValueError("gradient_tol and flat_tol must not be negative.")
+        hessian = self.hessian(w)
+        symmetries = softmax_symmetries(architecture_of(self._network))
+        return diagnose(self.gradient(w), hessian, symmetries, gradient_tol, flat_tol)
+
+    def _point(self, w: ArrayLike | None) -> Floats:
+        return self._vector(self.weights if w is None else w, "w")
+
+    def _vector(self, values: ArrayLike, name: str) -> Floats:
+        vector = np.require(as_numbers(values, name), FLOAT64, ["C", "A"])
+        expected = self._network.weights.shape
+        if vector.shape != expected:
+            raise ValueError(f"{name} must have shape {expected}, got {vector.shape}.")
+        if not np.isfinite(vector).all():
+            raise not_finite(name, FLOAT64)
+        return vector
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """The second-order Taylor expansion of an error surface around `center`."""
+
+    center: Floats
+    value: float
+    gradient: Floats
+    hessian: LinearOperator
+
+    def __call__(self, w: ArrayLike) -> float:
+        """Evaluate the expansion at the weight vector `w`."""
+        if np.shape(w) != self.center.shape:
+            raise ValueError(f"w must have shape {self.center.shape}, got {np.shape(w)}.")
+        step = np.asarray(w) - self.center
+        return float(self.value + step @ (self.gradient + 0.5 * (self.hessian @ step)))

@@ -1,0 +1,1 @@
+"""AutoMLP: reading the columns of a table, one recipe, and an ensemble."""

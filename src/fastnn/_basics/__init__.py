@@ -1,0 +1,1 @@
+"""Plumbing for every floor above: arrays, mapped files, memory and threads."""

@@ -1,0 +1,83 @@
+"""A call's Dask collections, checked on the workers."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from distributed import Client
+from numpy.typing import NDArray
+from sklearn.base import clone, is_classifier
+
+from fastnn._basics.arrays import as_numbers, as_sample_weight
+from fastnn._cluster.backend import Cluster
+from fastnn._cluster.chunks import aligned
+from fastnn._cluster.shards import Shard, Shards
+from fastnn._cluster.tasks import apply, fetch
+from fastnn._estimators.coding import Coding
+from fastnn._estimators.data import Call, Data
+from fastnn._estimators.inputs import learn_columns, training_rows, with_contiguous_rows
+from fastnn._estimators.labels import check_y, class_numbers, find_classes
+
+
+class _Survey(NamedTuple):
+    dtype: np.dtype
+    n_features: int
+    labels: NDArray[Any]  # one row of y for each class, or else one of zeros
+    counts: NDArray[Any]
+
+
+class ClusterData(Data):
+    """Its `X` and `y` are a digest: the columns and dtype, and each shard's distinct labels."""
+
+    def __init__(self, client: Client, estimator: Any, call: Call, new: bool) -> None:
+        self._client = client
+        chunks = aligned(client, call.X, call.y, call.weights)
+        self._futures = apply(client, partial(_check, clone(estimator)), *chunks)
+        surveys = fetch(
+            client, apply(client, partial(_survey, is_classifier(estimator)), self._futures)
+        )
+        if len({(survey.n_features, survey.labels.shape[1:]) for survey in surveys}) > 1:
+            raise ValueError("The chunks of X, and those of y, must all have the same columns.")
+        labels = np.concatenate([survey.labels for survey in surveys])
+        self.counts = np.concatenate([survey.counts for survey in surveys])
+        dtype = np.result_type(*{survey.dtype for survey in surveys})
+        columns = np.broadcast_to(dtype.type(0), (len(labels), surveys[0].n_features))
+        if hasattr(call.X, "columns"):
+            from pandas import DataFrame
+
+            columns = DataFrame(columns, columns=call.X.columns)
+        super().__init__(estimator, Call(columns, labels, None), new)
+
+    def backend(self, coding: Coding, dtype: np.dtype, n_threads: int | None) -> Cluster:
+        """Check the values on the workers, and return the back end that trains on them there."""
+        self._futures = apply(
+            self._client, partial(_encode, self.name, coding, dtype), self._futures
+        )
+        return Cluster(Shards(self._client, self._futures))
+
+
+def _check(estimator: Any, X: Any, y: Any, weights: Any) -> Shard:
+    X = with_contiguous_rows(learn_columns(estimator, X)[0])
+    n_rows = X.shape[0]
+    y = check_y(estimator, y, n_rows)
+    if weights is not None:
+        weights = as_numbers(weights, "sample_weight")
+        if weights.any() or weights.shape not in ((), (n_rows,)):
+            weights = np.ascontiguousarray(as_sample_weight(weights, n_rows))
+        else:
+            weights = np.zeros(n_rows)
+    return Shard(X, y, weights)
+
+
+def _survey(classifies: bool, shard: Shard) -> _Survey:
+    if classifies and shard.y.ndim == 1:
+        labels = find_classes(shard.y)
+        counts = np.bincount(class_numbers(labels, shard.y))
+    else:
+        labels, counts = np.zeros((1, *shard.y.shape[1:])), np.array([len(shard.y)])
+    return _Survey(shard.X.dtype, shard.X.shape[1], labels, counts)
+
+
+def _encode(name: str, coding: Coding, dtype: np.dtype, shard: Shard) -> Shard:
+    training_rows(name, shard.X, dtype)  # refuses values that are not finite
+    return Shard(shard.X, *coding.encode(shard.y, shard.weights, dtype))

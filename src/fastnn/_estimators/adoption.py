@@ -1,0 +1,83 @@
+"""Changing an estimator all at once, or not at all."""
+
+from collections import deque
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from operator import methodcaller
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+# New values for some of an estimator's attributes. ABSENT removes one.
+Attributes: TypeAlias = dict[str, Any]
+ABSENT: Any = object()
+
+
+def updated(estimator: Any, changes: Attributes) -> Attributes:
+    """Return all the attributes that an estimator would have after some changes."""
+    attributes = vars(estimator) | changes
+    for name, value in changes.items():
+        if value is ABSENT:
+            del attributes[name]
+    return attributes
+
+
+def twin(estimator: Any, changes: Attributes) -> Any:
+    """Return a changed estimator that shares all else with this one."""
+    other = object.__new__(type(estimator))
+    other.__dict__ = updated(estimator, changes)
+    return other
+
+
+def adopt(estimator: Any, changes: Attributes, *edits: Callable[[], object]) -> None:
+    """Change an estimator's attributes in one assignment, along with edits of their objects.
+
+    Python handles Ctrl-C only between bytecodes. None runs from the first edit to the assignment,
+    provided that the edits are built-in methods, or partials of them.
+    """
+    assign = partial(object.__setattr__, estimator, "__dict__", updated(estimator, changes))
+    deque(map(methodcaller("__call__"), (*edits, assign)), maxlen=0)
+
+
+class Draws(NamedTuple):
+    """The random stream that a call has left, and the `random_state` that it came from."""
+
+    seed: Any
+    stream: np.random.RandomState
+
+
+_NO_DRAWS: Any = None, None
+
+
+class Attempt:
+    """A training call. Unless it gets as far as `adopt`, even its random draws are undone.
+
+    A call that continues training continues the last call's stream. Saving a stream's state
+    takes longer than a step on one row, so a call that is sure to draw nothing should say so.
+    """
+
+    __slots__ = ("_before", "_estimator", "_rewind_to", "stream")
+
+    def __init__(self, estimator: Any, continuing: bool, draws: bool = True) -> None:
+        self._estimator, self._before = estimator, vars(estimator)
+        seed, left = estimator._draws or _NO_DRAWS
+        goes_on = continuing and left is not None and seed == estimator.random_state
+        self.stream: np.random.RandomState = left if goes_on else check_random_state(estimator.random_state)
+        at_risk = draws and self.stream is left
+        self._rewind_to = self.stream.get_state(legacy=False) if at_risk else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._rewind_to is not None and vars(self._estimator) is self._before:
+            self.stream.set_state(self._rewind_to)
+
+    def adopt(self, changes: Attributes, *edits: Callable[[], object]) -> None:
+        """Make the call's result the fitted model."""
+        seed, stream = self._estimator.random_state, self.stream
+        if seed is None and stream is check_random_state(None):
+            stream = deepcopy(stream)  # NumPy's global generator cannot go into a pickle
+        adopt(self._estimator, {**changes, "_draws": Draws(seed, stream)}, *edits)

@@ -1,0 +1,84 @@
+"""From checked labels or values to the targets and row weights of a network's output layer."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from fastnn._basics.arrays import Floats, as_numbers
+from fastnn._estimators.adoption import Attributes
+from fastnn._estimators.labels import class_numbers
+from fastnn._model.examples import as_targets
+
+# What multiple labels are predicted in, by the kind of sparse matrix that they came in.
+LABEL_CONTAINERS: dict[str | None, Any] = {
+    None: np.asarray,
+    "matrix": sparse.csr_matrix,
+    "array": sparse.csr_array,
+}
+
+
+def sparse_kind(labels: Any) -> str | None:
+    """Return the key of some labels' container."""
+    if type(labels) is np.ndarray or not sparse.issparse(labels):
+        return None
+    return "matrix" if sparse.isspmatrix(labels) else "array"
+
+
+def is_multilabel(output: str, n_outputs: int) -> bool:
+    """Say whether a classifier's output layer decides on several labels at once."""
+    return output != "softmax" and n_outputs > 1
+
+
+class Classes(NamedTuple):
+    """Classes on a softmax, two on one logistic output, or multiple labels on one each."""
+
+    output: str
+    n_outputs: int
+    classes: NDArray[Any]
+    factors: Floats | None = None  # on the weight of each class's rows
+
+    def encode(self, labels: NDArray[Any], weights: Any, dtype: np.dtype) -> tuple[Any, Any]:
+        """Return the targets and the row weights."""
+        if (labels.ndim == 2) != is_multilabel(self.output, self.n_outputs):
+            raise ValueError("y must be multilabel if, and only if, it was so in the first call.")
+        if labels.ndim == 2:
+            return _indicators(labels, len(self.classes)), weights
+        numbers = class_numbers(self.classes, labels)
+        if self.factors is not None:
+            weights = self.factors[numbers] * (1 if weights is None else weights)
+        return numbers if self.output == "softmax" else numbers[:, np.newaxis], weights
+
+    def attributes(self) -> Attributes:
+        """Return what an estimator shows of this."""
+        return {"classes_": self.classes, "class_weight_": self.factors}
+
+
+class Values(NamedTuple):
+    """Real numbers, with an output for each column."""
+
+    output: str
+    n_outputs: int
+
+    def encode(self, values: NDArray[Any], weights: Any, dtype: np.dtype) -> tuple[Any, Any]:
+        """Return the targets and the row weights."""
+        return as_targets(values, self.output, self.n_outputs, dtype), weights
+
+    def attributes(self) -> Attributes:
+        """Return what an estimator shows of this."""
+        return {}
+
+
+Coding: TypeAlias = Classes | Values
+
+
+def _indicators(labels: NDArray[Any], n_classes: int) -> NDArray[Any]:
+    if labels.dtype.kind in "US" or not ((labels == 0) | (labels == 1)).all():
+        raise ValueError(
+            "Multioutput target data is not supported with label binarization: a y of several "
+            "columns must be a multilabel indicator, which holds only 0 and 1."
+        )
+    if labels.shape[1] != n_classes:
+        raise ValueError(f"y has {labels.shape[1]} columns, but there are {n_classes} classes.")
+    return as_numbers(labels, "y")

@@ -1,0 +1,51 @@
+"""The rows that a call was given, on their way to a back end."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastnn._basics.arrays import MatrixLike, as_sample_weight
+from fastnn._estimators.coding import Coding
+from fastnn._estimators.inputs import check_inputs, learn_columns, training_rows
+from fastnn._estimators.labels import check_y
+from fastnn._model.examples import Examples
+from fastnn._train.local import Local
+
+
+class Data:
+    """X, y and the sample weights, checked as far as they can be before there is a model.
+
+    For a `new` model, `columns` holds the attributes that describe X. Otherwise X must fit them.
+    """
+
+    counts: Any = None  # how many rows each row of y stands for, unless that is one
+
+    def __init__(self, estimator: Any, call: "Call", new: bool) -> None:
+        self.call, self.name = call, type(estimator).__name__
+        if new:
+            self.X, self.columns = learn_columns(estimator, call.X)
+        else:
+            self.X, self.columns = check_inputs(estimator, call.X), {}
+        self.y = check_y(estimator, call.y, self.X.shape[0])
+        self.weights = None if call.weights is None else as_sample_weight(call.weights, len(self.y))
+
+    def backend(self, coding: Coding, dtype: np.dtype, n_threads: int | None) -> Any:
+        """Check the values, and return the `Backend` that trains on them."""
+        inputs = training_rows(self.name, self.X, dtype)
+        targets, weights = coding.encode(self.y, self.weights, dtype)
+        if weights is not self.weights:
+            weights = as_sample_weight(weights, len(targets))
+        return Local(Examples(self.X, inputs, targets, weights), n_threads)
+
+
+class Call(NamedTuple):
+    """The arguments of `fit` or `partial_fit`, as they were given."""
+
+    X: MatrixLike
+    y: Any
+    weights: Any
+    validation: "Call | None" = None
+    one_epoch: bool = False
+    classes: Any = None
+    read: Callable[[Any, "Call", bool], Data] = Data  # a cluster has its own

@@ -1,0 +1,60 @@
+"""Stored state: what a pickle or a model file holds.
+
+It is a dict of built-in values and NumPy objects, and names no private module. Each record
+writes itself under keys that it spells out, so no renaming can change it. To change its meaning,
+raise FORMAT and migrate in `unstamp`.
+"""
+
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+State: TypeAlias = dict[str, Any]
+
+FORMAT = 1
+
+
+def stamp(state: State) -> State:
+    """Mark state with the current format."""
+    return {**state, "fastnn_format": FORMAT}
+
+
+def unstamp(stamped: State) -> State:
+    """Return stored state in the current format, without its mark."""
+    state = dict(stamped)
+    version = state.pop("fastnn_format", None)
+    if not isinstance(version, int) or version < 1:
+        raise ValueError("This is not the stored state of a fastnn model.")
+    if version > FORMAT:
+        raise ValueError(
+            f"This model was stored in format {version} by a newer fastnn. This one reads "
+            f"formats up to {FORMAT}: upgrade fastnn to open it."
+        )
+    return state
+
+
+def require(holds: Any, what: str) -> None:
+    """Refuse stored state whose parts contradict each other.
+
+    A file's checksum catches accidents. This catches a file that another program wrote wrongly
+    and, on saving, a model whose attributes were overwritten.
+    """
+    if not holds:
+        raise ValueError(f"{what} does not fit the rest of the model.")
+
+
+def is_floats(value: Any, *shape: int) -> bool:
+    """Say whether a stored value is an array of floats of this shape."""
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.shape == shape
+
+
+def require_with(state: State, key: str, *others: str) -> None:
+    """Refuse stored state that has a key without some others."""
+    for other in others if key in state else ():
+        require(other in state, f"the lack of {other}")
+
+
+def require_count(state: State, key: str) -> None:
+    """Refuse stored state whose count under a key, if it has one, is no count."""
+    require(isinstance(state.get(key, 0), Real) and state.get(key, 0) >= 0, key)

@@ -1,0 +1,1 @@
+"""Models coming in and going out: from files, from scikit-learn, and to ONNX."""

@@ -1,0 +1,59 @@
+"""Copying a fitted scikit-learn model into the fastnn estimator of the same name."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model, neural_network
+from sklearn.utils.validation import check_is_fitted
+
+from fastnn._estimators.adoption import adopt
+from fastnn._estimators.classifier import MLPClassifier
+from fastnn._estimators.coding import is_multilabel, sparse_kind
+from fastnn._estimators.exchange import shared_attributes
+from fastnn._estimators.fitted import untrained_attributes
+from fastnn._estimators.perceptron import Perceptron
+from fastnn._estimators.regressor import MLPRegressor
+from fastnn._estimators.sklearn_private import label_binarizer
+from fastnn._model.network import Network
+
+_OURS: dict[type, type] = {
+    neural_network.MLPClassifier: MLPClassifier,
+    neural_network.MLPRegressor: MLPRegressor,
+    linear_model.Perceptron: Perceptron,
+}
+
+
+def from_sklearn(fitted: Any) -> Any:
+    """Copy a fitted scikit-learn model into the fastnn estimator of the same name.
+
+    Parameters
+    ----------
+    fitted : MLPClassifier, MLPRegressor or Perceptron of scikit-learn
+        It is not changed, and shares nothing with the result.
+
+    Returns
+    -------
+    MLPClassifier, MLPRegressor or Perceptron
+        With the same parameters and predictions. If it trains on, its optimiser starts afresh.
+    """
+    if type(fitted) not in _OURS:
+        raise TypeError(
+            "from_sklearn takes scikit-learn's own MLPClassifier, MLPRegressor or Perceptron, "
+            f"not {type(fitted).__module__}.{type(fitted).__name__}."
+        )
+    model = _OURS[type(fitted)](**deepcopy(fitted.get_params()))
+    if isinstance(model, Perceptron):
+        check_is_fitted(fitted, "coef_")
+        adopt(
+            model, {"n_mistakes_": 0, "mistake_curve_": [], "t_": 1.0} | shared_attributes(fitted)
+        )
+        return model
+
+    check_is_fitted(fitted, "coefs_")
+    output, n_outputs, container = fitted.out_activation_, fitted.n_outputs_, None
+    network = Network.from_weights(fitted.coefs_, fitted.intercepts_, fitted.activation, output)
+    if isinstance(model, MLPClassifier) and is_multilabel(output, n_outputs):
+        container = sparse_kind(label_binarizer(fitted).inverse_transform(np.zeros((1, n_outputs))))
+    adopt(model, untrained_attributes(network, container) | shared_attributes(fitted))
+    return model

@@ -1,0 +1,47 @@
+"""Reading a model file of any class."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from fastnn._files.archive import MAX_BYTES, RefusalError
+from fastnn._files.atomic import PathLike
+from fastnn._files.models import opened, restored
+
+_CLASSES = (
+    "AutoMLPClassifier",
+    "AutoMLPRegressor",
+    "BayesianMLPRegressor",
+    "MLPClassifier",
+    "MLPRegressor",
+    "Network",
+    "Perceptron",
+)
+
+
+def load(path: PathLike, *, max_bytes: float = MAX_BYTES) -> Any:
+    """Read a model that its `save` method wrote. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file.
+    max_bytes : int, default=2**31
+        The most data that the file may declare. It is checked before any is read.
+
+    Returns
+    -------
+    estimator or Network
+        It predicts, and trains on, exactly as the saved one would have.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, corrupt, too large, not a model file, or from a newer fastnn.
+    """
+    with opened(path, max_bytes) as (name, encoded, decode):
+        if name not in _CLASSES:
+            raise RefusalError(
+                path, f"holds an unknown model, {name!r}. It may need a newer fastnn."
+            )
+        # By its public name, as in a pickle. Only an estimator then imports scikit-learn.
+        return restored(resolve_name(f"fastnn:{name}"), decode({"dict": encoded}))

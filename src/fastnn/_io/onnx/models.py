@@ -1,0 +1,113 @@
+"""Each model's predictions, as nodes in a graph."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fastnn._estimators.bayesian import BayesianMLPRegressor
+from fastnn._estimators.classifier import MLPClassifier
+from fastnn._estimators.coding import is_multilabel
+from fastnn._estimators.fitted import current_network
+from fastnn._estimators.linear import checked_weights
+from fastnn._estimators.perceptron import Perceptron
+from fastnn._estimators.regressor import MLPRegressor
+from fastnn._io.onnx.graph import Graph
+from fastnn._model.network import Network, architecture_of
+
+CLASSIFIERS = (MLPClassifier, Perceptron)
+REGRESSORS = (MLPRegressor, BayesianMLPRegressor)
+
+
+class Output(NamedTuple):
+    """A result of the graph."""
+
+    role: str
+    tensor: str
+    dtype: np.dtype
+    row_shape: tuple[int, ...]
+
+
+def networks_of(model: Any) -> list[Network]:
+    """Return the networks whose mean is the model's forward pass."""
+    if type(model) not in (*CLASSIFIERS, *REGRESSORS, Network):
+        raise TypeError(
+            f"Cannot export {type(model).__module__}.{type(model).__name__}: only fastnn's own "
+            "estimators and Network. For a Pipeline, use skl2onnx.to_onnx."
+        )
+    if isinstance(model, Network):
+        return [model]
+    if isinstance(model, BayesianMLPRegressor):
+        return model.networks_
+    if isinstance(model, Perceptron):
+        check_is_fitted(model)
+        n_features = np.shape(model.coef_)[-1]
+        coef, intercept = checked_weights(
+            model.coef_, model.intercept_, len(model.classes_), n_features
+        )
+        return [Network.from_weights([coef.T], [intercept])]
+    return [current_network(model)]
+
+
+def labels_of(model: Any) -> np.ndarray:
+    """Return a classifier's labels in a type that ONNX has."""
+    classes = np.asarray(model.classes_)
+    if classes.dtype.kind in "biuf":
+        return classes.astype(classes.dtype.newbyteorder("="))
+    if all(isinstance(label, str) for label in classes):
+        return np.array([str.__str__(label) for label in classes], object)
+    raise ValueError(f"ONNX cannot express classes_ of type {classes.dtype}: use numbers or text.")
+
+
+def add_model(g: Graph, model: Any, X: str, labels: np.ndarray | None = None) -> list[Output]:
+    """Add a model's predictions for the tensor `X`. `labels` stand in for ``classes_``."""
+    networks = networks_of(model)
+    if isinstance(model, CLASSIFIERS):
+        return _classify(g, model, networks[0], X, labels_of(model) if labels is None else labels)
+    members = [_finish(g, network, _logits(g, network, X)) for network in networks]
+    mean = members[0] if len(members) == 1 else g("Div", g("Sum", *members), len(members))
+    return [Output("prediction", mean, g.dtype, networks[0].layer_sizes[-1:])]
+
+
+def _logits(g: Graph, network: Network, units: str) -> str:
+    if (scaling := architecture_of(network).inputs) is not None:
+        shift, scale = scaling
+        units = g("Sub", units, shift)
+        # A shift of many deviations needs more digits than one float32 has.
+        remainder = shift - shift.astype(g.dtype)
+        if remainder.any():
+            units = g("Sub", units, remainder)
+        units = g("Div", units, scale)
+    functions = (*network.activations, "identity")
+    for coef, intercept, name in zip(network.coefs, network.intercepts, functions, strict=True):
+        units = g.activate(name, g("Gemm", units, coef, intercept))
+    return units
+
+
+def _finish(g: Graph, network: Network, logits: str) -> str:
+    outputs = g.activate(network.output, logits)
+    if network.output_scale is None:
+        return outputs
+    return g("Add", g("Mul", outputs, network.output_scale), network.output_shift)
+
+
+def _classify(g: Graph, model: Any, network: Network, X: str, labels: np.ndarray) -> list[Output]:
+    is_linear, n_outputs = isinstance(model, Perceptron), network.layer_sizes[-1]
+    logits = _logits(g, network, X)
+    scores = _finish(g, network, logits)
+    role = "scores" if is_linear else "probabilities"
+    if not is_linear and is_multilabel(network.output, n_outputs):
+        chosen = g.cast(g("Greater", scores, 0.5), np.int64)
+        return [
+            Output("label", chosen, np.dtype(np.int64), (n_outputs,)),
+            Output(role, scores, g.dtype, (n_outputs,)),
+        ]
+    if n_outputs == 1:
+        first = g("Neg", scores) if is_linear else g("Sub", 1, scores)
+        scores, n_outputs = g("Concat", first, scores, axis=1), 2
+        labels = labels[[0, -1]]  # there may be one class
+    winner = g("ArgMax", scores, axis=1, keepdims=0)  # the first of those that tie
+    return [
+        Output("label", g("Gather", g.constant(labels), winner), labels.dtype, ()),
+        Output(role, scores, g.dtype, (n_outputs,)),
+    ]

@@ -1,0 +1,92 @@
+"""All of a network but its weights."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from copy import copy
+from typing import Any, Self
+
+from fastnn._basics.arrays import Rows
+from fastnn._basics.memory import check_fits
+from fastnn._model.examples import Examples
+from fastnn._model.functions import ACTIVATIONS, OUTPUTS, Loss
+from fastnn._model.layout import Layout
+from fastnn._model.scaling import Scaling
+from fastnn._native.records import Data, Indices
+from fastnn._native.shape import Shape
+
+
+class Architecture:
+    """Layers, their functions, and the scaling on either side. Networks share one unchanged."""
+
+    inputs: Scaling | None = None
+    outputs: Scaling | None = None
+    _last_shape: tuple[Loss | None, Any] = None, None
+
+    def __init__(self, sizes: Sequence[int], activation: str | Sequence[str], output: str) -> None:
+        self.layout = layout = Layout(sizes)
+        n_hidden = len(layout.sizes) - 2
+        names = (activation,) if isinstance(activation, str) else tuple(activation)
+        for name in names:
+            check_choice("activation", name, ACTIVATIONS)
+        check_choice("output", output, OUTPUTS)
+        if isinstance(activation, str):
+            names *= n_hidden
+        elif len(names) != n_hidden:
+            raise ValueError(f"Got {len(names)} activations for {n_hidden} hidden layers.")
+        check_fits(2 * layout.n_weights * 8, f"A network of {layout.n_weights:,} weights")
+        self.activations, self.output = names, output
+
+    def scaled(self, inputs: Scaling | None, outputs: Scaling | None = None) -> Self:
+        """Return the same layers between other scalings."""
+        twin = copy(self)
+        twin.inputs, twin.outputs = inputs, outputs
+        return twin
+
+    @property
+    def activation(self) -> str | tuple[str, ...]:
+        """The hidden layers' one activation or, unless they have just one, that of each."""
+        return self.activations[0] if len(set(self.activations)) == 1 else self.activations
+
+    def shape(self, loss: Loss = Loss()) -> Shape:  # noqa: B008  (a Loss cannot change)
+        """Return the layers and a loss as the compiled loops take them."""
+        last_loss, shape = self._last_shape
+        if loss != last_loss:  # making one would show in the time of a step on one row
+            shape = Shape(self.layout, self.activations, self.output, *loss)
+            self._last_shape = loss, shape
+        return shape
+
+    def reading(self, rows: Rows) -> Rows:
+        """Return the rows as the first layer sees them."""
+        return rows if self.inputs is None else self.inputs.reading(rows)
+
+    def data(self, examples: Examples, alpha: float, order: Indices | None = None) -> Data:
+        """Return examples and the L2 penalty as the compiled loops take them."""
+        targets, weights = Rows(examples.targets), None
+        if self.outputs is not None:
+            targets = self.outputs.reading(targets)
+        if examples.weights is not None:
+            unit = examples.weight_unit
+            weights, alpha = Rows(examples.weights / unit), float(alpha) / unit
+        return Data(self.reading(examples.inputs), targets, weights, alpha, order)
+
+    def hidden_index(self, layer: int) -> int:
+        """Return the number of a hidden layer that may be counted from the end."""
+        count = len(self.activations)
+        if not -count <= operator.index(layer) < count:
+            raise ValueError(f"There is no layer {layer} among the {count} hidden layer(s).")
+        return operator.index(layer) % count
+
+    def check_differentiable(self) -> None:
+        """Refuse step units."""
+        if self.output == "step" or "step" in self.activations:
+            raise ValueError(
+                "Step units cannot be trained by gradients: their derivative is zero wherever "
+                "it exists, so the loss gives no direction. fastnn.threshold.soften replaces "
+                "them with sigmoids."
+            )
+
+
+def check_choice(parameter: str, value: object, choices: Iterable[str]) -> None:
+    """Refuse a value that is not one of some names."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{parameter} must be one of {', '.join(choices)}; got {value!r}.")

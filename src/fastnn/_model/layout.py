@@ -1,0 +1,33 @@
+"""Where each layer lies in a network's flat vector of weights."""
+
+import operator
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+
+from fastnn._basics.arrays import Floats
+
+
+class Layout:
+    """Every weight matrix, row by row, and then every bias vector.
+
+    Nothing else knows this order: the compiled loops get their offsets from here too.
+    """
+
+    def __init__(self, layer_sizes: Iterable[int]) -> None:
+        self.sizes = sizes = tuple(map(operator.index, layer_sizes))
+        if len(sizes) < 2 or min(sizes) < 1:
+            raise ValueError(f"layer_sizes must be two or more positive sizes, got {list(sizes)}.")
+        self.coef_shapes = tuple(pairwise(sizes))
+        *coef_starts, self.n_coefs = accumulate((a * b for a, b in self.coef_shapes), initial=0)
+        *intercept_starts, self.n_weights = accumulate(sizes[1:], initial=self.n_coefs)
+        self.coef_starts, self.intercept_starts = tuple(coef_starts), tuple(intercept_starts)
+
+    def coefs(self, vector: Floats) -> tuple[Floats, ...]:
+        """Return views of the matrices, of shape (fan_in, fan_out)."""
+        places = zip(self.coef_starts, self.coef_shapes, strict=True)
+        return tuple([vector[start : start + a * b].reshape(a, b) for start, (a, b) in places])
+
+    def intercepts(self, vector: Floats) -> tuple[Floats, ...]:
+        """Return views of the biases."""
+        places = zip(self.intercept_starts, self.sizes[1:], strict=True)
+        return tuple([vector[start : start + size] for start, size in places])

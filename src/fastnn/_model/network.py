@@ -1,0 +1,452 @@
+"""A multilayer perceptron as one flat vector of weights."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from fastnn import _core
+from fastnn._basics.arrays import (
+    FLOAT32,
+    FLOAT64,
+    Floats,
+    Indices,
+    MatrixLike,
+    Rows,
+    as_numbers,
+    as_rows,
+    not_finite,
+    working_dtype,
+)
+from fastnn._basics.threads import thread_count
+from fastnn._files.archive import MAX_BYTES, RefusalError
+from fastnn._files.atomic import PathLike
+from fastnn._files.models import opened, restored, save
+from fastnn._files.state import State, is_floats, require, stamp, unstamp
+from fastnn._model.architecture import Architecture, check_choice
+from fastnn._model.examples import as_examples
+from fastnn._model.layout import Layout
+from fastnn._model.scaling import Scaling
+from fastnn._model.sensitivity import input_jacobian
+
+same_items = _core.same_items
+
+
+def _scaling_part(side: str, part: str) -> property:
+    def read(network: "Network") -> Floats | None:
+        return getattr(getattr(network._architecture, side), part, None)
+
+    return property(read, doc=f"The {part} of the {side}, or None.")
+
+
+class Network:
+    """A feed-forward network: its layers, its weights, and its loss and gradient.
+
+    It needs only NumPy. Every fitted MLP has one as ``network_``.
+
+    Parameters
+    ----------
+    layer_sizes : sequence of int
+        The number of inputs, of units in each hidden layer, and of outputs.
+    activation : str or sequence of str, default="relu"
+        For all hidden layers or for each: any that the MLPs take, or ``"step"``, which is 1
+        from zero up and 0 below. Step units cannot be trained.
+    output : {"identity", "logistic", "softmax", "exp", "step"}, default="identity"
+        The output function. It brings its matching loss: sum of squares, cross-entropy for
+        each output, cross-entropy over the classes, or Poisson.
+    dtype : {"float64", "float32"}, default="float64"
+        The type of the weights.
+    random_state : int, numpy.random.RandomState or None, default=None
+        The source of the initial weights, which are those that scikit-learn would draw.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n_weights,)
+        Every weight matrix, row by row, and then every bias vector.
+    coefs, intercepts : tuple of ndarray
+        Writable views of `weights`, of shapes (fan_in, fan_out) and (fan_out,).
+    input_shift, input_scale, output_shift, output_scale : ndarray or None
+        In the network of an MLP with ``standardize=True``, the layers see
+        (X - input_shift) / input_scale, and a regressor's prediction is
+        output_shift + output_scale * their output. The weights and the loss are in scaled units.
+    """
+
+    __module__ = "fastnn"
+
+    def __init__(
+        self,
+        layer_sizes: Sequence[int],
+        activation: str | Sequence[str] = "relu",
+        output: str = "identity",
+        *,
+        dtype: DTypeLike = "float64",
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self._allocate(Architecture(layer_sizes, activation, output), dtype)
+        if not isinstance(random_state, np.random.RandomState):
+            random_state = np.random.RandomState(random_state)
+        # Glorot and Bengio's range. The output layer follows the layer before it.
+        last = activation if isinstance(activation, str) else ("identity", *activation)[-1]
+        names = (*self.activations, last)
+        for coef, intercept, name in zip(self._coefs, self._intercepts, names, strict=True):
+            bound = np.sqrt((2 if name == "logistic" else 6) / sum(coef.shape))
+            coef[:] = random_state.uniform(-bound, bound, coef.shape)
+            intercept[:] = random_state.uniform(-bound, bound, intercept.shape)
+
+    @classmethod
+    def from_weights(
+        cls,
+        coefs: Sequence[ArrayLike],
+        intercepts: Sequence[ArrayLike],
+        activation: str | Sequence[str] = "relu",
+        output: str = "identity",
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> Self:
+        """Build a network from a copy of the given weights.
+
+        Parameters
+        ----------
+        coefs : sequence of array-like of shape (fan_in, fan_out)
+            The weight matrices, from the input on.
+        intercepts : sequence of array-like of shape (fan_out,)
+            The bias vectors.
+        activation, output
+            As in the constructor.
+        dtype : {"float64", "float32"} or None, default=None
+            None means float32 if all the arrays are, and otherwise float64.
+
+        Returns
+        -------
+        Network
+        """
+        matrices = [as_numbers(coef, "coefs") for coef in coefs]
+        vectors = [as_numbers(intercept, "intercepts") for intercept in intercepts]
+        given = [array.shape for array in matrices + vectors]
+        sizes = [len(m) for m in matrices[:1] if m.ndim] + [v.size for v in vectors]
+        if not vectors or given != [*pairwise(sizes), *zip(sizes[1:])]:
+            raise ValueError(
+                "The weights do not form a network: coefs must have shapes (fan_in, fan_out) "
+                f"that chain, and intercepts shapes (fan_out,), but they have "
+                f"{given[: len(matrices)]} and {given[len(matrices) :]}."
+            )
+        if dtype is None:
+            single = all(working_dtype(array.dtype) == FLOAT32 for array in matrices + vectors)
+            dtype = FLOAT32 if single else FLOAT64
+        network = cls.__new__(cls)
+        network._allocate(Architecture(sizes, activation, output), dtype)
+        for view, array in zip(network.coefs + network.intercepts, matrices + vectors, strict=True):
+            view[:] = array
+        return network
+
+    @classmethod
+    def load(cls, path: PathLike, *, max_bytes: float = MAX_BYTES) -> Self:
+        """Read a saved network, or the network of a saved MLP, with only NumPy imported.
+
+        Parameters
+        ----------
+        path, max_bytes
+            As in `fastnn.load`, whose errors this shares.
+
+        Returns
+        -------
+        Network
+        """
+        with opened(path, max_bytes) as (name, encoded, decode):
+            if name == "Network":
+                return restored(cls, decode({"dict": encoded}))
+            if name not in ("MLPClassifier", "MLPRegressor"):
+                raise RefusalError(path, f"holds a {name}, not one network. Use fastnn.load.")
+            if "_network" not in encoded:
+                raise RefusalError(
+                    path, f"holds an {name} that is not fitted, so it has no network."
+                )
+            return restored(cls, decode(encoded["_network"]))
+
+    def save(self, path: PathLike) -> None:
+        """Write the network to a file that holds no pickle, for `Network.load`.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Used as given, with no suffix added. A file there is replaced whole or not at all.
+        """
+        save(self, self.__getstate__(), path)
+
+    def _allocate(self, architecture: Architecture, dtype: DTypeLike) -> None:
+        name, shape = np.dtype(dtype).name, architecture.shape()
+        check_choice("dtype", name, ("float32", "float64"))
+        self._architecture, self._weights = architecture, shape.new_weights(name)
+        self._coefs = architecture.layout.coefs(self._weights)
+        self._intercepts = architecture.layout.intercepts(self._weights)
+        self._predictor = _core.Predictor(shape, self._weights)
+
+    @property
+    def layer_sizes(self) -> tuple[int, ...]:
+        """The number of inputs, of units in each hidden layer, and of outputs."""
+        return self._architecture.layout.sizes
+
+    @property
+    def activations(self) -> tuple[str, ...]:
+        """The activation of each hidden layer."""
+        return self._architecture.activations
+
+    @property
+    def output(self) -> str:
+        """The output function."""
+        return self._architecture.output
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the weights."""
+        return self._weights.dtype
+
+    @property
+    def coefs(self) -> tuple[Floats, ...]:
+        """The weight matrices, as views of `weights`."""
+        return self._coefs
+
+    @property
+    def intercepts(self) -> tuple[Floats, ...]:
+        """The bias vectors, as views of `weights`."""
+        return self._intercepts
+
+    @property
+    def weights(self) -> Floats:
+        """The flat vector of weights. Assigning to it copies into it."""
+        return self._weights
+
+    @weights.setter
+    def weights(self, values: ArrayLike) -> None:
+        vector = as_numbers(values, "weights")
+        if vector.shape != self._weights.shape:
+            raise ValueError(
+                f"Expected weights of shape {self._weights.shape}, got {vector.shape}."
+            )
+        self._weights[:] = vector
+
+    input_shift = _scaling_part("inputs", "shift")
+    input_scale = _scaling_part("inputs", "scale")
+    output_shift = _scaling_part("outputs", "shift")
+    output_scale = _scaling_part("outputs", "scale")
+
+    def folded(self) -> "Network":
+        """Return a network with the same predictions, whose weights work on raw data.
+
+        Returns
+        -------
+        Network
+            With the shifts and scales merged into its first and last layers.
+        """
+        inputs, outputs = self._architecture.inputs, self._architecture.outputs
+        plain = assemble(self._architecture.scaled(None), self._weights, FLOAT64)
+        if inputs is not None:
+            plain.coefs[0][:] /= inputs.scale[:, np.newaxis]
+            plain.intercepts[0][:] -= inputs.shift @ plain.coefs[0]
+        if outputs is not None:
+            plain.coefs[-1][:] *= outputs.scale
+            outputs.undo(plain.intercepts[-1])
+        return with_weights(plain, plain.weights, self.dtype)
+
+    def predict(self, X: MatrixLike) -> Floats:
+        """Run the forward pass.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_inputs)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs)
+            The outputs: float32 if both the weights and `X` are, and otherwise float64.
+        """
+        return self._checked_answer(X, "outputs")
+
+    def logits(self, X: MatrixLike) -> Floats:
+        """Run the forward pass without the output function. Otherwise like `predict`."""
+        return self._checked_answer(X, "logits")
+
+    def hidden_activations(self, X: MatrixLike, layer: int = -1) -> Floats:
+        """Run the forward pass as far as a hidden layer: 0 is the first, and -1 the last."""
+        return self._checked_answer(X, self._architecture.hidden_index(layer))
+
+    def input_jacobian(self, X: MatrixLike) -> Floats:
+        """Differentiate `predict` by its inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs, n_inputs)
+        """
+        return input_jacobian(self._architecture, self._weights, as_rows(X))
+
+    def loss_and_gradient(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        alpha: float = 0.0,
+    ) -> tuple[float, Floats]:
+        """Compute the loss and, by backpropagation, its gradient.
+
+        With sample weights s, the loss is (sum of s * row loss + alpha/2 * sum of squared
+        `coefs`) / sum of s. Both are computed in the type of the weights.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_inputs)
+            The inputs.
+        y : array-like of shape (n_rows, n_outputs) or (n_rows,)
+            The targets. A softmax takes class numbers or one-hot rows.
+        sample_weight : array-like of shape (n_rows,), optional
+            The weight of each row.
+        alpha : float, default=0.0
+            The strength of the L2 penalty.
+
+        Returns
+        -------
+        loss : float
+        gradient : ndarray of shape (n_weights,)
+            In the order of `weights`. It is NaN if the loss overflows.
+        """
+        architecture, dtype = self._architecture, self.dtype
+        architecture.check_differentiable()
+        if not 0 <= alpha < np.inf:
+            raise ValueError(f"alpha must be finite and not negative, got {alpha}.")
+        examples = as_examples(X, y, sample_weight, self.layer_sizes, self.output, dtype)
+        data, gradient = architecture.data(examples, alpha), np.empty_like(self._weights)
+        n_threads = thread_count(None, 3 * examples.inputs.n_rows * len(gradient))
+        with _core.Differentiator(architecture.shape(), dtype, data, n_threads) as differentiator:
+            return differentiator.evaluate(self._weights, gradient), gradient
+
+    def loss(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        alpha: float = 0.0,
+    ) -> float:
+        """Compute the loss alone; see `loss_and_gradient`."""
+        return self.loss_and_gradient(X, y, sample_weight, alpha)[0]
+
+    def gradient(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        alpha: float = 0.0,
+    ) -> Floats:
+        """Compute the gradient alone; see `loss_and_gradient`."""
+        return self.loss_and_gradient(X, y, sample_weight, alpha)[1]
+
+    def _checked_answer(self, X: MatrixLike, kind: str | int) -> Floats:
+        rows = as_rows(X)
+        return answer(self, rows, kind, self.dtype if rows.dtype == FLOAT32 else FLOAT64, None)
+
+    def __repr__(self) -> str:
+        return (
+            f"Network({self.layer_sizes}, activation={self._architecture.activation!r}, "
+            f"output={self.output!r}, dtype={self.dtype.name!r})"
+        )
+
+    def __getstate__(self) -> State:
+        inputs, outputs = self._architecture.inputs, self._architecture.outputs
+        return stamp(
+            {
+                "layer_sizes": self.layer_sizes,
+                "activations": self.activations,
+                "output": self.output,
+                "weights": self._weights,
+                "input_scaling": inputs and (inputs.shift, inputs.scale),
+                "output_scaling": outputs and (outputs.shift, outputs.scale),
+            }
+        )
+
+    def __setstate__(self, stamped: State) -> None:
+        state = unstamp(stamped)
+        architecture = Architecture(state["layer_sizes"], state["activations"], state["output"])
+        scalings = (
+            state[key] and Scaling(*np.array(state[key], FLOAT64))
+            for key in ("input_scaling", "output_scaling")
+        )
+        self._allocate(architecture.scaled(*scalings), state["weights"].dtype)
+        self.weights = state["weights"]
+
+    @staticmethod
+    def _check_stored(state: State) -> None:
+        check_stored_network(state)
+
+
+# What the rest of fastnn may do with a network, beyond its public methods.
+
+
+def architecture_of(network: Network) -> Architecture:
+    """Return all of a network but its weights."""
+    return network._architecture
+
+
+def assemble(architecture: Architecture, weights: Floats, dtype: Any = None) -> Network:
+    """Make a network from a copy of some weights, by default in their own type."""
+    network = Network.__new__(Network)
+    network._allocate(architecture, weights.dtype if dtype is None else dtype)
+    network.weights = weights
+    return network
+
+
+def with_weights(network: Network, weights: Floats, dtype: Any = None) -> Network:
+    """Make a network like another from a copy of some weights."""
+    return assemble(network._architecture, weights, dtype)
+
+
+def with_scaling(network: Network, inputs: Scaling | None, outputs: Scaling | None) -> Network:
+    """Make a copy of a network's layers between other scalings."""
+    return assemble(network._architecture.scaled(inputs, outputs), network._weights)
+
+
+def has_views(network: Network, coefs: Any, intercepts: Any) -> bool:
+    """Say whether two lists still hold the network's own views of its weights."""
+    return same_items(coefs, network._coefs) and same_items(intercepts, network._intercepts)
+
+
+def answer(
+    network: Network,
+    rows: Rows,
+    kind: str | int,
+    dtype: np.dtype,
+    n_threads: int | None,
+    order: Indices | None = None,
+) -> Floats:
+    """Run the compiled forward pass on all the rows, or on those in `order`.
+
+    `kind` is "logits", "outputs", "both_classes", "decisions", or the number of a hidden layer.
+    """
+    architecture, n_rows = network._architecture, rows.n_rows if order is None else len(order)
+    n_threads = thread_count(n_threads, n_rows * architecture.layout.n_weights)
+    result = network._predictor.answer(architecture.reading(rows), dtype, kind, n_threads, order)
+    if result is None:
+        raise not_finite("X", dtype)
+    if architecture.outputs is not None and kind in ("outputs", "logits"):
+        architecture.outputs.undo(result)
+    return result
+
+
+def restore_network(state: State) -> Network:
+    """Make a network from its stored state."""
+    network = Network.__new__(Network)
+    network.__setstate__(state)
+    return network
+
+
+def check_stored_network(state: State) -> None:
+    """Check a stored network's declared sizes against its arrays, before they are allocated."""
+    sizes = state["layer_sizes"]
+    require(type(sizes) is tuple and len(sizes) > 1, "layer_sizes")
+    require(all(type(size) is int and size > 0 for size in sizes), "layer_sizes")
+    require(is_floats(state["weights"], Layout(sizes).n_weights), "weights")
+    require(type(state["activations"]) is tuple, "activations")
+    for key, size in ("input_scaling", sizes[0]), ("output_scaling", sizes[-1]):
+        if state[key] is not None:
+            shift, scale = state[key]
+            require(is_floats(shift, size) and is_floats(scale, size) and (scale > 0).all(), key)

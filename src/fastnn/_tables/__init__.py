@@ -1,1 +1,0 @@
-"""From raw tables to the inputs of a network."""

@@ -1,0 +1,91 @@
+"""What a solver is asked to minimise, and what it may ask of the rows."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from fastnn._basics.arrays import Floats
+from fastnn._model.functions import Loss, UpdateRule
+from fastnn._model.network import Network
+from fastnn._model.scaling import Scaling
+from fastnn._train.perceptron import PerceptronBackend
+
+
+class Problem(NamedTuple):
+    """A network's penalised loss. Solvers start from its weights, and leave them as they are."""
+
+    network: Network
+    loss: Loss = Loss()
+    alpha: float = 0.0
+
+
+class Epochs(NamedTuple):
+    """How stochastic descent goes through the rows."""
+
+    limit: int
+    batch_size: int
+    stream: np.random.RandomState
+    shuffle: bool = True
+    dropout: float = 0.0
+
+
+class Objective(Protocol):
+    """A problem's loss and its derivatives by the weights: all that batch solvers see."""
+
+    def value(self, w: Floats) -> float:
+        """Compute the loss by a forward pass."""
+
+    def value_and_gradient(self, w: Floats) -> tuple[float, Floats]:
+        """Compute the loss and its gradient, which is NaN where the loss overflows."""
+
+    def hessian_product(self, w: Floats, v: Floats) -> Floats:
+        """Multiply the Hessian at `w` by `v`."""
+
+    def gauss_newton(self, w: Floats, output: int | None = None) -> Floats:
+        """Compute the outer-product approximation of the Hessian, or one output's part of it."""
+
+
+class Trainer(Protocol):
+    """Runs epochs, and holds the weights and moments between them. See `_core.Trainer`."""
+
+    steps: int
+
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+    @property
+    def rows_done(self) -> int:
+        """How far the last epoch got."""
+
+    def load(self, *vectors: Floats) -> None:
+        """Take the weights, and any moments."""
+
+    def store(self, *vectors: Floats) -> None:
+        """Write out the weights, and the moments if there is room for them."""
+
+    def is_finite(self) -> bool:
+        """Say whether all the weights are."""
+
+    def epoch(
+        self, order: Any, rate: float, factors: Floats | None, key: int, seconds: float, /
+    ) -> float:
+        """Train on the rows once, with `key` as dropout's seed. Return the batches' mean loss."""
+
+
+class Backend(PerceptronBackend, Protocol):
+    """The training rows, wherever they are: in this process, or on a cluster."""
+
+    def objective(self, problem: Problem) -> Objective:
+        """Return the sums over the rows that a batch solver needs."""
+
+    def trainer(
+        self, problem: Problem, rule: UpdateRule, epochs: Epochs
+    ) -> tuple[Trainer, Iterator[Any]]:
+        """Return what runs the epochs of stochastic descent, and the order to give each."""
+
+    def scaling(self, name: str) -> Scaling:
+        """Find the map that standardises "X" or "y"."""
+
+    def mean(self, measure: Callable[[Any], float]) -> float:
+        """Apply a function that takes a weighted mean over the examples of a `Local` back end."""

@@ -1,0 +1,151 @@
+"""Online and mini-batch descent: SGD with momentum, and Adam."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import nan
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastnn._basics.arrays import Floats
+from fastnn._files.state import State, is_floats, require
+from fastnn._model.functions import MOMENTS, SOLVER_OF_RULE, UpdateRule
+from fastnn._train.problem import Backend, Epochs, Problem, Trainer
+from fastnn._train.schedules import Schedule
+from fastnn._train.stopping import Monitor, Run, Stop, Watch
+
+STOCHASTIC_SOLVERS = tuple(dict.fromkeys(SOLVER_OF_RULE.values()))
+
+
+@dataclass(slots=True)
+class Optimizer:
+    """What stochastic descent carries from one call to the next."""
+
+    rule: UpdateRule
+    schedule: Schedule
+    learning_rate: float
+    rows_seen: int = 0
+    steps: int = 0
+    moments: tuple[Floats, ...] = ()
+
+    def fits(self, weights: Floats) -> bool:
+        """Say whether the moments can belong to these weights."""
+        return not self.moments or self.moments[0].shape == weights.shape
+
+    def continued(self, rule: UpdateRule, schedule: Schedule) -> "Optimizer":
+        """Return the optimiser that goes on from here under settings that may have changed."""
+        rate = self.learning_rate
+        if schedule != self.schedule:
+            rate = schedule.rate_after(self.rows_seen)
+        if SOLVER_OF_RULE[rule.name] != SOLVER_OF_RULE[self.rule.name]:
+            return Optimizer(rule, schedule, rate, self.rows_seen)
+        return Optimizer(rule, schedule, rate, self.rows_seen, self.steps, self.moments)
+
+    def stored(self) -> State:
+        """Return the stored form."""
+        return {
+            "rule": dict(zip(_RULE_KEYS, self.rule, strict=False)),
+            "schedule": dict(zip(_SCHEDULE_KEYS, self.schedule, strict=True)),
+            "learning_rate": self.learning_rate,
+            "rows_seen": self.rows_seen,
+            "steps": self.steps,
+            "moments": list(self.moments),
+        }
+
+    @classmethod
+    def restored(cls, state: State) -> "Optimizer":
+        """Undo `stored`."""
+        return cls(
+            UpdateRule(*[state["rule"][key] for key in _RULE_KEYS]),
+            Schedule(*[state["schedule"][key] for key in _SCHEDULE_KEYS]),
+            state["learning_rate"],
+            state["rows_seen"],
+            state["steps"],
+            tuple(map(np.array, state["moments"])),
+        )
+
+    @staticmethod
+    def check_stored(state: State) -> None:
+        """Refuse a stored form that is impossible."""
+        moments, counts = state["moments"], (state["steps"], state["rows_seen"])
+        require(
+            len(moments) in (0, MOMENTS[state["rule"]["name"]])
+            and all(is_floats(moment, len(moments[0])) for moment in moments)
+            and isinstance(state["learning_rate"], Real)
+            and all(isinstance(count, Integral) and 0 <= int(count) < 2**63 for count in counts),
+            "the optimiser's state",
+        )
+
+
+_RULE_KEYS = ("name", "first_decay", "second_decay", "epsilon")
+_SCHEDULE_KEYS = ("name", "initial_rate", "power")
+
+
+class Descent(NamedTuple):
+    """A stochastic solver: its state, and how it goes through the rows."""
+
+    optimizer: Optimizer
+    epochs: Epochs
+
+
+def descend(
+    problem: Problem, descent: Descent, watch: Watch, backend: Backend
+) -> tuple[Run, Optimizer]:
+    """Run a stochastic solver. Ctrl-C ends that early, with a result."""
+    (earlier, epochs), weights, monitor = descent, problem.network.weights, Monitor(watch)
+    optimizer = earlier.continued(earlier.rule, earlier.schedule)  # a copy, to change
+    trainer, orders = backend.trainer(problem, optimizer.rule, epochs)
+    trainer.load(weights, *[moment.astype(weights.dtype, copy=False) for moment in earlier.moments])
+    trainer.steps = optimizer.steps
+    try:
+        with trainer:
+            stop = _run_epochs(trainer, orders, weights, backend.n_rows, optimizer, epochs, monitor)
+    except KeyboardInterrupt:
+        if not trainer.is_finite():
+            raise
+        stop = Stop.INTERRUPTED
+
+    if stop is not Stop.DIVERGED:
+        weights = np.empty_like(weights)
+        moments = tuple([np.empty_like(weights) for _ in range(MOMENTS[optimizer.rule.name])])
+        trainer.store(weights, *moments)
+        optimizer.moments, optimizer.steps = moments, trainer.steps
+    return Run(weights, monitor.losses[-1] if monitor.losses else nan, stop, monitor), optimizer
+
+
+def _run_epochs(
+    trainer: Trainer,
+    orders: Iterator[Any],
+    start: Floats,
+    n_rows: int,
+    optimizer: Optimizer,
+    epochs: Epochs,
+    monitor: Monitor,
+) -> Stop:
+    def copy_weights() -> Floats:
+        weights = np.empty_like(start)
+        trainer.store(weights)
+        return weights
+
+    schedule = optimizer.schedule
+    for epoch in range(epochs.limit):
+        seconds, order = monitor.begin(), next(orders)
+        factors = schedule.factors(epoch, epochs.limit, -(-n_rows // epochs.batch_size))
+        dropout_key = int.from_bytes(epochs.stream.bytes(8)) if epochs.dropout else 0
+        loss = trainer.epoch(order, optimizer.learning_rate, factors, dropout_key, seconds)
+        optimizer.rows_seen += trainer.rows_done
+        stop = monitor.record(loss if trainer.is_finite() else nan, copy_weights)
+
+        if schedule.name == "invscaling":
+            optimizer.learning_rate = schedule.rate_after(optimizer.rows_seen)
+        if stop is Stop.STALLED:
+            if schedule.name == "adaptive" and optimizer.learning_rate > 1e-6:
+                optimizer.learning_rate /= 5
+                monitor.report_stall(f"Setting learning rate to {optimizer.learning_rate:f}")
+                monitor.stalled = 0
+                continue
+            monitor.report_stall("Stopping.")
+        if stop is not None:
+            return stop
+    return Stop.MAX_ITER

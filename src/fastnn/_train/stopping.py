@@ -1,0 +1,115 @@
+"""Following a run's progress, and deciding when it is over."""
+
+from collections.abc import Callable
+from enum import Enum
+from math import inf, isfinite, nan
+from time import monotonic
+from typing import NamedTuple, Protocol, TypeAlias
+
+from fastnn._basics.arrays import Floats
+
+# From a weight vector to its score, of which more is better, and its loss on held-out rows.
+Validator: TypeAlias = Callable[[Floats], tuple[float, float]]
+
+
+class Stop(Enum):
+    """Why a solver returned. The values are those of ``stop_reason_``."""
+
+    CONVERGED = "converged"  # by the solver's own test
+    STALLED = "no_improvement"
+    MAX_ITER = "max_iter"
+    MAX_FUN = "max_fun"
+    MAX_TIME = "max_time"
+    CALLBACK = "callback"
+    FAILED = "failed"  # short of convergence; `Monitor.complaint` says why
+    DIVERGED = "diverged"
+    INTERRUPTED = "interrupted"
+
+
+class Observer(Protocol):
+    """Someone who is told of each epoch or iteration."""
+
+    def begin(self) -> None:
+        """Note that one is about to start. Not every solver can tell."""
+
+    def end(self, copy_weights: Callable[[], Floats]) -> bool:
+        """Note that one is over, and say whether to stop."""
+
+
+class Watch(NamedTuple):
+    """How to judge progress: by `validate` if there is one, and else by the loss."""
+
+    tol: float
+    patience: float
+    verbose: bool = False
+    validate: Validator | None = None
+    deadline: float = inf  # on time.monotonic
+    observer: Observer | None = None
+    best_loss: float = inf  # these two are what earlier calls have left
+    stalled: int = 0
+
+
+class Monitor:
+    """The curves of one run, its best values, and the count of steps without improvement."""
+
+    def __init__(self, watch: Watch) -> None:
+        self.watch, self.best_loss, self.stalled = watch, watch.best_loss, watch.stalled
+        self.best_score, self.complaint = -inf, ""
+        self.best_weights: Floats | None = None
+        self.losses: list[float] = []
+        self.scores: list[float] = []
+        self.validation_losses: list[float] = []
+
+    def begin(self) -> float:
+        """Note the start of an epoch, and return the seconds that it may take."""
+        if self.watch.observer is not None:
+            self.watch.observer.begin()
+        return self.watch.deadline - monotonic()
+
+    def record(self, loss: float, copy_weights: Callable[[], Floats]) -> Stop | None:
+        """Note the end of an epoch or iteration, and say whether it is time to stop."""
+        self.losses.append(loss)
+        if self.watch.verbose:
+            print(f"Iteration {len(self.losses)}, loss = {loss:.8f}")
+        if self.watch.validate is not None:
+            loss = self._judge_by_score(self.watch.validate, loss, copy_weights())
+        elif isfinite(loss):
+            self.stalled = self.stalled + 1 if loss > self.best_loss - self.watch.tol else 0
+            self.best_loss = min(self.best_loss, loss)
+        if not isfinite(loss):
+            return Stop.DIVERGED
+        if self.watch.observer is not None and self.watch.observer.end(copy_weights):
+            return Stop.CALLBACK
+        if monotonic() > self.watch.deadline:
+            return Stop.MAX_TIME
+        return Stop.STALLED if self.stalled > self.watch.patience else None
+
+    def _judge_by_score(self, validate: Validator, loss: float, weights: Floats) -> float:
+        """Return the validation loss, which is NaN after divergence."""
+        score, loss = validate(weights) if isfinite(loss) else (nan, nan)
+        self.scores.append(score)
+        self.validation_losses.append(loss)
+        if self.watch.verbose:
+            print(f"Validation score: {score:f}")
+        self.stalled = 0 if score >= self.best_score + self.watch.tol else self.stalled + 1
+        if score > self.best_score:
+            self.best_score, self.best_weights = score, weights
+        return loss
+
+    def report_stall(self, consequence: str) -> None:
+        """Print what follows from too many steps without improvement."""
+        if self.watch.verbose:
+            measure = "Training loss" if self.watch.validate is None else "Validation score"
+            print(
+                f"{measure} did not improve more than tol={self.watch.tol:f} for "
+                f"{self.watch.patience} consecutive epochs. {consequence}"
+            )
+
+
+class Run(NamedTuple):
+    """The outcome of training from one start. After divergence, the weights are the start's."""
+
+    weights: Floats
+    loss: float
+    stop: Stop
+    monitor: Monitor

@@ -1,0 +1,80 @@
+"""The one way to train a network."""
+
+from collections.abc import Callable
+from math import inf, isnan
+from typing import NamedTuple
+
+from fastnn._basics.arrays import Floats
+from fastnn._model.network import with_weights
+from fastnn._train.batch import Limits, solve
+from fastnn._train.problem import Backend, Problem
+from fastnn._train.stochastic import Descent, Optimizer, descend
+from fastnn._train.stopping import Monitor, Stop, Watch
+
+# These end the whole call, and not just one start.
+CUT_SHORT = (Stop.INTERRUPTED, Stop.MAX_TIME, Stop.CALLBACK)
+AGAINST_DIVERGENCE = "Scale the data (standardize=True), or lower learning_rate_init."
+
+
+class Settings(NamedTuple):
+    """A solver, when it stops, and how often it starts again from weights that are drawn anew."""
+
+    solver: Descent | Limits
+    watch: Watch
+    n_starts: int = 1
+    draw_weights: Callable[[], Floats] | None = None
+
+
+class Result(NamedTuple):
+    """The best start's outcome. With a validation score, the weights are those that scored best."""
+
+    weights: Floats
+    loss: float
+    stop: Stop
+    monitor: Monitor
+    optimizer: Optimizer | None
+    restart_losses: list[float]
+
+
+def train(problem: Problem, settings: Settings, backend: Backend) -> Result:
+    """Minimise a problem's loss on a back end's rows.
+
+    It changes none of its arguments, except that it draws from their random stream.
+    """
+    best = last = _train_once(problem, settings, backend)
+    losses = [last.loss]
+    while settings.draw_weights and len(losses) < settings.n_starts and last.stop not in CUT_SHORT:
+        network = with_weights(problem.network, settings.draw_weights())
+        last = _train_once(problem._replace(network=network), settings, backend)
+        losses.append(last.loss)
+        best = max(best, last, key=_merit)
+    if best.stop is Stop.DIVERGED and settings.watch.validate is None:
+        raise ValueError(
+            "Solver produced non-finite parameter weights. The input data may contain large "
+            "values and need to be preprocessed. Training diverged in iteration "
+            f"{len(best.monitor.losses)}. {AGAINST_DIVERGENCE}"
+        )
+    if len(losses) == 1:
+        return best
+    return best._replace(
+        stop=(last if last.stop in CUT_SHORT else best).stop, restart_losses=losses
+    )
+
+
+def _train_once(problem: Problem, settings: Settings, backend: Backend) -> Result:
+    solver, optimizer = settings.solver, None
+    if isinstance(solver, Descent):
+        run, optimizer = descend(problem, solver, settings.watch, backend)
+    else:
+        run = solve(problem, solver, settings.watch, backend)
+    weights, loss, stop, monitor = run
+    if monitor.best_weights is not None:
+        weights = monitor.best_weights.astype(weights.dtype, copy=False)
+    return Result(weights, loss, stop, monitor, optimizer, [loss])
+
+
+def _merit(result: Result) -> float:
+    """Higher is better: the validation score if there is one, and else minus the loss."""
+    if result.monitor.watch.validate is not None:
+        return result.monitor.best_score
+    return -inf if result.stop is Stop.DIVERGED or isnan(result.loss) else -result.loss
