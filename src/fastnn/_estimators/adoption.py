@@ -64,7 +64,9 @@ class Attempt:
         self._estimator, self._before = estimator, vars(estimator)
         seed, left = estimator._draws or _NO_DRAWS
         goes_on = continuing and left is not None and seed == estimator.random_state
-        self.stream: np.random.RandomState = left if goes_on else check_random_state(estimator.random_state)
+        self.stream: np.random.RandomState = (
+            left if goes_on else check_random_state(estimator.random_state)
+        )
         at_risk = draws and self.stream is left
         self._rewind_to = self.stream.get_state(legacy=False) if at_risk else None
 
