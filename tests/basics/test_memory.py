@@ -3,8 +3,19 @@
 import numpy as np
 import pytest
 from allocations import BUDGET, N_COLUMNS, N_ROWS, peak
+from numpy.testing import assert_array_equal
 from scipy import sparse
 from support import mlp
+
+from fastnn import (
+    AutoMLPClassifier,
+    BayesianMLPRegressor,
+    MLPClassifier,
+    MLPRegressor,
+    Network,
+    Perceptron,
+)
+from fastnn._estimators import posing
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +51,54 @@ def test_classes_are_not_one_hot(X, early_stopping):
 def test_prediction_holds_one_block(X):
     model = mlp("regression", hidden_layer_sizes=N_COLUMNS, n_threads=1).fit(X[:9, :4], X[:9, 0])
     assert peak(model.predict, X[:, :4]) < BUDGET / 4
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_perceptron_s_prediction_holds_one_block(X, container):
+    X = container(X[:, :4])
+    model = Perceptron(max_iter=1).fit(X[:900], np.arange(900) % N_COLUMNS)
+    assert peak(model.predict, X) < BUDGET
+    assert_array_equal(model.predict(X), model.decision_function(X).argmax(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("n_features", "parameters"),
+    [
+        *((300, {"solver": name}) for name in ("adam", "sgd", "lbfgs", "cg", "gd", "newton-cg")),
+        (
+            1,
+            {"hidden_layer_sizes": 20_000, "batch_size": 600, "max_iter": 1},
+        ),  # nearly all of it the batch
+        (5000, {"hidden_layer_sizes": 1, "batch_size": 2}),  # nearly all of it padding
+    ],
+    ids=str,
+)
+def test_the_memory_check_is_close_to_what_a_fit_takes(monkeypatch, rng, n_features, parameters):
+    X, estimates = rng.normal(size=(600 if n_features == 1 else 8, n_features)), []
+    model = mlp("regression", **{"hidden_layer_sizes": 300, "max_iter": 12, "tol": 0} | parameters)
+    model.fit(X, X[:, 0])  # imports what it needs
+    monkeypatch.setattr(posing, "check_fits", lambda n_bytes, what: estimates.append(n_bytes))
+    taken = peak(model.fit, X, X[:, 0])
+    assert 0.95 * taken < estimates[0] < 2 * taken
+
+
+@pytest.mark.parametrize("cls", [MLPRegressor, BayesianMLPRegressor])
+def test_too_many_layers_are_refused(cls):
+    with pytest.raises(ValueError, match="at most 10,000 hidden layers"):
+        cls(hidden_layer_sizes=range(1, 10**12)).fit([[0], [1]], [0, 1])
+    with pytest.raises(ValueError, match="at most 10,000 hidden layers"):
+        Network(range(1, 10**12))
+
+
+@pytest.mark.parametrize(
+    ("cls", "limit"), [(MLPClassifier, 100_000), (Perceptron, 100_000), (AutoMLPClassifier, 10_000)]
+)
+def test_too_many_classes_are_refused(cls, limit):
+    with pytest.raises(ValueError, match=f"limit is {limit:,} classes"):
+        cls().fit(np.ones((limit + 1, 1)), np.arange(limit + 1))
+
+
+def test_an_ensemble_whose_logits_would_not_fit_is_refused(monkeypatch):
+    monkeypatch.setattr("fastnn._basics.memory._PHYSICAL_BYTES", 2**30)
+    with pytest.raises(MemoryError, match="9,000 classes"):
+        AutoMLPClassifier().fit(np.ones((18_000, 1)), np.arange(18_000) // 2)

@@ -205,3 +205,10 @@ def test_log_probabilities_stay_finite(task, dtype):
     else:
         exact = -np.logaddexp(0, -logits if task == "multilabel" else logits * [1, -1])
     assert_allclose(log_p[~normal], exact[~normal], rtol=1e-5)
+
+
+def test_the_optimiser_can_be_dropped_as_in_scikit_learn():
+    model = mlp("regression").partial_fit(X, Y).partial_fit(X, Y)
+    del model._optimizer
+    assert not hasattr(model, "_optimizer")
+    assert model.partial_fit(X, Y)._optimizer.steps == 1

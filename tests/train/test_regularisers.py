@@ -118,6 +118,8 @@ def test_class_weights_are_sample_weights(rng, class_weight, options):
     X, y = rng.normal(size=(90, 3)), rng.choice(["a", "b", "c"], 90, p=[0.2, 0.6, 0.2])
     s, common = rng.uniform(1, 2, 90), {"max_iter": 5, "random_state": 0, "standardize": True}
     model = MLPClassifier(class_weight=class_weight, **common, **options).fit(X, y, s)
+    if class_weight == "balanced":
+        class_weight = {label: s.sum() / (3 * s[y == label].sum()) for label in "abc"}
     twin = MLPClassifier(**common, **options).fit(X, y, s * compute_sample_weight(class_weight, y))
     assert_allclose(model.predict_proba(X), twin.predict_proba(X), atol=1e-12)
 
@@ -133,3 +135,12 @@ def test_every_option_gives_the_same_bits_for_any_thread_count(eight_cores, rng,
     }  # fmt: skip
     models = [MLPClassifier(hidden, n_threads=n, **options).fit(X, y) for n in (1, 2, 3, 8)]
     assert len({(m.network_.weights.tobytes(), *m.validation_loss_curve_) for m in models}) == 1
+
+
+@pytest.mark.parametrize("unit", [1, 1e-300, 1e307])
+def test_balancing_counts_a_weight_as_so_many_rows(rng, unit):
+    X, y, repeats = rng.normal(size=(60, 3)), np.arange(60) % 4, rng.integers(4, size=60)
+    repeats[y == 3] = 0
+    model = MLPClassifier(class_weight="balanced", max_iter=1)
+    expected = model.fit(X.repeat(repeats, axis=0), y.repeat(repeats)).class_weight_
+    assert_allclose(model.fit(X, y, unit * repeats).class_weight_[:3], expected)

@@ -1,17 +1,19 @@
 """Validation sets, scorers, time limits, callbacks and warnings."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import get_scorer, log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support import scoring_monitor
+from support import scoring_monitor, snapshot
 
 from fastnn import MLPClassifier, MLPRegressor
 
@@ -242,3 +244,74 @@ def test_a_model_from_weights_learns_the_first_column_names():
     for call in model.predict, lambda table: model.fit(table, X.x0):
         with pytest.raises(ValueError, match="feature names"):
             call(X[X.columns[::-1]])
+
+
+def routing_callbacks():
+    callback = pytest.importorskip("sklearn.callback")
+    if "scoring_val" not in inspect.signature(callback.ScoringMonitor).parameters:
+        pytest.skip("Callbacks ask for metadata from scikit-learn 1.10.")
+    return callback
+
+
+@pytest.mark.parametrize("weights", [None, np.linspace(0, 2, 30)], ids=["plain", "weighted"])
+def test_a_monitor_scores_the_validation_set(weights):
+    callback, requested = routing_callbacks(), None if weights is None else "sample_weight_val"
+    with config_context(enable_metadata_routing=True):
+        scorer = get_scorer("accuracy").set_score_request(sample_weight=requested)
+        monitor = callback.ScoringMonitor(scoring_val={"accuracy": scorer})
+        if weights is not None or not get_config().get("enable_metadata_auto_requests", True):
+            monitor.set_on_fit_task_end_request(X_val=True, y_val=True)
+        model = classifier(max_iter=3).set_callbacks(monitor)
+        model.fit(X, y, X_val=X[:30], y_val=y[:30], sample_weight_val=weights)
+    rows = [row for row in monitor.get_logs().val_scores if row["task_name"] == "iteration"]
+    assert_allclose([row["accuracy"] for row in rows], model.validation_scores_)
+
+
+def test_a_callback_gets_metadata_of_its_own():
+    seen = []
+
+    class Listener(routing_callbacks().FitCallback):
+        def on_fit_task_end(self, estimator, context, *, note=None):
+            seen.append(note)
+
+    with config_context(enable_metadata_routing=True):
+        model = classifier(max_iter=2).set_callbacks(
+            Listener().set_on_fit_task_end_request(note=True)
+        )
+        model.fit(X, y, note="mine")
+        with pytest.raises(TypeError, match="nose"):
+            model.fit(X, y, nose="mine")
+    assert seen == ["mine"] * 3
+
+
+def test_a_misspelt_argument_is_refused():
+    with pytest.raises(TypeError, match="sample_weights"):
+        classifier().fit(X, y, sample_weights=np.ones(len(y)))
+
+
+def test_callbacks_see_and_steer_the_fit_and_a_failure_undoes_it():
+    class Meddler(pytest.importorskip("sklearn.callback").FitCallback):
+        def __init__(self, failure=None):
+            self.failure, self.seen = failure, []
+
+        def setup(self, estimator, context):
+            estimator.set_params(max_iter=2)
+
+        def on_fit_task_begin(self, estimator, context):
+            pass
+
+        def on_fit_task_end(self, estimator, context):
+            self.seen.append(estimator.classes_[0])
+            if self.failure:
+                raise self.failure
+
+        def teardown(self, estimator, context):
+            pass
+
+    model, meddler = classifier(max_iter=4).fit(X, y + 10), Meddler()
+    assert model.set_callbacks(meddler).fit(X, y).n_iter_ == 2
+    assert meddler.seen == [0] * 3
+    before = snapshot(model.set_callbacks())
+    with pytest.raises(OSError, match="full"):
+        model.set_callbacks(Meddler(OSError("full"))).fit(X[:, 1:], y + 10)
+    assert snapshot(model.set_callbacks()) == before

@@ -1,6 +1,7 @@
 """Ensembles of MLPs for raw tables, with nothing to tune."""
 
 from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
 from functools import partial
 from math import inf
 from time import monotonic
@@ -19,6 +20,7 @@ from fastnn._auto.columns import as_table
 from fastnn._auto.encoding import encode, fit_columns, stored_width
 from fastnn._auto.ensemble import Ensemble
 from fastnn._basics.arrays import FLOAT64, Floats, Indices, MatrixLike, Rows, as_sample_weight
+from fastnn._basics.memory import check_fits
 from fastnn._estimators.adoption import Attempt, Attributes
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.caller import warn
@@ -31,7 +33,8 @@ from fastnn._model.network import Network, answer, check_stored_network, restore
 from fastnn._model.scaling import Scaling
 
 _LEAST_FOLDS = 5
-_BLOCK_ROWS = 16_384  # encoded at a time for prediction
+_BLOCK_ROWS, _BLOCK_LOGITS = 16_384, 2**18  # the most at a time in a prediction
+_MAX_CLASSES = 10_000
 _MOST_ENCODED_CLASSES = 16
 
 
@@ -128,19 +131,17 @@ class _AutoMLP(Estimator, metaclass=ABCMeta):
             )
         return self
 
-    def _logits(self, X: MatrixLike) -> tuple[Floats, Floats]:
-        """Return the mean and the variance of the members' logits."""
+    def _answer(self, X: MatrixLike, finish: Callable[[Floats], Any]) -> Any:
+        """Apply a function to the members' logits, a block of rows at a time."""
         check_is_fitted(self)
         table = validate_data(self, as_table(X), reset=False, skip_check_array=True)
         columns, networks, _ = self._state
-        means, variances = [], []
-        for first in range(0, len(table), _BLOCK_ROWS):
-            block = getattr(table, "iloc", table)[first : first + _BLOCK_ROWS]
-            rows = Rows(encode(block, columns))
+        step, results = max(1, min(_BLOCK_ROWS, _BLOCK_LOGITS // networks[0].layer_sizes[-1])), []
+        for first in range(0, len(table), step):
+            rows = Rows(encode(getattr(table, "iloc", table)[first : first + step], columns))
             logits = [answer(net, rows, "logits", FLOAT64, self.n_threads) for net in networks]
-            means.append(np.mean(logits, axis=0))
-            variances.append(np.var(logits, axis=0))
-        return np.vstack(means), np.vstack(variances)
+            results.append(finish(np.array(logits)))
+        return np.concatenate(results)
 
     def _store(self, state: State) -> None:
         if self._state is not None:
@@ -241,9 +242,11 @@ class AutoMLPClassifier(ClassifierMixin, _AutoMLP):
 
     def _learn_targets(self, y: Any, n_rows: int) -> _Targets:
         labels = check_y(self, y, n_rows)
-        classes = find_classes(labels)
+        classes = find_classes(labels, _MAX_CLASSES)
         if len(classes) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class")
+        # Calibration holds a few copies of every row's logits.
+        check_fits(32 * n_rows * len(classes), f"Calibrating {len(classes):,} classes")
         numbers, weights = class_numbers(classes, labels), None
         if self.class_weight is not None:
             factors = class_weights(self.class_weight, classes, labels)
@@ -275,7 +278,7 @@ class AutoMLPClassifier(ClassifierMixin, _AutoMLP):
         -------
         ndarray of shape (n_samples,)
         """
-        winners = self.predict_proba(X).argmax(axis=1)
+        winners = self._answer(X, lambda logits: self._chances(softmax, logits).argmax(axis=1))
         return self.classes_[winners]
 
     def predict_proba(self, X: MatrixLike) -> Floats:
@@ -285,11 +288,14 @@ class AutoMLPClassifier(ClassifierMixin, _AutoMLP):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return softmax(self._logits(X)[0] / self.temperature_, axis=1)
+        return self._answer(X, partial(self._chances, softmax))
 
     def predict_log_proba(self, X: MatrixLike) -> Floats:
         """Predict the logarithm of `predict_proba`. It stays finite where that underflows."""
-        return log_softmax(self._logits(X)[0] / self.temperature_, axis=1)
+        return self._answer(X, partial(self._chances, log_softmax))
+
+    def _chances(self, function: Any, logits: Floats) -> Floats:
+        return function(logits.mean(axis=0) / self.temperature_, axis=1)
 
 
 class AutoMLPRegressor(RegressorMixin, _AutoMLP):
@@ -351,7 +357,8 @@ class AutoMLPRegressor(RegressorMixin, _AutoMLP):
         std : ndarray of the same shape
             From ``residual_std_`` and the members' disagreement about each row.
         """
-        mean, variance = self._logits(X)
+        both = self._answer(X, lambda logits: np.stack([logits.mean(0), logits.var(0)], axis=1))
+        mean, variance = both[:, 0], both[:, 1]
         shift, scale = self._state.scaling
         columns = 0 if mean.shape[1] == 1 else slice(None)
         mean = (mean * scale + shift)[:, columns]

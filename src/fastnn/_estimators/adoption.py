@@ -15,30 +15,26 @@ Attributes: TypeAlias = dict[str, Any]
 ABSENT: Any = object()
 
 
-def updated(estimator: Any, changes: Attributes) -> Attributes:
-    """Return all the attributes that an estimator would have after some changes."""
-    attributes = vars(estimator) | changes
-    for name, value in changes.items():
-        if value is ABSENT:
-            del attributes[name]
-    return attributes
-
-
 def twin(estimator: Any, changes: Attributes) -> Any:
     """Return a changed estimator that shares all else with this one."""
     other = object.__new__(type(estimator))
-    other.__dict__ = updated(estimator, changes)
+    other.__dict__ = attributes = vars(estimator) | changes
+    for name, value in changes.items():
+        if value is ABSENT:
+            del attributes[name]
     return other
 
 
 def adopt(estimator: Any, changes: Attributes, *edits: Callable[[], object]) -> None:
-    """Change an estimator's attributes in one assignment, along with edits of their objects.
+    """Change an estimator's attributes, and edit objects that it holds, in one step.
 
-    Python handles Ctrl-C only between bytecodes. None runs from the first edit to the assignment,
+    Python handles Ctrl-C only between bytecodes. None runs from the first edit to the last change,
     provided that the edits are built-in methods, or partials of them.
     """
-    assign = partial(object.__setattr__, estimator, "__dict__", updated(estimator, changes))
-    deque(map(methodcaller("__call__"), (*edits, assign)), maxlen=0)
+    attributes = vars(estimator)
+    steps = [*edits, partial(attributes.update, changes)]
+    steps += [partial(attributes.pop, name) for name, value in changes.items() if value is ABSENT]
+    deque(map(methodcaller("__call__"), steps), maxlen=0)
 
 
 class Draws(NamedTuple):
@@ -58,28 +54,34 @@ class Attempt:
     takes longer than a step on one row, so a call that is sure to draw nothing should say so.
     """
 
-    __slots__ = ("_before", "_estimator", "_rewind_to", "stream")
+    __slots__ = ("_estimator", "_undo", "stream")
 
     def __init__(self, estimator: Any, continuing: bool, draws: bool = True) -> None:
-        self._estimator, self._before = estimator, vars(estimator)
+        self._estimator, self._undo = estimator, list[Callable[[], object]]()
         seed, left = estimator._draws or _NO_DRAWS
         goes_on = continuing and left is not None and seed == estimator.random_state
         self.stream: np.random.RandomState = (
             left if goes_on else check_random_state(estimator.random_state)
         )
-        at_risk = draws and self.stream is left
-        self._rewind_to = self.stream.get_state(legacy=False) if at_risk else None
+        if draws and self.stream is left:
+            self._undo.append(partial(self.stream.set_state, self.stream.get_state(legacy=False)))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._rewind_to is not None and vars(self._estimator) is self._before:
-            self.stream.set_state(self._rewind_to)
+        for undo in self._undo:
+            undo()
+
+    def show(self, changes: Attributes) -> None:
+        """Let callbacks see some changes early. They too are undone if the call fails."""
+        before = {name: vars(self._estimator).get(name, ABSENT) for name in changes}
+        self._undo.append(partial(adopt, self._estimator, before))
+        adopt(self._estimator, changes)
 
     def adopt(self, changes: Attributes, *edits: Callable[[], object]) -> None:
         """Make the call's result the fitted model."""
         seed, stream = self._estimator.random_state, self.stream
         if seed is None and stream is check_random_state(None):
             stream = deepcopy(stream)  # NumPy's global generator cannot go into a pickle
-        adopt(self._estimator, {**changes, "_draws": Draws(seed, stream)}, *edits)
+        adopt(self._estimator, {**changes, "_draws": Draws(seed, stream)}, *edits, self._undo.clear)

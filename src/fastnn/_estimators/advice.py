@@ -27,13 +27,13 @@ def advise(mlp: Any, problem: Problem, result: Result, backend: Backend) -> None
         return
     is_timed = mlp.learning_rate in SPANNING_SCHEDULES and mlp.solver in STOCHASTIC_SOLVERS
     if not (is_timed and result.stop is Stop.MAX_ITER):
-        _warn_unless_converged(mlp.solver, result.stop, result.monitor)
+        _warn_unless_converged(mlp, result.stop, result.monitor)
     if result.stop is not Stop.DIVERGED and isinstance(backend, Local):
         _warn_if_no_better_than_constant(problem, result, backend._replace(rows=None))
 
 
-def _warn_unless_converged(solver: str, stop: Stop, monitor: Monitor) -> None:
-    n_iter = len(monitor.losses)
+def _warn_unless_converged(mlp: Any, stop: Stop, monitor: Monitor) -> None:
+    solver, n_iter = mlp.solver, len(monitor.losses)
     if stop is Stop.DIVERGED:
         _warn(
             f"Training diverged in iteration {n_iter}, so the best weights before that were "
@@ -46,9 +46,11 @@ def _warn_unless_converged(solver: str, stop: Stop, monitor: Monitor) -> None:
         )
     elif stop in (Stop.MAX_ITER, Stop.MAX_FUN, Stop.FAILED):
         reason = monitor.complaint or f"it reached {stop.value}"
+        cures = [] if mlp.standardize else ["scaling the data (standardize=True)"]
+        cures.append("a higher tol" if stop is Stop.FAILED else f"a higher {stop.value}")
         _warn(
-            f"{solver} failed to converge after {n_iter} iteration(s): {reason}. Scaling the "
-            "data (standardize=True) may help."
+            f"{solver} failed to converge after {n_iter} iteration(s): {reason}. Try "
+            f"{', or '.join(cures)}."
         )
 
 

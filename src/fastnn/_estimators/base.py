@@ -67,9 +67,9 @@ class Estimator(BaseEstimator):
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Do a constructor's work, given its `locals()`."""
-        for name in self._parameter_constraints:
-            if name in arguments:
-                setattr(self, name, arguments[name])
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _check_parameters(self) -> bool:
         """Validate the parameters, and say so, unless they are the objects that passed before."""

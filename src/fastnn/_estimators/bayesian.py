@@ -19,10 +19,15 @@ from fastnn._estimators.caller import warn
 from fastnn._estimators.data import Call, Data
 from fastnn._estimators.fitted import check_stored_layers
 from fastnn._estimators.inputs import check_inputs, training_rows
-from fastnn._estimators.parameters import COUNT, NOT_NEGATIVE, StrOptions, hidden_sizes
+from fastnn._estimators.parameters import (
+    ACTIVATION,
+    COUNT,
+    NOT_NEGATIVE,
+    check_activations,
+    hidden_sizes,
+)
 from fastnn._files.state import State, is_floats, require, require_with
 from fastnn._model.examples import Examples, as_targets
-from fastnn._model.functions import ACTIVATIONS
 from fastnn._model.layout import Layout
 from fastnn._model.network import Network, answer, architecture_of, with_scaling
 from fastnn._model.scaling import Scaling
@@ -95,7 +100,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
 
     _parameter_constraints = {
         "hidden_layer_sizes": ["array-like", COUNT],
-        "activation": [StrOptions(set(ACTIVATIONS)), "array-like"],
+        "activation": ACTIVATION,
         "n_init": [COUNT],
         "max_iter": [COUNT],
         "tol": [NOT_NEGATIVE],
@@ -211,6 +216,9 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         """The network of each restart."""
         check_is_fitted(self)
         return [posterior.network for posterior in self._state.posteriors]
+
+    def _check_combination(self) -> None:
+        check_activations(self.activation)
 
     def _dense(self, X: MatrixLike) -> Floats:
         training_rows(type(self).__name__, X, FLOAT64)  # refuses what is not finite

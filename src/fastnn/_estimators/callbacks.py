@@ -7,11 +7,11 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 
 from fastnn._basics.arrays import Floats
-from fastnn._estimators.adoption import Attributes, updated
+from fastnn._estimators.adoption import Attributes
 from fastnn._estimators.data import Call
 from fastnn._estimators.fitted import network_attributes
-from fastnn._estimators.sklearn_private import callback_context
-from fastnn._model.network import Network, with_weights
+from fastnn._estimators.sklearn_private import callback_context, has_callbacks
+from fastnn._model.network import with_weights
 
 try:
     from sklearn.callback import CallbackSupportMixin as CallbackSupport
@@ -26,22 +26,18 @@ except ImportError:
         return method
 
 
-__all__ = ["CallbackSupport", "Callbacks", "with_callbacks"]
+__all__ = ["CallbackSupport", "Callbacks", "routes_metadata", "with_callbacks"]
+
+_HOOKS = ("on_fit_task_begin", "on_fit_task_end")
 
 
 class Callbacks:
     """Reports a call as one task, and each epoch or iteration as a subtask of it."""
 
-    def __init__(
-        self, estimator: Any, changes: Attributes, network: Network, n_starts: int, call: Call
-    ) -> None:
-        self._estimator, self._changes, self._network = estimator, changes, network
-        (X, y, weights, *_), self._open = call, None
-        shared = {"estimator": estimator, "X": X, "y": y}
-        self._at_begin, self._at_end = (
-            shared | {"metadata": _metadata(estimator, hook, weights)}
-            for hook in ("on_fit_task_begin", "on_fit_task_end")
-        )
+    def __init__(self, estimator: Any, n_starts: int, call: Call) -> None:
+        self._estimator, self._open = estimator, None
+        shared, routed = {"estimator": estimator, "X": call.X, "y": call.y}, _route(estimator, call)
+        self._at_begin, self._at_end = (shared | {"metadata": routed[hook]} for hook in _HOOKS)
         self._root = callback_context(estimator, n_starts * int(estimator.max_iter))
         self._root.call_on_fit_task_begin(**self._at_begin)
 
@@ -60,21 +56,26 @@ class Callbacks:
 
     def _fitted_to(self, weights: Floats) -> Attributes:
         """Return what makes a copy of the estimator predict with these weights."""
-        state = self._changes.get("_state", self._estimator._state)
-        network = with_weights(self._network, weights, self._network.dtype)
-        changes = self._changes | network_attributes(network, state)
-        return {"__dict__": updated(self._estimator, changes)}  # some attributes may have to go
+        state = self._estimator._state
+        return network_attributes(with_weights(state.network, weights, state.network.dtype), state)
 
     def finish(self) -> None:
         """Close the whole task, once the estimator is fitted."""
         self._root.call_on_fit_task_end(**self._at_end, reconstruction_attributes={})
 
 
-def _metadata(estimator: Any, hook: str, weights: Any) -> Any:
-    """Offer the weights to a hook. From 1.10, routing refuses them unless a callback has asked."""
-    if weights is None:
-        return {}
-    is_routing = get_config()["enable_metadata_routing"]
-    if is_routing and isinstance(estimator.get_metadata_routing(), MetadataRouter):
-        return process_routing(estimator, "fit", sample_weight=weights)["callback"][hook]
-    return {"sample_weight": weights}
+def routes_metadata(estimator: Any) -> bool:
+    """Say whether callbacks can ask for arguments of `fit`, as they can from scikit-learn 1.10."""
+    is_routing = get_config()["enable_metadata_routing"] and has_callbacks(estimator)
+    return is_routing and isinstance(estimator.get_metadata_routing(), MetadataRouter)
+
+
+def _route(estimator: Any, call: Call) -> Any:
+    """Return each hook's metadata. Without routing, callbacks take only the sample weights."""
+    offered = {"sample_weight": call.weights}
+    if not routes_metadata(estimator):
+        return dict.fromkeys(_HOOKS, {} if call.weights is None else offered)
+    if call.validation is not None:
+        offered |= zip(("X_val", "y_val", "sample_weight_val"), call.validation, strict=False)
+    offered = {name: value for name, value in offered.items() if value is not None}
+    return process_routing(estimator, "fit", **offered, **(call.metadata or {}))["callback"]

@@ -44,7 +44,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         Cross-entropy, or half the squared error of the probabilities.
     class_weight : dict, "balanced" or None, default=None
         A factor for the sample weights of each class; 1 for any that a dict leaves out.
-        ``"balanced"`` is n_samples / (n_classes * the class's count).
+        ``"balanced"`` gives every class the same total, counting `sample_weight`.
     label_smoothing : float, default=0.0
         The share of each label that is spread evenly over all the classes.
 
@@ -108,7 +108,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_label = self.class_weight is None
         return tags
 
     @classmethod
@@ -189,7 +189,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         if self.class_weight is not None:
             if multilabel:
                 raise ValueError("class_weight needs one class in each row, and y is multilabel.")
-            factors = class_weights(self.class_weight, classes, data.y, data.counts)
+            factors = class_weights(self.class_weight, classes, data.y, data.label_weights)
 
         if network is not None:
             return Classes(network.output, network.layer_sizes[-1], classes, factors)

@@ -29,6 +29,7 @@ class Data:
             self.X, self.columns = check_inputs(estimator, call.X), {}
         self.y = check_y(estimator, call.y, self.X.shape[0])
         self.weights = None if call.weights is None else as_sample_weight(call.weights, len(self.y))
+        self.label_weights = self.weights  # the total weight of those rows
 
     def backend(self, coding: Coding, dtype: np.dtype, n_threads: int | None) -> Any:
         """Check the values, and return the `Backend` that trains on them."""
@@ -48,4 +49,5 @@ class Call(NamedTuple):
     validation: "Call | None" = None
     one_epoch: bool = False
     classes: Any = None
+    metadata: dict[str, Any] | None = None  # for callbacks
     read: Callable[[Any, "Call", bool], Data] = Data  # a cluster has its own

@@ -61,7 +61,7 @@ def trained_attributes(
     network, sparse_labels = start._state.network, start._state.sparse_labels
     attributes = {
         "_state": MLPState(network, optimizer, monitor.stalled, holdout_stream, sparse_labels),
-        "t_": start.t_ if optimizer is None else optimizer.rows_seen,
+        "t_": getattr(start, "t_", 0) if optimizer is None else optimizer.rows_seen,
         "n_iter_": len(monitor.losses),
         "loss_": loss,
         "restart_losses_": restart_losses,
@@ -87,7 +87,7 @@ def current_network(mlp: Any) -> Network:
     Writing into them changes the MLP's own. Replacing one breaks that link, which is noticed here
     and nowhere else: the result is then a new network.
     """
-    if not hasattr(mlp, "coefs_"):
+    if "coefs_" not in vars(mlp):
         check_is_fitted(mlp, "coefs_")
     coefs, intercepts, network = mlp.coefs_, mlp.intercepts_, mlp._state.network
     if network is None:  # a model put together by hand

@@ -9,6 +9,9 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from fastnn._basics.arrays import Floats, Indices, MatrixLike, as_dense
 
+# So many distinct labels are nearly always identifiers or amounts.
+MAX_CLASSES = 100_000
+
 
 def check_y(estimator: Any, y: MatrixLike, n_rows: int) -> NDArray[Any]:
     """Return y as a vector or, where that is allowed, a matrix of two or more columns."""
@@ -39,12 +42,17 @@ def _plain(labels: Any) -> Any:
     return labels.astype(object) if is_new_text else labels
 
 
-def find_classes(labels: ArrayLike) -> NDArray[Any]:
+def find_classes(labels: ArrayLike, limit: int = MAX_CLASSES) -> NDArray[Any]:
     """Return the distinct labels in order, refusing any that are not classes."""
     try:
         classes = _distinct(np.asarray(_plain(labels)))
     except TypeError as error:
         raise ValueError(f"The labels mix types that cannot be ordered: {error}") from None
+    if len(classes) > limit:
+        raise ValueError(
+            f"y has {len(classes):,} distinct labels, and the limit is {limit:,} classes. If they "
+            "are amounts, use a regressor."
+        )
     if classes.dtype.kind not in "biuU":
         check_classification_targets(np.repeat(classes, 2))  # all distinct would look suspect
     if len(classes) == 0:
@@ -110,12 +118,16 @@ def refuse_balancing(class_weight: Any) -> None:
 
 
 def class_weights(
-    class_weight: Any, classes: NDArray[Any], labels: NDArray[Any], counts: Any = None
+    class_weight: Any, classes: NDArray[Any], labels: NDArray[Any], weights: Any = None
 ) -> Floats:
-    """Return the factor of each class: from a dict, or from labels that stand for `counts` rows."""
+    """Return the factor of each class: from a dict, or from the total weight of its labels."""
     if class_weight == "balanced":
-        totals = np.bincount(class_numbers(classes, labels), counts, len(classes))
-        return totals.sum() / (len(classes) * totals.clip(1))
+        weights = None if weights is None else weights / 2.0 ** np.frexp(weights.max())[1]
+        totals = np.bincount(class_numbers(classes, labels), weights, len(classes))
+        # A class that weighs nothing stays so, and takes no share from the others.
+        return totals.sum() / (
+            np.count_nonzero(totals) * np.where(totals > 0, totals, totals.sum())
+        )
     known = classes.tolist()
     missing = [label for label in known if label not in class_weight]
     # Either may be left out, or absent from a fold. Together they suggest a misspelt key.

@@ -1,6 +1,8 @@
 """A fitted linear classifier: its weights, and predicting from them."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from math import inf
 from typing import Any, Self
 
 import numpy as np
@@ -19,13 +21,12 @@ from fastnn._basics.arrays import (
     check_sparse_structure,
     is_sparse,
 )
-from fastnn._basics.mapped import is_mapped
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.inputs import check_inputs, refuse_values
-from fastnn._model.linear import linear_scores
+from fastnn._model.linear import linear_scorer
 
-# For a whole file, the scores of many classes could be as large as the file.
-_BLOCK_ROWS = 2**14
+# The scores of many classes could be larger than X, and `predict` keeps none of them.
+_BLOCK_ENTRIES = 2**17
 
 
 class LinearClassifier(ClassifierMixin, Estimator):
@@ -37,7 +38,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
     n_features_in_: int
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
+        return "coef_" in vars(self)
 
     def decision_function(self, X: MatrixLike) -> Floats:
         """Score each class.
@@ -52,16 +53,8 @@ class LinearClassifier(ClassifierMixin, Estimator):
         ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
             With two classes, a positive score means ``classes_[1]``.
         """
-        check_is_fitted(self)
-        X = check_inputs(self, X)
-        rows = as_rows(X)
-        coef, intercept = checked_weights(
-            self.coef_, self.intercept_, len(self.classes_), rows.n_columns
-        )
-        with suppress(NotFiniteError):
-            scores = linear_scores(rows, coef, intercept)
-            return scores.ravel() if len(coef) == 1 else scores
-        refuse_values(type(self).__name__, X, FLOAT64)
+        (scores,) = self._score_blocks(X, inf)
+        return scores.ravel() if scores.shape[1] == 1 else scores
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
         """Predict the class with the highest score, or the first of those that tie.
@@ -75,11 +68,22 @@ class LinearClassifier(ClassifierMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        if is_mapped(X) and X.ndim == 2 and len(X) > _BLOCK_ROWS:
-            starts = range(0, len(X), _BLOCK_ROWS)
-            return np.concatenate([self.predict(X[i : i + _BLOCK_ROWS]) for i in starts])
-        scores = self.decision_function(X)
-        return np.take(self.classes_, scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+        winners = np.concatenate(list(map(_winners, self._score_blocks(X))))
+        return np.take(self.classes_, winners)
+
+    def _score_blocks(self, X: MatrixLike, entries: float = _BLOCK_ENTRIES) -> Iterator[Floats]:
+        """Yield the scores of the rows, about so many entries at a time."""
+        check_is_fitted(self)
+        X, n_classes = check_inputs(self, X), len(self.classes_)
+        n_rows, n_features = X.shape
+        coef, intercept = checked_weights(self.coef_, self.intercept_, n_classes, n_features)
+        score = linear_scorer(coef, intercept, X.dtype)
+        step = int(min(max(entries / len(coef), 16), n_rows))
+        with suppress(NotFiniteError):
+            for first in range(0, n_rows, step):
+                yield score(as_rows(X if step == n_rows else X[first : first + step]))
+            return
+        refuse_values(type(self).__name__, X, FLOAT64)
 
     def sparsify(self) -> Self:
         """Store ``coef_`` as a CSR matrix, which is smaller if an L1 penalty left it mostly zero.
@@ -117,6 +121,10 @@ def checked_weights(
         _shaped(coef, (n_units, n_features), f"coef{suffix}"),
         _shaped(intercept, (n_units,), f"intercept{suffix}"),
     )
+
+
+def _winners(scores: Floats) -> NDArray[Any]:
+    return scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
 
 
 def _dense(values: MatrixLike, name: str) -> NDArray[Any]:

@@ -21,7 +21,7 @@ from fastnn._basics.arrays import (
 from fastnn._estimators import advice, fitted, holdout, options, posing
 from fastnn._estimators.adoption import Attempt, Attributes, adopt, twin
 from fastnn._estimators.base import Estimator
-from fastnn._estimators.callbacks import Callbacks, CallbackSupport, with_callbacks
+from fastnn._estimators.callbacks import Callbacks, CallbackSupport, routes_metadata, with_callbacks
 from fastnn._estimators.coding import Coding, sparse_kind
 from fastnn._estimators.data import Call, Data
 from fastnn._estimators.fitted import MLPState, current_network
@@ -76,6 +76,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         X_val: MatrixLike | None = None,
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
+        **metadata: Any,
     ) -> Self:
         """Train the model.
 
@@ -89,17 +90,21 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             The weight of each row in the loss and the validation score.
         X_val, y_val, sample_weight_val : like the three above, default=None
             A validation set. It turns early stopping on, and no rows of `X` are held out.
+        **metadata
+            What callbacks have asked for, under the metadata routing of scikit-learn 1.10.
 
         Returns
         -------
         self
         """
+        if metadata and not routes_metadata(self):
+            raise TypeError(f"fit() got an unexpected keyword argument {next(iter(metadata))!r}")
         validation = None
         if X_val is not None and y_val is not None:
             validation = Call(X_val, y_val, sample_weight_val)
         elif X_val is not None or y_val is not None or sample_weight_val is not None:
             raise ValueError("A validation set needs both X_val and y_val.")
-        return self._fit(Call(X, y, sample_weight, validation))
+        return self._fit(Call(X, y, sample_weight, validation, metadata=metadata))
 
     def _fit(self, call: Call) -> Self:
         self._check_parameters()
@@ -123,20 +128,21 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
     def _train(self, call: Call) -> tuple[Problem, Result, Backend]:
         """Do the work of `fit` or `partial_fit`. Until the last step, the model is as it was."""
         deadline = inf if self.max_time is None else monotonic() + self.max_time
-        continuing = hasattr(self, "coefs_") and (call.one_epoch or self.warm_start)
+        continuing = "coefs_" in vars(self) and (call.one_epoch or self.warm_start)
+        n_starts = 1 if continuing or call.one_epoch else int(self.n_init)
+        is_watched = not call.one_epoch and has_callbacks(self)
+        callbacks = Callbacks(self, n_starts, call) if is_watched else None
         network = current_network(self) if continuing else None
         data = call.read(self, call, not continuing or self._meets_first_names(call.X))
-        n_starts = 1 if continuing or call.one_epoch else int(self.n_init)
         draws = not (continuing and call.one_epoch and len(data.y) == 1) or bool(self.dropout)
 
         with Attempt(self, continuing, draws) as attempt:
             stream = attempt.stream
             problem, rows, changes = self._pose(data, network, stream)
-            start = twin(self, changes)  # the model as training begins
+            start = twin(self, changes) if changes else self  # the model as training begins
+            if is_watched:
+                attempt.show(changes)
             rows, validate, holdout_stream = holdout.arrange(start, problem, data, rows, stream)
-            callbacks = None
-            if not call.one_epoch and has_callbacks(self):
-                callbacks = Callbacks(self, changes, problem.network, n_starts, call)
             verbose = bool(self.verbose)
             watch = Watch(self.tol, self.n_iter_no_change, verbose, validate, deadline, callbacks)
             settings = posing.settings(
@@ -279,11 +285,21 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
     def _restore(self, state: State) -> Attributes:
         return fitted.restore(state)
 
-    # Programs written for scikit-learn's MLPs often read these two.
+    # Programs written for scikit-learn's MLPs often reach for these two.
 
     @property
-    def _optimizer(self) -> Optimizer | None:
+    def _optimizer(self) -> Optimizer:
+        if self._state.optimizer is None:
+            raise AttributeError("No stochastic solver has trained this model.")
         return self._state.optimizer
+
+    @_optimizer.setter
+    def _optimizer(self, optimizer: Optimizer | None) -> None:
+        self._state = self._state._replace(optimizer=optimizer)
+
+    @_optimizer.deleter
+    def _optimizer(self) -> None:
+        self._optimizer = None
 
     @property
     def _no_improvement_count(self) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastnn._estimators.caller import warn
 from fastnn._estimators.parameters import (
+    ACTIVATION,
     COUNT,
     FRACTION,
     NOT_NEGATIVE,
@@ -15,9 +16,10 @@ from fastnn._estimators.parameters import (
     Interval,
     Options,
     StrOptions,
+    check_activations,
     defaults,
 )
-from fastnn._model.functions import ACTIVATIONS, TRAITS, Loss, UpdateRule
+from fastnn._model.functions import TRAITS, Loss, UpdateRule
 from fastnn._train.batch import BATCH_SOLVERS
 from fastnn._train.schedules import SCHEDULES, SPANNING_SCHEDULES, Schedule
 from fastnn._train.stochastic import STOCHASTIC_SOLVERS
@@ -40,7 +42,7 @@ _USERS = {
 
 CONSTRAINTS: dict[str, list[Any]] = {
     "hidden_layer_sizes": ["array-like", COUNT],
-    "activation": [StrOptions(set(ACTIVATIONS)), "array-like"],
+    "activation": ACTIVATION,
     "solver": [StrOptions({*STOCHASTIC_SOLVERS, *BATCH_SOLVERS})],
     "alpha": [NOT_NEGATIVE],
     "batch_size": [StrOptions({"auto"}), COUNT],
@@ -112,6 +114,7 @@ def batch_rows(mlp: Any, n_rows: int) -> int:
 
 def check_combination(mlp: Any) -> None:
     """Refuse parameters that are each valid, but make no sense together."""
+    check_activations(mlp.activation)
     if mlp.dtype is not None and np.dtype(mlp.dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32, float64 or None, got {mlp.dtype}.")
     if mlp.solver in BATCH_SOLVERS and mlp.dropout:

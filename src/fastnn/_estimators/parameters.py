@@ -3,18 +3,27 @@
 import inspect
 from functools import cache
 from numbers import Integral, Real
+from operator import length_hint
 from typing import Any
 
 import numpy as np
 
+from fastnn._estimators.sklearn_private import Hidden
 from fastnn._estimators.sklearn_private import Interval as Interval
 from fastnn._estimators.sklearn_private import Options as Options
 from fastnn._estimators.sklearn_private import StrOptions as StrOptions
+from fastnn._model.architecture import check_choice
+from fastnn._model.functions import ACTIVATIONS
+from fastnn._model.layout import check_depth
 
 COUNT = Interval(Integral, 1, None, closed="left")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 FRACTION = Interval(Real, 0, 1, closed="left")
+
+# An MLP may be built around step units, but no error should offer them: they cannot be trained.
+_TRAINABLE = tuple(name for name in ACTIVATIONS if name != "step")
+ACTIVATION = [StrOptions(set(_TRAINABLE)), Hidden(StrOptions({"step"})), "array-like"]
 
 
 @cache
@@ -26,6 +35,7 @@ def defaults(cls: Any) -> dict[str, Any]:
 
 def hidden_sizes(hidden_layer_sizes: Any) -> list[int]:
     """Read one size, or a sequence of them."""
+    check_depth(length_hint(hidden_layer_sizes))
     try:
         sizes = list(hidden_layer_sizes)
     except TypeError:
@@ -34,3 +44,10 @@ def hidden_sizes(hidden_layer_sizes: Any) -> list[int]:
         if not isinstance(size, (int, np.integer)) or size < 1:
             raise ValueError(f"hidden_layer_sizes must be > 0 and whole, got {sizes}.")
     return list(map(int, sizes))
+
+
+def check_activations(activation: Any) -> None:
+    """Check the names in a sequence of activations, which `ACTIVATION` does not look into."""
+    for name in () if isinstance(activation, str) else activation:
+        if not (isinstance(name, str) and name == "step"):
+            check_choice("activation", name, _TRAINABLE)

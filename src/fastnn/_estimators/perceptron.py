@@ -81,7 +81,8 @@ class Perceptron(LinearClassifier):
     n_iter_no_change : int, default=5
         How many epochs in a row without progress stop a problem.
     class_weight : dict, "balanced" or None, default=None
-        A factor on each class's steps. ``"balanced"`` is inversely proportional to its size.
+        A factor on each class's steps. ``"balanced"`` is inversely proportional to its number of
+        rows, whatever their weights, as in scikit-learn's perceptron.
     warm_start : bool, default=False
         Whether `fit` starts from the fitted weights.
     until_converged : bool, default=False

@@ -9,6 +9,7 @@ import numpy as np
 from fastnn._basics.arrays import FLOAT32, Floats, is_sparse
 from fastnn._basics.memory import check_fits
 from fastnn._estimators import options
+from fastnn._estimators.caller import warn
 from fastnn._estimators.coding import Coding
 from fastnn._estimators.data import Data
 from fastnn._estimators.parameters import hidden_sizes
@@ -23,6 +24,9 @@ from fastnn._train.stopping import Watch
 from fastnn._train.train import Settings
 
 _MOST_MEAN_PER_DEVIATION = 1e5
+_LEAST_ROWS_TO_SCALE = 50
+# The vectors of weights, in float64, that each batch solver was measured to hold at its peak.
+_VECTORS = {"lbfgs": 47, "newton-cg": 28, "cg": 21, "gd": 15}
 
 
 def layer_sizes(mlp: Any, data: Data, coding: Coding) -> tuple[int, ...]:
@@ -38,19 +42,41 @@ def new_network(
 ) -> Network:
     """Return a network with random weights, and any scaling that the rows call for."""
     sizes = layer_sizes(mlp, data, coding)
-    n_weights = Layout(sizes).n_weights
-    # Weights, moments and gradient, flat and padded; or L-BFGS's history, in float64.
-    bytes_each = 35 * 8 if mlp.solver in BATCH_SOLVERS else 8 * dtype.itemsize
-    check_fits(n_weights * bytes_each, f"A network of {n_weights:,} weights")
+    _check_memory(mlp, sizes, dtype, backend.n_rows, is_sparse(data.X))
     network = Network(sizes, mlp.activation, coding.output, dtype=dtype, random_state=stream)
     if not mlp.standardize:
         return network
+    if data.call.one_epoch and backend.n_rows < _LEAST_ROWS_TO_SCALE:
+        warn(
+            f"The first call fixes the scaling of standardize=True for good, and {backend.n_rows} "
+            "row(s) are too few to tell it. Give the first partial_fit some hundreds of rows, or "
+            "scale the stream yourself with StandardScaler.partial_fit."
+        )
     inputs = backend.scaling("X")
     if dtype == FLOAT32 and is_sparse(data.X):
         _check_centring(inputs)
     return with_scaling(
         network, inputs, backend.scaling("y") if coding.output == "identity" else None
     )
+
+
+def _check_memory(
+    mlp: Any, sizes: tuple[int, ...], dtype: np.dtype, n_rows: int, sparse: bool
+) -> None:
+    """Refuse a network whose training would not fit, by the measure of docs/limits.md."""
+    n_weights, batch = Layout(sizes).n_weights, n_rows
+    if mlp.solver in BATCH_SOLVERS:
+        itemsize, n_vectors = 8, _VECTORS.get(mlp.solver, max(_VECTORS.values()))
+    else:
+        itemsize, n_vectors = dtype.itemsize, 9
+        batch = min(n_rows, 200 if mlp.batch_size == "auto" else int(mlp.batch_size))
+    lanes = 64 // itemsize
+    padded = [-(-size // lanes) * lanes for size in sizes]
+    padding = Layout([sizes[0], *padded[1:-1], sizes[-1]]).n_weights - n_weights
+    # A row has its inputs, and at each layer its units, errors and slopes or targets.
+    block = min(batch, 512) * ((0 if sparse else padded[0]) + 3 * sum(padded[1:]))
+    n_values = n_vectors * n_weights + 4 * padding + block
+    check_fits(itemsize * n_values, f"A network of {n_weights:,} weights")
 
 
 def _check_centring(scaling: Scaling) -> None:

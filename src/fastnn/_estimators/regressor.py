@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike
@@ -101,6 +102,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         huber_delta: float = 1.0,
     ) -> None:
         self._store_parameters(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in LOSSES["exp"]
+        return tags
 
     @classmethod
     def from_weights(

@@ -4,6 +4,7 @@ from copy import deepcopy
 from typing import Any
 
 # Users' code catches the errors of these constraints, and the estimator checks expect them.
+from sklearn.utils._param_validation import Hidden as Hidden
 from sklearn.utils._param_validation import Interval as Interval
 from sklearn.utils._param_validation import Options as Options
 from sklearn.utils._param_validation import StrOptions as StrOptions

@@ -6,6 +6,15 @@ from itertools import accumulate, pairwise
 
 from fastnn._basics.arrays import Floats
 
+# Far past what can be trained, and short of where merely laying the layers out takes long.
+MAX_HIDDEN_LAYERS = 10_000
+
+
+def check_depth(n_hidden_layers: int) -> None:
+    """Refuse a new network that is too deep."""
+    if n_hidden_layers > MAX_HIDDEN_LAYERS:
+        raise ValueError(f"A network may have at most {MAX_HIDDEN_LAYERS:,} hidden layers.")
+
 
 class Layout:
     """Every weight matrix, row by row, and then every bias vector.

@@ -1,13 +1,16 @@
 """The scores of a linear classifier."""
 
-from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Indices, Rows, working_dtype
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, working_dtype
 from fastnn._model.network import Network, answer
 
 
-def linear_scores(
-    rows: Rows, coef: Floats, intercept: Floats, order: Indices | None = None
-) -> Floats:
-    """Score all the rows, or those in `order`."""
-    dtype = working_dtype(coef.dtype) if rows.dtype == FLOAT32 else FLOAT64
+def linear_scorer(coef: Floats, intercept: Floats, inputs: np.dtype) -> Callable[..., Floats]:
+    """Return a function that scores rows of a type: all of them, or those in its `order`."""
+    dtype = working_dtype(coef.dtype) if inputs == FLOAT32 else FLOAT64
     network = Network.from_weights([coef.T], [intercept], dtype=dtype)
-    return answer(network, rows, "logits", dtype, None, order)
+    return partial(answer, network, kind="logits", dtype=dtype, n_threads=None)

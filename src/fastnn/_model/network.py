@@ -1,5 +1,6 @@
 """A multilayer perceptron as one flat vector of weights."""
 
+import operator
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Self
@@ -27,7 +28,7 @@ from fastnn._files.models import opened, restored, save
 from fastnn._files.state import State, is_floats, require, stamp, unstamp
 from fastnn._model.architecture import Architecture, check_choice
 from fastnn._model.examples import as_examples
-from fastnn._model.layout import Layout
+from fastnn._model.layout import Layout, check_depth
 from fastnn._model.scaling import Scaling
 from fastnn._model.sensitivity import input_jacobian
 
@@ -84,6 +85,7 @@ class Network:
         dtype: DTypeLike = "float64",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
+        check_depth(operator.length_hint(layer_sizes) - 2)
         self._allocate(Architecture(layer_sizes, activation, output), dtype)
         if not isinstance(random_state, np.random.RandomState):
             random_state = np.random.RandomState(random_state)

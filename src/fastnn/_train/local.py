@@ -11,7 +11,7 @@ from fastnn._basics.arrays import FLOAT64, Floats, Indices
 from fastnn._basics.threads import thread_count
 from fastnn._model.examples import Examples
 from fastnn._model.functions import UpdateRule
-from fastnn._model.linear import linear_scores
+from fastnn._model.linear import linear_scorer
 from fastnn._model.network import architecture_of
 from fastnn._model.scaling import Scaling
 from fastnn._native.shuffle import shuffle, shuffled_range
@@ -99,7 +99,7 @@ class Local(NamedTuple):
             )
 
         def accuracies(coef: Floats, intercept: Floats) -> Floats:
-            scores = linear_scores(inputs, coef, intercept, held_out)
+            scores = linear_scorer(coef, intercept, inputs.dtype)(inputs, order=held_out)
             if joint:
                 right = scores.argmax(axis=1, keepdims=True) == truth
             else:
