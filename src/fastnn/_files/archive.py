@@ -7,15 +7,17 @@ import json
 import math
 import os
 import re
+import stat
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
-from fastnn._files.atomic import PathLike, replacing
+from fastnn._files.atomic import PathLike, write_whole
 from fastnn._files.state import FORMAT
 
 MAX_BYTES = 2**31
@@ -25,6 +27,9 @@ PLAIN_DTYPE = re.compile(r"[<>|](b1|[iu][1248]|f[248]|[SU][1-9]\d*|[Mm]8(\[\w+\]
 _HEADER, _DIGEST = "fastnn.json", "sha256.txt"
 _HEADER_SHARE = 32  # parsed JSON can take this many times the memory of its text
 _ZIP_MAGIC, _FIRST_NAME_OFFSET = b"PK\x03\x04", 30
+_BLOCK = 2**16
+# NumPy hands an array's header to Python's parser, which is costly on long or nested text.
+_ARRAY_HEADER = re.compile(rb"(?s).{10}\{[^(){}]{,128}\([\d, ]{,512}\)[^(){}]{,128}\} *\n")
 
 
 class RefusalError(ValueError):
@@ -57,8 +62,12 @@ def blaming(path: PathLike) -> Iterator[None]:
 def write(path: PathLike, header: dict[str, Any], arrays: list[np.ndarray]) -> None:
     """Replace a file with an archive."""
     text = json.dumps({"format": FORMAT, **header}, allow_nan=False).encode()
+    write_whole(path, partial(_fill, text, arrays))
+
+
+def _fill(text: bytes, arrays: list[np.ndarray], file: BinaryIO) -> None:
     digest = hashlib.sha256(text)
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal models give equal files.
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for number, array in enumerate(arrays):
@@ -71,10 +80,13 @@ def write(path: PathLike, header: dict[str, Any], arrays: list[np.ndarray]) -> N
 
 def read(file: BinaryIO, path: PathLike, max_bytes: float) -> tuple[Any, list[np.ndarray]]:
     """Return the header and arrays of an archive. Call it under `blaming`."""
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file = _drained(file, path, max_bytes)
     with _open(file, path, max_bytes) as archive:
         members = archive.infolist()
-        _check_size(path, sum(member.file_size for member in members), max_bytes)
-        _check_size(path, archive.getinfo(_HEADER).file_size * _HEADER_SHARE, max_bytes)
+        check_size(path, sum(member.file_size for member in members), max_bytes)
+        check_size(path, sum(member.compress_size for member in members), max_bytes)
+        check_size(path, archive.getinfo(_HEADER).file_size * _HEADER_SHARE, max_bytes)
 
         text = _contents(archive, _HEADER)
         header = json.loads(text)
@@ -97,12 +109,22 @@ def read(file: BinaryIO, path: PathLike, max_bytes: float) -> tuple[Any, list[np
     return header, [_array(contents.pop(0)) for _ in range(len(contents))]
 
 
+def _drained(stream: BinaryIO, path: PathLike, max_bytes: float) -> BinaryIO:
+    """Read a pipe or a device into memory, since an archive is read from its end."""
+    copy = io.BytesIO()
+    while block := stream.read(_BLOCK):
+        check_size(path, copy.tell() + len(block), max_bytes)
+        copy.write(block)
+    copy.seek(0)
+    return copy
+
+
 def _open(file: BinaryIO, path: PathLike, max_bytes: float) -> zipfile.ZipFile:
     start = file.read(_FIRST_NAME_OFFSET + len(_HEADER))
     magic, name = start[: len(_ZIP_MAGIC)], start[_FIRST_NAME_OFFSET:]
     starts_well = _ZIP_MAGIC.startswith(magic) and _HEADER.encode().startswith(name)
     if zipfile.is_zipfile(file):
-        _check_size(path, file.seek(0, os.SEEK_END), max_bytes)
+        check_size(path, file.seek(0, os.SEEK_END), max_bytes)
         archive = zipfile.ZipFile(file)
         if starts_well or _HEADER in archive.namelist():
             return archive
@@ -112,11 +134,12 @@ def _open(file: BinaryIO, path: PathLike, max_bytes: float) -> zipfile.ZipFile:
     raise RefusalError(path, "is not a fastnn model file." + hint * start.startswith(b"\x80"))
 
 
-def _check_size(path: PathLike, n_bytes: int, max_bytes: float) -> None:
+def check_size(path: PathLike, n_bytes: int, max_bytes: float) -> None:
+    """Refuse a file that would cost too much."""
     if n_bytes > max_bytes:
         raise RefusalError(
             path,
-            f"is too large: its declared sizes come to {n_bytes:,} bytes, over the limit of "
+            f"is too large: it declares at least {min(n_bytes, 2**80):,} bytes, over the limit of "
             f"max_bytes={max_bytes:,}. Raise that if you trust the file.",
         )
 
@@ -130,9 +153,14 @@ def _contents(archive: zipfile.ZipFile, name: str) -> bytes:
         return stream.read(member.file_size)
 
 
+def _has_plain_header(content: bytes) -> bool:
+    end = 10 + int.from_bytes(content[8:10], "little")
+    return _ARRAY_HEADER.fullmatch(content, 0, end) is not None
+
+
 def _array(content: bytes) -> np.ndarray:
     stream = io.BytesIO(content)
-    if npy.read_magic(stream) != (1, 0):
+    if npy.read_magic(stream) != (1, 0) or not _has_plain_header(content):
         raise ValueError("an array is not in version 1.0 of NumPy's format.")
     shape, _, dtype = npy.read_array_header_1_0(stream)
     if not PLAIN_DTYPE.fullmatch(dtype.str):

@@ -1,38 +1,89 @@
-"""Replacing a file whole or not at all."""
+"""Writing to a path as ``open(path, "wb")`` would, but whole or not at all."""
 
+import errno
+import io
 import os
+import shutil
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import BinaryIO, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Fill: TypeAlias = Callable[[BinaryIO], None]
+
+# What a system says when no new file may take an old one's folder, owner or mount point.
+_IRREPLACEABLE = (
+    *(errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY),
+    *(errno.EINVAL, errno.ENOTSUP, errno.ENOSYS),
+)
 
 
-@contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Yield a new file, which takes the place of `path` once it is complete and on the disk."""
-    target = os.path.realpath(os.fsdecode(path))  # a symbolic link stays one
-    mode = os.stat(target).st_mode if os.path.exists(target) else None
-    if mode is not None and not stat.S_ISREG(mode):
-        failure = IsADirectoryError if stat.S_ISDIR(mode) else OSError
-        raise failure(f"Cannot replace {os.fsdecode(path)!r}: it is not a regular file.")
-    folder = os.path.dirname(target)
-    # Not tempfile, whose files only their owner can read.
+def write_whole(path: PathLike, fill: Fill) -> None:
+    """Give a path the contents that `fill` writes to a seekable file. It may be called twice."""
+    name = os.fsdecode(path)
+    try:
+        _write(name, fill)
+    except OSError as error:
+        if error.filename in (None, name):
+            raise
+        raise OSError(error.errno, error.strerror, name) from None  # not the draft's name
+
+
+def _write(path: str, fill: Fill) -> None:
+    if _is_new(path):
+        _replace(_followed(path), fill, None)
+        return
+    # Whatever `open` refuses is refused here, in its words.
+    with open(path, "wb", 0, opener=lambda p, flags: os.open(p, flags & ~os.O_TRUNC)) as file:
+        old = os.fstat(file.fileno())
+        if stat.S_ISREG(old.st_mode) and old.st_nlink == 1:
+            try:
+                _replace(_followed(path), fill, old)
+                return
+            except OSError as error:
+                if error.errno not in _IRREPLACEABLE:
+                    raise
+        contents = io.BytesIO()
+        fill(contents)
+        if stat.S_ISREG(old.st_mode):
+            _overwrite(path, file, contents.getbuffer())
+        else:  # a pipe or a device
+            _write_all(file, contents.getbuffer())
+
+
+def _is_new(path: str) -> bool:
+    """Say whether a path is free, and has the form of a file's name."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        return error.errno == errno.ENOENT and bool(os.path.basename(_followed(path)))
+    return False
+
+
+def _followed(path: str) -> str:
+    """Follow symbolic links. Unlike `realpath`, this never makes a bad path into a good one."""
+    while os.path.islink(path):
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+    return path
+
+
+def _replace(target: str, fill: Fill, old: os.stat_result | None) -> None:
+    """Write a draft, which takes the target's place once it is complete and on the disk."""
+    folder, mode = os.path.dirname(target) or os.curdir, 0o666 if old is None else 0o600
     draft = os.path.join(folder, f".fastnn-{os.urandom(8).hex()}.tmp")
     try:
-        with open(draft, "xb") as file:
-            if mode is not None:
-                os.chmod(draft, stat.S_IMODE(mode))
-            yield file
+        with open(draft, "xb", opener=lambda p, flags: os.open(p, flags, mode)) as file:
+            if old is not None:
+                os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                shutil.copystat(target, draft)  # writing then renews the time
+            fill(file)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
-    except BaseException as error:
+    except BaseException:
         with suppress(OSError):
             os.unlink(draft)
-        if isinstance(error, OSError) and error.filename == draft:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
     with suppress(OSError):  # some file systems cannot sync a folder
         descriptor = os.open(folder, os.O_RDONLY)
@@ -40,3 +91,27 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _overwrite(path: str, file: io.FileIO, contents: memoryview) -> None:
+    """Write over a file's own bytes, and put them back on any error."""
+    size, covered = file.seek(0, os.SEEK_END), b""
+    with suppress(PermissionError), open(path, "rb") as reader:
+        covered = reader.read(len(contents))
+    try:
+        _write_all(file, contents[size:])  # first, so that a full disk shows before any loss
+        file.seek(0)
+        _write_all(file, contents[:size])
+        os.fsync(file.fileno())
+    except BaseException:
+        file.truncate(size)
+        file.seek(0)
+        _write_all(file, memoryview(covered))
+        raise
+    file.truncate(len(contents))
+    os.fsync(file.fileno())
+
+
+def _write_all(file: io.FileIO, contents: memoryview) -> None:
+    while contents:
+        contents = contents[file.write(contents) :]

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from fastnn._basics.version import VERSION
 from fastnn._files import archive
 from fastnn._files.atomic import PathLike
+from fastnn._files.budget import Budget
 from fastnn._files.state import State
 from fastnn._files.values import Decoder, Encoder
 
@@ -43,7 +45,8 @@ def opened(path: PathLike, max_bytes: float) -> Iterator[tuple[str, State, Decod
         raise ValueError(f"max_bytes must be positive, got {max_bytes}.")
     with open(path, "rb") as file, archive.blaming(path):
         header, arrays = archive.read(file, path, max_bytes)
-        yield header["class"], header["state"], Decoder(arrays)
+        budget = Budget(partial(archive.check_size, path, max_bytes=max_bytes))
+        yield header["class"], header["state"], Decoder(arrays, budget)
 
 
 def restored(cls: Any, state: State) -> Any:

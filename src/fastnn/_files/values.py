@@ -12,11 +12,14 @@ import numpy as np
 
 from fastnn._basics.arrays import check_sparse_structure, is_sparse
 from fastnn._files.archive import PLAIN_DTYPE
+from fastnn._files.budget import Budget
 
 _LONG_LIST = 64  # a loss curve gains an item with every partial_fit
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _SPARSE_TYPES = ("csr_matrix", "csr_array")
 _FLOAT_TYPES = {"float32": np.float32, "float64": np.float64}
+# A column's categories are any number of texts of any length, and are never made an array.
+_RAGGED_KEY = "categories"
 
 
 class Encoder:
@@ -97,8 +100,8 @@ class Encoder:
 class Decoder:
     """Undoes `Encoder`. It builds only the types named here, whatever the JSON says."""
 
-    def __init__(self, arrays: list[np.ndarray]) -> None:
-        self._arrays = dict(enumerate(arrays))
+    def __init__(self, arrays: list[np.ndarray], budget: Budget) -> None:
+        self._arrays, self._budget = dict(enumerate(arrays)), budget
         self._generators: list[np.random.RandomState] = []
 
     def __call__(self, value: Any) -> Any:
@@ -111,14 +114,18 @@ class Decoder:
             case "float", str(text):
                 return float(text)
             case "list", {"array": int(number)} if _is_numbers(self._arrays[number]):
-                return self._arrays.pop(number).tolist()
+                self._budget.charge_numbers(len(self._arrays[number]))
+                return self._array(number).tolist()
             case "tuple", list(items):
                 return tuple(self(items))
             case "dict", dict(items):
-                return {key: self(item) for key, item in items.items()}
+                return self._checked({key: self(item) for key, item in items.items()})
             case "pairs", list(pairs):
-                return dict(self(pairs))
+                decoded = self(pairs)
+                self._budget.charge_keys(key for key, _ in decoded)
+                return self._checked(dict(decoded))
             case "range", [int(start), int(stop), int(step)]:
+                self._budget.charge_range(range(start, stop, step))
                 return range(start, stop, step)
             case "bytes", str(text):
                 return bytes.fromhex(text)
@@ -129,16 +136,18 @@ class Decoder:
             case "timedelta", [int(days), int(seconds), int(microseconds)]:
                 return timedelta(days, seconds, microseconds)
             case "objects", [list(shape), list(items)]:
-                return np.fromiter(self(items), object, len(items)).reshape(shape)
+                return self._charged(np.fromiter(self(items), object, len(items)).reshape(shape))
             case "array", int(number):
-                return self._arrays.pop(number)  # once each, so the size limit bounds all copies
+                return self._array(number)
             case "text", str(text):
                 return np.str_(text)
             case "text", {"bytes": str(text)}:
                 return np.bytes_(bytes.fromhex(text))
-            case "scalar", [str(name), item] if _plain_dtype(name).kind not in "SU":
-                return np.array([self(item)], name).reshape(())[()]
+            case "scalar", [str(name), (int() | float() | {"float": _}) as number]:
+                if _plain_dtype(name).kind not in "SU":
+                    return np.array(self(number), name)[()]
             case "dtype", str(name):
+                self._budget.charge(_plain_dtype(name).itemsize)
                 return _plain_dtype(name)
             case "type", str(name):
                 return _FLOAT_TYPES[name]
@@ -147,13 +156,33 @@ class Decoder:
                 return self._generators[-1]
             case "same_generator", int(number):
                 return self._generators[number]
-            case str(name), [list(shape), *parts] if name in _SPARSE_TYPES:
-                from scipy import sparse  # a Network must load without it
-
-                matrix = getattr(sparse, name)(tuple(self(parts)), shape=tuple(shape))
-                check_sparse_structure(matrix)
-                return matrix
+            case str(name), [[int(n_rows), int(n_columns)], *parts] if name in _SPARSE_TYPES:
+                return self._sparse(name, (n_rows, n_columns), parts)
         raise ValueError(f"it holds a value of an unknown kind, {list(value)[:3]}.")
+
+    def _array(self, number: int) -> np.ndarray:
+        # Once each, so the size limit bounds all copies.
+        return self._charged(self._arrays.pop(number))
+
+    def _charged(self, array: np.ndarray) -> np.ndarray:
+        if not array.size:  # no data vouches for its shape or its width
+            self._budget.charge_shape(array.shape, array.itemsize)
+        return array
+
+    def _checked(self, entries: dict[Any, Any]) -> dict[Any, Any]:
+        for key, value in entries.items():
+            if isinstance(value, list | tuple) and not (type(key) is str and key == _RAGGED_KEY):
+                self._budget.check_as_array(value)
+        return entries
+
+    def _sparse(self, name: str, shape: tuple[int, int], parts: list[Any]) -> Any:
+        from scipy import sparse  # a Network must load without it
+
+        data, indices, indptr = (self._array(part["array"]) for part in parts)
+        self._budget.charge_shape(shape, data.itemsize)
+        matrix = getattr(sparse, name)((data, indices, indptr), shape=shape)
+        check_sparse_structure(matrix)
+        return matrix
 
 
 def _plain_dtype(name: str) -> np.dtype:

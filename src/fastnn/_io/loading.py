@@ -1,5 +1,7 @@
 """Reading a model file of any class."""
 
+from __future__ import annotations
+
 from pkgutil import resolve_name
 from typing import Any
 
@@ -24,9 +26,10 @@ def load(path: PathLike, *, max_bytes: float = MAX_BYTES) -> Any:
     Parameters
     ----------
     path : str or path-like
-        The file.
+        The file, which may be a pipe.
     max_bytes : int, default=2**31
-        The most data that the file may declare. It is checked before any is read.
+        The most data that the file may declare, counting ranges and sparse matrices as if
+        written out in full. It is checked before the memory is taken.
 
     Returns
     -------

@@ -1,0 +1,181 @@
+"""A path means to `save` and `load` what it means to `open`."""
+
+import errno
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from support import run_python
+
+import fastnn
+from fastnn import Network
+
+pytestmark = pytest.mark.no_new_native_code
+
+NETWORK = Network((100, 100), random_state=0)  # more than a pipe holds
+USER, OTHER = 54321, 54322
+
+
+@pytest.fixture
+def contents(tmp_path_factory):
+    path = tmp_path_factory.mktemp("plain") / "model"
+    NETWORK.save(path)
+    return path.read_bytes()
+
+
+def furnish(root):
+    """Fill a folder with one of everything. Under root, USER owns it."""
+    for name in "folder", "locked", "sticky", "blind":
+        (root / name).mkdir()
+    modes = {"file": 0o640, "read_only": 0o444, "write_only": 0o200, "linked": 0o600}
+    modes |= {"locked/file": 0o644, "locked/write_only": 0o200, "blind/file": 0o644}
+    modes |= {"theirs": 0o644, "shared": 0o666, "sticky/shared": 0o666, "their_group": 0o660}
+    for name, mode in modes.items():
+        (root / name).write_bytes(b"old" * (10**5 if "locked" in name else 1))
+        (root / name).chmod(mode)
+    os.link(root / "linked", root / "twin")
+    links = {"link": "file", "dangling": "folder/new", "loop": "loop", "to_slash": "absent/"}
+    for name, target in (links | {"folder/up": "../link", "to_read_only": "read_only"}).items():
+        os.symlink(target, root / name)
+    if os.geteuid() == 0:
+        for path in root, *root.rglob("*"):
+            owner = OTHER if path.name in ("theirs", "shared", "sticky") else USER
+            os.lchown(path, owner, OTHER if path.name == "their_group" else owner)
+    for name, mode in ("locked", 0o555), ("sticky", 0o1777), ("blind", 0o300):
+        (root / name).chmod(mode)
+
+
+PATHS = [
+    *("new", "file", "read_only", "write_only", "linked", "theirs", "shared", "their_group"),
+    *("locked/file", "locked/write_only", "locked/new", "sticky/shared", "blind/file", "blind/new"),
+    *("link", "dangling", "loop", "to_slash", "folder/up", "to_read_only", "link/", "dangling/"),
+    *("", ".", "folder", "folder/", "absent/", "file/", "absent/.", "absent/..", "file/new"),
+    *("absent/new", "absent/../new", "file/../new", "n" * 255, "n" * 256),
+]
+WRITE_TO_EACH = """
+import os, sys
+from pathlib import Path
+import fastnn
+
+how, source, root, user, *paths = sys.argv[1:]
+network, contents = fastnn.load(source), Path(source).read_bytes()
+if os.geteuid() == 0:
+    os.setgroups([]), os.setgid(int(user)), os.setuid(int(user))
+for number, path in enumerate(paths):
+    os.chdir(f"{root}/{number}")
+    try:
+        if how == "save":
+            network.save(path)
+        else:
+            with open(path, "wb") as file:
+                file.write(contents)
+        print(repr(path), "written")
+    except OSError as error:
+        print(type(error).__name__, error)
+"""
+
+
+def survey(root):
+    """Return all that `ls -lR` and `cat` would tell, but the times."""
+    found = {}
+    for path in root.iterdir():
+        status = path.lstat()
+        found[path.name] = [status.st_mode, status.st_uid, status.st_gid, status.st_nlink]
+        if not path.is_symlink():
+            path.chmod(0o700)
+            found[path.name].append(survey(path) if path.is_dir() else hash(path.read_bytes()))
+    return found
+
+
+@pytest.mark.parametrize("user", [USER, 0][: 1 + (os.geteuid() == 0)])
+def test_save_does_what_open_does(tmp_path, user):
+    NETWORK.save(tmp_path / "model")
+    outcomes = []
+    for how in "open", "save":
+        with tempfile.TemporaryDirectory() as root:  # only its owner can reach tmp_path
+            os.chmod(root, 0o755)
+            folders = [Path(root, str(number)) for number in range(len(PATHS))]
+            for folder in folders:
+                folder.mkdir()
+                furnish(folder)
+            run = run_python("-c", WRITE_TO_EACH, how, tmp_path / "model", root, str(user), *PATHS)
+            assert run.returncode == 0, run.stderr
+            assert ("PermissionError" in run.stdout) == bool(user)
+            outcomes.append(zip(run.stdout.splitlines(), [*map(survey, folders)], strict=True))
+    for opened, saved in zip(*outcomes, strict=True):
+        assert saved == opened
+
+
+def test_a_replaced_file_keeps_its_attributes_and_gets_a_new_time(tmp_path):
+    path = tmp_path / "model"
+    path.write_bytes(b"old")
+    try:
+        os.setxattr(path, "user.note", b"kept")
+    except (AttributeError, OSError):
+        pytest.skip("no extended attributes here")
+    os.utime(path, (1, 1))
+    with path.open("rb") as reader:
+        NETWORK.save(path)
+        assert reader.read() == b"old"
+    assert os.getxattr(path, "user.note") == b"kept" and path.stat().st_mtime > 1
+
+
+@pytest.mark.parametrize("size", [0, 3, 10**6])
+@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space"), KeyboardInterrupt()])
+def test_a_failure_in_place_puts_the_old_bytes_back(tmp_path, monkeypatch, rng, size, error):
+    def fail(descriptor):
+        raise error
+
+    path, old = tmp_path / "model", rng.bytes(size)
+    path.write_bytes(old)
+    os.link(path, tmp_path / "twin")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(error)):
+        NETWORK.save(path)
+    assert path.read_bytes() == old
+
+
+def test_a_mount_point_is_written_in_place(tmp_path, monkeypatch, contents):
+    def busy(*paths):
+        raise OSError(errno.EBUSY, "Device or resource busy")
+
+    path = tmp_path / "model"
+    path.write_bytes(b"old")
+    monkeypatch.setattr(os, "replace", busy)
+    NETWORK.save(path)
+    assert path.read_bytes() == contents and os.listdir(tmp_path) == ["model"]
+
+
+@pytest.fixture
+def pipe(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    return tmp_path / "pipe"
+
+
+def test_saving_to_a_pipe(pipe, contents):
+    with ThreadPoolExecutor() as pool:
+        saving = pool.submit(NETWORK.save, pipe)
+        saving.add_done_callback(lambda done: done.exception() and pipe.write_bytes(b""))
+        assert pipe.read_bytes() == contents and pipe.is_fifo()
+
+
+@pytest.mark.parametrize("load", [fastnn.load, Network.load])
+def test_loading_from_a_pipe(pipe, contents, load):
+    def feed(data):
+        with suppress(BrokenPipeError):
+            return pipe.write_bytes(data)
+
+    with ThreadPoolExecutor(1) as pool:
+        for limit in len(contents), float("inf"):
+            fed = pool.submit(feed, contents)
+            assert (load(pipe, max_bytes=limit).weights == NETWORK.weights).all() and fed.result()
+        pool.submit(feed, contents[:-30])
+        with pytest.raises(ValueError, match="is truncated"):
+            load(pipe)
+        fed = pool.submit(feed, contents * 50)
+        with pytest.raises(ValueError, match="is too large"):
+            load(pipe, max_bytes=len(contents))
+        assert fed.result() is None  # the rest was not read
