@@ -1,5 +1,8 @@
 """What happens at import, seen from a fresh interpreter."""
 
+import inspect
+from importlib import import_module
+
 import pytest
 from support import run_python
 
@@ -27,6 +30,41 @@ def test_every_public_name_is_listed_and_loads():
     for name in fastnn.__all__:
         assert name in dir(fastnn) and getattr(fastnn, name).__name__.endswith(name)
     assert not hasattr(fastnn, "Transformer")
+
+
+def test_dir_shows_nothing_else():
+    names = {name for name in dir(fastnn) if not (name.startswith("__") and name.endswith("__"))}
+    assert names - {"dask", "onnx", "plot", "threshold"} == set(fastnn.__all__)
+    assert "__version__" in dir(fastnn)
+    script = "import fastnn.threshold; print({'threshold', 'plot'} & set(dir(fastnn)))"
+    assert run_python("-c", script).stdout == "{'threshold'}\n"
+
+
+def functions_of(value):
+    """Yield a function, or those of a class that `help` shows."""
+    if inspect.isclass(value):
+        for name, member in inspect.getmembers(value, inspect.isroutine):
+            if name.startswith("__") or not name.startswith("_"):
+                yield inspect.unwrap(member)
+    elif inspect.isfunction(value):
+        yield inspect.unwrap(value)
+
+
+@pytest.mark.parametrize("name", ["", ".threshold", ".plot", ".onnx", ".dask"])
+def test_help_shows_annotations_as_they_are_written(name):
+    needs = {".plot": "matplotlib", ".onnx": "skl2onnx", ".dask": "distributed"}
+    pytest.importorskip(needs.get(name, "numpy"))
+    module = import_module(f"fastnn{name}")
+    values = [getattr(module, name) for name in module.__all__]
+    functions = [function for value in values for function in functions_of(value)]
+    ours = [f for f in functions if (getattr(f, "__module__", None) or "").startswith("fastnn")]
+    expanded = {
+        function.__module__
+        for function in ours
+        for annotation in inspect.get_annotations(function).values()
+        if len(inspect.formatannotation(annotation)) > 60
+    }
+    assert ours and not expanded, f"{sorted(expanded)} need `from __future__ import annotations`"
 
 
 @pytest.mark.parametrize("name", ["", *AVAILABLE])

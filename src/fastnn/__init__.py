@@ -45,10 +45,11 @@ _LAZY_MODULES = {
     "from_sklearn": "_io.from_sklearn",
     "mistake_bound": "_mistake_bound",
 }
+_MODULES = ("onnx", "plot", "threshold")  # not in __all__, as two need an extra
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("onnx", "plot", "threshold"):  # not in __all__, as two need an extra
+    if name in _MODULES:
         return import_module(f"fastnn.{name}")
     if name not in _LAZY_MODULES:
         raise AttributeError(f"module 'fastnn' has no attribute {name!r}")
@@ -57,4 +58,6 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    # A module is listed only once it is imported, or `help` would need every extra.
+    shown = (name for name in globals() if name.startswith("__") or name in (*_MODULES, "dask"))
+    return sorted({*shown, *__all__})

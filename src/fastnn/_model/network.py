@@ -1,5 +1,7 @@
 """A multilayer perceptron as one flat vector of weights."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Self
@@ -35,7 +37,7 @@ same_items = _core.same_items
 
 
 def _scaling_part(side: str, part: str) -> property:
-    def read(network: "Network") -> Floats | None:
+    def read(network: Network) -> Floats | None:
         return getattr(getattr(network._architecture, side), part, None)
 
     return property(read, doc=f"The {part} of the {side}, or None.")
@@ -232,7 +234,7 @@ class Network:
     output_shift = _scaling_part("outputs", "shift")
     output_scale = _scaling_part("outputs", "scale")
 
-    def folded(self) -> "Network":
+    def folded(self) -> Network:
         """Return a network with the same predictions, whose weights work on raw data.
 
         Returns
