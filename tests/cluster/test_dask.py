@@ -17,6 +17,7 @@ from support import flat, mlp, problem
 from fastnn import BayesianMLPRegressor, Perceptron
 from fastnn._train.stopping import Monitor
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
@@ -68,6 +69,81 @@ def test_batch_solvers_take_the_same_steps(task, parameters, rng):
     for name in "loss_curve_", "restart_losses_", "noise_precision_":
         assert_allclose(getattr(model, name, 0), getattr(local, name, 0), rtol=1e-9)
     assert b"_cluster" not in pickle.dumps(model)
+
+
+@pytest.mark.parametrize("kind", ["array", "frame", "projecting frame", "shuffled frame"])
+def test_a_shuffling_loader_runs_once_and_keeps_rows_whole(kind, tmp_path, rng):
+    table = pd.DataFrame(rng.uniform(size=(60, 4)), columns=list("abyw"))
+
+    def load(part, columns=None):
+        with open(tmp_path / str(part), "a") as log:
+            log.write("read")
+        return table[part::2].sample(frac=1)[columns or list("abyw")]
+
+    if kind == "array":
+        parts = [dask.delayed(load)(part).to_numpy() for part in (0, 1)]
+        rows = da.concatenate([da.from_delayed(part, (30, 4), float) for part in parts])
+        rows = rows.map_blocks(lambda block: np.random.default_rng().permutation(block))
+        data = rows[:, :2], rows[:, 2], rows[:, 3]
+    else:
+        loader = load if kind == "projecting frame" else lambda part: load(part)
+        rows = dd.from_map(loader, [0, 1], meta=table[:0])
+        if kind == "shuffled frame":
+            rows = rows.shuffle("a", shuffle_method="disk")
+        data = rows[["a", "b"]], rows["y"], rows["w"]
+    local = mlp("regression", solver="lbfgs", max_iter=1).fit(table[["a", "b"]], table.y, table.w)
+    assert_allclose(flat(fd.fit(clone(local), *data)), flat(local))
+    assert [log.read_text() for log in tmp_path.iterdir()] == ["read", "read"]
+
+
+def test_annotations_hold(tmp_path):
+    X, y = problem("binary")
+
+    def fail_once(block):
+        if not (tmp_path / "tried").exists():
+            (tmp_path / "tried").touch()
+            raise OSError("Try again.")
+        return block
+
+    with dask.annotate(retries=1):
+        flaky = chunked(X, 60).map_blocks(fail_once, meta=X[:0])
+    local = mlp("binary", solver="lbfgs", max_iter=1).fit(X + 1, y)
+    assert_allclose(flat(fd.fit(clone(local), flaky + 1, y)), flat(local))
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_large_model_is_sent_quietly_and_with_no_change_of_settings(client, monkeypatch):
+    from fastnn._cluster.tasks import apply, fetch
+
+    weights, submit, settings = np.arange(2.1e6), client.submit, []
+
+    def spy(*arguments, **options):
+        settings.append(dask.config.get("distributed.admin.large-graph-warning-threshold"))
+        return submit(*arguments, **options)
+
+    spy(int)
+    monkeypatch.setattr(client, "submit", spy)
+    places = [0, 1_000_000, 2_099_999]
+    assert fetch(client, apply(client, partial(np.take, weights), places)) == places
+    assert len(settings) > 1 and len(set(settings)) == 1
+
+
+def test_sparse_float32_chunks_refuse_a_column_that_cannot_be_centred():
+    X, y = problem("binary")
+    X[:, 3] += 1e6
+    spread = chunked(X.astype("float32"), 30).map_blocks(sparse.csr_matrix)
+    with pytest.raises(ValueError, match="Column 3 of X varies too little"):
+        fd.fit(mlp("binary", standardize=True), spread, y)
+
+
+def test_the_digest_sums_the_sample_weights(client, rng):
+    from fastnn._cluster.data import ClusterData
+    from fastnn._estimators.data import Call
+
+    (X, y), weights = problem("multiclass"), rng.uniform(size=60)
+    for given, each in (weights, weights), (None, np.ones(60)), (2.0, np.full(60, 2.0)):
+        data = ClusterData(client, mlp("multiclass"), Call(chunked(X), y, given), new=True)
+        assert_allclose(np.bincount(data.y, data.counts), [each[y == k].sum() for k in range(3)])
 
 
 def test_a_warm_fit_keeps_its_scaling():

@@ -70,6 +70,15 @@ def test_convergence_is_quiet(solver):
 
 
 @solvers
+def test_it_stops_as_soon_as_no_component_of_the_gradient_exceeds_tol(solver):
+    model = small(solver=solver, hidden_layer_sizes=30, tol=0.02, max_iter=500).fit(X, y)
+    earlier = clone(model).set_params(max_iter=model.n_iter_ - 1).fit(X, y)
+    assert (model.stop_reason_, earlier.stop_reason_) == ("converged", "max_iter")
+    last, before = (np.abs(ErrorSurface(m, X, y).gradient()).max() for m in (model, earlier))
+    assert last <= 0.02 < before
+
+
+@solvers
 def test_max_fun(solver):
     with pytest.warns(ConvergenceWarning, match="max_fun"):
         assert small(solver=solver, max_iter=500, max_fun=10).fit(X, y).n_iter_ <= 10

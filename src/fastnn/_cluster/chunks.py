@@ -1,7 +1,7 @@
 """From Dask collections to chunks of rows that line up."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import dask
@@ -30,7 +30,7 @@ def aligned(client: Client, X: Any, *others: Any) -> list[Sequence[Any]]:
 
     An argument that is None or a scalar is repeated instead.
     """
-    blocks = [_blocks(client, collection) for collection in (by_rows(X), *others)]
+    blocks = _computed_together(client, by_rows(X), *others)
     counts = [client.map(_count_rows, futures) for futures in blocks]
     edges = [np.cumsum([0, *fetch(client, futures)]) for futures in counts]
     sizes = [int(ends[-1]) for ends, futures in zip(edges, blocks, strict=True) if futures]
@@ -54,12 +54,22 @@ def _whole_rows(collection: Any) -> Any:
     return collection
 
 
-def _blocks(client: Client, collection: Any) -> list[Future]:
+def _computed_together(client: Client, *collections: Any) -> list[list[Future]]:
+    """Return the blocks of each, from one graph in which a task that they share runs once.
+
+    Optimising would give each a copy of a shared loader or shuffle, and drop annotations.
+    """
+    lazy = [_blocks(collection) for collection in collections]
+    futures = iter(client.compute([b for blocks in lazy for b in blocks], optimize_graph=False))
+    return [list(islice(futures, len(blocks))) for blocks in lazy]
+
+
+def _blocks(collection: Any) -> list[Any]:
     if not dask.is_dask_collection(collection):
         if np.ndim(collection) == 0:
             return []
         collection = da.from_array(np.asarray(as_dense(collection)), chunks=-1)
-    return client.compute(list(np.ravel(_whole_rows(collection).to_delayed())))
+    return list(np.ravel(_whole_rows(collection).to_delayed(optimize_graph=False)))
 
 
 def _count_rows(block: Any) -> int:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from distributed import Client
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from sklearn.base import clone, is_classifier
 
-from fastnn._basics.arrays import as_numbers, as_sample_weight
+from fastnn._basics.arrays import as_numbers, as_sample_weight, is_sparse
 from fastnn._cluster.backend import Cluster
 from fastnn._cluster.chunks import aligned
 from fastnn._cluster.shards import Shard, Shards
@@ -23,11 +24,15 @@ class _Survey(NamedTuple):
     dtype: np.dtype
     n_features: int
     labels: NDArray[Any]  # one row of y for each class, or else one of zeros
-    counts: NDArray[Any]
+    counts: NDArray[Any]  # the summed sample weight of the rows that each stands for
+    is_sparse: bool
 
 
 class ClusterData(Data):
-    """Its `X` and `y` are a digest: the columns and dtype, and each shard's distinct labels."""
+    """Its `X` and `y` are a digest: the columns and dtype, and each shard's distinct labels.
+
+    `X` is sparse if any shard is. `counts` has the summed sample weight behind each row.
+    """
 
     def __init__(self, client: Client, estimator: Any, call: Call, new: bool) -> None:
         self._client = client
@@ -41,11 +46,13 @@ class ClusterData(Data):
         labels = np.concatenate([survey.labels for survey in surveys])
         self.counts = np.concatenate([survey.counts for survey in surveys])
         dtype = np.result_type(*{survey.dtype for survey in surveys})
-        columns = np.broadcast_to(dtype.type(0), (len(labels), surveys[0].n_features))
+        columns: Any = np.broadcast_to(dtype.type(0), (len(labels), surveys[0].n_features))
         if hasattr(call.X, "columns"):
             from pandas import DataFrame
 
             columns = DataFrame(columns, columns=call.X.columns)
+        elif any(survey.is_sparse for survey in surveys):
+            columns = csr_array(columns.shape, dtype=dtype)
         super().__init__(estimator, Call(columns, labels, None), new)
 
     def backend(self, coding: Coding, dtype: np.dtype, n_threads: int | None) -> Cluster:
@@ -72,10 +79,11 @@ def _check(estimator: Any, X: Any, y: Any, weights: Any) -> Shard:
 def _survey(classifies: bool, shard: Shard) -> _Survey:
     if classifies and shard.y.ndim == 1:
         labels = find_classes(shard.y)
-        counts = np.bincount(class_numbers(labels, shard.y))
+        counts = np.bincount(class_numbers(labels, shard.y), shard.weights)
     else:
-        labels, counts = np.zeros((1, *shard.y.shape[1:])), np.array([len(shard.y)])
-    return _Survey(shard.X.dtype, shard.X.shape[1], labels, counts)
+        weight = len(shard.y) if shard.weights is None else shard.weights.sum()
+        labels, counts = np.zeros((1, *shard.y.shape[1:])), np.array([weight])
+    return _Survey(shard.X.dtype, shard.X.shape[1], labels, counts, is_sparse(shard.X))
 
 
 def _encode(name: str, coding: Coding, dtype: np.dtype, shard: Shard) -> Shard:

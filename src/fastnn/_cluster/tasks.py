@@ -5,19 +5,18 @@ from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
 from distributed import Client, Future, KilledWorker
+from distributed.protocol.pickle import dumps, loads
 
 # Dask would wait for a worker for ever. This leaves time for one to be restarted.
 _SECONDS_WITHOUT_WORKERS = 60.0
+_PIECE_BYTES = 8_000_000  # Dask warns of a submission over 10 MB
 
 
 def apply(client: Client, function: Callable[..., Any], *columns: Sequence[Any]) -> list[Future]:
     """Map a function, which is sent once however large its bound arguments are."""
-    # A task can be run again when its worker dies, whereas scattered data would be lost.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-        sent = client.submit(partial(_identity, function), pure=False)
+    sent = _send(client, function)
     name = getattr(function, "func", function).__name__.strip("_")
     keys = [f"fastnn_{name}-{i}-{str(sent.key)[-12:]}" for i in range(len(columns[0]))]
     return client.map(_call, [sent] * len(keys), *columns, key=keys)
@@ -47,6 +46,14 @@ def fetch(client: Client, futures: list[Future]) -> list[Any]:
         ) from error
 
 
+def _send(client: Client, value: Any) -> Future:
+    """Send by tasks, which can be run again when a worker dies. Scattered data would be lost."""
+    whole = dumps(value)
+    first, *rest = (whole[i : i + _PIECE_BYTES] for i in range(0, len(whole), _PIECE_BYTES))
+    pieces = [client.submit(partial(bytes, piece), pure=False) for piece in rest]
+    return client.submit(partial(_assemble, first), *pieces, pure=False)
+
+
 def _wait(client: Client, future: Future) -> None:
     deserted = False
     while not future.done():
@@ -58,8 +65,8 @@ def _wait(client: Client, future: Future) -> None:
                 raise RuntimeError("Training stopped: the cluster has no workers.") from None
 
 
-def _identity(value: Any) -> Any:
-    return value
+def _assemble(*pieces: bytes) -> Any:
+    return loads(b"".join(pieces))
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:

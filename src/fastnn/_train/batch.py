@@ -1,19 +1,21 @@
 """The batch optimisers of PRML 5.2.4. They see only an `Objective`, and work in float64."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
-from math import inf, isfinite
+from math import inf, isfinite, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import line_search, minimize
+from scipy.optimize import minimize
 
 from fastnn._basics.arrays import FLOAT64, Floats
-from fastnn._basics.threads import single_threaded_blas
+from fastnn._basics.blas import single_threaded_blas
+from fastnn._train.line_search import line_search
 from fastnn._train.marquardt import Marquardt, Point
 from fastnn._train.problem import Backend, Objective, Problem
 from fastnn._train.stopping import Monitor, Run, Stop, Watch
+
+_NO_STEP = "no step lowers the loss, but the gradient is still above tol"
 
 
 class Limits(NamedTuple):
@@ -38,9 +40,9 @@ class _Search:
     def begin(self) -> None:
         """Evaluate the starting point."""
         self._last = Point(self.weights, *self.objective.value_and_gradient(self.weights))
-        self.value = self._last.value
+        self.value, self.gradient = self._last.value, self._last.gradient
         self._evaluations, self._plateau = 1, 2 * abs(self.value) + 1
-        if not isfinite(self.value):
+        if _overflows(self._last):
             raise FloatingPointError
 
     def evaluate(self, w: Floats) -> tuple[float, Floats]:
@@ -48,13 +50,19 @@ class _Search:
         if not np.array_equal(w, self._last.weights):
             self._last = Point(w.copy(), *self.objective.value_and_gradient(w))
             self._evaluations += 1
-        if not isfinite(self._last.value):
+        if _overflows(self._last):
             # A line search cannot step back from an overflow, but it can from a plateau.
             return self._plateau, np.zeros_like(w)
         return self._last.value, self._last.gradient.copy()
 
     def advance(self, w: Floats, value: float) -> None:
         """Note the end of an iteration."""
+        if not np.isfinite(w).all():
+            raise FloatingPointError
+        if not np.array_equal(w, self.weights):  # a trust region may have refused its step
+            self.gradient = self.evaluate(w)[1]
+            if _overflows(self._last):
+                raise FloatingPointError
         self.weights, self.value = w.copy(), float(value)
         self.stop = self.monitor.record(self.value, self.weights.copy)
         if self.stop is None and self._evaluations > self.limits.evaluations:
@@ -64,26 +72,37 @@ class _Search:
         """Give up short of convergence."""
         self.stop, self.monitor.complaint = Stop.FAILED, reason
 
-    def goes_on(self, gradient: Floats) -> bool:
-        """Apply the stopping rules that SciPy's solvers have built in."""
-        if self.stop is None and np.abs(gradient).max() <= self.limits.gradient:
+    @property
+    def steepness(self) -> float:
+        """The largest component of the latest iterate's gradient."""
+        return float(np.abs(self.gradient).max())
+
+    def goes_on(self) -> bool:
+        """Apply the stopping rules that all the solvers share."""
+        if self.stop is None and self.steepness <= self.limits.gradient:
             self.stop = Stop.CONVERGED
         if self.stop is None and len(self.monitor.losses) >= self.limits.iterations:
             self.stop = Stop.MAX_ITER
         return self.stop is None
 
 
+def _overflows(point: Point) -> bool:
+    """Say whether the loss does, or the gradient's square, which every solver needs."""
+    return not (isfinite(point.value) and isfinite(point.gradient @ point.gradient))
+
+
 def _with_scipy(method: str, search: _Search) -> None:
     def follow(intermediate_result: Any) -> None:
         search.advance(intermediate_result.x, intermediate_result.fun)
-        if search.stop is not None:
+        if not search.goes_on():
             raise StopIteration
 
-    limits = search.limits
-    # At a gradient of exactly zero and no tolerance, the trust region divides by zero.
-    options = {"maxiter": limits.iterations, "gtol": max(limits.gradient, 1e-150)}
+    if not search.goes_on():
+        return
+    # The search applies tol. With none at all, the trust region could divide by zero.
+    options = {"maxiter": search.limits.iterations, "gtol": 1e-150}
     if method == "L-BFGS-B":
-        options["maxfun"] = limits.evaluations
+        options["maxfun"] = search.limits.evaluations
     result = minimize(
         search.evaluate,
         search.weights,
@@ -93,10 +112,14 @@ def _with_scipy(method: str, search: _Search) -> None:
         callback=follow,
         options=options,
     )
-    if search.stop is None and result.success:
-        search.stop = Stop.CONVERGED
-    elif search.goes_on(search.evaluate(search.weights)[1]):
+    if search.stop is not None:
+        return
+    if not result.success:
         search.fail(result.message.rstrip(". "))
+    elif search.steepness > sqrt(max(abs(search.value), 1.0)):
+        search.fail("the loss has stopped falling, but the gradient is still large")
+    else:  # L-BFGS's own test, of a loss that has stopped falling
+        search.stop = Stop.CONVERGED
 
 
 def _finite_product(objective: Objective, w: Floats, v: Floats) -> Floats:
@@ -108,42 +131,51 @@ def _finite_product(objective: Objective, w: Floats, v: Floats) -> Floats:
 
 def _steepest_descent(search: _Search) -> None:
     """Step against the gradient (PRML 5.41), as far as a line search finds good."""
-    value, gradient = search.evaluate(search.weights)
-    rate = 1 / max(float(np.linalg.norm(gradient)), 1.0)
-    while search.goes_on(gradient):
-        direction = -rate * gradient
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            length = line_search(
-                lambda w: search.evaluate(w)[0],
-                lambda w: search.evaluate(w)[1],
-                search.weights,
-                direction,
-                gradient,
-                value,
-                maxiter=40,
-            )[0]
-        if not length:
-            search.fail("the line search found no acceptable step")
-            return
-        weights, rate = search.weights + length * direction, length * rate
-        value, gradient = search.evaluate(weights)
-        search.advance(weights, value)
+    point = Point(search.weights, search.value, search.gradient)
+    rate = 1 / max(float(np.linalg.norm(point.gradient)), 1.0)
+    while search.goes_on():
+        rate, point = line_search(search.evaluate, point, -point.gradient, rate, flatness=0.9)
+        if rate:
+            search.advance(point.weights, point.value)
+        else:
+            search.fail(_NO_STEP)
+
+
+def _conjugate_gradients(search: _Search) -> None:
+    """Follow Polak and Ribiere's directions, and start afresh where they lead nowhere."""
+    point = Point(search.weights, search.value, search.gradient)
+    direction, fall = -point.gradient, float(np.linalg.norm(point.gradient)) / 2
+    while search.goes_on():
+        old = point.gradient
+        guess = -2 * fall / (old @ direction)  # right for a parabola that falls as the last did
+        guess = guess if 0 < guess < 1 else 1.0
+        length, end = line_search(search.evaluate, point, direction, guess, flatness=0.4)
+        if length:
+            search.advance(end.weights, end.value)
+            new, fall, point = end.gradient, point.value - end.value, end
+            direction = max(new @ (new - old) / (old @ old), 0.0) * direction - new
+            if not new @ direction < -0.01 * (new @ new):
+                direction = -new
+        elif np.array_equal(direction, -old):
+            search.fail(_NO_STEP)
+        else:
+            direction = -old
 
 
 def _levenberg_marquardt(search: _Search) -> None:
     marquardt = Marquardt()
-    point: Point | None = Point(search.weights, *search.evaluate(search.weights))
-    while point is not None and search.goes_on(point.gradient):
+    point: Point | None = Point(search.weights, search.value, search.gradient)
+    while point is not None and search.goes_on():
         point = marquardt.step(point, search.objective.gauss_newton(point.weights), search.evaluate)
         if point is None:
-            search.fail("no step lowers the loss, but the gradient is still above tol")
+            search.fail(_NO_STEP)
         else:
             search.advance(point.weights, point.value)
 
 
 BATCH_SOLVERS: dict[str, Callable[[_Search], None]] = {
     "gd": _steepest_descent,
-    "cg": partial(_with_scipy, "CG"),
+    "cg": _conjugate_gradients,
     "lbfgs": partial(_with_scipy, "L-BFGS-B"),
     "newton-cg": partial(_with_scipy, "trust-ncg"),
     "lm": _levenberg_marquardt,
@@ -157,8 +189,8 @@ def solve(problem: Problem, limits: Limits, watch: Watch, backend: Backend) -> R
     monitor = Monitor(watch if validated else watch._replace(patience=inf))
     search = _Search(backend.objective(problem), start.astype(FLOAT64), limits, monitor)
     try:
-        search.begin()
         with single_threaded_blas, np.errstate(all="ignore"):
+            search.begin()
             BATCH_SOLVERS[limits.solver](search)
         if not monitor.losses and validated:
             monitor.record(search.value, search.weights.copy)  # so that there is a score

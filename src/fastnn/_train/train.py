@@ -4,6 +4,8 @@ from collections.abc import Callable
 from math import inf, isnan
 from typing import NamedTuple
 
+import numpy as np
+
 from fastnn._basics.arrays import Floats
 from fastnn._model.network import with_weights
 from fastnn._train.batch import Limits, solve
@@ -39,6 +41,7 @@ class Result(NamedTuple):
 def train(problem: Problem, settings: Settings, backend: Backend) -> Result:
     """Minimise a problem's loss on a back end's rows.
 
+    The weights that it returns are finite, or it raises a ValueError.
     It changes none of its arguments, except that it draws from their random stream.
     """
     best = last = _train_once(problem, settings, backend)
@@ -48,7 +51,7 @@ def train(problem: Problem, settings: Settings, backend: Backend) -> Result:
         last = _train_once(problem._replace(network=network), settings, backend)
         losses.append(last.loss)
         best = max(best, last, key=_merit)
-    if best.stop is Stop.DIVERGED and settings.watch.validate is None:
+    if not _is_usable(best):
         raise ValueError(
             "Solver produced non-finite parameter weights. The input data may contain large "
             "values and need to be preprocessed. Training diverged in iteration "
@@ -69,12 +72,21 @@ def _train_once(problem: Problem, settings: Settings, backend: Backend) -> Resul
         run = solve(problem, solver, settings.watch, backend)
     weights, loss, stop, monitor = run
     if monitor.best_weights is not None:
-        weights = monitor.best_weights.astype(weights.dtype, copy=False)
+        with np.errstate(over="ignore"):
+            weights = monitor.best_weights.astype(weights.dtype, copy=False)
     return Result(weights, loss, stop, monitor, optimizer, [loss])
+
+
+def _is_usable(result: Result) -> bool:
+    """Only a validation score can pick weights from a run that diverged."""
+    is_lost = result.stop is Stop.DIVERGED and result.monitor.watch.validate is None
+    return not is_lost and bool(np.isfinite(result.weights).all())
 
 
 def _merit(result: Result) -> float:
     """Higher is better: the validation score if there is one, and else minus the loss."""
+    if not _is_usable(result):
+        return -inf
     if result.monitor.watch.validate is not None:
         return result.monitor.best_score
-    return -inf if result.stop is Stop.DIVERGED or isnan(result.loss) else -result.loss
+    return -inf if isnan(result.loss) else -result.loss
