@@ -7,6 +7,7 @@
 #   make warnings       build with gcc and clang, with warnings as errors
 #   make package        build an sdist and a wheel in dist/, install them and run the README
 #   make test-oldest    test the wheel on the oldest dependencies that pyproject.toml allows
+#   make test-middle    test what leans on SciPy and scikit-learn, on versions in between
 #   make test-python    test on another Python, as in OTHER_PYTHON=python3.13
 #   make test-cpus      run the wheel on emulated CPUs without AVX, and with only AVX2
 #   make test-neon      compare the NEON kernels with the portable ones, under emulation
@@ -41,6 +42,11 @@ UNDER_ASAN := not (no_new_native_code or measures_process_memory or needs_full_s
 # ThreadSanitizer cannot see.
 UNDER_TSAN := threaded and not (forks or simd_kernels or float64)
 
+# The tests of what leans on the behaviour of SciPy and scikit-learn.
+LEANING_TESTS := tests/analysis tests/basics/test_data.py tests/io/test_exchange.py \
+	tests/train/test_batch_solvers.py \
+	$(patsubst %,tests/estimators/test_%.py,agreement bayesian sklearn)
+
 # A build of its own in build/<target>, and pytest on that build.
 BUILD_APART = $(BIN)/python setup.py --quiet build --build-base build/$@ --build-lib build/$@/lib
 TEST_APART = PYTHONPATH="$(CURDIR)/build/$@/lib" $(BIN)/python -m pytest --quiet
@@ -50,7 +56,7 @@ on_cpu = PYTHONPATH=build/$@:tests qemu-x86_64 -cpu $(1) $(BIN)/python -W ignore
 
 .PHONY: demo test lint bench bench-report peers clean
 .PHONY: sanitize sanitize-address sanitize-thread warnings warnings-gcc warnings-clang
-.PHONY: package test-oldest test-python test-cpus test-neon test-huge
+.PHONY: package test-oldest test-middle test-python test-cpus test-neon test-huge
 .NOTPARALLEL:
 
 demo: $(VENV)/built
@@ -97,6 +103,12 @@ test-oldest: build/wheel
 	$(REQUIREMENTS) oldest test > build/oldest/requirements.txt
 	build/oldest/bin/pip install --quiet --requirement build/oldest/requirements.txt $(WHEEL)
 	build/oldest/bin/python -m pytest --quiet $(PYTEST_ARGS)
+
+test-middle: build/wheel
+	$(PYTHON) -m venv --clear build/middle
+	$(REQUIREMENTS) middle > build/middle/requirements.txt
+	build/middle/bin/pip install --quiet --requirement build/middle/requirements.txt $(WHEEL)
+	build/middle/bin/python -m pytest --quiet $(LEANING_TESTS) $(PYTEST_ARGS)
 
 test-python:
 	$(or $(OTHER_PYTHON),$(error Set OTHER_PYTHON)) -m venv --clear $(OTHER)

@@ -46,7 +46,6 @@ def xor(curve, regions):
     assert pocket.score(X, y) == 0.75
     plot.decision_regions(pocket, X, y, ax=regions)
     regions.set(aspect="equal", title="The pocket gets three of the four")
-    regions.legend(loc="center")
 
 
 def noisy(rng, ax):

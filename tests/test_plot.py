@@ -63,6 +63,34 @@ def test_regions_and_lines_of_a_diamond(ax):
     assert not plot.decision_regions(diamond, X, y, lines=False, ax=axes()).lines
 
 
+@pytest.mark.parametrize(
+    ("units", "lines", "drawn"), [(12, None, 12), (13, None, 0), (13, True, 13)]
+)
+def test_many_lines_are_drawn_only_on_request(ax, rng, units, lines, drawn):
+    coefs = [rng.normal(size=(2, units)), np.ones((units, 1))]
+    network = Network.from_weights(coefs, [np.zeros(units), [0]], output="logistic")
+    assert len(plot.decision_regions(network, X, y, lines=lines, ax=ax).lines) == drawn
+
+
+def test_legends_are_outside_the_axes_and_inside_the_figure():
+    pyplot.switch_backend("Agg")
+    corners, both, many = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1], np.arange(len(X)) % 30
+    for ax in (
+        plot.decision_regions(Perceptron().fit(corners, both), corners, both),
+        plot.decision_regions(Perceptron().fit(X, many), X, many),
+        plot.perceptron_updates(corners, both),
+        plot.training_curves(Perceptron().fit(X, y)),
+        plot.error_contours(surface()),
+        plot.hessian_spectrum(surface()),
+        plot.error_band(LinearRegression().fit(X[:, :1], y), X[:, 0], y),
+    ):
+        ax.figure.draw_without_rendering()
+        box = ax.get_legend().get_window_extent()
+        assert not box.overlaps(ax.bbox)
+        assert all(ax.figure.bbox.contains(*corner) for corner in box.corners())
+        pyplot.close(ax.figure)
+
+
 def test_lines_are_in_the_units_of_the_data(ax):
     raw = X * [1000, 0.01] + [5000, -3]
     model = mlp("binary", activation="tanh", standardize=True).fit(raw, y)

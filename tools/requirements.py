@@ -1,4 +1,4 @@
-"""Print lists of requirements from pyproject.toml: any extra, `build` or `oldest`."""
+"""Print lists of requirements from pyproject.toml: any extra, `build`, `oldest` or `middle`."""
 
 import sys
 import tomllib
@@ -10,6 +10,10 @@ lists = settings["project"]["optional-dependencies"] | {
     "build": [*to_build, *to_run, "build", "auditwheel", "patchelf"],
     # Dask's tests need pyarrow, whose later releases need NumPy 2 without declaring it.
     "oldest": [*(requirement.replace(">=", "==") for requirement in to_run), "pyarrow<22"],
+    "middle": [
+        *("numpy==2.2.*", "scipy==1.15.*", "scikit-learn==1.7.*"),
+        *("pytest", "hypothesis", "pandas", "polars"),
+    ],
 }
 for name in sys.argv[1:]:
     print(*lists[name], sep="\n")

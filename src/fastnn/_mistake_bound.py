@@ -56,10 +56,16 @@ def mistake_bound(X: MatrixLike, y: ArrayLike, fit_intercept: bool = True) -> Mi
     -------
     MistakeBound
         The fields are ``separable``, ``radius``, ``margin``, ``weights`` and ``bound``.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If rounding lets it prove neither verdict. The proof is a hyperplane that separates every
+        row, or a point that is, within rounding, in the convex hulls of both classes.
     """
     if is_sparse(X):
         check_sparse_structure(X)
-        check_fits(32 * X.shape[0] * X.shape[1], "X, once dense,")
+        check_fits(48 * X.shape[0] * X.shape[1], "X, once dense,")
         X = X.toarray()
     X, labels = check_X_y(X, y, dtype=np.float64)
     classes = find_classes(labels)
@@ -67,12 +73,15 @@ def mistake_bound(X: MatrixLike, y: ArrayLike, fit_intercept: bool = True) -> Mi
         raise ValueError(f"The mistake bound is for two classes, but y has {len(classes)}.")
     if fit_intercept:
         X = np.column_stack([X, np.ones(len(X))])
-    radius = float(np.hypot.reduce(X, axis=1, initial=0).max())  # squares could overflow
+    with np.errstate(over="ignore"):
+        radius = float(np.hypot.reduce(X, axis=1, initial=0).max())  # squares overflow sooner
+    if radius == inf:
+        raise ValueError("The length of a row of X is too large for float64.")
     points = X / (radius or 1) * np.where(labels == classes[1], 1, -1)[:, np.newaxis]
 
     with single_threaded_blas:
         weights = widest_direction(points)
+        if weights is None:
+            return MistakeBound(False, radius, 0.0, None, inf)
         margin = float((points @ weights).min())
-    if margin <= points.shape[1] * np.finfo(float).eps:  # no more than its own rounding error
-        return MistakeBound(False, radius, 0.0, None, inf)
-    return MistakeBound(True, radius, margin * radius, weights, margin**-2)
+    return MistakeBound(True, radius, margin * radius, weights, 1 / margin / margin)

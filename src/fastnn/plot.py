@@ -1,6 +1,7 @@
 """Pictures of what networks compute and of how they learn. They need matplotlib.
 
-Every function draws on `ax`, or on a new figure if that is None, and returns the axes.
+Every function draws on `ax`, or on a new figure if that is None, and returns the axes. Legends
+stand to the right of the axes, so make your own figures with ``layout="constrained"``.
 """
 
 from collections.abc import Mapping
@@ -36,10 +37,11 @@ __all__ = [
 
 _MARKERS = "o^sDvPX"  # so that classes differ without colour too
 _REGION_STEPS, _SURFACE_STEPS = 300, 41
+_MOST_LINES, _LEGEND_ROWS = 12, 12
 
 
 def decision_regions(
-    model: Any, X: MatrixLike, y: ArrayLike, *, lines: bool = True, ax: Axes | None = None
+    model: Any, X: MatrixLike, y: ArrayLike, *, lines: bool | None = None, ax: Axes | None = None
 ) -> Axes:
     """Shade the plane by predicted class, under the data and the first layer's lines.
 
@@ -51,8 +53,9 @@ def decision_regions(
         The points. They set the extent of the picture.
     y : array-like of shape (n_samples,)
         Their labels.
-    lines : bool, default=True
-        Whether to draw where each first-layer unit's sum is zero, for a fastnn model.
+    lines : bool, default=None
+        Whether to draw where each first-layer unit's sum is zero, for a fastnn model. None draws
+        the lines if there are at most 12 units.
     ax : matplotlib.axes.Axes, default=None
         Where to draw.
 
@@ -75,8 +78,9 @@ def decision_regions(
         region = (predicted == label).reshape(across.shape).astype(FLOAT64)
         if region.any():
             ax.contourf(across, up, region, [0.5, 1.5], colors=f"C{i}", alpha=0.2)
-    if lines:
-        for normal, bias in _first_layer(model):
+    units = _first_layer(model)
+    if len(units) <= _MOST_LINES if lines is None else lines:
+        for normal, bias in units:
             _boundary(ax, normal, bias, limits, color="0.3", linewidth=0.7, linestyle="--")
     _scatter_classes(ax, X, points, labels, classes)
     return ax
@@ -188,7 +192,7 @@ def training_curves(models: Any, *, ax: Axes | None = None) -> Axes:
         positive = all(np.min(line.get_ydata()) > 0 for line in ax.lines)
         ax.set(xlabel="epoch or iteration", ylabel="loss", yscale="log" if positive else "linear")
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    ax.legend()
+    _legend(ax)
     return ax
 
 
@@ -250,7 +254,7 @@ def error_contours(
     ax.plot(0, 0, "k+")
     names = [f"eigenvector {i}, λ = {v:.3g}" for i, v in zip(chosen, values, strict=True)]
     ax.set(xlabel=names[0], ylabel=names[1])
-    ax.legend(loc="upper right")
+    _legend(ax)
     return ax
 
 
@@ -286,7 +290,7 @@ def hessian_spectrum(
             ax.plot(np.flatnonzero(members), sizes, style, markersize=4, label=label)
     ax.set(xlabel="eigenvector", ylabel="size of the eigenvalue", yscale="log")
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    ax.legend()
+    _legend(ax)
     return ax
 
 
@@ -350,7 +354,7 @@ def error_band(
         ax.fill_between(grid, mean - half, mean + half, color=color, alpha=0.2, lw=0, label=label)
     _name_axes(ax, [*getattr(X, "columns", [None]), getattr(y, "name", None)])
     ax.set_xlim(*ends)
-    ax.legend()
+    _legend(ax)
     return ax
 
 
@@ -360,6 +364,13 @@ def _axes(ax: Axes | None) -> Axes:
     from matplotlib import pyplot  # a caller with its own axes may not want its global state
 
     return pyplot.subplots(layout="constrained")[1]
+
+
+def _legend(ax: Axes, **style: Any) -> None:
+    """Put the legend beside the axes: inside, any place may hold data."""
+    columns = 1 + (len(ax.get_legend_handles_labels()[1]) - 1) // _LEGEND_ROWS
+    tight = {"borderaxespad": 0.2, "handletextpad": 0.4, "handlelength": 1.5, "frameon": False}
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), ncols=columns, **tight | style)
 
 
 def _literal(label: object) -> str:
@@ -448,7 +459,7 @@ def _scatter_classes(
     across, up = _limits(points)
     ax.set(xlim=across, ylim=up)
     _name_axes(ax, getattr(X, "columns", ()))
-    ax.legend(loc="upper right", markerscale=np.sqrt(36 / size), handletextpad=0.1)
+    _legend(ax, markerscale=np.sqrt(36 / size), handlelength=1)
 
 
 def _run_rule(

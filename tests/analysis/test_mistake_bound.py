@@ -1,5 +1,7 @@
 """Novikoff's bound, against known margins and against the perceptron itself."""
 
+import signal
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -7,9 +9,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.optimize import linprog
+from scipy.optimize import linprog, minimize
+from sklearn.datasets import load_breast_cancer
 
 from fastnn import Perceptron, mistake_bound
+from fastnn._analysis import margin
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 grids = arrays(int, st.tuples(st.integers(2, 12), st.just(3)), elements=st.integers(-4, 4),
@@ -25,6 +29,72 @@ def test_a_known_margin(scale, gap):
     assert_allclose([found.radius, found.margin], [scale * np.hypot(3, gap), scale * gap])
     assert_allclose(found.weights, [1, 0], atol=1e-9)
     assert_allclose(found.bound, 1 + 9 / gap**2)
+
+
+def signed(X, y):
+    return np.column_stack([X, np.ones(len(X))]) * np.where(y, 1, -1)[:, np.newaxis]
+
+
+def test_raw_breast_cancer_is_separable():
+    X, y = load_breast_cancer(return_X_y=True)
+    found = mistake_bound(X, y)
+    assert found.separable
+    heights = signed(X, y) @ found.weights
+    assert_allclose(heights.min(), found.margin, rtol=1e-6)
+    # The normal is the widest if it is a positive mixture of the nearest rows.
+    nearest = signed(X, y)[heights < found.margin * (1 + 1e-5)]
+    mixture = np.linalg.lstsq(nearest.T, found.weights, rcond=None)[0]
+    assert (mixture > 0).all()
+    assert_allclose(mixture @ nearest, found.weights, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (30, 12), (8, 20)])
+def test_the_margin_agrees_with_quadratic_programming(rng, shape):
+    X = rng.normal(size=shape)
+    y = X[:, 0] > np.median(X[:, 0])
+    above = {"type": "ineq", "fun": lambda w: signed(X, y) @ w - 1}
+    best = minimize(lambda w: w @ w, np.zeros(shape[1] + 1), constraints=above, tol=1e-10).x
+    assert_allclose(mistake_bound(X, y).margin, 1 / np.linalg.norm(best), rtol=1e-5)
+
+
+def test_the_verdict_does_not_depend_on_units(rng):
+    verdicts = set()
+    for _ in range(30):
+        X, y = rng.normal(size=(24, 11)), np.arange(24) % 2
+        feasible = linprog(np.zeros(12), -signed(X, y), -np.ones(24), bounds=(None, None)).success
+        verdicts.add(feasible)
+        for moved in X, X * 10.0 ** rng.integers(-12, 12, 11), X + 1e8:
+            found = mistake_bound(moved, y)
+            assert found.separable == feasible
+            assert not feasible or (signed(moved, y) @ found.weights > 0).all()
+    assert verdicts == {False, True}
+
+
+@pytest.mark.parametrize(
+    "normal", [[0, 0], [0.6, 0.8], [0.8, -0.6]], ids=["none", "wrong", "narrow"]
+)
+def test_no_verdict_is_given_without_its_proof(monkeypatch, normal):
+    monkeypatch.setattr(margin, "_solve", lambda *_: (np.array(normal), np.array([0.5, 0.5])))
+    with pytest.raises(np.linalg.LinAlgError, match="unproved"):
+        mistake_bound([[0], [1]], [0, 1])
+
+
+def test_ctrl_c_is_heard_in_the_middle_of_the_search(rng):
+    def handler(number, frame):
+        while frame and frame.f_code.co_name != "_solve":
+            frame = frame.f_back
+        if frame and frame.f_locals.get("_", 0) > 2:
+            raise KeyboardInterrupt
+
+    X, y = rng.normal(size=(2000, 1000)), np.arange(2000) % 2
+    before = signal.signal(signal.SIGVTALRM, handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.02, 0.02)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            mistake_bound(X, y)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
 
 
 def test_the_bias_counts_as_a_weight():
@@ -64,6 +134,7 @@ def test_mistakes_never_exceed_the_bound(X, normal, fit_intercept, seed):
     [
         ([[0], [1], [2]], [0, 1, 2], "two classes"),
         ([[0], [1]], [1, 1], "two classes"),
+        ([[0, 0], [1.5e308, 1.5e308]], [0, 1], "too large"),
         ([[0], [np.nan]], [0, 1], "NaN"),
         ([[0], [1]], [0, 1, 1], "inconsistent"),
     ],

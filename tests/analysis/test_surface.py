@@ -8,11 +8,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import ACTIVATIONS, OUTPUTS, TARGETS, Model
 from scipy import sparse
 from scipy.optimize import minimize
+from scipy.sparse.linalg import aslinearoperator
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import scale
 
 from fastnn import ErrorSurface, MLPClassifier, MLPRegressor, Network
+from fastnn._analysis.lanczos import largest_eigenpairs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 ALPHA = 0.3
@@ -138,6 +140,31 @@ def test_eigen(rng, k):
     assert_allclose(vectors.T @ vectors, np.eye(len(values)), atol=1e-10)
 
 
+@pytest.mark.parametrize("k", [3, 10, 11, 25])
+def test_repeated_eigenvalues_are_all_found(rng, k, monkeypatch):
+    X = rng.normal(size=(200, 30))
+    surface = ErrorSurface(Network((30, 10), random_state=0), X, X[:, :10])
+    hessian = surface.hessian()  # ten equal blocks
+    monkeypatch.delattr(ErrorSurface, "hessian")
+    values, vectors = surface.eigen(k)
+    assert_allclose(values, np.linalg.eigvalsh(hessian)[::-1][:k], rtol=1e-12)
+    assert_allclose(hessian @ vectors, vectors * values, atol=1e-12)
+    assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-12)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
+@pytest.mark.parametrize("k", [1, 7, 30])
+@pytest.mark.parametrize("spectrum", [[1], [3, 2, 0], [0] * 5 + [-1], [2, 2, 1, 1, 1, 1e-9, -50]])
+def test_lanczos_on_spectra_whose_last_value_fills_the_rest(rng, spectrum, k, scale):
+    exact = np.pad(spectrum, (0, 100 - len(spectrum)), "edge")
+    rotation = np.linalg.qr(rng.normal(size=(100, 100)))[0]
+    matrix = rotation * exact @ rotation.T
+    values, vectors = largest_eigenpairs(aslinearoperator(scale * matrix), k)
+    assert_allclose(values / scale, exact[:k], atol=1e-11)
+    assert_allclose(matrix @ vectors, vectors * exact[:k], atol=1e-11)
+    assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-12)
+
+
 def test_200_000_weights_work_without_the_matrix_and_are_refused_with_it(rng):
     network, data = example(rng, (400, 500, 3), n=20)
     surface = ErrorSurface(network, *data)
@@ -225,4 +252,4 @@ def test_the_eigenvalues_of_a_hessian_of_zeros(rng):
     model = MLPRegressor.from_weights([np.ones((30, 1))], [[0]], loss="absolute_error", alpha=0)
     values, vectors = ErrorSurface(model, X, y).eigen(2)
     assert_array_equal(values, 0)
-    assert_array_equal(vectors.T @ vectors, np.eye(2))
+    assert_allclose(vectors.T @ vectors, np.eye(2), atol=1e-14)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import reference
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit, softmax
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -105,6 +106,45 @@ def test_ties_steps_and_a_single_class():
         mlp("binary").fit(X, [7] * 3),
     ):
         assert_predicts(run(to_onnx(model), X), model, X)
+
+
+def tails(dtype):
+    """Return logits as far out as probabilities stay normal numbers, and two beyond."""
+    end = -np.log(np.finfo(dtype).tiny) - 2
+    return np.r_[np.linspace(-end, end, 400), 0, -1e30, 1e30].astype(dtype)[:, np.newaxis]
+
+
+def assert_relatively_close(found, exact):
+    limits = np.finfo(found.dtype)
+    assert_allclose(found, exact, rtol=20 * limits.eps, atol=limits.tiny)
+    assert_array_equal(found[exact >= 0] >= 0, True)
+
+
+@pytest.mark.parametrize("through_skl2onnx", [False, True])
+@pytest.mark.parametrize(
+    ("output", "row"), [("logistic", [1]), ("logistic", [1, -1]), ("softmax", [1, 0, 0])]
+)
+def test_probabilities_keep_both_tails(output, row, through_skl2onnx, dtype, request):
+    network = Network.from_weights([[row]], [np.zeros(len(row))], output=output, dtype=dtype)
+    model, a = MLPClassifier.from_network(network), tails(dtype)
+    if through_skl2onnx:
+        graph = request.getfixturevalue("skl2onnx").to_onnx(model, a, options={"zipmap": False})
+    else:
+        graph = to_onnx(model)
+    labels, found = run(graph, a)
+    logits = a.astype(float) * (row if len(row) > 1 else [-1, 1])
+    exact = expit(logits) if output == "logistic" else softmax(logits, axis=1)
+    assert_relatively_close(found, exact)
+    assert_relatively_close(*run(to_onnx(network), a), exact[:, -len(row) :])
+    assert_array_equal(labels, model.predict(a))
+
+
+@pytest.mark.parametrize("activation", ["logistic", "silu", "softplus"])
+def test_hidden_units_keep_their_tails(activation, dtype):
+    network = Network.from_weights([[[1]], [[1]]], [[0], [0]], activation, dtype=dtype)
+    a = tails(dtype).astype(float)
+    exact = {"logistic": expit(a), "silu": a * expit(a), "softplus": np.logaddexp(0, a)}
+    assert_relatively_close(*run(to_onnx(network), a.astype(dtype)), exact[activation])
 
 
 def test_a_large_shift_costs_no_accuracy():

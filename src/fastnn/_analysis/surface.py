@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.sparse.linalg import LinearOperator
 
 from fastnn._analysis.diagnosis import Diagnosis, diagnose, softmax_symmetries
+from fastnn._analysis.lanczos import largest_eigenpairs
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_numbers, not_finite
 from fastnn._basics.threads import single_threaded_blas
 from fastnn._model.examples import as_examples
@@ -157,25 +158,20 @@ class ErrorSurface:
         Returns
         -------
         values : ndarray of shape (k,)
-            The largest first.
+            The largest first, each as often as it is repeated.
         vectors : ndarray of shape (n_weights, k)
             Orthonormal columns.
         """
         point = self._point(w)
         if k is not None and not 1 <= operator.index(k) <= len(point):
             raise ValueError(f"k must be between 1 and the {len(point)} weights, got {k}.")
-        # Lanczos keeps 2k + 1 vectors, and at least 20. It gains nothing if that is them all.
+        # Lanczos keeps over 2k vectors, and at least 20. It gains nothing if that is them all.
         if k is None or max(2 * k + 1, 20) >= len(point):
             values, vectors = linalg.eigh(self.hessian(point), overwrite_a=True)
-        else:
-            start = np.random.default_rng(0).standard_normal(len(point))
-            hessian = self.hessian_operator(point)
-            if not (hessian @ start).any():  # Lanczos cannot start on a matrix of zeros
-                return np.zeros(k), np.eye(len(point), k)
-            with single_threaded_blas:
-                values, vectors = eigsh(hessian, k, which="LA", v0=start)
-        order = np.argsort(values)[::-1][:k]
-        return values[order], vectors[:, order]
+            order = np.argsort(values)[::-1][:k]
+            return values[order], vectors[:, order]
+        with single_threaded_blas:
+            return largest_eigenpairs(self.hessian_operator(point), operator.index(k))
 
     def quadratic(self, w: ArrayLike | None = None) -> "Quadratic":
         """Return the local quadratic model around `w` (PRML 5.28).

@@ -63,6 +63,19 @@ def element_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def _times_logistic(g: Graph, factor: Any, a: str) -> str:
+    """Do without Sigmoid, which ONNX Runtime gets right only to 1e-7, and even makes negative."""
+    return g("Div", factor, g("Add", g("Exp", g("Neg", a)), 1))
+
+
+def _softplus(g: Graph, a: str) -> str:
+    """ONNX has no log1p, so add back what 1 + exp(-|a|) loses to rounding."""
+    small = g("Exp", g("Neg", g("Abs", a)))
+    total = g("Add", small, 1)
+    lost = g("Div", g("Sub", small, g("Sub", total, 1)), total)
+    return g("Add", g("Relu", a), g("Add", g("Log", total), lost))
+
+
 def _gelu(g: Graph, a: str) -> str:
     return g("Mul", g("Mul", a, g("Add", g("Erf", g("Div", a, sqrt(2))), 1)), 0.5)
 
@@ -70,10 +83,6 @@ def _gelu(g: Graph, a: str) -> str:
 def _double_selu(g: Graph, a: str) -> str:
     below = g("Mul", g("Sub", g("Exp", g("Min", a, 0)), 1), _SELU_ALPHA)
     return g("Mul", g("Add", g("Relu", a), below), _SELU_SCALE)
-
-
-def _double_softplus(g: Graph, a: str) -> str:
-    return g("Add", g("Relu", a), g("Log", g("Add", g("Exp", g("Neg", g("Abs", a))), 1)))
 
 
 @cache
@@ -102,25 +111,22 @@ def _double_gelu(g: Graph, a: str) -> str:
 
 _FUNCTIONS: dict[str, Callable[[Graph, str], str]] = {
     "identity": lambda g, a: a,
-    "logistic": lambda g, a: g("Sigmoid", a),
+    "logistic": lambda g, a: _times_logistic(g, 1, a),
     "tanh": lambda g, a: g("Tanh", a),
     "relu": lambda g, a: g("Relu", a),
     "leaky_relu": lambda g, a: g("LeakyRelu", a, alpha=_LEAK),
     "selu": lambda g, a: g("Selu", a, alpha=_SELU_ALPHA, gamma=_SELU_SCALE),
     "gelu": _gelu,
-    "silu": lambda g, a: g("Mul", a, g("Sigmoid", a)),
-    "softplus": lambda g, a: g("Softplus", a),
+    "silu": lambda g, a: _times_logistic(g, a, a),
+    "softplus": _softplus,
     "step": lambda g, a: g.cast(g("GreaterOrEqual", a, 0), g.dtype),
     "softmax": lambda g, a: g("Softmax", a, axis=1),
     "exp": lambda g, a: g("Exp", a),
 }
 
-# ONNX Runtime has no float64 LeakyRelu, Selu, Erf or Softplus, nor the operator that it fuses
-# a * Sigmoid(a) into. Attributes such as alpha are float32 in any case.
+# ONNX Runtime has no float64 LeakyRelu, Selu or Erf, and attributes such as alpha are float32.
 _IN_DOUBLE: dict[str, Callable[[Graph, str], str]] = {
     "leaky_relu": lambda g, a: g("Max", a, g("Mul", a, _LEAK)),
     "selu": _double_selu,
     "gelu": _double_gelu,
-    "silu": lambda g, a: g("Div", a, g("Add", g("Exp", g("Neg", a)), 1)),
-    "softplus": _double_softplus,
 }

@@ -102,11 +102,16 @@ def _classify(g: Graph, model: Any, network: Network, X: str, labels: np.ndarray
             Output("label", chosen, np.dtype(np.int64), (n_outputs,)),
             Output(role, scores, g.dtype, (n_outputs,)),
         ]
+    ranks = scores
     if n_outputs == 1:
         first = g("Neg", scores) if is_linear else g("Sub", 1, scores)
-        scores, n_outputs = g("Concat", first, scores, axis=1), 2
-        labels = labels[[0, -1]]  # there may be one class
-    winner = g("ArgMax", scores, axis=1, keepdims=0)  # the first of those that tie
+        ranks = g("Concat", first, scores, axis=1)
+        if network.output == "logistic":  # 1 - p decides as `predict` does, but has no tail
+            scores = g("Concat", g.activate("logistic", g("Neg", logits)), scores, axis=1)
+        else:
+            scores = ranks
+        labels, n_outputs = labels[[0, -1]], 2  # there may be one class
+    winner = g("ArgMax", ranks, axis=1, keepdims=0)  # the first of those that tie
     return [
         Output("label", g("Gather", g.constant(labels), winner), labels.dtype, ()),
         Output(role, scores, g.dtype, (n_outputs,)),
