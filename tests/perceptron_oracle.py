@@ -41,20 +41,21 @@ def _train_problem(
     w = np.zeros((len(classes), X.shape[1]))
     coef, paid, due, total = w[:, :-1], np.zeros_like(w[:, :-1]), 0, np.zeros_like(w)
 
-    def errors():
+    def errors_so_far():
         scores = X @ w.T
         if len(classes) == 1:
-            return importance @ ((scores[:, 0] > 0) != (y == classes[0]))
-        return importance @ (scores.argmax(axis=1) != y)
+            return np.cumsum(importance * ((scores[:, 0] > 0) != (y == classes[0])))
+        return np.cumsum(importance * (scores.argmax(axis=1) != y))
 
-    kept, kept_errors, kept_run, run, tried = w.copy(), errors(), 0, 0, True
+    kept, kept_errors, kept_run, run, tried = w.copy(), errors_so_far()[-1], 0, 0, True
     mistakes, losses = [0] * epochs, [0] * epochs
     for epoch in range(epochs):
+        credit, passed_over = -len(X) if epoch == 0 else 0, 0  # the first weights were checked
         for i, x in enumerate(X):
             signs = _direction(w @ x, classes, y[i])
             margin = signs @ (w @ x)
             penalty = l2 / 2 * (coef**2).sum() + l1 * abs(coef).sum()
-            losses[epoch] += (max(0, -margin) + penalty) / len(X)
+            losses[epoch] += (max(0, -margin) * (importance[i] > 0) + penalty) / len(X)
             coef *= max(0, 1 - eta0 * l2)
             run += 1
             if margin <= 0 and importance[i]:
@@ -63,12 +64,17 @@ def _train_problem(
                 run, tried = 0, False
             due += eta0 * l1
             truncated = np.sign(coef) * np.maximum(0, abs(coef) - due - np.sign(coef) * paid)
-            change = (truncated - coef) * (x[:-1] != 0 if lazy else 1)
+            change = (truncated - coef) * ((x[:-1] != 0) * (importance[i] > 0) if lazy else 1)
             coef += change
             paid += change
             total += w
-            if pocket and not tried and (run > kept_run or i == len(X) - 1 or len(X) <= 32):
-                tried = True
-                if errors() < kept_errors:
-                    kept, kept_errors, kept_run = w.copy(), errors(), run
+            credit += 32
+            if credit < 0 and not tried:
+                passed_over = max(passed_over, run)
+            is_due = run > max(kept_run, passed_over) or i == len(X) - 1 or len(X) <= 32
+            if pocket and not tried and is_due:
+                errors, tried, passed_over = errors_so_far(), True, 0
+                credit -= min(len(X), 1 + (errors < kept_errors).sum())
+                if errors[-1] < kept_errors:
+                    kept, kept_errors, kept_run = w.copy(), errors[-1], run
     return total / (epochs * len(X)) if average else kept if pocket else w, mistakes, losses

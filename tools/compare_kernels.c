@@ -183,7 +183,8 @@ static void try_layer(int rows, int fan_in, int fan_out, int row_major)
     const Selection selection = shuffled(rows);
     CALL(expand, &source, &selection, &inputs), note_all(inputs);
     CALL(sparse_forward, &source, &selection, &weights, bias.data, &out, rectify), note_all(out);
-    CALL(sparse_gradient, &source, &selection, &errors, &gradient, 0, writing), note_all(gradient);
+    CALL(sparse_gradient, &source, &selection, NULL, &errors, &gradient, 0, writing);
+    note_all(gradient);
 
     Matrix first_input = inputs, products = matrix(1, fan_in * fan_out + PADDING, 1);
     first_input.rows = 1, products.columns -= PADDING;

@@ -1,10 +1,9 @@
-from typing import Any
-
 import numpy as np
 
 from fastnn._native.crew import Job
 from fastnn._native.records import Data, Floats, Indices, PerceptronRule, UpdateRule
 from fastnn._native.rows import Rows
+from fastnn._native.rows import same_items as same_items
 from fastnn._native.shape import Shape
 
 class PerceptronTrainer(Job):
@@ -21,6 +20,8 @@ class PerceptronTrainer(Job):
     ) -> None: ...
     @property
     def n_problems(self) -> int: ...
+    @property
+    def rows_checked(self) -> int: ...
     def epoch(self, order: Indices, active: list[int]) -> tuple[list[float], list[int]]: ...
     def is_finite(self) -> bool: ...
     def current(self) -> tuple[Floats, Floats]: ...
@@ -68,5 +69,3 @@ class Predictor:
         n_threads: int,
         order: Indices | None = None,
     ) -> Floats | None: ...
-
-def same_items(items: Any, originals: tuple[Any, ...]) -> bool: ...

@@ -14,17 +14,18 @@ the table of vectorised kernels. Memory and threads belong to the base classes i
 call `perform` here. docs/native.md has a glossary.
 """
 
+from fastnn._native.rows import same_items  # no-cython-lint
+
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, isfinite, pow, sqrt
-from libc.string cimport memcpy
 
 from fastnn._native.crew cimport clock, stay_alert
 from fastnn._native.forecast cimport Forecast, Question
 from fastnn._native.kernels cimport (
     ADAM, IDENTITY, RELU, TIMES_SLOPE, Matrix, Neuron, Row, Selection, Step,
 )
-from fastnn._native.lesson cimport Lesson, Problem
+from fastnn._native.lesson cimport Lesson, Problem, Verdict, fill_pocket, is_due
 from fastnn._native.plan cimport Piece
 from fastnn._native.rows cimport Rows, aligned, copy, real_source, select
 from fastnn._native.schedule cimport (
@@ -35,6 +36,7 @@ from fastnn._native.views cimport (
     Span, ceil_div, columns_of, flat_void, matrix, matrix_in, part, prefetch, real, round_up,
     rows_of,
 )
+from fastnn._native.weighting cimport blank_weightless, load_row_weights, row_weights
 from fastnn._native.workspace cimport WEIGHTS, Layer, Net, pack, unpack
 
 cnp.import_array()
@@ -44,15 +46,8 @@ cnp.import_array()
 
 # Below this a unit's scale goes into its weights, or their average would lose its digits.
 cdef double SMALLEST_SCALE = 1e-3
-# On so few rows a run says little, and trying all weights for the pocket costs little.
-cdef Py_ssize_t FEW_ROWS = 32
-
-
-cdef struct Verdict:
-    # The row is on the right side if margin = sign * unit's score - rival's score is positive.
-    Neuron *unit
-    Neuron *rival  # or NULL
-    double sign, margin
+# The rows that the pocket may check for each row of training. On no more, it tries all weights.
+cdef Py_ssize_t ALLOWANCE = 32
 
 
 @cython.final
@@ -81,11 +76,11 @@ cdef class PerceptronTrainer(Lesson):
 
     cdef int run_epoch(self, Selection rows) except -1 nogil:
         cdef Py_ssize_t end, first = 0, count = 1 if self.pocket else self.round_rows()
-        self.fill_pockets(rows, True)
+        self.fill_pockets(rows, 0, True)
         while first < rows.end:
             end = min(first + count, rows.end)
             self.learn_round(Selection(rows.order, first, end))
-            self.fill_pockets(rows, end == rows.end or rows.end <= FEW_ROWS)
+            self.fill_pockets(rows, ALLOWANCE, end == rows.end or rows.end <= ALLOWANCE)
             stay_alert(&self.crew, self.row_cost * self.n_active * (end - first))
             first = end
         return 0
@@ -115,7 +110,8 @@ cdef class PerceptronTrainer(Lesson):
 
         problem.rows_seen += 1
         problem.run += 1
-        if not verdict.margin > 0:  # a tie is a mistake, and a NaN must reach the loss
+        # A tie is a mistake, and a NaN must reach the loss, unless the row weighs nothing.
+        if not verdict.margin > 0 and self.importance(verdict, row) != 0:
             problem.loss -= verdict.margin  # the perceptron criterion (4.54)
             step = verdict.sign * self.rate * self.importance(verdict, row)
             if step != 0:
@@ -128,7 +124,9 @@ cdef class PerceptronTrainer(Lesson):
         if self.l1:
             for i in range(self.width):
                 units[i].due += self.rate * self.l1
-                self.k.truncate_weights(x, &units[i])
+                # A sparse row picks the columns, so one that weighs nothing must pick none.
+                if self.inputs.indptr == NULL or self.importance(verdict, row) != 0:
+                    self.k.truncate_weights(x, &units[i])
         if self.average:
             for i in range(self.width):
                 units[i].dwell += units[i].scale
@@ -165,12 +163,13 @@ cdef class PerceptronTrainer(Lesson):
             self.k.settle(unit, self.weights.columns)
         return penalty
 
-    cdef inline int fill_pockets(self, Selection rows, bint whatever_the_run) except -1 nogil:
+    cdef inline int fill_pockets(self, Selection rows, Py_ssize_t credit, bint any_run) except -1 nogil:
         cdef Problem *problem
         cdef Py_ssize_t i
         for i in range(self.n_active if self.pocket else 0):
             problem = self.active[i]
-            if not problem.tried and (whatever_the_run or problem.run > problem.pocket_run):
+            problem.credit += credit
+            if not problem.tried and (any_run or is_due(problem)):
                 self.try_for_pocket(problem, &self.active_units[i], rows)
         return 0
 
@@ -180,8 +179,10 @@ cdef class PerceptronTrainer(Lesson):
         cdef Row x
         cdef double errors = 0
         cdef Py_ssize_t i
-        problem.tried = True
+        problem.tried, problem.passed_over = True, 0
         while rows.first < rows.end:
+            problem.credit -= 1
+            self.rows_checked += 1
             self.k.read_row(&self.inputs, &rows, self.buffers.data, &x)
             self.k.score_row(&x, units, self.width)
             verdict = self.judge(problem, self.labels[rows.order[rows.first]])
@@ -196,9 +197,7 @@ cdef class PerceptronTrainer(Lesson):
             stay_alert(&self.crew, self.row_cost)
         problem.pocket_errors, problem.pocket_run = errors, problem.run
         for i in range(self.width):
-            self.k.settle(units[i], self.weights.columns)
-            memcpy(units[i].pocket, units[i].weights, self.weights.columns * self.k.itemsize)
-            units[i].kept_bias = units[i].bias
+            fill_pocket(self.k, units[i], self.weights.columns)
         return 0
 
 
@@ -210,6 +209,9 @@ cdef void load_inputs(Net *net, real[:, ::1] blocks, Span span) noexcept nogil:
         net.k.gather(&net.examples.inputs, &span.rows, &inputs)
     elif not net.sparse:
         net.k.expand(&net.examples.inputs, &span.rows, &inputs)
+    load_row_weights(net, blocks, span)
+    if not net.sparse:
+        blank_weightless(net, blocks, span, inputs)
 
 
 cdef void forward(Net *net, const real[::1] weights, real[:, ::1] blocks, Span span) noexcept nogil:
@@ -232,6 +234,7 @@ cdef void weigh_inputs(
     cdef const real *b = &weights[layer.bias.start]
     if i == 0 and net.sparse:
         net.k.sparse_forward(&net.examples.inputs, &span.rows, &W, b, out, rectify)
+        blank_weightless(net, blocks, span, out[0])
     else:
         net.k.forward(&z, &W, b, out, rectify)
 
@@ -257,10 +260,9 @@ cdef inline void activate(
 
 cdef void load_targets(Net *net, real[:, ::1] blocks, Span span) noexcept nogil:
     cdef Matrix targets = part(blocks, net.targets, span)
-    cdef Matrix row_weights = part(blocks, net.row_weights, span)
     net.k.gather(&net.examples.targets, &span.rows, &targets)
-    if net.examples.weighted:
-        net.k.gather(&net.examples.row_weights, &span.rows, &row_weights)
+    blank_weightless(net, blocks, span, targets)
+    blank_weightless(net, blocks, span, part(blocks, net.logits, span))
 
 
 cdef void measure(Net *net, real[:, ::1] blocks, Span span) noexcept nogil:
@@ -268,9 +270,8 @@ cdef void measure(Net *net, real[:, ::1] blocks, Span span) noexcept nogil:
     cdef Matrix logits = part(blocks, net.logits, span), targets = part(blocks, net.targets, span)
     cdef Matrix errors = part(blocks, net.layers[net.depth - 1].errors, span)
     net.k.measure(
-        &net.loss, &logits, &targets,
-        part(blocks, net.row_weights, span).data if net.examples.weighted else NULL,
-        &errors, part(blocks, net.row_losses, span).data,
+        &net.loss, &logits, &targets, row_weights(net, blocks, span), &errors,
+        part(blocks, net.row_losses, span).data,
     )
 
 
@@ -311,7 +312,8 @@ cdef void differentiate(
         gradient = rows_of(gradient, piece.first, piece.count)
     if piece.layer == 0 and net.sparse:
         net.k.sparse_gradient(
-            &net.examples.inputs, &assignment.span.rows, &errors, &gradient, first_input,
+            &net.examples.inputs, &assignment.span.rows,
+            row_weights(net, with_inputs, assignment.span), &errors, &gradient, first_input,
             assignment.writing,
         )
     else:
@@ -366,8 +368,8 @@ cdef inline bint learn_from_row(
         &blocks[0, net.row_weights.start] if net.examples.weighted else NULL,
         &net.layers[net.depth - 1].online.errors, &blocks[0, net.row_losses.start],
     )
-    total.loss = blocks[0, net.row_losses.start]
     total.weight = blocks[0, net.row_weights.start] if net.examples.weighted else 1
+    total.loss = blocks[0, net.row_losses.start] if total.weight else 0
     if total.weight == 0 or not isfinite(total.loss):
         return False
 
@@ -595,13 +597,3 @@ cdef class Predictor:
             return job.answer(inputs, dtype, answer, n_threads, order)
         finally:
             self.idle = job
-
-
-def same_items(items, tuple originals not None):
-    """Whether a sequence holds these very objects. In Python it is a fifth of a one-row call."""
-    if len(items) != len(originals):
-        return False
-    for i in range(len(originals)):
-        if items[i] is not originals[i]:
-            return False
-    return True

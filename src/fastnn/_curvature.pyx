@@ -21,6 +21,7 @@ from fastnn._native.shape cimport Parameter, Shape
 from fastnn._native.views cimport (
     CACHE_LINE, Span, ceil_div, columns_of, matrix, part, real, rows_of,
 )
+from fastnn._native.weighting cimport row_weights
 from fastnn._native.workspace cimport WEIGHTS, Layer, Needs, Net, Workspace, new_workspace, pack
 
 cnp.import_array()
@@ -62,9 +63,7 @@ cdef inline void measure_along(
     cdef Matrix logit_rates = part(rates, net.logits, span)
     cdef Matrix error_rates = part(rates, net.layers[net.depth - 1].errors, span)
     net.k.measure_along(
-        &net.loss, &logits, &targets,
-        part(blocks, net.row_weights, span).data if net.examples.weighted else NULL,
-        &logit_rates, &error_rates,
+        &net.loss, &logits, &targets, row_weights(net, blocks, span), &logit_rates, &error_rates
     )
 
 
@@ -167,9 +166,7 @@ cdef void backpropagate_root(
     cdef Matrix logits = part(blocks, net.logits, span)
     cdef Matrix errors = part(blocks, net.layers[net.depth - 1].errors, span)
     net.k.curvature_root(
-        &net.loss, &logits, &targets,
-        part(blocks, net.row_weights, span).data if net.examples.weighted else NULL, output,
-        &errors,
+        &net.loss, &logits, &targets, row_weights(net, blocks, span), output, &errors
     )
     backward(net, weights, blocks, span, panel)
 

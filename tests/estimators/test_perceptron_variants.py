@@ -15,7 +15,7 @@ from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.utils.estimator_checks import check_estimator
 from support import TESTS
 
-from fastnn import Perceptron
+from fastnn import Perceptron, _core
 from fastnn._native import dispatch
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -143,6 +143,37 @@ def test_the_pocket_gets_three_points_of_xor():
         for corners in X, 2 * X - 1:
             model = Perceptron(pocket=True, random_state=seed).fit(corners, y)
             assert model.score(corners, y) == 0.75
+
+
+def noisy(n_rows, n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 5))
+    return X, (X[:, 0] + 0.5 * rng.normal(size=n_rows)).argsort().argsort() * n_classes // n_rows
+
+
+@pytest.mark.parametrize(("n_classes", "multi_class"), PROBLEMS)
+def test_a_pocket_that_is_short_of_credit_matches_the_oracle(n_classes, multi_class):
+    X, y = noisy(1500, n_classes)
+    options = {"pocket": True, "multi_class": multi_class}
+    assert_matches(in_order(2, **options).fit(X, y), oracle.train(X, y, 2, **options), 1e-9)
+
+
+@pytest.mark.parametrize("n_rows", [2_000, 20_000])
+def test_the_pocket_checks_a_bounded_number_of_rows_for_each_row(n_rows, monkeypatch):
+    trainers, make = [], _core.PerceptronTrainer
+
+    def recorded(*arguments):
+        trainers.append(make(*arguments))
+        return trainers[-1]
+
+    monkeypatch.setattr(_core, "PerceptronTrainer", recorded)
+    Perceptron(pocket=True, max_iter=2, tol=None).fit(*noisy(n_rows, 3))
+    assert 16 < trainers[0].rows_checked / (2 * 3 * n_rows) <= 34
+
+
+def test_the_pocket_comes_close_to_the_true_line_on_many_noisy_rows():
+    X, y = noisy(10_000, 2)
+    assert Perceptron(pocket=True).fit(X, y).score(X, y) > np.mean((X[:, 0] > 0) == y) - 0.01
 
 
 def test_pocket_and_average_exclude_each_other():

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import logit
 from sklearn.exceptions import ConvergenceWarning
 
@@ -54,7 +55,7 @@ def _warn_unless_converged(solver: str, stop: Stop, monitor: Monitor) -> None:
 
 def _warn_if_no_better_than_constant(problem: Problem, result: Result, rows: Local) -> None:
     """Warn if the trained network has learnt nothing about targets that vary."""
-    targets = rows.examples.targets
+    targets = _counted(rows.examples.targets, rows.examples)
     if (targets == targets[0]).all():
         return
     unpenalised = problem._replace(alpha=0.0)
@@ -68,6 +69,12 @@ def _warn_if_no_better_than_constant(problem: Problem, result: Result, rows: Loc
             "The model fits its training data no better than a constant does. The likely cause: "
             + _likely_cause(network, rows.examples, result.stop)
         )
+
+
+def _counted(values: NDArray[Any], examples: Examples) -> NDArray[Any]:
+    """Leave out the rows of weight zero."""
+    weights = examples.weights
+    return values if weights is None or weights.all() else values[weights > 0]
 
 
 def _warn(message: str) -> None:
@@ -93,7 +100,7 @@ def _best_constant_logits(problem: Problem, examples: Examples) -> Floats:
         best = np.bincount(targets, weights, n_outputs) / examples.total_weight()
     elif optimum in ("median", "quantile"):
         share = 0.5 if optimum == "median" else loss.parameter
-        best = np.quantile(targets.astype(FLOAT64), share, axis=0)
+        best = np.quantile(_counted(targets, examples).astype(FLOAT64), share, axis=0)
     else:
         best = np.average(targets, axis=0, weights=weights).astype(FLOAT64)
     if network.output == "identity":
@@ -107,7 +114,8 @@ def _best_constant_logits(problem: Problem, examples: Examples) -> Floats:
 
 def _likely_cause(network: Network, examples: Examples, stop: Stop) -> str:
     X, inputs, targets, _ = examples
-    rows = np.arange(0, inputs.n_rows, 1 + inputs.n_rows // _SAMPLE_ROWS)
+    rows = _counted(np.arange(inputs.n_rows), examples)
+    rows = rows[:: 1 + len(rows) // _SAMPLE_ROWS].copy()  # contiguous
     if network.input_scale is None and not 0.01 < abs(X[rows].astype(FLOAT64)).max() < 50:
         return "the inputs are far from unit scale. Try standardize=True."
     regresses = network.output == "identity" and network.output_scale is None

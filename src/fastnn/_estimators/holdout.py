@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 
 from fastnn._basics.arrays import FLOAT64, Floats, Indices
 from fastnn._basics.mapped import take_rows
@@ -18,6 +19,7 @@ from fastnn._estimators.strata import stratified_rows
 from fastnn._model.examples import Examples
 from fastnn._model.functions import TRAITS
 from fastnn._model.network import Network, answer, with_weights
+from fastnn._model.weightless import with_stand_ins
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.stopping import Validator
@@ -103,9 +105,9 @@ def validator(mlp: Any, problem: Problem, data: Data, held_out: Local) -> Valida
 def _usual_score(trial: Network, held_out: Local) -> Callable[[], float]:
     """Score by accuracy or R², without leaving the encoded targets."""
     (_, inputs, targets, weights), n_threads, rows = held_out
-    if rows is not None:
-        targets, weights = targets[rows], None if weights is None else weights[rows]
-    targets = targets.reshape(len(targets), -1)
+    weights = _taken(weights, rows)
+    rows = with_stand_ins(weights, rows)
+    targets = _taken(targets.reshape(len(targets), -1), rows)
 
     def predict(kind: str) -> Floats:
         return answer(trial, inputs, kind, trial.dtype, n_threads, rows)
@@ -120,12 +122,16 @@ def _users_score(mlp: Any, trial: Network, rows: Indices | None, data: Data) -> 
 
     # The scorer gets checked arrays, and an estimator that shares the trial's weights.
     stand_in = twin(mlp, network_attributes(trial, mlp._state) | {"feature_names_in_": ABSENT})
-    X, y, weights = (
-        a if a is None or rows is None else take_rows(a, rows)
-        for a in (data.X, data.y, data.weights)
-    )
+    weights = _taken(data.weights, rows)
+    read = with_stand_ins(weights, rows)
+    # Labels cannot overflow, and some scorers need to see every class.
+    X, y = _taken(data.X, read), _taken(data.y, rows if is_classifier(mlp) else read)
     weighting = {} if weights is None else {"sample_weight": weights}
     return partial(get_scorer(mlp.scoring), stand_in, X, y, **weighting)
+
+
+def _taken(values: Any, rows: Indices | None) -> Any:
+    return values if values is None or rows is None else take_rows(values, rows)
 
 
 def _r_squared(targets: Floats, predictions: Floats, weights: Floats | None) -> float:

@@ -22,6 +22,7 @@ from fastnn._estimators.parameters import POSITIVE, Interval, StrOptions
 from fastnn._files.state import State
 from fastnn._model.functions import LOSSES
 from fastnn._model.network import Network, answer, with_weights
+from fastnn._model.weightless import with_stand_ins
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend, Problem
 
@@ -233,8 +234,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 def _mean_squared_residual(network: Network, dtype: np.dtype, rows: Local) -> float:
     """Average over all the rows, held out or not, in the units of y."""
     _, inputs, targets, weights = rows.examples
-    residuals = answer(network, inputs, "outputs", dtype, rows.n_threads)
+    read = with_stand_ins(weights)
+    residuals = answer(network, inputs, "outputs", dtype, rows.n_threads, read)
     with np.errstate(over="ignore"):
-        residuals -= targets
+        residuals -= targets if read is None else targets[read]
         squares = np.einsum("ij,ij->i", residuals, residuals, dtype=FLOAT64)
         return float(np.average(squares, weights=weights)) / targets.shape[1]

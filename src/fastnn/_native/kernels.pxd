@@ -103,7 +103,7 @@ cdef extern from "kernels/kernels.h" nogil:
             Source *, Selection *, Matrix *, const void *, Matrix *, bint
         ) noexcept nogil
         void sparse_gradient(
-            Source *, Selection *, Matrix *, Matrix *, Py_ssize_t, Writing
+            Source *, Selection *, void *, Matrix *, Matrix *, Py_ssize_t, Writing
         ) noexcept nogil
         void activate(Activation, Matrix *, void *) noexcept nogil
         void drop(double, unsigned long long, Matrix *, void *) noexcept nogil

@@ -1,4 +1,5 @@
 cimport numpy as cnp
+from libc.string cimport memcpy
 
 from fastnn._native.crew cimport Job
 from fastnn._native.kernels cimport Kernels, Matrix, Neuron, Selection, Source
@@ -14,6 +15,28 @@ cdef struct Problem:
     Py_ssize_t pocket_run
     double pocket_errors
     bint tried  # whether this run's weights have been compared with the pocket's
+    Py_ssize_t credit  # how many rows this epoch's comparisons may still read
+    Py_ssize_t passed_over  # the longest run since the last one, while the credit was negative
+
+
+cdef struct Verdict:
+    # The row is on the right side if margin = sign * unit's score - rival's score is positive.
+    Neuron *unit
+    Neuron *rival  # or NULL
+    double sign, margin
+
+
+cdef inline bint is_due(Problem *problem) noexcept nogil:
+    """Whether a run has earned a comparison with the pocket. Scarce ones go to the longest runs."""
+    if problem.credit < 0:
+        problem.passed_over = max(problem.passed_over, problem.run)
+    return problem.run > max(problem.pocket_run, problem.passed_over)
+
+
+cdef inline void fill_pocket(const Kernels *k, Neuron *unit, Py_ssize_t n_columns) noexcept nogil:
+    k.settle(unit, n_columns)
+    memcpy(unit.pocket, unit.weights, n_columns * k.itemsize)
+    unit.kept_bias = unit.bias
 
 
 cdef class Lesson(Job):
@@ -28,6 +51,7 @@ cdef class Lesson(Job):
     cdef double row_cost  # for one problem
 
     cdef readonly Py_ssize_t n_problems
+    cdef readonly Py_ssize_t rows_checked  # in all the comparisons with pockets
     cdef Py_ssize_t n_active
     cdef Problem **active
     cdef Neuron **active_units

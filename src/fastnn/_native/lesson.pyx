@@ -66,6 +66,7 @@ cdef class Lesson(Job):
         for i in range(self.n_active):
             self.active[i] = problem_at(self, active[i])
             self.active[i].loss = self.active[i].mistakes = 0
+            self.active[i].credit = self.active[i].passed_over = 0
             for j in range(self.width):
                 self.active_units[i * self.width + j] = &self.active[i].units[j]
         return 0

@@ -174,3 +174,13 @@ cdef int scan(const Kernels *k, Source source, Crew *crew) except -1 nogil:
                 return False
             stay_alert(crew, 8 * run.columns)
     return True
+
+
+def same_items(items, tuple originals not None):
+    """Whether a sequence holds these very objects. In Python it is a fifth of a one-row call."""
+    if len(items) != len(originals):
+        return False
+    for i in range(len(originals)):
+        if items[i] is not originals[i]:
+            return False
+    return True

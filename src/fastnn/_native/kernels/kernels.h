@@ -137,10 +137,11 @@ typedef struct {
     void (*sparse_forward)(const Source *source, const Selection *selection,
                            const Matrix *weights, const void *bias, const Matrix *out,
                            int rectify);
-    /* `gradient` for sparse rows; `out` covers the features from `first_feature` on. */
+    /* `gradient` for sparse rows; `out` covers the features from `first_feature` on. Rows
+     * of weight zero are not read. `row_weights` may be NULL. */
     void (*sparse_gradient)(const Source *source, const Selection *selection,
-                            const Matrix *errors, const Matrix *out, ptrdiff_t first_feature,
-                            Writing writing);
+                            const void *row_weights, const Matrix *errors, const Matrix *out,
+                            ptrdiff_t first_feature, Writing writing);
 
     /* Apply an activation in place. `slopes` is laid out like `units`, or NULL. */
     void (*activate)(Activation activation, const Matrix *units, void *slopes);

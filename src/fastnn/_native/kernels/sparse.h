@@ -124,8 +124,8 @@ KERNEL void sparse_forward(const Source *source, const Selection *selection,
 }
 
 KERNEL void sparse_gradient(const Source *source, const Selection *selection,
-                            const Matrix *errors, const Matrix *out, ptrdiff_t first_feature,
-                            Writing writing)
+                            const void *row_weights, const Matrix *errors, const Matrix *out,
+                            ptrdiff_t first_feature, Writing writing)
 {
     const Source x = *source;
     const Matrix e = *errors, g = *out, stored = is_row_major(out) ? g : transposed(out);
@@ -134,6 +134,8 @@ KERNEL void sparse_gradient(const Source *source, const Selection *selection,
     if (x.shift)
         add_origin(&x, &e, &g, first_feature);
     for (ptrdiff_t i = 0; i < e.rows; i++) {
+        if (row_weights && ((const real *)row_weights)[i] == 0)
+            continue;
         const ptrdiff_t row = selected(selection, i);
         for (ptrdiff_t n = row_begin(&x, row), end = row_begin(&x, row + 1); n < end; n++) {
             const ptrdiff_t feature = entry_column(&x, n) - first_feature;

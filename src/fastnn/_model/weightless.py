@@ -1,0 +1,16 @@
+"""Keeping rows of weight zero out of weighted sums, where zero times an overflow is NaN."""
+
+import numpy as np
+
+from fastnn._basics.arrays import Floats, Indices
+
+
+def with_stand_ins(weights: Floats | None, rows: Indices | None = None) -> Indices | None:
+    """Return the rows to read in place of `rows`, which have these weights. None means all.
+
+    The heaviest row stands in for each that weighs nothing, so the weights still line up.
+    """
+    if weights is None or weights.all():
+        return rows
+    rows = np.arange(len(weights)) if rows is None else rows
+    return np.where(weights > 0, rows, rows[weights.argmax()])
