@@ -71,7 +71,9 @@ def fit(
             raise ValueError(f"fastnn.dask.fit does not support {name}=True. {advice}")
     if has_callbacks(estimator):
         raise ValueError("fastnn.dask.fit does not support callbacks. Try verbose=True.")
-    estimator._fit(Call(X, y, sample_weight, read=partial(ClusterData, client or get_client())))
+    estimator._fit_call(
+        Call(X, y, sample_weight, read=partial(ClusterData, client or get_client()))
+    )
     return estimator
 
 
@@ -125,7 +127,7 @@ def _lazily(method: str, estimator: Any, X: Any) -> da.Array:
     X, model = by_rows(X), deepcopy(estimator)
     if isinstance(model, BaseMLP):
         model.n_threads = 1  # Dask runs a task on each of its own threads
-        model._state = model._state._replace(optimizer=None)  # large, and of no use there
+        model._learnt = model._learnt._replace(optimizer=None)  # large, and of no use there
 
     # One row of zeros checks the columns now, and shows the shape and type of the answer.
     if isinstance(X, da.Array):

@@ -66,7 +66,7 @@ class _AutoMLP(Estimator, metaclass=ABCMeta):
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
-    _state: _Members
+    _learnt: _Members
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -114,7 +114,7 @@ class _AutoMLP(Estimator, metaclass=ABCMeta):
             members = ensemble.train(features, seeds, deadline, self.n_threads)
 
             fitted |= {
-                "_state": _Members(
+                "_learnt": _Members(
                     columns, [member.network for member in members], targets.scaling
                 ),
                 "n_members_": len(members),
@@ -135,7 +135,7 @@ class _AutoMLP(Estimator, metaclass=ABCMeta):
         """Apply a function to the members' logits, a block of rows at a time."""
         check_is_fitted(self)
         table = validate_data(self, as_table(X), reset=False, skip_check_array=True)
-        columns, networks, _ = self._state
+        columns, networks, _ = self._learnt
         step, results = max(1, min(_BLOCK_ROWS, _BLOCK_LOGITS // networks[0].layer_sizes[-1])), []
         for first in range(0, len(table), step):
             rows = Rows(encode(getattr(table, "iloc", table)[first : first + step], columns))
@@ -143,19 +143,19 @@ class _AutoMLP(Estimator, metaclass=ABCMeta):
             results.append(finish(np.array(logits)))
         return np.concatenate(results)
 
-    def _store(self, state: State) -> None:
-        if self._state is not None:
-            state["_columns"] = self._state.columns
-            state["_networks"] = [network.__getstate__() for network in self._state.networks]
-            if self._state.scaling is not None:
-                state["_shift"], state["_scale"] = self._state.scaling
+    def _store_learnt(self, state: State) -> None:
+        if self._learnt is not None:
+            state["_columns"] = self._learnt.columns
+            state["_networks"] = [network.__getstate__() for network in self._learnt.networks]
+            if self._learnt.scaling is not None:
+                state["_shift"], state["_scale"] = self._learnt.scaling
 
-    def _restore(self, state: State) -> Attributes:
+    def _restore_learnt(self, state: State) -> Attributes:
         if "_networks" not in state:
             return {}
         networks = list(map(restore_network, state.pop("_networks")))
         scaling = Scaling(state.pop("_shift"), state.pop("_scale")) if "_shift" in state else None
-        return {"_state": _Members(state.pop("_columns"), networks, scaling)}
+        return {"_learnt": _Members(state.pop("_columns"), networks, scaling)}
 
     @classmethod
     def _check_stored(cls, state: State) -> None:
@@ -359,7 +359,7 @@ class AutoMLPRegressor(RegressorMixin, _AutoMLP):
         """
         both = self._answer(X, lambda logits: np.stack([logits.mean(0), logits.var(0)], axis=1))
         mean, variance = both[:, 0], both[:, 1]
-        shift, scale = self._state.scaling
+        shift, scale = self._learnt.scaling
         columns = 0 if mean.shape[1] == 1 else slice(None)
         mean = (mean * scale + shift)[:, columns]
         if not return_std:

@@ -24,14 +24,15 @@ class _Survey(NamedTuple):
     dtype: np.dtype
     n_features: int
     labels: NDArray[Any]  # one row of y for each class, or else one of zeros
-    counts: NDArray[Any]  # the summed sample weight of the rows that each stands for
+    counts: NDArray[Any]  # of the rows that each stands for
+    weights: NDArray[Any]  # of those rows, summed
     is_sparse: bool
 
 
 class ClusterData(Data):
     """Its `X` and `y` are a digest: the columns and dtype, and each shard's distinct labels.
 
-    `X` is sparse if any shard is. `counts` has the summed sample weight behind each row.
+    `X` is sparse if any shard is.
     """
 
     def __init__(self, client: Client, estimator: Any, call: Call, new: bool) -> None:
@@ -44,7 +45,6 @@ class ClusterData(Data):
         if len({(survey.n_features, survey.labels.shape[1:]) for survey in surveys}) > 1:
             raise ValueError("The chunks of X, and those of y, must all have the same columns.")
         labels = np.concatenate([survey.labels for survey in surveys])
-        self.counts = np.concatenate([survey.counts for survey in surveys])
         dtype = np.result_type(*{survey.dtype for survey in surveys})
         columns: Any = np.broadcast_to(dtype.type(0), (len(labels), surveys[0].n_features))
         if hasattr(call.X, "columns"):
@@ -54,6 +54,8 @@ class ClusterData(Data):
         elif any(survey.is_sparse for survey in surveys):
             columns = csr_array(columns.shape, dtype=dtype)
         super().__init__(estimator, Call(columns, labels, None), new)
+        self.counts = np.concatenate([survey.counts for survey in surveys])
+        self.label_weights = np.concatenate([survey.weights for survey in surveys])
 
     def backend(self, coding: Coding, dtype: np.dtype, n_threads: int | None) -> Cluster:
         """Check the values on the workers, and return the back end that trains on them there."""
@@ -79,11 +81,11 @@ def _check(estimator: Any, X: Any, y: Any, weights: Any) -> Shard:
 def _survey(classifies: bool, shard: Shard) -> _Survey:
     if classifies and shard.y.ndim == 1:
         labels = find_classes(shard.y)
-        counts = np.bincount(class_numbers(labels, shard.y), shard.weights)
+        numbers = class_numbers(labels, shard.y)
     else:
-        weight = len(shard.y) if shard.weights is None else shard.weights.sum()
-        labels, counts = np.zeros((1, *shard.y.shape[1:])), np.array([weight])
-    return _Survey(shard.X.dtype, shard.X.shape[1], labels, counts, is_sparse(shard.X))
+        labels, numbers = np.zeros((1, *shard.y.shape[1:])), np.zeros(len(shard.y), np.intp)
+    counts, weights = np.bincount(numbers), np.bincount(numbers, shard.weights)
+    return _Survey(shard.X.dtype, shard.X.shape[1], labels, counts, weights, is_sparse(shard.X))
 
 
 def _encode(name: str, coding: Coding, dtype: np.dtype, shard: Shard) -> Shard:

@@ -17,7 +17,7 @@ from fastnn._train.problem import Backend, Problem
 from fastnn._train.schedules import SPANNING_SCHEDULES
 from fastnn._train.stochastic import STOCHASTIC_SOLVERS
 from fastnn._train.stopping import Monitor, Stop
-from fastnn._train.train import AGAINST_DIVERGENCE, CUT_SHORT, Result
+from fastnn._train.train import CUT_SHORT, Result, against_divergence
 
 _SAMPLE_ROWS = 256
 
@@ -28,17 +28,17 @@ def advise(mlp: Any, problem: Problem, result: Result, backend: Backend) -> None
         return
     is_timed = mlp.learning_rate in SPANNING_SCHEDULES and mlp.solver in STOCHASTIC_SOLVERS
     if not (is_timed and result.stop is Stop.MAX_ITER):
-        _warn_unless_converged(mlp, result.stop, result.monitor)
+        _warn_unless_converged(mlp, problem, result.stop, result.monitor)
     if result.stop is not Stop.DIVERGED and isinstance(backend, Local):
         _warn_if_no_better_than_constant(problem, result, backend._replace(rows=None))
 
 
-def _warn_unless_converged(mlp: Any, stop: Stop, monitor: Monitor) -> None:
+def _warn_unless_converged(mlp: Any, problem: Problem, stop: Stop, monitor: Monitor) -> None:
     solver, n_iter = mlp.solver, len(monitor.losses)
     if stop is Stop.DIVERGED:
         _warn(
             f"Training diverged in iteration {n_iter}, so the best weights before that were "
-            f"kept. {AGAINST_DIVERGENCE}"
+            f"kept. {against_divergence(problem)}"
         )
     elif stop is Stop.MAX_ITER and solver in STOCHASTIC_SOLVERS:
         _warn(

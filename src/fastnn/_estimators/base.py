@@ -18,7 +18,7 @@ from fastnn._files.state import State, require, require_count, stamp, unstamp
 from fastnn._model.network import same_items
 
 # An estimator's private attributes. None is stored as it is.
-_PRIVATE = ("_state", "_draws", "_valid_parameters")
+_PRIVATE = ("_learnt", "_draws", "_valid_parameters")
 # Keys of the format that an MLP also shows as properties.
 _SHOWN = ("_optimizer", "_no_improvement_count")
 
@@ -27,12 +27,12 @@ class Estimator(BaseEstimator):
     """The base of every fastnn estimator.
 
     Its public attributes belong to the user, and are stored under their own names. All else that
-    training leaves is one record, `_state`, which each estimator stores under keys of its own.
+    training leaves is one record, `_learnt`, which each estimator stores under keys of its own.
     """
 
     _parameter_constraints: dict[str, list[Any]]
     _takes_many_targets = False
-    _state: Any = None
+    _learnt: Any = None
     _draws: Draws | None = None
     _valid_parameters: tuple[Any, ...] = ()
 
@@ -88,7 +88,7 @@ class Estimator(BaseEstimator):
         state = {name: value for name, value in vars(self).items() if name not in _PRIVATE}
         if self._draws is not None:
             state["_stream"] = (self._draws.seed, self._draws.stream)
-        self._store(state)
+        self._store_learnt(state)
         return stamp(state)
 
     def __setstate__(self, stamped: State) -> None:
@@ -101,16 +101,16 @@ class Estimator(BaseEstimator):
         if (pair := state.pop("_stream", None)) is not None:
             is_parameter = pair[1] is state.get("random_state")
             state["_draws"] = Draws(*(pair if is_parameter else deepcopy(pair)))
-        private = self._restore(state)
+        private = self._restore_learnt(state)
         # A parameter that is newer than the pickle takes its default.
         cls: type = type(self)
         self.__dict__.update(defaults(cls) | state | private)
 
-    def _store(self, state: State) -> None:
+    def _store_learnt(self, state: State) -> None:
         """Write the record into stored state."""
         raise NotImplementedError
 
-    def _restore(self, state: State) -> Attributes:
+    def _restore_learnt(self, state: State) -> Attributes:
         """Take the record's keys out of stored state, and return the attributes they stand for."""
         raise NotImplementedError
 

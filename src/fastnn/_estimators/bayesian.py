@@ -110,7 +110,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         "n_threads": [COUNT, None],
     }
     _takes_many_targets = True
-    _state: _Restarts
+    _learnt: _Restarts
 
     def __init__(
         self,
@@ -199,7 +199,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         """
         check_is_fitted(self)
         rows = Rows(self._dense(check_inputs(self, X)))
-        posteriors, usual_spread = self._state
+        posteriors, usual_spread = self._learnt
         means = self._answers(posteriors, rows)
         columns = 0 if self.n_outputs_ == 1 else slice(None)
         mean = np.mean(means, axis=0)[:, columns]
@@ -215,7 +215,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
     def networks_(self) -> list[Network]:
         """The network of each restart."""
         check_is_fitted(self)
-        return [posterior.network for posterior in self._state.posteriors]
+        return [posterior.network for posterior in self._learnt.posteriors]
 
     def _check_combination(self) -> None:
         check_activations(self.activation)
@@ -243,23 +243,23 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         noise_variance = share * np.mean([1 / p.noise_precision for p in members], axis=0)
         stretch = len(y) * float(np.log(scale).sum())
         return {
-            "_state": _Restarts(members, spread * scale * scale),
+            "_learnt": _Restarts(members, spread * scale * scale),
             "noise_precision_": 1 / noise_variance / scale / scale,
             "prior_precision_": fmean(p.prior_precision for p in members),
             "effective_parameters_": fmean(p.effective_parameters for p in members),
             "log_evidence_": fmean(p.log_evidence for p in members) - stretch,
         }
 
-    def _store(self, state: State) -> None:
-        if self._state is not None:
-            state["_posteriors"] = [posterior.stored() for posterior in self._state.posteriors]
-            state["_usual_spread"] = self._state.usual_spread
+    def _store_learnt(self, state: State) -> None:
+        if self._learnt is not None:
+            state["_posteriors"] = [posterior.stored() for posterior in self._learnt.posteriors]
+            state["_usual_spread"] = self._learnt.usual_spread
 
-    def _restore(self, state: State) -> Attributes:
+    def _restore_learnt(self, state: State) -> Attributes:
         if "_posteriors" not in state:
             return {}
         posteriors = list(map(Posterior.restored, state.pop("_posteriors")))
-        return {"_state": _Restarts(posteriors, state.pop("_usual_spread"))}
+        return {"_learnt": _Restarts(posteriors, state.pop("_usual_spread"))}
 
     @classmethod
     def _check_stored(cls, state: State) -> None:

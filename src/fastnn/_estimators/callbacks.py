@@ -56,7 +56,7 @@ class Callbacks:
 
     def _fitted_to(self, weights: Floats) -> Attributes:
         """Return what makes a copy of the estimator predict with these weights."""
-        state = self._estimator._state
+        state = self._estimator._learnt
         return network_attributes(with_weights(state.network, weights, state.network.dtype), state)
 
     def finish(self) -> None:

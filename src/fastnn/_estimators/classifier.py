@@ -256,7 +256,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         decisions = self._answer(X, "decisions").astype(np.intp)
         if not is_multilabel(self.out_activation_, self.n_outputs_):
             return self.classes_.take(decisions[:, 0], mode="clip")  # there may be one class
-        return LABEL_CONTAINERS[self._state.sparse_labels](decisions)
+        return LABEL_CONTAINERS[self._learnt.sparse_labels](decisions)
 
     def logits(self, X: MatrixLike) -> Floats:
         """Return the output layer's sums, before the logistic function or softmax.

@@ -136,5 +136,5 @@ def _binarizer(model: Any) -> Any:
 
     if not is_multilabel(model.out_activation_, model.n_outputs_):
         return LabelBinarizer().fit(np.repeat(model.classes_, 2))  # all distinct looks suspect
-    container = LABEL_CONTAINERS[model._state.sparse_labels]
+    container = LABEL_CONTAINERS[model._learnt.sparse_labels]
     return LabelBinarizer().fit(container(np.eye(2, model.n_outputs_, dtype=int)))

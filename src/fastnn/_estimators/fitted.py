@@ -33,7 +33,7 @@ class MLPState(NamedTuple):
 def network_attributes(network: Network, state: MLPState) -> Attributes:
     """Return the attributes that show a network."""
     return {
-        "_state": state._replace(network=network),
+        "_learnt": state._replace(network=network),
         "coefs_": list(network.coefs),
         "intercepts_": list(network.intercepts),
         "n_layers_": len(network.layer_sizes),
@@ -58,9 +58,9 @@ def trained_attributes(
 ) -> Attributes:
     """Return what training changes in an MLP, apart from its weights and ``loss_curve_``."""
     _, loss, stop, monitor, optimizer, restart_losses = result
-    network, sparse_labels = start._state.network, start._state.sparse_labels
+    network, sparse_labels = start._learnt.network, start._learnt.sparse_labels
     attributes = {
-        "_state": MLPState(network, optimizer, monitor.stalled, holdout_stream, sparse_labels),
+        "_learnt": MLPState(network, optimizer, monitor.stalled, holdout_stream, sparse_labels),
         "t_": getattr(start, "t_", 0) if optimizer is None else optimizer.rows_seen,
         "n_iter_": len(monitor.losses),
         "loss_": loss,
@@ -89,7 +89,7 @@ def current_network(mlp: Any) -> Network:
     """
     if "coefs_" not in vars(mlp):
         check_is_fitted(mlp, "coefs_")
-    coefs, intercepts, network = mlp.coefs_, mlp.intercepts_, mlp._state.network
+    coefs, intercepts, network = mlp.coefs_, mlp.intercepts_, mlp._learnt.network
     if network is None:  # a model put together by hand
         return Network.from_weights(coefs, intercepts, mlp.activation, mlp.out_activation_)
     if has_views(network, coefs, intercepts):
@@ -113,7 +113,7 @@ def store(mlp: Any, state: State) -> None:
     if "coefs_" not in state:
         return
     del state["coefs_"], state["intercepts_"]  # pickling would part the views from their vector
-    record: MLPState = mlp._state
+    record: MLPState = mlp._learnt
     state["_network"] = current_network(mlp).__getstate__()
     state["_no_improvement_count"] = record.stalled
     if "classes_" in state:

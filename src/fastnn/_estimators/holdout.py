@@ -29,9 +29,9 @@ def arrange(
     mlp: Any, problem: Problem, data: Data, rows: Any, stream: Any
 ) -> tuple[Backend, Validator | None, Any]:
     """Return the rows to train on, any judge of weights, and the stream that draws the split."""
-    first_stream = mlp._state.holdout_stream
+    first_stream = mlp._learnt.holdout_stream
     if data.call.validation is not None:
-        given = mlp._read(data.call.validation, problem.network)
+        given = mlp._read_rows(data.call.validation, problem.network)
         return rows, validator(mlp, problem, *given), first_stream
     if not mlp.early_stopping:
         return rows, None, first_stream
@@ -121,7 +121,7 @@ def _users_score(mlp: Any, trial: Network, rows: Indices | None, data: Data) -> 
     from sklearn.metrics import get_scorer  # slow to import
 
     # The scorer gets checked arrays, and an estimator that shares the trial's weights.
-    stand_in = twin(mlp, network_attributes(trial, mlp._state) | {"feature_names_in_": ABSENT})
+    stand_in = twin(mlp, network_attributes(trial, mlp._learnt) | {"feature_names_in_": ABSENT})
     weights = _taken(data.weights, rows)
     read = with_stand_ins(weights, rows)
     # Labels cannot overflow, and some scorers need to see every class.

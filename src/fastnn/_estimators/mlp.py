@@ -52,7 +52,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
 
     _parameter_constraints = options.CONSTRAINTS
     _takes_many_targets = True
-    _state: MLPState = MLPState()
+    _learnt: MLPState = MLPState()
 
     @abstractmethod
     def _learn_coding(self, data: Data, network: Network | None) -> Coding:
@@ -104,12 +104,12 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             validation = Call(X_val, y_val, sample_weight_val)
         elif X_val is not None or y_val is not None or sample_weight_val is not None:
             raise ValueError("A validation set needs both X_val and y_val.")
-        return self._fit(Call(X, y, sample_weight, validation, metadata=metadata))
+        return self._fit_call(Call(X, y, sample_weight, validation, metadata=metadata))
 
-    def _fit(self, call: Call) -> Self:
+    def _fit_call(self, call: Call) -> Self:
         self._check_parameters()
         options.warn_of_unused(self, self.early_stopping or call.validation is not None, False)
-        advice.advise(self, *self._train(call))
+        advice.advise(self, *self._train_on(call))
         return self
 
     def _partial_fit(self, X: MatrixLike, y: Any, weights: Any, classes: Any = None) -> Self:
@@ -122,10 +122,10 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
                 f'partial_fit does not support learning_rate="{self.learning_rate}", which spans '
                 "the max_iter epochs of one fit."
             )
-        self._train(Call(X, y, weights, one_epoch=True, classes=classes))
+        self._train_on(Call(X, y, weights, one_epoch=True, classes=classes))
         return self
 
-    def _train(self, call: Call) -> tuple[Problem, Result, Backend]:
+    def _train_on(self, call: Call) -> tuple[Problem, Result, Backend]:
         """Do the work of `fit` or `partial_fit`. Until the last step, the model is as it was."""
         deadline = inf if self.max_time is None else monotonic() + self.max_time
         continuing = "coefs_" in vars(self) and (call.one_epoch or self.warm_start)
@@ -190,11 +190,11 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             changes |= fitted.untrained_attributes(network, container)
         else:
             posing.check_unchanged(self, data, coding, dtype, network)
-            if network is not self._state.network:
-                changes |= fitted.network_attributes(network, self._state)
+            if network is not self._learnt.network:
+                changes |= fitted.network_attributes(network, self._learnt)
         return Problem(network, options.loss(self), self.alpha), backend, changes
 
-    def _read(self, call: Call, network: Network) -> tuple[Data, Local]:
+    def _read_rows(self, call: Call, network: Network) -> tuple[Data, Local]:
         """Check other rows than the training rows against the fitted model."""
         data = Data(self, call, new=False)
         return data, data.backend(self._coding(network), network.dtype, self.n_threads)
@@ -202,7 +202,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
     def _fitted_problem(self, X: MatrixLike, y: Any, weights: Any) -> tuple[Problem, Local]:
         """Return the problem that the fitted model poses, and the back end of some data."""
         network = current_network(self)
-        _, rows = self._read(Call(X, y, weights), network)
+        _, rows = self._read_rows(Call(X, y, weights), network)
         return Problem(network, options.loss(self), self.alpha), rows
 
     def _check_combination(self) -> None:
@@ -212,8 +212,8 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
     def network_(self) -> Network:
         """The fitted network. It shares its weights with ``coefs_`` and ``intercepts_``."""
         network = current_network(self)
-        if network is not self._state.network:
-            adopt(self, fitted.network_attributes(network, self._state))
+        if network is not self._learnt.network:
+            adopt(self, fitted.network_attributes(network, self._learnt))
         return network
 
     def hidden_activations(self, X: MatrixLike, layer: int = -1) -> Floats:
@@ -279,23 +279,23 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         adopt(mlp, fitted.untrained_attributes(own) | {"n_features_in_": own.layer_sizes[0]})
         return mlp
 
-    def _store(self, state: State) -> None:
+    def _store_learnt(self, state: State) -> None:
         fitted.store(self, state)
 
-    def _restore(self, state: State) -> Attributes:
+    def _restore_learnt(self, state: State) -> Attributes:
         return fitted.restore(state)
 
     # Programs written for scikit-learn's MLPs often reach for these two.
 
     @property
     def _optimizer(self) -> Optimizer:
-        if self._state.optimizer is None:
+        if self._learnt.optimizer is None:
             raise AttributeError("No stochastic solver has trained this model.")
-        return self._state.optimizer
+        return self._learnt.optimizer
 
     @_optimizer.setter
     def _optimizer(self, optimizer: Optimizer | None) -> None:
-        self._state = self._state._replace(optimizer=optimizer)
+        self._learnt = self._learnt._replace(optimizer=optimizer)
 
     @_optimizer.deleter
     def _optimizer(self) -> None:
@@ -303,8 +303,8 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
 
     @property
     def _no_improvement_count(self) -> int:
-        return self._state.stalled
+        return self._learnt.stalled
 
     @_no_improvement_count.setter
     def _no_improvement_count(self, count: int) -> None:
-        self._state = self._state._replace(stalled=count)
+        self._learnt = self._learnt._replace(stalled=count)

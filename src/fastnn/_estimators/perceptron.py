@@ -147,7 +147,7 @@ class Perceptron(LinearClassifier):
         "multi_class": [StrOptions({"ovr", "joint"})],
     }
 
-    _state: Averaging | None = None
+    _learnt: Averaging | None = None
 
     def __init__(
         self,
@@ -201,9 +201,9 @@ class Perceptron(LinearClassifier):
         -------
         self
         """
-        return self._fit(Call(X, y, sample_weight), coef_init, intercept_init)
+        return self._fit_call(Call(X, y, sample_weight), coef_init, intercept_init)
 
-    def _fit(self, call: Call, coef: Any = None, intercept: Any = None) -> Self:
+    def _fit_call(self, call: Call, coef: Any = None, intercept: Any = None) -> Self:
         self._check_parameters()
         if warm := self.warm_start and self.__sklearn_is_fitted__():
             coef = self.coef_ if coef is None else coef
@@ -211,7 +211,7 @@ class Perceptron(LinearClassifier):
         data = call.read(self, call, True)
         classes = find_classes(data.y)
         start = _start(coef, intercept, classes, data, working_dtype(data.X.dtype), "_init")
-        self._train(data, classes, start, continuing=warm)
+        self._train_on(data, classes, start, continuing=warm)
         if self.until_converged and not self.converged_:
             warn(
                 f"The perceptron still made mistakes in epoch max_iter={self.max_iter}. The "
@@ -258,10 +258,10 @@ class Perceptron(LinearClassifier):
             start = _start(self.coef_, self.intercept_, known, data)
         else:
             start = _start(None, None, known, data, working_dtype(data.X.dtype))
-        self._train(data, known, start, continuing=fitted)
+        self._train_on(data, known, start, continuing=fitted)
         return self
 
-    def _train(
+    def _train_on(
         self, data: Data, classes: NDArray[Any], start: tuple[Floats, Floats], continuing: bool
     ) -> None:
         """Run the rule from `start`, and adopt the result. One epoch adds to the history."""
@@ -276,7 +276,7 @@ class Perceptron(LinearClassifier):
             self._rule(len(classes)),
             class_weights(self.class_weight or {}, classes, data.y, data.counts),
             *start,
-            self._state if goes_on and self.average else None,
+            self._learnt if goes_on and self.average else None,
         )
         with Attempt(self, continuing) as attempt:
             course = Course(
@@ -292,7 +292,7 @@ class Perceptron(LinearClassifier):
             result = train_perceptron(problem, course, backend)
             is_interrupted = result.stop is Stop.INTERRUPTED
             fitted = {
-                "_state": result.averaging,
+                "_learnt": result.averaging,
                 "classes_": classes,
                 "coef_": result.coef,
                 "intercept_": result.intercept,
@@ -336,14 +336,14 @@ class Perceptron(LinearClassifier):
         )
         return next(splitter.split(labels, classes[labels]))[1]
 
-    def _store(self, state: State) -> None:
+    def _store_learnt(self, state: State) -> None:
         if "mistake_curve_" in state:
-            means = self._state
+            means = self._learnt
             state["_averaging"] = means and (means.coef, means.intercept, means.counts)
 
-    def _restore(self, state: State) -> Attributes:
+    def _restore_learnt(self, state: State) -> Attributes:
         means = state.pop("_averaging", None)
-        return {"_state": Averaging(*means)} if means else {}
+        return {"_learnt": Averaging(*means)} if means else {}
 
     @classmethod
     def _check_stored(cls, state: State) -> None:

@@ -133,11 +133,11 @@ def settings(
             Limits(mlp.solver, mlp.max_iter, mlp.max_fun, mlp.tol), watch, n_starts, draw
         )
 
-    rule, schedule, earlier = options.rule(mlp), options.schedule(mlp), mlp._state.optimizer
+    rule, schedule, earlier = options.rule(mlp), options.schedule(mlp), mlp._learnt.optimizer
     if one_epoch and earlier is not None and earlier.fits(network.weights):
         optimizer = earlier.continued(rule, schedule)
         best_loss = inf if mlp.best_loss_ is None else mlp.best_loss_
-        watch = watch._replace(best_loss=best_loss, stalled=mlp._state.stalled)
+        watch = watch._replace(best_loss=best_loss, stalled=mlp._learnt.stalled)
     else:
         optimizer = Optimizer(rule, schedule, schedule.initial_rate, mlp.t_)
     n_epochs = 1 if one_epoch else int(mlp.max_iter)  # a NumPy integer could overflow later

@@ -12,7 +12,7 @@ import numpy as np
 
 State: TypeAlias = dict[str, Any]
 
-FORMAT = 1
+FORMAT = 2
 
 
 def stamp(state: State) -> State:

@@ -15,7 +15,6 @@ from fastnn._train.stopping import Monitor, Stop, Watch
 
 # These end the whole call, and not just one start.
 CUT_SHORT = (Stop.INTERRUPTED, Stop.MAX_TIME, Stop.CALLBACK)
-AGAINST_DIVERGENCE = "Scale the data (standardize=True), or lower learning_rate_init."
 
 
 class Settings(NamedTuple):
@@ -55,13 +54,20 @@ def train(problem: Problem, settings: Settings, backend: Backend) -> Result:
         raise ValueError(
             "Solver produced non-finite parameter weights. The input data may contain large "
             "values and need to be preprocessed. Training diverged in iteration "
-            f"{len(best.monitor.losses)}. {AGAINST_DIVERGENCE}"
+            f"{len(best.monitor.losses)}. {against_divergence(problem)}"
         )
     if len(losses) == 1:
         return best
     return best._replace(
         stop=(last if last.stop in CUT_SHORT else best).stop, restart_losses=losses
     )
+
+
+def against_divergence(problem: Problem) -> str:
+    """Return the advice for a run that has diverged."""
+    if problem.network.input_scale is None:
+        return "Scale the data (standardize=True), or lower learning_rate_init."
+    return "Lower learning_rate_init."
 
 
 def _train_once(problem: Problem, settings: Settings, backend: Backend) -> Result:
