@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fastnn._estimators.classifier import MLPClassifier
     from fastnn._estimators.perceptron import Perceptron
     from fastnn._estimators.regressor import MLPRegressor
+    from fastnn._io.c.export import to_c
     from fastnn._io.from_sklearn import from_sklearn
     from fastnn._mistake_bound import mistake_bound
 
@@ -31,9 +32,10 @@ __all__ = [
     "from_sklearn",
     "load",
     "mistake_bound",
+    "to_c",
 ]
 
-# These need SciPy or scikit-learn, which are slow to import, so they load on first use.
+# These load on first use. Most need SciPy or scikit-learn, which are slow to import.
 _LAZY_MODULES = {
     "AutoMLPClassifier": "_auto.estimators",
     "AutoMLPRegressor": "_auto.estimators",
@@ -44,6 +46,7 @@ _LAZY_MODULES = {
     "Perceptron": "_estimators.perceptron",
     "from_sklearn": "_io.from_sklearn",
     "mistake_bound": "_mistake_bound",
+    "to_c": "_io.c.export",
 }
 _MODULES = ("onnx", "plot", "threshold")  # not in __all__, as two need an extra
 

@@ -1,5 +1,7 @@
 """What all the estimators share: parameter checks, and stored state."""
 
+from __future__ import annotations
+
 from copy import copy, deepcopy
 from inspect import getattr_static
 from typing import Any
@@ -12,9 +14,9 @@ from fastnn._estimators.adoption import Attributes, Draws
 from fastnn._estimators.exchange import to_sklearn
 from fastnn._estimators.parameters import defaults
 from fastnn._estimators.sklearn_private import TIES, validate_parameters
-from fastnn._files.atomic import PathLike
 from fastnn._files.models import save
 from fastnn._files.state import State, require, require_count, stamp, unstamp
+from fastnn._files.streams import Target
 from fastnn._model.network import same_items
 
 # An estimator's private attributes. None is stored as it is.
@@ -41,15 +43,21 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: Target, *, training_state: bool = True) -> None:
         """Write the model to a file that holds no pickle, for `fastnn.load`.
 
         Parameters
         ----------
-        path : str or path-like
-            Used as given, with no suffix added. A file there is replaced whole or not at all.
+        path : str, path-like or binary file object
+            A path gets no suffix, and a file there is replaced whole or not at all. A file
+            object is written from its position on, and stays open.
+        training_state : bool, default=True
+            False leaves the optimiser and the curves out of the file. The loaded model predicts
+            the same, and if it trains on, its optimiser starts afresh.
         """
         state = self.__getstate__()
+        if not training_state:
+            self._drop_training_state(state)
         save(self, {key: value for key, value in state.items() if key not in TIES}, path)
 
     def to_sklearn(self) -> Any:
@@ -113,6 +121,9 @@ class Estimator(BaseEstimator):
     def _restore_learnt(self, state: State) -> Attributes:
         """Take the record's keys out of stored state, and return the attributes they stand for."""
         raise NotImplementedError
+
+    def _drop_training_state(self, state: State) -> None:
+        """Take any optimiser out of stored state, and put empty lists in place of its curves."""
 
     @classmethod
     def _check_stored(cls, state: State) -> None:

@@ -138,6 +138,14 @@ def restore(state: State) -> Attributes:
     return network_attributes(restore_network(state.pop("_network")), record)
 
 
+def drop_training_state(state: State) -> None:
+    """Take the optimiser and the curves out of stored state."""
+    state.pop("_optimizer", None)
+    for curve in "loss_curve_", "validation_scores_", "validation_loss_curve_":
+        if state.get(curve) is not None:
+            state[curve] = []
+
+
 def check_stored(state: State, outputs: tuple[str, ...]) -> None:
     """Refuse stored state that cannot be that of an MLP with one of these output functions."""
     require("coefs_" not in state, "coefs_")

@@ -285,6 +285,9 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
     def _restore_learnt(self, state: State) -> Attributes:
         return fitted.restore(state)
 
+    def _drop_training_state(self, state: State) -> None:
+        fitted.drop_training_state(state)
+
     # Programs written for scikit-learn's MLPs often reach for these two.
 
     @property

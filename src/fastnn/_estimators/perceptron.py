@@ -345,6 +345,10 @@ class Perceptron(LinearClassifier):
         means = state.pop("_averaging", None)
         return {"_learnt": Averaging(*means)} if means else {}
 
+    def _drop_training_state(self, state: State) -> None:
+        if "mistake_curve_" in state:
+            state.update(mistake_curve_=[], _averaging=None)
+
     @classmethod
     def _check_stored(cls, state: State) -> None:
         super()._check_stored(state)

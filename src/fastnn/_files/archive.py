@@ -7,40 +7,34 @@ import json
 import math
 import os
 import re
-import stat
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
-from fastnn._files.atomic import PathLike, write_whole
 from fastnn._files.state import FORMAT
 
 MAX_BYTES = 2**31
+ZIP_MAGIC = b"PK\x03\x04"
 # Types that mean the same on every machine, and hold no pointers.
 PLAIN_DTYPE = re.compile(r"[<>|](b1|[iu][1248]|f[248]|[SU][1-9]\d*|[Mm]8(\[\w+\])?)")
 
 _HEADER, _DIGEST = "fastnn.json", "sha256.txt"
 _HEADER_SHARE = 32  # parsed JSON can take this many times the memory of its text
-_ZIP_MAGIC, _FIRST_NAME_OFFSET = b"PK\x03\x04", 30
-_BLOCK = 2**16
+_FIRST_NAME_OFFSET = 30
 # NumPy hands an array's header to Python's parser, which is costly on long or nested text.
 _ARRAY_HEADER = re.compile(rb"(?s).{10}\{[^(){}]{,128}\([\d, ]{,512}\)[^(){}]{,128}\} *\n")
 
 
 class RefusalError(ValueError):
-    """A file that cannot be loaded, with a message that already says why."""
-
-    def __init__(self, path: PathLike, reason: str) -> None:
-        super().__init__(f"{os.fsdecode(path)!r} {reason}")
+    """A file that cannot be loaded. The message says why, and is to follow the file's name."""
 
 
 @contextmanager
-def blaming(path: PathLike) -> Iterator[None]:
+def blaming() -> Iterator[None]:
     """Report a failure to make sense of a file as its corruption.
 
     Bad bytes make zipfile, json and NumPy raise a dozen kinds of error, so this names the few
@@ -48,24 +42,18 @@ def blaming(path: PathLike) -> Iterator[None]:
     """
     try:
         yield
-    except RefusalError as error:
-        raise ValueError(*error.args) from None
-    except (MemoryError, ImportError):
+    except (RefusalError, MemoryError, ImportError):
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise  # EINVAL comes from seeking to a nonsensical offset
         detail = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
-        raise ValueError(f"{os.fsdecode(path)!r} is corrupt: {detail}") from error
+        raise RefusalError(f"is corrupt: {detail}") from error
 
 
-def write(path: PathLike, header: dict[str, Any], arrays: list[np.ndarray]) -> None:
-    """Replace a file with an archive."""
+def write(header: dict[str, Any], arrays: list[np.ndarray], file: BinaryIO) -> None:
+    """Fill an empty, seekable file with an archive."""
     text = json.dumps({"format": FORMAT, **header}, allow_nan=False).encode()
-    write_whole(path, partial(_fill, text, arrays))
-
-
-def _fill(text: bytes, arrays: list[np.ndarray], file: BinaryIO) -> None:
     digest = hashlib.sha256(text)
     with zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal models give equal files.
@@ -78,15 +66,13 @@ def _fill(text: bytes, arrays: list[np.ndarray], file: BinaryIO) -> None:
         archive.writestr(zipfile.ZipInfo(_DIGEST), digest.hexdigest())
 
 
-def read(file: BinaryIO, path: PathLike, max_bytes: float) -> tuple[Any, list[np.ndarray]]:
-    """Return the header and arrays of an archive. Call it under `blaming`."""
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-        file = _drained(file, path, max_bytes)
-    with _open(file, path, max_bytes) as archive:
+def read(file: BinaryIO, max_bytes: float) -> tuple[Any, list[np.ndarray]]:
+    """Return the header and arrays of the archive in a seekable file. Call it under `blaming`."""
+    with _open(file, max_bytes) as archive:
         members = archive.infolist()
-        check_size(path, sum(member.file_size for member in members), max_bytes)
-        check_size(path, sum(member.compress_size for member in members), max_bytes)
-        check_size(path, archive.getinfo(_HEADER).file_size * _HEADER_SHARE, max_bytes)
+        check_size(sum(member.file_size for member in members), max_bytes)
+        check_size(sum(member.compress_size for member in members), max_bytes)
+        check_size(archive.getinfo(_HEADER).file_size * _HEADER_SHARE, max_bytes)
 
         text = _contents(archive, _HEADER)
         header = json.loads(text)
@@ -95,9 +81,8 @@ def read(file: BinaryIO, path: PathLike, max_bytes: float) -> tuple[Any, list[np
             raise ValueError("its format number is not a positive integer.")
         if version > FORMAT:  # before all else, which a newer format is free to change
             raise RefusalError(
-                path,
                 f"was saved in format {version} by a newer fastnn. This one reads formats up to "
-                f"{FORMAT}: upgrade fastnn to open it.",
+                f"{FORMAT}: upgrade fastnn to open it."
             )
 
         contents = [_contents(archive, f"{number}.npy") for number in range(len(members) - 2)]
@@ -109,38 +94,30 @@ def read(file: BinaryIO, path: PathLike, max_bytes: float) -> tuple[Any, list[np
     return header, [_array(contents.pop(0)) for _ in range(len(contents))]
 
 
-def _drained(stream: BinaryIO, path: PathLike, max_bytes: float) -> BinaryIO:
-    """Read a pipe or a device into memory, since an archive is read from its end."""
-    copy = io.BytesIO()
-    while block := stream.read(_BLOCK):
-        check_size(path, copy.tell() + len(block), max_bytes)
-        copy.write(block)
-    copy.seek(0)
-    return copy
-
-
-def _open(file: BinaryIO, path: PathLike, max_bytes: float) -> zipfile.ZipFile:
+def _open(file: BinaryIO, max_bytes: float) -> zipfile.ZipFile:
     start = file.read(_FIRST_NAME_OFFSET + len(_HEADER))
-    magic, name = start[: len(_ZIP_MAGIC)], start[_FIRST_NAME_OFFSET:]
-    starts_well = _ZIP_MAGIC.startswith(magic) and _HEADER.encode().startswith(name)
+    magic, name = start[: len(ZIP_MAGIC)], start[_FIRST_NAME_OFFSET:]
+    starts_well = ZIP_MAGIC.startswith(magic) and _HEADER.encode().startswith(name)
     if zipfile.is_zipfile(file):
-        check_size(path, file.seek(0, os.SEEK_END), max_bytes)
+        check_size(file.seek(0, os.SEEK_END), max_bytes)
         archive = zipfile.ZipFile(file)
+        if starts_well and min(member.header_offset for member in archive.infolist()) > 0:
+            # zipfile would pass over all but the last.
+            raise ValueError("more than one archive is in it. Give each model a file of its own.")
         if starts_well or _HEADER in archive.namelist():
             return archive
     elif starts_well:
-        raise RefusalError(path, "is truncated: the end of the archive is missing.")
+        raise RefusalError("is truncated: the end of the archive is missing.")
     hint = " It looks like a pickle, which only pickle or joblib opens."
-    raise RefusalError(path, "is not a fastnn model file." + hint * start.startswith(b"\x80"))
+    raise RefusalError("is not a fastnn model file." + hint * start.startswith(b"\x80"))
 
 
-def check_size(path: PathLike, n_bytes: int, max_bytes: float) -> None:
+def check_size(n_bytes: int, max_bytes: float) -> None:
     """Refuse a file that would cost too much."""
     if n_bytes > max_bytes:
         raise RefusalError(
-            path,
             f"is too large: it declares at least {min(n_bytes, 2**80):,} bytes, over the limit of "
-            f"max_bytes={max_bytes:,}. Raise that if you trust the file.",
+            f"max_bytes={max_bytes:,}. Raise that if you trust the file."
         )
 
 

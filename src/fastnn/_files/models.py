@@ -6,15 +6,14 @@ from functools import partial
 from typing import Any
 
 from fastnn._basics.version import VERSION
-from fastnn._files import archive
-from fastnn._files.atomic import PathLike
+from fastnn._files import archive, streams
 from fastnn._files.budget import Budget
 from fastnn._files.state import State
 from fastnn._files.values import Decoder, Encoder
 
 
-def save(model: Any, state: State, path: PathLike) -> None:
-    """Write a model's stored state. Whatever is refused is refused before the disk is touched."""
+def save(model: Any, state: State, target: streams.Target) -> None:
+    """Write a model's stored state. Whatever is refused is refused before a byte is written."""
     cls = type(model)
     if cls.__module__ != "fastnn":
         raise TypeError(
@@ -35,18 +34,21 @@ def save(model: Any, state: State, path: PathLike) -> None:
     except ValueError as error:
         raise ValueError(f"Cannot save this {cls.__name__}: {error}") from None
     header = {"class": cls.__name__, "written_by": VERSION, "state": encoded}
-    archive.write(path, header, encode.arrays)
+    streams.write(target, partial(archive.write, header, encode.arrays))
 
 
 @contextmanager
-def opened(path: PathLike, max_bytes: float) -> Iterator[tuple[str, State, Decoder]]:
+def opened(source: streams.Source, max_bytes: float) -> Iterator[tuple[str, State, Decoder]]:
     """Yield the class's name, its encoded state and the decoder. Errors blame the file."""
     if not max_bytes > 0:
         raise ValueError(f"max_bytes must be positive, got {max_bytes}.")
-    with open(path, "rb") as file, archive.blaming(path):
-        header, arrays = archive.read(file, path, max_bytes)
-        budget = Budget(partial(archive.check_size, path, max_bytes=max_bytes))
-        yield header["class"], header["state"], Decoder(arrays, budget)
+    check_size = partial(archive.check_size, max_bytes=max_bytes)
+    try:
+        with streams.reading(source, check_size) as file, archive.blaming():
+            header, arrays = archive.read(file, max_bytes)
+            yield header["class"], header["state"], Decoder(arrays, Budget(check_size))
+    except archive.RefusalError as error:
+        raise ValueError(f"{streams.name_of(source)} {error}") from error.__cause__
 
 
 def restored(cls: Any, state: State) -> Any:

@@ -6,8 +6,8 @@ from pkgutil import resolve_name
 from typing import Any
 
 from fastnn._files.archive import MAX_BYTES, RefusalError
-from fastnn._files.atomic import PathLike
 from fastnn._files.models import opened, restored
+from fastnn._files.streams import Source
 
 _CLASSES = (
     "AutoMLPClassifier",
@@ -20,13 +20,14 @@ _CLASSES = (
 )
 
 
-def load(path: PathLike, *, max_bytes: float = MAX_BYTES) -> Any:
+def load(path: Source, *, max_bytes: float = MAX_BYTES) -> Any:
     """Read a model that its `save` method wrote. No code from the file is run.
 
     Parameters
     ----------
-    path : str or path-like
-        The file, which may be a pipe.
+    path : str, path-like or binary file object
+        The file, which may be a pipe. A file object is read from its position to its end, and
+        stays open. It need not be able to seek.
     max_bytes : int, default=2**31
         The most data that the file may declare, counting ranges and sparse matrices as if
         written out in full. It is checked before the memory is taken.
@@ -34,7 +35,7 @@ def load(path: PathLike, *, max_bytes: float = MAX_BYTES) -> Any:
     Returns
     -------
     estimator or Network
-        It predicts, and trains on, exactly as the saved one would have.
+        It predicts exactly as the saved one did and, given its training state, trains on so too.
 
     Raises
     ------
@@ -43,8 +44,6 @@ def load(path: PathLike, *, max_bytes: float = MAX_BYTES) -> Any:
     """
     with opened(path, max_bytes) as (name, encoded, decode):
         if name not in _CLASSES:
-            raise RefusalError(
-                path, f"holds an unknown model, {name!r}. It may need a newer fastnn."
-            )
+            raise RefusalError(f"holds an unknown model, {name!r}. It may need a newer fastnn.")
         # By its public name, as in a pickle. Only an estimator then imports scikit-learn.
         return restored(resolve_name(f"fastnn:{name}"), decode({"dict": encoded}))

@@ -25,9 +25,9 @@ from fastnn._basics.arrays import (
 )
 from fastnn._basics.threads import thread_count
 from fastnn._files.archive import MAX_BYTES, RefusalError
-from fastnn._files.atomic import PathLike
 from fastnn._files.models import opened, restored, save
 from fastnn._files.state import State, is_floats, require, stamp, unstamp
+from fastnn._files.streams import Source, Target
 from fastnn._model.architecture import Architecture, check_choice
 from fastnn._model.examples import as_examples
 from fastnn._model.layout import Layout, check_depth
@@ -146,7 +146,7 @@ class Network:
         return network
 
     @classmethod
-    def load(cls, path: PathLike, *, max_bytes: float = MAX_BYTES) -> Self:
+    def load(cls, path: Source, *, max_bytes: float = MAX_BYTES) -> Self:
         """Read a saved network, or the network of a saved MLP, with only NumPy imported.
 
         Parameters
@@ -162,20 +162,21 @@ class Network:
             if name == "Network":
                 return restored(cls, decode({"dict": encoded}))
             if name not in ("MLPClassifier", "MLPRegressor"):
-                raise RefusalError(path, f"holds a {name}, not one network. Use fastnn.load.")
+                raise RefusalError(f"holds a {name}, not one network. Use fastnn.load.")
             if "_network" not in encoded:
-                raise RefusalError(
-                    path, f"holds an {name} that is not fitted, so it has no network."
-                )
+                raise RefusalError(f"holds an {name} that is not fitted, so it has no network.")
             return restored(cls, decode(encoded["_network"]))
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: Target, *, training_state: bool = True) -> None:
         """Write the network to a file that holds no pickle, for `Network.load`.
 
         Parameters
         ----------
-        path : str or path-like
-            Used as given, with no suffix added. A file there is replaced whole or not at all.
+        path : str, path-like or binary file object
+            A path gets no suffix, and a file there is replaced whole or not at all. A file
+            object is written from its position on, and stays open.
+        training_state : bool, default=True
+            As for the estimators. A network has none, so its file is the same either way.
         """
         save(self, self.__getstate__(), path)
 

@@ -1,0 +1,80 @@
+"""From a model to the network and the names that its C file is written from."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from fastnn._io.c.source import quoted, source
+from fastnn._model.network import Network
+
+# Those of C99 to C23, but for the ones that begin with an underscore.
+_KEYWORD = re.compile(
+    "alignas|alignof|auto|bool|break|case|char|const|constexpr|continue|default|do|double|else|"
+    "enum|extern|false|float|for|goto|if|inline|int|long|nullptr|register|restrict|return|short|"
+    "signed|sizeof|static|static_assert|struct|switch|thread_local|true|typedef|typeof|"
+    "typeof_unqual|union|unsigned|void|volatile|while"
+)
+
+
+def to_c(model: Any, name: str = "model") -> str:
+    """Write a model's forward pass as one C99 source file, which needs only ``<math.h>``.
+
+    The file defines ``void model_predict(const float *inputs, float *outputs)``. That takes one
+    row of raw data, allocates nothing, and keeps no state. Its outputs are those of
+    `Network.predict`, or of a perceptron's `decision_function`, in float32 arithmetic.
+
+    Parameters
+    ----------
+    model : Network, or a fitted MLPClassifier, MLPRegressor or Perceptron
+        A classifier of two classes has one output, which is for the second.
+    name : str, default="model"
+        What stands before ``_predict``, and begins every other name that the file defines.
+
+    Returns
+    -------
+    str
+        The source, in ASCII. Its first comment lists the columns and the labels, and says how
+        much memory it needs.
+
+    Raises
+    ------
+    ValueError
+        If `name` is no C identifier or is reserved, or if a float cannot hold the weights.
+    """
+    is_word = isinstance(name, str) and re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name)
+    if not is_word or _KEYWORD.fullmatch(name):
+        raise ValueError(
+            "name must be a C identifier that is not reserved: an ASCII letter and then any "
+            f"letters, digits and underscores, and no keyword; got {name!r}."
+        )
+    network = model if type(model) is Network else _network_of(model)
+    columns = list(map(quoted, getattr(model, "feature_names_in_", ())))
+    labels = list(map(quoted, getattr(model, "classes_", ())))
+    if labels and network.layer_sizes[-1] == 1:
+        second = labels[1] if len(labels) > 1 else "any other class"
+        labels = [f"{second}, as against {labels[0]}"]
+    return source(network, name, columns, labels)
+
+
+def _network_of(model: Any) -> Network:
+    # A Network must export without scikit-learn.
+    from sklearn.utils.validation import check_is_fitted
+
+    from fastnn._estimators.classifier import MLPClassifier
+    from fastnn._estimators.fitted import current_network
+    from fastnn._estimators.linear import checked_weights
+    from fastnn._estimators.perceptron import Perceptron
+    from fastnn._estimators.regressor import MLPRegressor
+
+    if type(model) in (MLPClassifier, MLPRegressor):
+        return current_network(model)
+    if type(model) is not Perceptron:  # a subclass may predict in its own way
+        raise TypeError(
+            "to_c takes fastnn's own Network, MLPClassifier, MLPRegressor or Perceptron, not "
+            f"{type(model).__module__}.{type(model).__name__}."
+        )
+    check_is_fitted(model)
+    n_classes, n_features = len(model.classes_), np.shape(model.coef_)[-1]
+    coef, intercept = checked_weights(model.coef_, model.intercept_, n_classes, n_features)
+    return Network.from_weights([coef.T], [intercept])

@@ -1,0 +1,273 @@
+"""The exported C compiles cleanly, and gives the model's answers."""
+
+import ast
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+from hypothesis import example, given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.exceptions import NotFittedError
+from support import TASKS, mlp, problem, run_python, snapshot
+
+from fastnn import BayesianMLPRegressor, MLPClassifier, Network, Perceptron, to_c
+from fastnn._basics import memory
+from fastnn._io.c.functions import ACTIVATION_BODIES, OUTPUT_BODIES
+from fastnn._model.functions import ACTIVATIONS, OUTPUTS
+
+pytestmark = pytest.mark.no_new_native_code
+
+STRICT = [
+    *("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"),
+    *("-Wconversion", "-Wdouble-promotion", "-Wshadow", "-Wmissing-prototypes", "-Wvla"),
+]
+CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
+MATHS = {"erfcf", "expf", "expm1f", "fabsf", "log1pf", "tanhf"}
+AWKWARD = ["a*/b/*c", "*??/\n/", "back\\", "*\\\n/", "\r\n#error", "größe 日本\u202e", "'\"$x%s{}"]
+
+
+def run(program, *arguments, cwd):
+    if shutil.which(program) is None:
+        pytest.skip(f"needs {program}")
+    result = subprocess.run([program, *arguments], cwd=cwd, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def case(model, X, atol=2e-6):
+    """Return a model, rows of floats, the answers in float64, and an absolute tolerance."""
+    rows = np.asarray(X, np.float32)
+    if isinstance(model, Perceptron):
+        expected = model.decision_function(rows.astype(float)).reshape(len(rows), -1)
+    else:
+        expected = getattr(model, "network_", model).predict(rows.astype(float))
+    return model, rows, expected, atol * np.abs(expected).max()
+
+
+def function_cases():
+    """Each function alone, far into its tails, where only a relative error is allowed."""
+    sizes = np.array([0, 1e-20, 1e-4, 0.3, 1, 2.5, 6, 30, 80, 200, 1e30])
+    a = np.concatenate([sizes, -sizes])[:, np.newaxis]
+    for name in ACTIVATIONS:
+        network = Network.from_weights([[[1]], [[1]]], [[0], [0]], name)
+        _, rows, expected, _ = case(network, a)
+        if name in reference.ACTIVATIONS:
+            expected = reference.ACTIVATIONS[name][0](rows.astype(float))
+        yield f"only_{name}", (network, rows, expected, 1e-36)
+    for name in OUTPUTS:
+        network = Network.from_weights([[[1, -1, 0.5, 0]]], [np.zeros(4)], output=name)
+        yield f"ends_{name}", (*case(network, a[abs(a[:, 0]) <= 80])[:3], 1e-36)
+    yield "huge_logits", case(Network.from_weights([[[1, 2]]], [[0, 0]], output="softmax"), a)
+
+
+def network_cases():
+    rng = np.random.default_rng(0)
+    smooth = [name for name in ACTIVATIONS if name != "step"]
+    for n, output in enumerate(OUTPUTS):
+        sizes = [*rng.integers(1, 12, n % 5 + 1), 4]
+        names = rng.choice(smooth, len(sizes) - 2).tolist()
+        network = Network(sizes, names, output, dtype=("float32", "float64")[n % 2], random_state=n)
+        yield f"random_{output}", case(network, rng.normal(size=(6, sizes[0])))
+    yield "wide", case(Network((2, 300, 3, 500, 2, 1), random_state=0), rng.normal(size=(6, 2)))
+    extremes = [[3.4e38, 1e-45, 1e-60, -0.0]]
+    yield "extremes", (*case(Network.from_weights([extremes], [np.zeros(4)]), [[1]])[:3], 1e-44)
+
+
+def estimator_cases():
+    for task in TASKS:
+        X, y = problem(task)
+        yield task, case(mlp(task, standardize=True).fit(3 * X + 5, y), 3 * X[:6] + 5)
+    X, y = problem("multioutput")
+    far = X * [1, 1e-12, 1e12, 1, 0] + [1e6 + 0.03, 0, 0, -3e5, 7]
+    for name, hidden in ("far_from_zero", (7,)), ("far_and_linear", ()):
+        model = mlp("multioutput", hidden_layer_sizes=hidden, standardize=True)
+        yield name, case(model.fit(far, y * 1e3 + 50), far[:6])
+    for task in "binary", "multiclass":
+        X, y = problem(task)
+        yield f"perceptron_{task}", case(Perceptron().fit(X, y), X[:6])
+    yield "sparsified", case(Perceptron(penalty="l1").fit(X, y).sparsify(), X[:6])
+    replaced = mlp(task).fit(X, y)
+    replaced.coefs_[0] = -replaced.coefs_[0]
+    yield "replaced", case(replaced, X[:6])
+    yield "awkward", case(named(AWKWARD, AWKWARD), np.eye(len(AWKWARD)))
+
+
+def named(columns, labels):
+    X = pd.DataFrame(np.eye(len(labels), len(columns)), columns=pd.Index(columns, dtype=object))
+    return MLPClassifier((2,), max_iter=1, random_state=0).fit(X, np.array(labels, object))
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return dict([*function_cases(), *network_cases(), *estimator_cases()])
+
+
+@pytest.fixture
+def folder(cases, tmp_path):
+    """Hold models.c, with every model, and main.c, which prints a line of answers for each."""
+    sources, calls = [to_c(model, name) for name, (model, *_) in cases.items()], []
+    for name, (_, rows, expected, _) in cases.items():
+        values = ", ".join(f"{x.hex()}f" for x in rows.ravel().tolist())
+        calls.append(
+            f"{{ static const float x[] = {{\n{values}}};\n"
+            f"show({name}_predict, x, {len(rows)}, {rows.shape[1]}, {expected.shape[1]}); }}"
+        )
+    (tmp_path / "models.c").write_text("".join(sources), "ascii")
+    (tmp_path / "main.c").write_text(MAIN.replace("CALLS", "\n".join(calls)))
+    return tmp_path
+
+
+MAIN = r"""
+#include <stdio.h>
+#include "models.c"
+static void show(void (*predict)(const float *, float *), const float *x, int rows, int n, int m)
+{
+    for (int row = 0; row < rows; row++) {
+        float y[16];
+        for (int k = 0; k < 16; k++)
+            y[k] = NAN;
+        predict(x + row * n, y);
+        for (int k = 0; k < 16; k++)
+            if (k < m || y[k] == y[k]) /* shows anything written past the outputs */
+                printf("%.9g ", (double)y[k]);
+    }
+    printf("\n");
+}
+int main(void) { CALLS return 0; }
+"""
+
+
+def check_answers(cases, printed):
+    for line, (name, (*_, expected, atol)) in zip(printed.splitlines(), cases.items(), strict=True):
+        assert_allclose(np.array(line.split(), float), expected.ravel(), 1e-5, atol, err_msg=name)
+
+
+def test_every_function_has_its_c():
+    assert set(ACTIVATION_BODIES) == set(ACTIVATIONS)
+    assert set(OUTPUT_BODIES) == set(OUTPUTS)
+
+
+@pytest.mark.parametrize(("compiler", "level"), [("gcc", "-O2"), ("clang", "-O0")])
+def test_the_answers_are_the_models(cases, folder, compiler, level):
+    run(compiler, *STRICT, level, "main.c", "-o", "main.exe", "-lm", cwd=folder)
+    check_answers(cases, run(str(folder / "main.exe"), cwd=folder))
+
+
+def test_clang_builds_for_a_cortex_m_with_no_header_but_math(folder):
+    if "thumb" not in run("clang", "--print-targets", cwd=folder):
+        pytest.skip("needs a clang with Arm's targets")
+    (folder / "math.h").write_text("".join(f"float {name}(float);\n" for name in MATHS))
+    target = ["--target=thumbv7em-none-eabihf", *CORTEX_M4, "-nostdinc", "-I."]
+    run("clang", *STRICT, *target, "-c", "models.c", cwd=folder)
+    assert (folder / "models.o").read_bytes()[18] == 40  # ELF's number for Arm
+
+
+def test_a_cortex_m_needs_only_maths_and_the_stated_memory(cases, folder):
+    if run("arm-none-eabi-gcc", "-print-file-name=libm.a", cwd=folder).strip() == "libm.a":
+        pytest.skip("needs newlib")
+    run("arm-none-eabi-gcc", *STRICT, *CORTEX_M4, "-fstack-usage", "-c", "models.c", cwd=folder)
+    listing = run("arm-none-eabi-nm", "--print-size", "models.o", cwd=folder)
+    symbols = [line.split() for line in listing.splitlines()]
+    assert {kind for *_, kind, _ in symbols} == set("TtrU")  # nothing writable
+    assert {name for *_, kind, name in symbols if kind == "U"} <= MATHS
+    assert {name for *_, kind, name in symbols if kind == "T"} == {f"{n}_predict" for n in cases}
+
+    constants, stack = stated_bytes(to_c(cases["wide"][0]))
+    sizes = [int(s[1], 16) for s in symbols if s[-2] == "r" and s[-1].startswith("wide_")]
+    assert sum(sizes) == constants
+    used = re.search(r"wide_predict\t(\d+)\tstatic", (folder / "models.su").read_text())
+    assert stack <= int(used[1]) <= stack + 128
+    run("arm-none-eabi-gcc", *CORTEX_M4, "--specs=nosys.specs", "main.c", "-lm", cwd=folder)
+
+
+def stated_bytes(source):
+    return [int(n.replace(",", "")) for n in re.findall(r"([\d,]+) bytes", source)]
+
+
+def test_the_stack_holds_two_layers_at_most():
+    assert stated_bytes(to_c(Network((9, 1)))) == [40, 0]
+    assert stated_bytes(to_c(Network((90, 2, 30, 5, 7, 3, 80))))[1] == 4 * (5 + 30)
+
+
+def listed(source):
+    return re.findall(r"^ \*   \[\d+\] (.*)", source, re.MULTILINE)
+
+
+@given(st.lists(st.text("*/?\\\n\r'\"\0 aé\u2028😀"), min_size=3, max_size=5, unique=True))
+@example(AWKWARD)
+def test_names_and_labels_stay_text(texts):
+    model = Perceptron(max_iter=1).fit(np.eye(len(texts)), range(len(texts)))
+    bare = to_c(model)
+    model.classes_ = model.feature_names_in_ = np.array(texts, object)
+    source = to_c(model)
+    assert list(map(ast.literal_eval, listed(source))) == texts * 2
+    assert source.partition("*/")[2] == bare.partition("*/")[2]
+    assert source.isascii() and source.count("/*") == 1
+    assert "??" not in source and "\\\n" not in source
+
+
+def test_a_single_output_says_which_class_it_is_for():
+    assert listed(to_c(named(["x"], ["yes", "no"]))) == ["'x'", "'yes', as against 'no'"]
+    assert listed(to_c(named(["x"], ["no", "no"])))[1] == "any other class, as against 'no'"
+
+
+@pytest.mark.parametrize(
+    "name", ["", "1st", "a b", "a-b", "a\n", "é", "a$", "int", "bool", "_m", "_Bool", None, b"m"]
+)
+def test_bad_names_are_refused(name):
+    with pytest.raises(ValueError, match="name must be a C identifier"):
+        to_c(Network((1, 1)), name)
+
+
+@pytest.mark.parametrize(("value", "why"), [(np.nan, "NaN"), (-np.inf, "NaN"), (4e38, "range")])
+@pytest.mark.parametrize("place", [0, -1])
+def test_weights_that_no_float_holds_are_refused(value, why, place):
+    network = Network((2, 2, 1))
+    network.weights[place] = value
+    with pytest.raises(ValueError, match=why):
+        to_c(network)
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e50, 1), (1, 1e50)])
+def test_so_is_such_scaling(x_unit, y_unit):
+    X, y = problem("regression")
+    with pytest.raises(ValueError, match="range of a float"):
+        to_c(mlp("regression", standardize=True).fit(X * x_unit, y * y_unit))
+
+
+def test_other_models_are_refused():
+    for model in MLPClassifier(), Perceptron():
+        with pytest.raises(NotFittedError):
+            to_c(model)
+    for model in BayesianMLPRegressor(), type("Mine", (Network,), {})((1, 1)), "model.fastnn":
+        with pytest.raises(TypeError, match="to_c takes"):
+            to_c(model)
+
+
+def test_a_source_too_large_for_memory_is_refused(monkeypatch):
+    network = Network((100, 100))
+    monkeypatch.setattr(memory, "_PHYSICAL_BYTES", 10 * network.weights.nbytes)
+    with pytest.raises(MemoryError, match="C source"):
+        to_c(network)
+
+
+def test_the_model_is_left_as_it_was(cases):
+    model = cases["far_from_zero"][0]
+    before = snapshot(model)
+    assert "void model_predict(const float *inputs, float *outputs)\n{" in to_c(model)
+    assert snapshot(model) == before
+
+
+def test_a_network_exports_without_scikit_learn():
+    script = """
+import sys, fastnn
+fastnn.to_c(fastnn.Network((2, 3, 1)))
+print(sorted({"scipy", "sklearn"} & set(sys.modules)))
+"""
+    result = run_python("-c", script)
+    assert result.stdout == "[]\n", result.stderr
