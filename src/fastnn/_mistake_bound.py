@@ -1,5 +1,7 @@
 """Novikoff's bound on the perceptron's mistakes. Pickles name this module."""
 
+from __future__ import annotations
+
 from math import inf
 from typing import NamedTuple
 

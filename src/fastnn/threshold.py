@@ -4,6 +4,8 @@ A *gate* is an ordinary `Network` of step units with one output, which is 0 or 1
 here make gates from gates and never change their arguments. They need only NumPy.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 

@@ -143,7 +143,8 @@ def test_the_digest_sums_the_sample_weights(client, rng):
     (X, y), weights = problem("multiclass"), rng.uniform(size=60)
     for given, each in (weights, weights), (None, np.ones(60)), (2.0, np.full(60, 2.0)):
         data = ClusterData(client, mlp("multiclass"), Call(chunked(X), y, given), new=True)
-        assert_allclose(np.bincount(data.y, data.counts), [each[y == k].sum() for k in range(3)])
+        assert_allclose(np.bincount(data.y, data.label_weights), np.bincount(y, each))
+        assert_allclose(np.bincount(data.y, data.counts), np.bincount(y))
 
 
 def test_a_warm_fit_keeps_its_scaling():

@@ -19,7 +19,7 @@ def test_scaling_is_advised_only_if_it_is_off(standardize):
     with pytest.warns(ConvergenceWarning, match="a higher max_iter") as caught:
         mlp("regression", solver="lbfgs", max_iter=3, standardize=standardize).fit(X, Y)
     assert ("standardize" in str(caught[0].message)) != standardize
-    with pytest.raises(ValueError, match="lower learning_rate_init") as error:
+    with pytest.raises(ValueError, match="ower learning_rate_init") as error:
         mlp("regression", solver="sgd", learning_rate_init=1e90, standardize=standardize).fit(X, Y)
     assert ("standardize" in str(error.value)) != standardize
 

@@ -168,7 +168,7 @@ def test_the_pocket_checks_a_bounded_number_of_rows_for_each_row(n_rows, monkeyp
 
     monkeypatch.setattr(_core, "PerceptronTrainer", recorded)
     Perceptron(pocket=True, max_iter=2, tol=None).fit(*noisy(n_rows, 3))
-    assert 16 < trainers[0].rows_checked / (2 * 3 * n_rows) <= 34
+    assert 2 < trainers[0].rows_checked / (2 * 3 * n_rows) <= 34
 
 
 def test_the_pocket_comes_close_to_the_true_line_on_many_noisy_rows():

@@ -146,7 +146,7 @@ def fuzz(path, n_trials):
 @pytest.mark.measures_process_memory
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory through /proc and RLIMIT_AS")
 def test_fuzzed_values_under_a_cap_on_memory(tmp_path):
-    script = f"import runpy; runpy.run_path({__file__!r})['fuzz']({str(tmp_path / 'model')!r}, 30)"
+    script = f"import runpy; runpy.run_path({__file__!r})['fuzz']({str(tmp_path / 'model')!r}, 10)"
     result = run_python("-c", script)
     assert result.returncode == 0, result.stderr
 

@@ -30,9 +30,9 @@ def extremes(task, count):
         yield X, y, weights
 
 
-def fits(model, *data):
+def fits(model, X, y, weights):
     try:
-        model.fit(*data)
+        model.fit(X, y, sample_weight=weights)
     except ValueError as error:
         error_is_clear = any(words in str(error) for words in CLEAR.split("|"))
         assert error_is_clear and "infs or NaNs" not in str(error), error
@@ -77,7 +77,7 @@ def test_a_perceptron_is_finite(options, dtype):
 def test_the_other_estimators_predict_finite_values(template):
     is_bayesian, classifies = hasattr(template, "n_init"), is_classifier(template)
     for data in extremes("binary" if classifies else "regression", 36 if is_bayesian else 4):
-        if fits(model := clone(template), *data[: 2 if is_bayesian else 3]):
+        if fits(model := clone(template), *data):
             predict = model.predict_proba if classifies else model.predict
             assert np.isfinite(predict(data[0])).all()
 

@@ -308,10 +308,11 @@ def test_callbacks_see_and_steer_the_fit_and_a_failure_undoes_it():
         def teardown(self, estimator, context):
             pass
 
-    model, meddler = classifier(max_iter=4).fit(X, y + 10), Meddler()
-    assert model.set_callbacks(meddler).fit(X, y).n_iter_ == 2
+    numbers = np.unique(y, return_inverse=True)[1]
+    model, meddler = classifier(max_iter=4).fit(X, y), Meddler()
+    assert model.set_callbacks(meddler).fit(X, numbers).n_iter_ == 2
     assert meddler.seen == [0] * 3
     before = snapshot(model.set_callbacks())
     with pytest.raises(OSError, match="full"):
-        model.set_callbacks(Meddler(OSError("full"))).fit(X[:, 1:], y + 10)
+        model.set_callbacks(Meddler(OSError("full"))).fit(X[:, 1:], y)
     assert snapshot(model.set_callbacks()) == before

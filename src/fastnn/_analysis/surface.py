@@ -1,5 +1,7 @@
 """The error surface: a model's loss on some data, as a function of its weights (PRML 5.2)."""
 
+from __future__ import annotations
+
 import operator
 import threading
 from dataclasses import dataclass
@@ -173,7 +175,7 @@ class ErrorSurface:
         with single_threaded_blas:
             return largest_eigenpairs(self.hessian_operator(point), operator.index(k))
 
-    def quadratic(self, w: ArrayLike | None = None) -> "Quadratic":
+    def quadratic(self, w: ArrayLike | None = None) -> Quadratic:
         """Return the local quadratic model around `w` (PRML 5.28).
 
         Returns

@@ -1,5 +1,7 @@
 """Regression with error bars, and with no penalty to tune."""
 
+from __future__ import annotations
+
 from statistics import fmean
 from typing import Any, NamedTuple, Self
 

@@ -1,5 +1,7 @@
 """The MLP for classes and for multiple labels."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 

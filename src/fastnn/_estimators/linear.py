@@ -1,5 +1,7 @@
 """A fitted linear classifier: its weights, and predicting from them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import suppress
 from math import inf

@@ -1,5 +1,7 @@
 """What the two MLPs share. The classifier and the regressor differ only in their targets."""
 
+from __future__ import annotations
+
 from abc import ABCMeta, abstractmethod
 from functools import partial
 from math import inf
@@ -37,7 +39,7 @@ from fastnn._train.stopping import Stop, Watch
 from fastnn._train.train import Result, train
 
 
-def trains_by_steps(mlp: "BaseMLP") -> bool:
+def trains_by_steps(mlp: BaseMLP) -> bool:
     """Say whether an MLP has `partial_fit`."""
     if mlp.solver not in STOCHASTIC_SOLVERS:
         raise AttributeError(

@@ -1,5 +1,7 @@
 """The MLP for real values and for counts."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf, log, tau

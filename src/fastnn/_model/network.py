@@ -451,6 +451,7 @@ def check_stored_network(state: State) -> None:
     require(all(type(size) is int and size > 0 for size in sizes), "layer_sizes")
     require(is_floats(state["weights"], Layout(sizes).n_weights), "weights")
     require(type(state["activations"]) is tuple, "activations")
+    require(isinstance(state["output"], str), "output")
     for key, size in ("input_scaling", sizes[0]), ("output_scaling", sizes[-1]):
         if state[key] is not None:
             shift, scale = state[key]
