@@ -1,16 +1,25 @@
 """BayesianMLPRegressor against closed forms and known noise."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
+import reference
+from allocations import peak
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.stats import multivariate_normal
-from sklearn.preprocessing import scale
+from sklearn.exceptions import NotFittedError
+from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import TESTS
 
+import fastnn
 from fastnn import BayesianMLPRegressor
+from fastnn._basics import memory
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -20,33 +29,62 @@ def wave(rng, n, noise=0.1):
     return X, np.sin(X[:, 0]) + rng.normal(0, noise, n)
 
 
+def surfaces(rng, n, n_outputs=2):
+    """Return curved targets, in units that differ from column to column."""
+    X = rng.uniform(-2, 2, (n, 2))
+    Y = np.c_[np.sin(2 * X[:, 0]) + X[:, 1], X[:, 0] * X[:, 1]] + rng.normal(0, 0.1, (n, 2))
+    return X * [1, 10] + 3, (Y * [1, 30] - 5)[:, :n_outputs].squeeze()
+
+
+def standardised(values, weights):
+    centred = values - np.average(values, axis=0, weights=weights)
+    unit = np.average(centred**2, axis=0, weights=weights) ** 0.5
+    return centred / unit, unit
+
+
+@pytest.fixture(scope="module")
+def ensemble():
+    X, Y = surfaces(np.random.default_rng(0), 80)
+    return BayesianMLPRegressor(4, n_init=3, max_iter=15, random_state=0).fit(X, Y)
+
+
+NEAR_AND_FAR = np.array([[3, 3], [3.1, 4], [2, -8], [7, 3], [7.5, 5], [-2, 40]])
+
+
 @pytest.mark.no_new_native_code
 @parametrize_with_checks([BayesianMLPRegressor(4, n_init=2, max_iter=15)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("n_outputs", [1, 2])
-def test_no_hidden_layer_is_bayesian_linear_regression(rng, n_outputs):
+def test_no_hidden_layer_is_bayesian_linear_regression(rng, n_outputs, weighted):
     X = rng.normal(5, 3, (40, 4))
     Y = X @ rng.normal(size=(4, n_outputs)) + rng.normal(size=(40, n_outputs)) * [2, 9][:n_outputs]
-    model = BayesianMLPRegressor((), n_init=2, random_state=0).fit(X, Y.squeeze())
+    s = rng.uniform(0.1, 5, 40) if weighted else np.ones(40)
+    model = BayesianMLPRegressor((), n_init=2, random_state=0)
+    model.fit(X, Y.squeeze(), s if weighted else None)
     mean, std = (a.reshape(Y.shape) for a in model.predict(X, return_std=True))
+    own = model.predict(X, return_cov=True, include_noise=False)[1].reshape(40, 40, -1)
 
-    design, alpha = np.c_[scale(X), np.ones(40)], model.prior_precision_
+    design, alpha = np.c_[standardised(X, s)[0], np.ones(40)], model.prior_precision_
     log_evidence = gamma = squared_weights = 0
-    for k, t in enumerate(scale(Y).T):
-        unit = Y[:, k].std()
+    for k, y in enumerate(Y.T):
+        t, unit = standardised(y, s)
         beta = model.noise_precision_[k] * unit**2
-        covariance = np.linalg.inv(alpha * np.eye(5) + beta * design.T @ design)  # PRML 3.54
-        w = beta * covariance @ design.T @ t  # 3.53
-        variance = 1 / beta + ((design @ covariance) * design).sum(axis=1)  # 3.59
-        assert_allclose(mean[:, k], design @ w * unit + Y[:, k].mean(), atol=1e-6)
-        assert_allclose(std[:, k], variance**0.5 * unit, rtol=1e-6)
+        covariance = np.linalg.inv(alpha * np.eye(5) + beta * design.T * s @ design)  # PRML 3.54
+        w = beta * covariance @ design.T @ (s * t)  # 3.53
+        between_rows = design @ covariance @ design.T  # 3.63
+        assert_allclose(mean[:, k], design @ w * unit + np.average(y, weights=s), atol=1e-6)
+        assert_allclose(std[:, k], (1 / beta + np.diag(between_rows)) ** 0.5 * unit, rtol=1e-6)
+        assert_allclose(own[:, :, k], between_rows * unit**2, atol=1e-6)
         determined = 5 - alpha * np.trace(covariance)
-        assert beta == pytest.approx((40 - determined) / ((t - design @ w) ** 2).sum())  # 3.95
-        prior = unit**2 * (design @ design.T / alpha + np.eye(40) / beta)
-        log_evidence += multivariate_normal.logpdf(t * unit, cov=prior)
+        assert beta == pytest.approx((s.sum() - determined) / (s @ (t - design @ w) ** 2))  # 3.95
+        # A density to the power s is one of s times the precision, but for its normaliser.
+        prior = unit**2 * (design @ design.T / alpha + np.diag(1 / (beta * s)))
+        normalisers = (s - 1) * np.log(beta / (2 * np.pi * unit**2)) - np.log(s)
+        log_evidence += multivariate_normal.logpdf(t * unit, cov=prior) + normalisers.sum() / 2
         gamma, squared_weights = gamma + determined, squared_weights + w @ w
     assert alpha == pytest.approx(gamma / squared_weights)  # 3.92
     assert model.effective_parameters_ == pytest.approx(gamma)
@@ -121,3 +159,193 @@ def test_a_small_table_of_pure_noise_is_not_learnt(rng):
     mean, std = BayesianMLPRegressor(random_state=0).fit(X[:100], y[:100]).predict(X[100:], True)
     assert np.sqrt(np.mean((mean - y[100:]) ** 2)) < 1.08
     assert np.mean(np.abs(mean - y[100:]) < 1.96 * std) > 0.9
+
+
+@pytest.mark.parametrize(("n", "n_outputs"), [(14, 1), (40, 2)])
+def test_a_weight_counts_as_that_many_rows(rng, n, n_outputs):
+    (X, y), counts = surfaces(rng, n, n_outputs), rng.integers(0, 8, n)
+    weighted, repeated = (
+        BayesianMLPRegressor(3, n_init=3, max_iter=30, random_state=0).fit(*data)
+        for data in [(X, y, counts), (X.repeat(counts, axis=0), y.repeat(counts, axis=0))]
+    )
+    for name in ["noise_precision_", "prior_precision_", "log_evidence_", "n_iter_"]:
+        assert_allclose(getattr(weighted, name), getattr(repeated, name), rtol=1e-5)
+    assert_allclose(*(m.predict(NEAR_AND_FAR, True) for m in (weighted, repeated)), rtol=1e-5)
+
+
+def test_rows_of_weight_zero_have_no_effect(rng):
+    (X, y), weights = surfaces(rng, 30), rng.uniform(1, 2, 30)
+    model = BayesianMLPRegressor(3, n_init=2, max_iter=3, random_state=0)
+    expected = model.fit(X[5:], y[5:], weights[5:]).predict(NEAR_AND_FAR, True)
+    X[:5], y[:5], weights[:5] = 1e300, -1e300, 0
+    model.fit(sparse.csr_array(X), y, weights.tolist())
+    assert_array_equal(model.predict(NEAR_AND_FAR, True), expected)
+
+
+def test_constant_columns_stay_constant_under_weights(rng):
+    X, y = wave(rng, 30)
+    X, Y = np.c_[X, np.full(30, 0.1)], np.c_[y, np.full(30, 0.7)]
+    model = BayesianMLPRegressor((), n_init=1).fit(X, Y, rng.lognormal(0, 3, 30))
+    network = model.networks_[0]
+    assert network.input_scale[1] == network.output_scale[1] == 1
+
+
+def test_weights_that_cannot_be_counts(rng):
+    X, y = wave(rng, 20)
+    model = BayesianMLPRegressor((), n_init=1)
+    with pytest.warns(UserWarning, match="sums to 1, which is too little"):
+        model.fit(X, y, np.full(20, 1 / 20))
+    expected = model.predict(X)
+    for weight, words in (1e308, "too large"), (1e-30, "too little"), (0, "zero"), (-1, "Negative"):
+        with pytest.raises(ValueError, match=words):
+            model.fit(X, -y, np.full(20, weight))
+    assert_array_equal(model.predict(X), expected)
+
+
+def outputs_and_slopes(network, X):
+    """Return plain NumPy's outputs, and their central differences by the weights."""
+    twin, X = reference.Model(network), (X - network.input_shift) / network.input_scale
+    start = twin.weights.copy()
+
+    def outputs(step):
+        twin.weights[:] = start + step
+        return twin.predict(X) * network.output_scale + network.output_shift
+
+    slopes = [(outputs(step) - outputs(-step)) / 2e-6 for step in 1e-6 * np.eye(len(start))]
+    return outputs(0), np.stack(slopes, axis=-1)
+
+
+def joint_covariance(model, X):
+    """Return the mixture's covariance without noise: rows by outputs by rows by outputs."""
+    state, count = model.__getstate__(), len(model.networks_)
+    means, slopes = zip(*(outputs_and_slopes(net, X) for net in model.networks_), strict=True)
+    kept = np.maximum(1 - state["_usual_spread"] / np.var(means, axis=0), 0)
+    offsets = (means - np.mean(means, axis=0)) * (kept * (count + 1) / (count - 1)) ** 0.5
+    weights = [posterior["covariance"] for posterior in state["_posteriors"]]
+    within = np.einsum("mikv,mvw,mjlw->ikjl", slopes, weights, slopes, optimize=True)
+    return (within + np.einsum("mik,mjl->ikjl", offsets, offsets)) / count
+
+
+def test_the_covariance_is_the_mixtures(ensemble):
+    X = np.r_[np.linspace([0, -20], [6, 20], 260), NEAR_AND_FAR]  # more than one block
+    expected = np.einsum("ikjk->ijk", joint_covariance(ensemble, X))
+    own = ensemble.predict(X, return_cov=True, include_noise=False)[1]
+    assert_allclose(own, expected, rtol=1e-5, atol=1e-5)
+    noise = np.eye(len(X))[:, :, np.newaxis] / ensemble.noise_precision_
+    assert_allclose(ensemble.predict(X, return_cov=True)[1], own + noise)
+
+
+@given(st.lists(st.tuples(st.floats(-20, 20), st.floats(-99, 99)), min_size=1), st.booleans())
+def test_a_covariance_is_one_and_agrees_with_the_deviations(ensemble, X, include_noise):
+    mean, std = ensemble.predict(X, return_std=True, include_noise=include_noise)
+    same_mean, covariance = ensemble.predict(X, return_cov=True, include_noise=include_noise)
+    assert_array_equal(same_mean, mean)
+    assert_allclose(np.diagonal(covariance).T, std**2)
+    for matrix in covariance.T:
+        assert_array_equal(matrix, matrix.T)
+        assert np.linalg.eigvalsh(matrix)[0] > -1e-12 * matrix.max()
+
+
+@pytest.mark.parametrize("include_noise", [False, True])
+def test_draws_have_the_mixtures_moments_across_rows_and_outputs(ensemble, include_noise):
+    expected = joint_covariance(ensemble, NEAR_AND_FAR).reshape(12, 12)
+    expected += include_noise * np.diag(np.tile(1 / ensemble.noise_precision_, 6))
+    std = np.diag(expected) ** 0.5
+    draws = ensemble.sample_y(NEAR_AND_FAR, 40_000, include_noise=include_noise).reshape(12, -1)
+    assert_allclose(draws.mean(axis=1) / std, ensemble.predict(NEAR_AND_FAR).ravel() / std, 0, 0.02)
+    assert_allclose(np.cov(draws) / np.outer(std, std), expected / np.outer(std, std), 0, 0.03)
+
+
+def test_a_seed_draws_the_same_functions_for_any_rows(ensemble):
+    X = np.linspace([0, -20], [6, 20], 300)
+    draws = ensemble.sample_y(X, 5, 7, include_noise=False)
+    stream = np.random.RandomState(7)
+    assert_allclose(ensemble.sample_y(X[::-37], 5, stream, include_noise=False), draws[::-37])
+    assert (ensemble.sample_y(X, 5, stream, include_noise=False) != draws).all()
+
+
+@pytest.mark.parametrize("n_init", [1, 2])
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_shapes_and_errors_are_the_gaussian_processs(rng, n_outputs, n_init):
+    X, y = surfaces(rng, 20, n_outputs)
+    ours = BayesianMLPRegressor(2, n_init=n_init, max_iter=1)
+    for method in ours.sample_y, ours.input_jacobian:
+        with pytest.raises(NotFittedError):
+            method(X)
+    shapes = []
+    for model in ours.fit(X, y), GaussianProcessRegressor(optimizer=None, alpha=1).fit(X, y):
+        for rows in X[:1], X[:4]:
+            results = [*model.predict(rows, True), *model.predict(rows, False, True)]
+            results += [model.sample_y(rows), model.sample_y(rows, 3), model.sample_y(rows, 0)]
+            shapes.append([result.shape for result in results])
+        assert_array_equal(model.sample_y(X), model.sample_y(X, 1, 0))
+        with pytest.raises(RuntimeError, match="At most one of return_std or return_cov"):
+            model.predict(X, return_std=True, return_cov=True)
+        for bad in (X[:, :1],), (X * np.nan,), (X, -1), (X, 1, "seed"):
+            with pytest.raises(ValueError):
+                model.sample_y(*bad)
+        with pytest.raises(TypeError):
+            model.sample_y(X, 2.5)
+    assert shapes[:2] == shapes[2:]
+
+
+def test_draws_after_an_exact_fit(rng):
+    X = rng.normal(size=(30, 1)).repeat(3, axis=1)  # leaves the posterior all but singular
+    model = BayesianMLPRegressor((), n_init=1, random_state=0).fit(X, X[:, 0])
+    assert_allclose(model.sample_y(X, 3), X, atol=1e-4)
+
+
+def test_a_fit_that_found_only_noise_does_not_pass_for_sure():
+    X, y = [[0], [0], [1], [1]], [1, -1, 1, -1]
+    model = BayesianMLPRegressor(2, n_init=1, random_state=0).fit(X, y)
+    with pytest.warns(UserWarning, match="took y for noise"):
+        model.predict(X, return_std=True, include_noise=False)
+    with pytest.warns(UserWarning, match="took y for noise"):
+        model.sample_y(X, include_noise=False)
+
+
+def test_the_input_jacobian_is_the_slope_of_the_mean(ensemble):
+    X, predict = NEAR_AND_FAR, ensemble.predict
+    slopes = [(predict(X + step) - predict(X - step)) / 2e-5 for step in 1e-5 * np.eye(2)]
+    for rows in X, X.tolist(), sparse.coo_array(X):
+        assert_allclose(ensemble.input_jacobian(rows), np.stack(slopes, axis=-1), atol=1e-6)
+
+
+def test_what_cannot_fit_is_refused_before_allocating(ensemble):
+    X = sparse.csr_array((2_000_000, 2))
+    tracemalloc.start()
+    try:
+        with pytest.raises(MemoryError, match="covariance of 2,000,000 rows"):
+            ensemble.predict(X, return_cov=True)
+        with pytest.raises(MemoryError, match="2,000,000,000 draws"):
+            ensemble.sample_y(X, np.int32(2_000_000_000))
+        assert tracemalloc.get_traced_memory()[1] < 8 * X.shape[0]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("method", "n_rows", "arguments"),
+    [("predict", 500, (False, True)), ("sample_y", 2000, (100,)), ("sample_y", 2, (10_000,))],
+)
+def test_the_memory_check_covers_what_is_taken(ensemble, monkeypatch, method, n_rows, arguments):
+    call, X = getattr(ensemble, method), np.zeros((n_rows, 2))
+    taken = peak(call, X, *arguments)
+    monkeypatch.setattr(memory, "_PHYSICAL_BYTES", 6 * taken)
+    call(X, *arguments)
+    monkeypatch.setattr(memory, "_PHYSICAL_BYTES", 0.95 * taken)
+    with pytest.raises(MemoryError):
+        call(X, *arguments)
+
+
+def test_a_model_of_format_1_has_the_new_methods():
+    path = TESTS / "fixtures" / "format1" / "bayesian.fastnn"
+    model = fastnn.load(path)
+    with np.load(path.with_suffix(".npz")) as stored:
+        X, mean, std = stored["X"], stored["predict"], stored["std"]
+    assert_allclose(np.diag(model.predict(X, return_cov=True)[1]), std**2)
+    draws = model.sample_y(X, 10_000)
+    assert_allclose(
+        [draws.mean(axis=1) / std, draws.std(axis=1) / std], [mean / std, std / std], 0, 0.04
+    )
+    assert model.input_jacobian(X).shape == (20, 1, 3)

@@ -2,16 +2,17 @@
 
 Every weight and bias has a Gaussian prior of precision alpha, and output k has Gaussian noise
 of precision beta[k]. The Gauss-Newton matrix stands in for the Hessian. The data is expected
-to be standardised.
+to be standardised. A row of weight s counts as s rows.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from fastnn._basics.arrays import FLOAT64, Floats, Rows
+from fastnn._basics.arrays import FLOAT64, Floats, Indices, Rows
 from fastnn._files.state import State
 from fastnn._model.network import Network, answer, architecture_of, restore_network, with_weights
 from fastnn._model.sensitivity import weight_jacobians
@@ -58,6 +59,17 @@ class Posterior(NamedTuple):
         scale = self.network.output_scale
         return np.maximum(result, 0) * (1 if scale is None else scale**2)
 
+    def root(self) -> Floats:
+        """Return the covariance's square root. After a close fit it has no Cholesky factor."""
+        values, vectors = np.linalg.eigh(self.covariance)
+        return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+
+    def changes(self, inputs: Rows, steps: Floats) -> Iterator[tuple[Indices, int, Floats]]:
+        """Yield some rows' numbers, an output's, and its linear change for each column of steps."""
+        architecture, scale = architecture_of(self.network), self.network.output_scale
+        for rows, k, slopes in weight_jacobians(architecture, self.network.weights, inputs):
+            yield rows, k, slopes @ steps * (1 if scale is None else scale[k])
+
 
 _KEYS = (
     *("network", "covariance", "prior_precision", "noise_precision"),
@@ -73,6 +85,7 @@ class _Regression:
         self._stand_ins = np.array(self._targets)  # the objective reads these; see `error`
         examples = rows.examples._replace(targets=self._stand_ins)
         self._objective = rows._replace(examples=examples).objective(Problem(network))
+        self.count = examples.total_weight()  # PRML's N
 
     def residuals(self, w: Floats) -> Floats:
         """Set the network's weights, and return its outputs minus the targets."""
@@ -80,18 +93,23 @@ class _Regression:
         outputs = answer(self._network, inputs, "outputs", FLOAT64, self._rows.n_threads)
         return outputs - self._targets
 
+    def squares(self, residuals: Floats) -> Floats:
+        """Return each output's weighted sum of squares."""
+        weights = self._rows.examples.weights
+        return (residuals**2).sum(axis=0) if weights is None else weights @ residuals**2
+
     def error(self, alpha: float, beta: Floats, w: Floats) -> tuple[float, Floats]:
         """Return minus the log posterior (PRML 5.165), and its gradient."""
         residuals = self.residuals(w)
         # Backpropagate beta times the residuals, by moving the targets until they are that.
         self._stand_ins[:] = self._targets + (1 - beta / beta.max()) * residuals
-        gradient = self._objective.value_and_gradient(w)[1] * (len(residuals) * beta.max())
-        return float(beta @ (residuals**2).sum(axis=0) + alpha * w @ w) / 2, gradient + alpha * w
+        gradient = self._objective.value_and_gradient(w)[1] * (self.count * beta.max())
+        return float(beta @ self.squares(residuals) + alpha * w @ w) / 2, gradient + alpha * w
 
     def curvatures(self, w: Floats) -> list[Floats]:
         """Return J'J for each output."""
-        n_rows, n_outputs = self._targets.shape
-        return [n_rows * self._objective.gauss_newton(w, k) for k in range(n_outputs)]
+        n_outputs = self._targets.shape[1]
+        return [self.count * self._objective.gauss_newton(w, k) for k in range(n_outputs)]
 
 
 class Climb(NamedTuple):
@@ -105,7 +123,8 @@ class Climb(NamedTuple):
 def maximise_evidence(network: Network, rows: Local, max_iter: int, watch: Watch) -> Climb:
     """Climb from a bold start and, if that may have fitted noise, from a cautious one too."""
     bold = _climb(network, rows, _BOLD_START, max_iter, watch)
-    if bold.posterior.effective_parameters <= _SUSPICIOUS_SHARE * rows.examples.targets.size:
+    n_values = rows.examples.total_weight() * network.layer_sizes[-1]
+    if bold.posterior.effective_parameters <= _SUSPICIOUS_SHARE * n_values:
         return bold
     cautious = _climb(network, rows, _CAUTIOUS_START, max_iter, watch)
     return max(bold, cautious, key=lambda climb: climb.posterior.log_evidence)
@@ -115,7 +134,7 @@ def _climb(
     network: Network, rows: Local, start: tuple[float, float], max_iter: int, watch: Watch
 ) -> Climb:
     """Alternate steps in the weights with new precisions, until the evidence stops rising."""
-    network, n_rows, monitor = with_weights(network, network.weights), rows.n_rows, Monitor(watch)
+    network, monitor = with_weights(network, network.weights), Monitor(watch)
     data, marquardt, w = _Regression(network, rows), Marquardt(), network.weights.copy()
     alpha, beta = start[0], np.full(network.layer_sizes[-1], start[1])
     fixed_steps_left = _FIXED_STEPS
@@ -124,15 +143,15 @@ def _climb(
         if fixed_steps_left:
             fixed_steps_left -= 1
         else:
-            squares = (data.residuals(w) ** 2).sum(axis=0)
-            posterior = _approximate(network, alpha, beta, curvatures, squares, n_rows)
-            stop = monitor.record(-posterior.log_evidence / (n_rows * len(beta)), w.copy)
+            squares = data.squares(data.residuals(w))
+            posterior = _approximate(network, alpha, beta, curvatures, squares, data.count)
+            stop = monitor.record(-posterior.log_evidence / (data.count * len(beta)), w.copy)
             if stop is not None or len(monitor.losses) == max_iter:
                 return Climb(posterior, stop or Stop.MAX_ITER, len(monitor.losses))
             # How many weights each output's data determines; together, PRML's gamma.
             determined = beta * [np.vdot(posterior.covariance, c) for c in curvatures]
             alpha = _precision(determined.sum(), w @ w)  # PRML 5.178
-            beta = _precision(n_rows - determined, squares)  # PRML 5.180
+            beta = _precision(data.count - determined, squares)  # PRML 5.180
         error = partial(data.error, alpha, beta)
         lower = marquardt.step(Point(w, *error(w)), _hessian(alpha, beta, curvatures), error)
         w = w if lower is None else lower.weights
@@ -158,16 +177,16 @@ def _approximate(
     beta: Floats,
     curvatures: list[Floats],
     squares: Floats,
-    n_rows: int,
+    count: float,
 ) -> Posterior:
     factor, singular = dpotrf(_hessian(alpha, beta, curvatures).T, lower=True, overwrite_a=True)
     if singular:  # the prior was lost in the rounding of an almost exact fit
-        return _approximate(network, 10 * alpha, beta, curvatures, squares, n_rows)
+        return _approximate(network, 10 * alpha, beta, curvatures, squares, count)
     log_determinant = 2 * np.log(np.diag(factor)).sum()
     triangle = dpotri(factor, lower=True, overwrite_c=True)[0]
     covariance = np.ascontiguousarray(triangle.T + np.tril(triangle, -1))
     w = network.weights
-    normalisers = len(w) * np.log(alpha) + n_rows * np.log(beta / (2 * np.pi)).sum()
+    normalisers = len(w) * np.log(alpha) + count * np.log(beta / (2 * np.pi)).sum()
     log_evidence = (normalisers - beta @ squares - alpha * w @ w - log_determinant) / 2  # 5.175
     effective = len(w) - alpha * np.trace(covariance)  # PRML 5.179
     return Posterior(network, covariance, float(alpha), beta, float(effective), float(log_evidence))

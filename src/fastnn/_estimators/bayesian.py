@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from statistics import fmean
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from fastnn._analysis.evidence import Posterior, maximise_evidence
+from fastnn._analysis.mixture import Mixture
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, Rows, as_dense
 from fastnn._basics.memory import check_fits
 from fastnn._basics.threads import single_threaded_blas
@@ -37,12 +40,8 @@ from fastnn._train.local import Local
 from fastnn._train.objective import check_dense
 from fastnn._train.stopping import Stop, Watch
 
-
-class _Restarts(NamedTuple):
-    """What a fit leaves, besides the public attributes."""
-
-    posteriors: list[Posterior]
-    usual_spread: Floats  # the variance between their predictions for the training rows
+# Past this, adding a row no longer changes a count.
+_MAX_COUNT = 2.0**53
 
 
 class BayesianMLPRegressor(RegressorMixin, Estimator):
@@ -112,7 +111,10 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         "n_threads": [COUNT, None],
     }
     _takes_many_targets = True
-    _learnt: _Restarts
+    _learnt: Mixture
+    n_outputs_: int
+    noise_precision_: Floats
+    effective_parameters_: float
 
     def __init__(
         self,
@@ -129,7 +131,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
     ) -> None:
         self._store_parameters(locals())
 
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train the model.
 
         Parameters
@@ -138,20 +140,26 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
             The inputs. Sparse ones are made dense.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many rows each row counts as. The scale matters: doubling every weight is
+            doubling the data, and narrows the error bars.
 
         Returns
         -------
         self
         """
         self._check_parameters()
-        data = Data(self, Call(X, y, None), new=True)
+        data = Data(self, Call(X, y, sample_weight), new=True)
         n_outputs = data.y.size // len(data.y)
         sizes = (data.X.shape[1], *hidden_sizes(self.hidden_layer_sizes), n_outputs)
         self._check_size(Layout(sizes).n_weights, n_outputs)
         X, y = self._dense(data.X), as_targets(data.y, "identity", n_outputs, FLOAT64)
-        inputs, outputs = Scaling.of(X, "X"), Scaling.of(y, "y")
+        if (weights := data.weights) is not None:
+            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+            _check_counts(weights)
+        inputs, outputs = Scaling.of(X, "X", weights), Scaling.of(y, "y", weights)
         standard_y = np.subtract(y, outputs.shift, order="C") / outputs.scale
-        rows = Local(Examples.of(X, standard_y), self.n_threads)
+        rows = Local(Examples.of(X, standard_y, weights), self.n_threads)
         watch = Watch(self.tol, self.n_iter_no_change, bool(self.verbose))
 
         with Attempt(self, continuing=False) as attempt, single_threaded_blas:
@@ -171,7 +179,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
                 "n_iter_": max(climb.n_iter for climb in climbs),
                 "stop_reason_": (Stop.MAX_ITER if Stop.MAX_ITER in stops else stops[-1]).value,
             }
-            summary = self._summary(posteriors, rows.examples.inputs, y, outputs.scale)
+            summary = self._summary(posteriors, rows.examples, y, outputs.scale)
             attempt.adopt(data.columns | fitted | summary)
         if Stop.MAX_ITER in stops:
             warn(
@@ -181,7 +189,14 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
             )
         return self
 
-    def predict(self, X: MatrixLike, return_std: bool = False) -> Any:
+    def predict(
+        self,
+        X: MatrixLike,
+        return_std: bool = False,
+        return_cov: bool = False,
+        *,
+        include_noise: bool = True,
+    ) -> Any:
         """Predict the targets and, if asked, how far off they may be.
 
         Parameters
@@ -190,34 +205,124 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
             The inputs.
         return_std : bool, default=False
             Whether to return the deviations too.
+        return_cov : bool, default=False
+            Whether to return the covariance between the rows instead.
+        include_noise : bool, default=True
+            Whether those describe new measurements, each of weight 1. If not, they describe
+            the function behind the measurements, and hold only the model's own uncertainty.
 
         Returns
         -------
         mean : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The mean of the restarts' predictions.
         std : ndarray of the same shape
-            The standard deviation of a new measurement. It holds the noise, each restart's
-            uncertainty about its weights, and their disagreement.
+            With `return_std`. It holds each restart's uncertainty about its weights, their
+            disagreement, and any noise.
+        cov : ndarray of shape (n_samples, n_samples) or (n_samples, n_samples, n_outputs)
+            With `return_cov`. Its diagonal is the square of `std`.
+        """
+        if return_std and return_cov:
+            raise RuntimeError("At most one of return_std or return_cov can be requested.")
+        check_is_fitted(self)
+        X, mixture = check_inputs(self, X), self._learnt
+        if return_cov:
+            mixture.check_covariance_fits(X.shape[0])
+        rows = Rows(self._dense(X))
+        answers = self._answers(mixture.posteriors, rows)
+        mean = answers.mean(axis=0)[:, self._columns]
+        if not (return_std or return_cov):
+            return mean
+        noise = self._noise(include_noise)
+        if return_std:
+            return mean, np.sqrt(mixture.variance(rows, answers) + noise)[:, self._columns]
+        with single_threaded_blas:
+            covariance = mixture.covariance(rows, answers)
+        covariance[np.diag_indices(rows.n_rows)] += noise
+        return mean, covariance[:, :, self._columns]
+
+    def sample_y(
+        self,
+        X: MatrixLike,
+        n_samples: int = 1,
+        random_state: int | np.random.RandomState | None = 0,
+        *,
+        include_noise: bool = True,
+    ) -> Floats:
+        """Draw targets for all the rows jointly, with the mean and covariance of `predict`.
+
+        Each draw picks a restart, and weights from its posterior. No matrix of rows by rows is
+        formed, so there may be many.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The inputs.
+        n_samples : int, default=1
+            The number of draws.
+        random_state : int, numpy.random.RandomState or None, default=0
+            The source of the draws. With an int, as by default, every call draws the same.
+        include_noise : bool, default=True
+            Whether to draw new measurements, each with noise of its own. If not, the draws are
+            functions, and the same seed and `n_samples` give the same functions for any `X`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_samples) or (n_rows, n_outputs, n_samples)
         """
         check_is_fitted(self)
-        rows = Rows(self._dense(check_inputs(self, X)))
-        posteriors, usual_spread = self._learnt
-        means = self._answers(posteriors, rows)
-        columns = 0 if self.n_outputs_ == 1 else slice(None)
-        mean = np.mean(means, axis=0)[:, columns]
-        if not return_std:
-            return mean
-        variance = np.mean([posterior.variance(rows) for posterior in posteriors], axis=0)
-        if (count := len(means)) > 1:  # how far one more restart would lie from their mean
-            unusual = np.maximum(np.var(means, axis=0) - usual_spread, 0)
-            variance += unusual * (count + 1) / (count - 1)
-        return mean, np.sqrt(variance + 1 / self.noise_precision_)[:, columns]
+        n_samples = int(check_scalar(n_samples, "n_samples", Integral, min_val=0))
+        X, mixture, stream = check_inputs(self, X), self._learnt, check_random_state(random_state)
+        mixture.check_draws_fit(X.shape[0], n_samples)
+        rows = Rows(self._dense(X))
+        with single_threaded_blas:
+            draws = mixture.draw(rows, self._answers(mixture.posteriors, rows), n_samples, stream)
+        if (noise := self._noise(include_noise)).any():
+            draws += stream.normal(0, np.sqrt(noise)[:, np.newaxis], draws.shape)
+        return draws[:, self._columns]
+
+    def input_jacobian(self, X: MatrixLike) -> Floats:
+        """Return the derivatives of the predicted mean by the inputs, in the units of the data.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs, n_features)
+        """
+        first, *others = self.networks_
+        X = check_inputs(self, X)
+        check_fits(16 * X.shape[0] * self.n_outputs_ * X.shape[1], "The Jacobian")  # sum and term
+        X = self._dense(X)
+        result = first.input_jacobian(X)
+        for network in others:
+            result += network.input_jacobian(X)
+        result /= 1 + len(others)
+        return result
 
     @property
     def networks_(self) -> list[Network]:
         """The network of each restart."""
         check_is_fitted(self)
         return [posterior.network for posterior in self._learnt.posteriors]
+
+    @property
+    def _columns(self) -> int | slice:
+        """The index that drops the axis of outputs if there is only one."""
+        return 0 if self.n_outputs_ == 1 else slice(None)
+
+    def _noise(self, include: bool) -> Floats:
+        """Return the variance to add to each output. Warn if leaving it out leaves nothing."""
+        if include:
+            return 1 / self.noise_precision_
+        if self.effective_parameters_ < 1:
+            warn(
+                "The fit found no pattern and took y for noise, so without the noise it looks "
+                "far surer than it is. It needs more rows."
+            )
+        return np.zeros(self.n_outputs_)
 
     def _check_combination(self) -> None:
         check_activations(self.activation)
@@ -231,21 +336,23 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         n_matrices = self.n_init + n_outputs + 4
         check_fits(8 * n_matrices * n_weights**2, f"A posterior over {n_weights:,} weights")
 
-    def _answers(self, posteriors: list[Posterior], rows: Rows) -> list[Floats]:
-        return [answer(p.network, rows, "outputs", FLOAT64, self.n_threads) for p in posteriors]
+    def _answers(self, members: list[Posterior], rows: Rows) -> Floats:
+        threads = self.n_threads
+        return np.array([answer(p.network, rows, "outputs", FLOAT64, threads) for p in members])
 
     def _summary(
-        self, members: list[Posterior], rows: Rows, y: Floats, scale: Floats
+        self, members: list[Posterior], examples: Examples, y: Floats, scale: Floats
     ) -> Attributes:
-        errors = (self._answers(members, rows) - y) / scale
+        errors = (self._answers(members, examples.inputs) - y) / scale
         # A restart takes its own misfit for noise. On the training rows the restarts' spread is
         # just the part of that which their mean is rid of, so it must count in neither term.
-        spread, left = errors.var(axis=0).mean(axis=0), (errors.mean(axis=0) ** 2).mean(axis=0)
+        spread = np.average(errors.var(axis=0), axis=0, weights=examples.weights)
+        left = np.average(errors.mean(axis=0) ** 2, axis=0, weights=examples.weights)
         share = np.divide(left, left + spread, out=np.ones_like(left), where=left > 0)
         noise_variance = share * np.mean([1 / p.noise_precision for p in members], axis=0)
-        stretch = len(y) * float(np.log(scale).sum())
+        stretch = examples.total_weight() * float(np.log(scale).sum())
         return {
-            "_learnt": _Restarts(members, spread * scale * scale),
+            "_learnt": Mixture(members, spread * scale * scale),
             "noise_precision_": 1 / noise_variance / scale / scale,
             "prior_precision_": fmean(p.prior_precision for p in members),
             "effective_parameters_": fmean(p.effective_parameters for p in members),
@@ -261,7 +368,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         if "_posteriors" not in state:
             return {}
         posteriors = list(map(Posterior.restored, state.pop("_posteriors")))
-        return {"_learnt": _Restarts(posteriors, state.pop("_usual_spread"))}
+        return {"_learnt": Mixture(posteriors, state.pop("_usual_spread"))}
 
     @classmethod
     def _check_stored(cls, state: State) -> None:
@@ -281,3 +388,15 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
             )
             require(is_floats(posterior["covariance"], n_weights, n_weights), "a covariance")
             require(is_floats(posterior["noise_precision"], state["n_outputs_"]), "the noise")
+
+
+def _check_counts(weights: Floats) -> None:
+    """Catch weights that were meant as shares of the data, or that cannot be numbers of rows."""
+    with np.errstate(over="ignore"):
+        total = weights.sum()
+    advice = "Each weight counts as that many rows, so scale them, for example to a mean of 1."
+    if not 1 / _MAX_COUNT <= total <= _MAX_COUNT:
+        fault = "too large" if total > 1 else "too little"
+        raise ValueError(f"sample_weight sums to {total:.3g}, which is {fault}. {advice}")
+    if total < 2 <= len(weights):
+        warn(f"sample_weight sums to {total:.3g}, which is too little to learn from. {advice}")
