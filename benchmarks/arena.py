@@ -33,7 +33,7 @@ class Arena:
             worker = self.workers[name, threads] = Worker(name, threads, self.folder)
             self.results["versions"][name] = worker.call("version")
             if name == "fastnn":
-                self.results["isa"] = worker.call("isa")
+                self.results["isa"] = worker.call("build_info")["isa"]
                 self.measure_peak()
         return worker
 
@@ -61,6 +61,7 @@ class Arena:
             "dtype": case.dtype,
             "flops": case.flops,
             "beside": case.beside,
+            "published": case.published,
             "contested": len(case.contenders) > 1,
             "times": {},
         }

@@ -13,6 +13,8 @@ EVERYONE = (*TRAINERS, "ONNX Runtime")
 ALPHA, RATE, MOMENTUM, BETA1, BETA2, EPSILON = 1e-4, 1e-3, 0.9, 0.9, 0.999, 1e-8
 SEED = 0
 
+Task = Literal["train", "lbfgs", "hessian", "partial_fit", "resume", "perceptron", "predict"]
+
 
 @dataclass(frozen=True)
 class Case:
@@ -23,10 +25,13 @@ class Case:
     rows: int
     batch: int = 1
     epochs: int = 1
-    task: Literal["train", "lbfgs", "hessian", "partial_fit", "perceptron", "predict"] = "train"
+    task: Task = "train"
     solver: str = "adam"
     activation: str = "relu"
-    dropout: float = 0.0  # fastnn's alone
+    dropout: float = 0.0  # this and the next are fastnn's alone
+    lazy: bool = False
+    bfloat16: bool = False  # for products; such a case is skipped where fastnn would not use it
+    container: Literal["array", "list", "frame"] = "array"  # of the rows to predict
     regression: bool = False
     shuffle: bool = True
     average: bool = False  # this and the next are options that only fastnn's perceptron has
@@ -34,9 +39,11 @@ class Case:
     dtype: str = "float32"
     dataset: str | None = None  # a file in the --data folder
     density: float | None = None  # the share of non-zeros, if the data is sparse
+    words: int | None = None  # the data's columns, if they are hashed into a wider first layer
     contenders: tuple[str, ...] = TRAINERS
     shorten: int = 1  # how many times less work the short run does
     beside: str | None = None  # the case that fastnn's time is set against
+    published: bool = False  # whether the manual shows that ratio
 
     def short(self) -> "Case":
         """Return the same steps, fewer of them, for contenders that need seconds for the rest.
@@ -50,7 +57,12 @@ class Case:
     def plain(self) -> "Case":
         """Return the nearest case that scikit-learn can run."""
         smooth = self.activation in ("gelu", "silu")
-        return replace(self, dropout=0.0, activation="relu" if smooth else self.activation)
+        return replace(
+            self,
+            layers=(self.words or self.layers[0], *self.layers[1:]),
+            activation="relu" if smooth else self.activation,
+            **{"dropout": 0.0, "lazy": False, "bfloat16": False, "words": None},
+        )
 
     @property
     def units(self) -> tuple[int, ...]:
@@ -61,7 +73,7 @@ class Case:
     @property
     def steps(self) -> int:
         """How many times a run repeats the `unit` that it is reported in."""
-        if self.task == "perceptron":
+        if self.task in ("perceptron", "resume"):
             return self.epochs
         return self.epochs * -(-self.rows // self.batch)
 
@@ -92,6 +104,7 @@ class Case:
             parts.append(f"batch {self.batch:,}")
         usual = ("adam", "relu", "float32")
         parts += [v for v in (self.solver, self.activation, self.dtype) if v not in usual]
+        parts += ["bfloat16"] * self.bfloat16 + ["lazy"] * self.lazy
         return ", ".join(parts)
 
 
@@ -117,6 +130,15 @@ BINARY = perceptron("binary", (100, 2), 200_000)
 TEN_CLASSES = perceptron("ten-classes", (784, 10), 60_000)
 SMALL_SET = variant(DEFAULT, "5-batches", rows=1_000, epochs=400, shorten=1)
 PREDICT = Case("predict", DEFAULT.layers, 100_000, task="predict", contenders=EVERYONE)
+ONE_ROW = replace(PREDICT, name="predict-one-row", rows=10_000, shorten=5)
+SMS = {"dataset": "sms_spam_counts.svmlight.gz", "density": 0.00153}
+# Calls of `partial_fit` on a trained model: each an epoch in batches of 200, or one row.
+EPOCH = Case("sms-epoch", (8_713, 64, 2), 5_574, 5_574, 10, "resume", dtype="float64", **SMS)
+EPOCH = replace(EPOCH, contenders=ALONE)
+LAZY_EPOCH = variant(EPOCH, "lazy", lazy=True, published=True)
+HASHED = {"layers": (2**20, 64, 2), "words": 8_713}
+HASHED_ROW = replace(EPOCH, name="sms-row-hashed", batch=1, epochs=2, **HASHED)
+ROUNDING = {"bfloat16": True, "contenders": (*ALONE, "PyTorch", "JAX"), "published": True}
 
 # What the prediction cases' model is fitted on, outside the timing.
 PREDICTOR = replace(DEFAULT, rows=2_000, epochs=5)
@@ -127,7 +149,7 @@ CASES = [
     TINY,
     variant(TINY, "float64", dtype="float64"),
     DEFAULT,
-    variant(DEFAULT, "float64", dtype="float64", contenders=TRAINERS),
+    variant(DEFAULT, "float64", dtype="float64", contenders=TRAINERS, published=True),
     variant(DEFAULT, "rows-x10", rows=10 * DEFAULT.rows, shorten=100),
     variant(DEFAULT, "tanh", activation="tanh"),
     variant(DEFAULT, "logistic", activation="logistic"),
@@ -138,11 +160,13 @@ CASES = [
     TABULAR,
     variant(TABULAR, "float64", dtype="float64"),
     IMAGE,
-    variant(IMAGE, "float64", dtype="float64", contenders=TRAINERS),
-    variant(IMAGE, "dropout", dropout=0.2),
+    variant(IMAGE, "float64", dtype="float64", contenders=TRAINERS, published=True),
+    variant(IMAGE, "bfloat16", **ROUNDING),
+    variant(IMAGE, "dropout", dropout=0.2, published=True),
     *(variant(IMAGE, name, activation=name) for name in ("gelu", "silu")),
     WIDE,
-    variant(WIDE, "float64", dtype="float64"),
+    variant(WIDE, "float64", dtype="float64", published=True),
+    variant(WIDE, "bfloat16", **ROUNDING),
     Case(
         "full-batch",
         (4, 32, 16, 4),
@@ -154,17 +178,12 @@ CASES = [
         shuffle=False,
         shorten=3,
     ),
-    Case(
-        "sparse-sms",
-        (8_713, 100, 2),
-        5_574,
-        batch=200,
-        epochs=10,
-        dataset="sms_spam_counts.svmlight.gz",
-        density=0.00153,
-        contenders=BASELINES,
-        shorten=3,
-    ),
+    Case("sparse-sms", (8_713, 100, 2), 5_574, 200, 10, contenders=BASELINES, shorten=3, **SMS),
+    EPOCH,
+    LAZY_EPOCH,
+    variant(LAZY_EPOCH, "hashed", **HASHED),
+    HASHED_ROW,
+    variant(HASHED_ROW, "lazy", lazy=True, epochs=200, published=True),
     Case(
         "lbfgs-california",
         (8, 64, 64, 1),
@@ -198,7 +217,8 @@ CASES = [
     variant(TEN_CLASSES, "averaged", average=True),
     variant(TEN_CLASSES, "joint", joint=True),
     perceptron("a9a", (123, 2), 32_561, dataset="a9a_train.svmlight.gz", density=0.113),
-    replace(PREDICT, name="predict-one-row", rows=10_000, shorten=5),
+    ONE_ROW,
+    *(variant(ONE_ROW, name, container=name, published=True) for name in ("list", "frame")),
     replace(PREDICT, name="predict-100k-rows", batch=100_000, epochs=5),
     Case(
         "partial-fit-one-row",

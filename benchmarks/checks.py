@@ -29,7 +29,7 @@ def score(case: Case, X: Matrix, y: np.ndarray, outcome: Any) -> Score:
     z = X @ weights[0] + biases[0]
     for weight, bias in zip(weights[1:], biases[1:], strict=True):
         z = ACTIVATIONS[case.activation](z) @ weight + bias
-    return _accuracy(z, y) if case.task == "perceptron" else _loss(case, z, y)
+    return _accuracy(z, y) if case.task in ("perceptron", "resume") else _loss(case, z, y)
 
 
 def check(case: Case, found: Score, expected: Score, *, longer: bool) -> None:
@@ -38,8 +38,9 @@ def check(case: Case, found: Score, expected: Score, *, longer: bool) -> None:
         np.testing.assert_allclose(found, expected, atol=0.01)
     elif case.task == "hessian":
         np.testing.assert_allclose(found, expected, atol=1e-10)
-    elif case.task == "perceptron":
-        assert found >= expected - 0.05, f"accuracy {found:.3f}, scikit-learn's {expected:.3f}"
+    elif case.task in ("perceptron", "resume"):
+        slack = 0.05 if case.task == "perceptron" else 0.02
+        assert found >= expected - slack, f"accuracy {found:.3f}, scikit-learn's {expected:.3f}"
     else:
         excess = found - expected if longer else abs(found - expected)
         assert excess <= 0.1 * expected + 0.002, f"loss {found:.4f}, scikit-learn's {expected:.4f}"

@@ -14,6 +14,12 @@ SAMPLE = 2_000  # rows that a run is judged on
 
 def load(case: Case, folder: Path | None = None, seed: int = 1) -> tuple[Matrix, np.ndarray]:
     """Return X and y. Classes are integers from 0; a single regression target is a vector."""
+    if case.words:
+        X, y = load(case.plain(), folder, seed)
+        places = np.sort(np.random.default_rng(SEED).choice(case.layers[0], case.words, False))
+        return sparse.csr_matrix(
+            (X.data, places[X.indices], X.indptr), (case.rows, case.layers[0])
+        ), y
     if case.dataset and folder:
         X, y = _read(folder / case.dataset, case.layers[0])
         if X.shape != (case.rows, case.layers[0]):

@@ -34,7 +34,7 @@ def main() -> None:
     cpu = machine["cpu"].get("brand_raw", machine["machine"])
     hardware = f"Measured on {cpu} ({machine['system']}, {machine['machine']})."
     draw(results, cpu, arguments.docs / "images" / "performance.png")
-    block = f"{START}\n\n{hardware}\n{render(results)}\n\n{END}"
+    block = f"{START}\n\n{hardware}\n{render(results, for_manual=True)}\n\n{END}"
     page.write_text(before + block + after, encoding="utf-8")
 
 

@@ -23,20 +23,20 @@ def fastest_peer(row: Row) -> str | None:
 
 
 def number(value: float) -> str:
-    """Format a positive number with at least three significant digits."""
-    return f"{value:,.{max(0, 2 - floor(log10(value)))}f}"
+    """Format a positive number with two significant digits, since no more would repeat."""
+    places = 1 - floor(log10(float(f"{value:.2g}")))
+    return f"{round(value, places):,.{max(0, places)}f}"
 
 
-def render(results: Results) -> str:
-    """Return the tables and the list of lost cases."""
+def render(results: Results, *, for_manual: bool = False) -> str:
+    """Return the tables and the list of lost cases. The manual gets few of the neighbours."""
     rows = results["cases"].values()
+    neighbours = [row for row in rows if row["beside"] and (row["published"] or not for_manual)]
     contested = [row for row in rows if row["contested"]]
     sections = {
         "Times, in µs": _table([_times(row) for row in contested], text_columns=3),
         "How many times faster fastnn is": _table([_ratios(results, row) for row in contested]),
-        "fastnn on neighbouring cases": _table(
-            [_neighbour(results, row) for row in rows if row["beside"]], text_columns=3
-        ),
+        "What options cost": _table([_neighbour(results, r) for r in neighbours], text_columns=3),
         "Cases that fastnn loses": _losses(contested),
     }
     parts = [_conditions(results), *(f"### {k}\n\n{v}" for k, v in sections.items() if v)]
@@ -93,9 +93,8 @@ def _neighbour(results: Results, row: Row) -> dict[str, str]:
         "case": row["label"],
         "model": row["model"],
         "beside": row["beside"],
-        "µs per step": _time(row, "fastnn"),
-        f"{TIMES} its time per step": _ratio(timed(row).get("fastnn"), timed(base).get("fastnn")),
-        "share of FMA peak": _share(results, row),
+        "µs": _time(row, "fastnn"),
+        f"{TIMES} its time": _ratio(timed(row).get("fastnn"), timed(base).get("fastnn")),
     }
 
 

@@ -32,6 +32,8 @@ ENTRIES = [
 @pytest.mark.parametrize(("case", "name"), ENTRIES)
 def test_speed(benchmark, arena, case, name):
     contender = CONTENDERS[name]
+    if case.bfloat16 and not arena.worker("fastnn", arena.cores).call("build_info")["bfloat16"]:
+        pytest.skip("fastnn does not multiply in bfloat16 on this CPU")
     if not contender.installed():
         arena.record(case, name, "missing")
         pytest.skip(f"{name} is not installed")

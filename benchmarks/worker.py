@@ -28,9 +28,9 @@ class Bench:
         """Return the version of the contender's library."""
         return str(import_module(self.contender.packages[0]).__version__)
 
-    def isa(self) -> str:
-        """Return the instruction set that fastnn has chosen."""
-        return import_module("fastnn").build_info()["isa"]
+    def build_info(self) -> dict[str, Any]:
+        """Return the instruction sets that fastnn has chosen."""
+        return import_module("fastnn").build_info()
 
     def prepare(self, case: Case) -> None:
         """Load the data, and let the contender do all that is not timed."""

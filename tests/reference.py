@@ -39,12 +39,30 @@ def _huber(r, delta):
     return np.where(np.abs(r) <= delta, r**2 / 2, delta * (np.abs(r) - delta / 2))
 
 
-# The losses that do not match their output. name: (outputs y, targets t, constant) -> each loss
+def _gaussian(outputs, t, constant):
+    mean, deviation = np.hsplit(outputs, 2)
+    return ((mean - t) ** 2 / deviation + deviation) / 2
+
+
+def _tweedie(y, t, p):
+    return t ** (2 - p) / ((1 - p) * (2 - p)) - t * y ** (1 - p) / (1 - p) + y ** (2 - p) / (2 - p)
+
+
+# The other losses. name: (outputs y, targets t, constant) -> each target's loss
 OTHER_LOSSES = {
     "absolute_error": lambda y, t, c: np.abs(y - t),
     "huber": lambda y, t, c: _huber(y - t, c),
     "quantile": lambda y, t, c: np.maximum(c * (t - y), (c - 1) * (t - y)),
     "squared_error": lambda y, t, c: (y - t) ** 2 / 2,
+    "gamma": lambda y, t, c: np.log(y / t) + t / y - 1,
+    "tweedie": _tweedie,
+    "gaussian": _gaussian,
+}
+
+# The outputs that those losses see, where `OUTPUTS` has none. Quantiles are trained unsorted.
+OTHER_OUTPUTS = {
+    "gaussian": lambda a: np.hstack([np.hsplit(a, 2)[0], np.exp(np.hsplit(a, 2)[1])]),
+    "sorted": lambda a: a,
 }
 
 # name: (random generator, rows, outputs) -> targets that the output can match

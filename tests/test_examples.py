@@ -11,7 +11,7 @@ from support import TESTS
 pytestmark = pytest.mark.no_new_native_code
 
 ROOT = TESTS.parent
-EXAMPLES = sorted((ROOT / "examples").glob("[0-9]_*.py"))
+EXAMPLES = sorted((ROOT / "examples").glob("[0-9]*_*.py"))
 
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.stem)

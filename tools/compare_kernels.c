@@ -178,12 +178,14 @@ static void try_layer(int rows, int fan_in, int fan_out, int row_major)
 
     const Matrix row = matrix(1, fan_out, row_major);
     CALL(forward_row, inputs.data, &weights, bias.data, &row, rectify), note_all(row);
+    const Matrix row_below = matrix(1, fan_in, 1);
+    CALL(backward_row, &row, &weights, &row_below, gating % PLUS, gate.data), note_all(row_below);
 
     const Source source = maybe_standardized(sparse_source(rows, fan_in));
     const Selection selection = shuffled(rows);
     CALL(expand, &source, &selection, &inputs), note_all(inputs);
     CALL(sparse_forward, &source, &selection, &weights, bias.data, &out, rectify), note_all(out);
-    CALL(sparse_gradient, &source, &selection, NULL, &errors, &gradient, 0, writing);
+    CALL(sparse_gradient, &source, &selection, NULL, &errors, &gradient, 0, writing, NULL);
     note_all(gradient);
 
     Matrix first_input = inputs, products = matrix(1, fan_in * fan_out + PADDING, 1);
@@ -212,17 +214,25 @@ static void try_activation(int rows, int columns, Activation activation)
 
 static void try_outputs(int rows, int columns, LossKind kind)
 {
-    const Loss loss = {kind, 0.3, below(2) ? 0.1 : 0};
+    double parameters[MAX_SIZE + 1];
+    columns += kind == GAUSSIAN && columns % 2;
+    for (int j = 0; j < columns; j++)
+        parameters[j] = kind == TWEEDIE ? 1.5 : drand48();
+    const Loss loss = {kind, parameters, below(2) ? 0.1 : 0};
     const Matrix logits = uniform(rows, columns, 0, -3, 3), out = like(logits);
-    const Matrix targets = uniform(rows, columns, 0, 0, 1), rates = like(logits);
-    const Matrix losses = matrix(rows, 1, 0);
-    const void *weights = below(2) ? uniform(rows, 1, 0, 0, 2).data : NULL;
-    for (int i = 0; i < rows && LOSS_RECORDS[kind].output == SOFTMAX_OUTPUT; i++)
-        set(targets, i, 0, below(columns));
-    CALL(measure, &loss, &logits, &targets, weights, &out, losses.data);
-    note_all(out), note_all(losses);
-    CALL(measure_along, &loss, &logits, &targets, weights, &rates, &out), note_all(out);
-    CALL(curvature_root, &loss, &logits, &targets, weights, below(columns), &out), note_all(out);
+    const Matrix rates = like(logits), losses = matrix(rows, 1, 0);
+    Targets targets = {uniform(rows, columns, 0, 0, 1), NULL, NULL};
+    if (below(2))
+        targets.row_weights = uniform(rows, 1, 0, 0, 2).data;
+    if (below(2) && LOSS_RECORDS[kind].output != SOFTMAX_OUTPUT)
+        targets.shares = like(logits).data;
+    else if (below(2) && LOSS_RECORDS[kind].output == SOFTMAX_OUTPUT)
+        targets.values.columns = 1;
+    for (int i = 0; i < rows && targets.values.columns < columns; i++)
+        set(targets.values, i, 0, below(columns));
+    CALL(measure, &loss, &logits, &targets, &out, losses.data), note_all(out), note_all(losses);
+    CALL(measure_along, &loss, &logits, &targets, &rates, &out), note_all(out);
+    CALL(curvature_root, &loss, &logits, &targets, below(columns), &out), note_all(out);
 
     for (Output output = 0; (int)output < N_OUTPUTS; output++) {
         const Answer answer = below(DECISIONS + 1);
@@ -253,6 +263,13 @@ static void try_updates(int fan_in, int fan_out, int row_major, Rule rule)
     note(CALL(learn_row, &step, &weights[0], biases[0].data, &inputs, &errors));
     for (int i = 0; i < 3; i++)
         note_all(weights[i]), note_all(biases[i]);
+
+    Visits visits = {zeros(fan_in), zeros(fan_in * (ptrdiff_t)sizeof(ptrdiff_t)), 0};
+    for (int i = 0; i < fan_in; i += 1 + below(2))
+        visits.rows[visits.count++] = i;
+    note(CALL(update_visited, &step, &weights[0], &visits));
+    for (int i = 0; i < 4; i++)
+        note_all(weights[i]);
 }
 
 static void note_unit(const Neuron *unit, Matrix vectors)

@@ -1,9 +1,11 @@
 """The tasks for a library with scikit-learn's API, timed as whole public calls."""
 
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from cases import ALPHA, PREDICTOR, RATE, SEED, Case
 from data import Matrix, load
 
@@ -41,6 +43,23 @@ class Estimators:
 
         return run
 
+    def resume(self, case: Case, X: Matrix, y: np.ndarray, threads: int) -> Run:
+        """Time calls of `partial_fit` on a model that has had a few epochs."""
+        is_ours = self.mlps.__name__ == "fastnn"
+        model = self._mlp(replace(case, batch=200, lazy=is_ours))  # the quickest way there
+        for _ in range(3):
+            model.partial_fit(X, y, classes=[0, 1])
+        model.set_params(batch_size="auto", **{"lazy_updates": case.lazy} if is_ours else {})
+        starts = np.arange(case.epochs) * case.batch % case.rows
+        calls = [(X[i : i + case.batch], y[i : i + case.batch]) for i in starts]
+
+        def run() -> Layers:
+            for rows, labels in calls:
+                model.partial_fit(rows, labels)
+            return model.coefs_, model.intercepts_
+
+        return run
+
     def perceptron(self, case: Case, X: Matrix, y: np.ndarray, threads: int) -> Run:
         """Time the perceptron's `fit`."""
         options = {"average": case.average, "multi_class": "joint" if case.joint else "ovr"}
@@ -57,7 +76,13 @@ class Estimators:
 
     def predict(self, case: Case, X: Matrix, y: np.ndarray, threads: int) -> Run:
         """Time one `predict_proba` per batch."""
-        model, blocks = self._mlp(PREDICTOR).fit(*load(PREDICTOR)), batches(case, X)
+        (rows, labels), blocks = load(PREDICTOR), batches(case, X)
+        if case.container == "list":
+            blocks = [block.tolist() for block in blocks]
+        elif case.container == "frame":
+            names = [f"x{i}" for i in range(case.layers[0])]
+            rows, *blocks = (pd.DataFrame(block, columns=names) for block in (rows, *blocks))
+        model = self._mlp(PREDICTOR).fit(rows, labels)
         return lambda: [model.predict_proba(block) for block in blocks]
 
     def _mlp(self, case: Case) -> Any:
@@ -74,4 +99,6 @@ class Estimators:
             n_iter_no_change=case.epochs,
             random_state=SEED,
             **({"dropout": case.dropout} if case.dropout else {}),
+            **({"lazy_updates": True} if case.lazy else {}),
+            **({"precision": "bfloat16"} if case.bfloat16 else {}),
         )

@@ -33,10 +33,17 @@ os.environ["XLA_FLAGS"] = (
 Tree = Any
 
 
+def _product(case: Case, left: jax.Array, right: jax.Array) -> jax.Array:
+    if not case.bfloat16:
+        return left @ right
+    operands = left.astype(jnp.bfloat16), right.astype(jnp.bfloat16)
+    return jnp.matmul(*operands, preferred_element_type=jnp.float32)
+
+
 def _forward(case: Case, layers: Tree, rows: jax.Array) -> list[jax.Array]:
     (weights, biases), values = layers, [rows]
     for weight, bias in zip(weights[:-1], biases, strict=False):
-        values.append(ACTIVATIONS[case.activation][0](values[-1] @ weight + bias))
+        values.append(ACTIVATIONS[case.activation][0](_product(case, values[-1], weight) + bias))
     z = values[-1] @ weights[-1] + biases[-1]
     if not case.regression:
         z = jax.nn.sigmoid(z) if case.units[-1] == 1 else jax.nn.softmax(z)
@@ -48,9 +55,10 @@ def _gradient(case: Case, layers: Tree, rows: jax.Array, wanted: jax.Array) -> T
     *inputs, output = _forward(case, layers, rows)
     error, weight_grads, bias_grads = (output - wanted) / case.batch, [], []
     for h, weight in zip(inputs[::-1], layers[0][::-1], strict=True):
-        weight_grads.insert(0, h.T @ error + ALPHA / case.batch * weight)
+        weight_grads.insert(0, _product(case, h.T, error) + ALPHA / case.batch * weight)
         bias_grads.insert(0, error.sum(axis=0))
-        error = error @ weight.T * ACTIVATIONS[case.activation][1](h)  # XLA drops the unused last
+        slopes = ACTIVATIONS[case.activation][1](h)
+        error = _product(case, error, weight.T) * slopes  # XLA drops the unused last
     return weight_grads, bias_grads
 
 

@@ -1,5 +1,6 @@
 """PyTorch with a fused optimiser, denormals flushed, and no DataLoader or Module overhead."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,8 @@ OPTIMISERS = {
     "sgd": partial(torch.optim.SGD, momentum=MOMENTUM, nesterov=True),
     "adam": partial(torch.optim.Adam, betas=(BETA1, BETA2), eps=EPSILON),
 }
+
+PLAIN = nullcontext()
 
 Tensors = list[torch.Tensor]
 
@@ -56,7 +59,9 @@ def train(case: Case, X: np.ndarray, y: np.ndarray, threads: int) -> Run:
             for rows, wanted in zip(*(tensor.split(case.batch) for tensor in data), strict=True):
                 for parameter in weights + biases:
                     parameter.grad = None  # what zero_grad does, without its overhead
-                _loss(case, _logits(case, weights, biases, rows), wanted).backward()
+                with torch.autocast("cpu", torch.bfloat16) if case.bfloat16 else PLAIN:
+                    loss = _loss(case, _logits(case, weights, biases, rows), wanted)
+                loss.backward()
                 optimiser.step()
         return [weight.detach() for weight in weights], [bias.detach() for bias in biases]
 

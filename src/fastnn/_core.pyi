@@ -40,6 +40,8 @@ class Trainer(Job):
         batch_size: int,
         dropout: float,
         n_threads: int,
+        lazy: bool = False,
+        bfloat16: bool = False,
     ) -> None: ...
     @property
     def rows_done(self) -> int: ...

@@ -23,20 +23,22 @@ from libc.math cimport INFINITY, NAN, isfinite, pow, sqrt
 from fastnn._native.crew cimport clock, stay_alert
 from fastnn._native.forecast cimport Forecast, Question
 from fastnn._native.kernels cimport (
-    ADAM, IDENTITY, RELU, TIMES_SLOPE, Matrix, Neuron, Row, Selection, Step,
+    ACCUMULATE, ADAM, IDENTITY, RELU, TIMES_SLOPE, Matrix, Neuron, Row, Selection, Step, Targets,
 )
 from fastnn._native.lesson cimport Lesson, Problem, Verdict, fill_pocket, is_due
-from fastnn._native.plan cimport Piece
+from fastnn._native.plan cimport ONLINE_ROWS, Piece, weights_of
 from fastnn._native.rows cimport Rows, aligned, copy, real_source, select
 from fastnn._native.schedule cimport (
     GRADIENT, LOSSES, UPDATE, Assignment, Learner, Tally, all_finite, go_through_batch,
 )
 from fastnn._native.shape cimport Shape, rule_named
 from fastnn._native.views cimport (
-    Span, ceil_div, columns_of, flat_void, matrix, matrix_in, part, prefetch, real, round_up,
+    Span, ceil_div, columns_of, flat_void, matrix, part, prefetch, real, round_up,
     rows_of,
 )
-from fastnn._native.weighting cimport blank_weightless, load_row_weights, row_weights
+from fastnn._native.weighting cimport (
+    blank_weightless, load_row_weights, row_weights, targets_in_turn, targets_of,
+)
 from fastnn._native.workspace cimport WEIGHTS, Layer, Net, pack, unpack
 
 cnp.import_array()
@@ -236,7 +238,7 @@ cdef void weigh_inputs(
         net.k.sparse_forward(&net.examples.inputs, &span.rows, &W, b, out, rectify)
         blank_weightless(net, blocks, span, out[0])
     else:
-        net.k.forward(&z, &W, b, out, rectify)
+        layer.products.forward(&z, &W, b, out, rectify)
 
 
 cdef inline bint rectifies(Layer *layer) noexcept nogil:
@@ -259,20 +261,21 @@ cdef inline void activate(
 # The backward pass (PRML 5.3.1)
 
 cdef void load_targets(Net *net, real[:, ::1] blocks, Span span) noexcept nogil:
-    cdef Matrix targets = part(blocks, net.targets, span)
+    cdef Matrix shares, targets = part(blocks, net.targets, span)
     net.k.gather(&net.examples.targets, &span.rows, &targets)
+    if net.examples.has_shares:
+        shares = part(blocks, net.shares, span)
+        net.k.gather(&net.examples.shares, &span.rows, &shares)
     blank_weightless(net, blocks, span, targets)
     blank_weightless(net, blocks, span, part(blocks, net.logits, span))
 
 
 cdef void measure(Net *net, real[:, ::1] blocks, Span span) noexcept nogil:
-    """Each row's loss, and its output errors y - t (5.54), times the row's weight."""
-    cdef Matrix logits = part(blocks, net.logits, span), targets = part(blocks, net.targets, span)
+    """Each row's loss, and its output errors y - t (5.54), times their weights."""
+    cdef Matrix logits = part(blocks, net.logits, span)
     cdef Matrix errors = part(blocks, net.layers[net.depth - 1].errors, span)
-    net.k.measure(
-        &net.loss, &logits, &targets, row_weights(net, blocks, span), &errors,
-        part(blocks, net.row_losses, span).data,
-    )
+    cdef Targets targets = targets_of(net, blocks, span)
+    net.k.measure(&net.loss, &logits, &targets, &errors, part(blocks, net.row_losses, span).data)
 
 
 cdef void backward(
@@ -286,7 +289,9 @@ cdef void backward(
         W = matrix(weights, net.layers[i + 1].weights)
         errors = part(blocks, net.layers[i].errors, span)
         gate = part(blocks, net.layers[i].gate, span)
-        net.k.backward(&above, &W, &errors, net.layers[i].gating, gate.data, panel)
+        net.layers[i + 1].products.backward(
+            &above, &W, &errors, net.layers[i].gating, gate.data, panel
+        )
 
 
 cdef void differentiate(
@@ -298,33 +303,37 @@ cdef void differentiate(
     cdef Layer *layer = &net.layers[piece.layer]
     cdef Matrix inputs = part(with_inputs, layer.inputs, assignment.span)
     cdef Matrix errors = part(with_errors, layer.errors, assignment.span)
-    cdef Matrix gradient = matrix_in(vectors, assignment.gradient, layer.weights)
+    cdef Matrix gradient = weights_of(net, piece, vectors, assignment.gradient)
     cdef Py_ssize_t first_input = 0
     if piece.is_bias:
         net.k.bias_gradient(&errors, &vectors[assignment.gradient, piece.start], assignment.writing)
         return
-    if piece.layer == net.depth - 1:  # stored transposed, so a piece is some of the outputs
+    if piece.layer == net.depth - 1:
         errors = columns_of(errors, piece.first, piece.count)
-        gradient = columns_of(gradient, piece.first, piece.count)
     else:
-        first_input = piece.first
-        inputs = columns_of(inputs, piece.first, piece.count)
-        gradient = rows_of(gradient, piece.first, piece.count)
+        first_input, inputs = piece.first, columns_of(inputs, piece.first, piece.count)
     if piece.layer == 0 and net.sparse:
         net.k.sparse_gradient(
             &net.examples.inputs, &assignment.span.rows,
             row_weights(net, with_inputs, assignment.span), &errors, &gradient, first_input,
-            assignment.writing,
+            ACCUMULATE if piece.visits else assignment.writing, piece.visits,
         )
     else:
-        net.k.gradient(&inputs, &errors, &gradient, assignment.writing)
+        layer.products.gradient(&inputs, &errors, &gradient, assignment.writing)
 
 
 # The update (PRML 5.2.4)
 
 cdef void update(Net *net, Step *step, real[:, ::1] vectors, Piece *piece) noexcept nogil:
     """w -= rate * gradient (5.41), by way of the rule's moments, for a piece of the weights."""
-    piece.squares[0] = net.k.update(step, &vectors[WEIGHTS, piece.start], piece.size, piece.is_bias)
+    cdef Matrix weights
+    if piece.visits:
+        weights = weights_of(net, piece, vectors, WEIGHTS)
+        piece.squares[0] = net.k.update_visited(step, &weights, piece.visits)
+    else:
+        piece.squares[0] = net.k.update(
+            step, &vectors[WEIGHTS, piece.start], piece.size, piece.is_bias
+        )
 
 
 cdef inline flat_void backpropagate(
@@ -346,31 +355,35 @@ cdef inline flat_void backpropagate(
 
 
 cdef inline bint learn_from_row(
-    Net *net, Step *step, real[:, ::1] vectors, real[:, ::1] blocks, Selection *row, Tally *total
+    Net *net, Step *step, real[:, ::1] vectors, real[:, ::1] blocks, Selection rows, Tally *total
 ) noexcept nogil:
     """A whole step of online descent (5.43) on one dense row, with no gradient stored."""
-    cdef Layer *layer
+    cdef Py_ssize_t i, turn = <size_t>rows.first % ONLINE_ROWS
+    cdef Span span = Span(rows, min(ONLINE_ROWS, rows.end - rows.first), 0, 0)
+    cdef Targets targets = targets_in_turn(net, turn)
+    cdef Layer *layer = net.layers
     cdef Layer *lower
-    cdef int i
-    net.k.gather(&net.examples.inputs, row, &net.layers[0].online.inputs)
-    net.k.gather(&net.examples.targets, row, &net.online.targets)
-    if net.examples.weighted:
-        net.k.gather(&net.examples.row_weights, row, &net.online.row_weights)
+    if turn == 0:
+        load_inputs(net, blocks, span)
+        load_targets(net, blocks, span)
+    total.loss, total.weight = 0, (<real *>targets.row_weights)[0] if targets.row_weights else 1
+    if total.weight == 0:
+        return False
+
+    layer.online.inputs.data = <char *>&blocks[0, layer.inputs.start + turn * layer.inputs.row_step]
     for i in range(net.depth):
         layer = &net.layers[i]
         net.k.forward_row(
-            &blocks[0, layer.inputs.start], &layer.online.weights,
-            &vectors[WEIGHTS, layer.bias.start], &layer.online.units, rectifies(layer),
+            layer.online.inputs.data, &layer.online.weights, &vectors[WEIGHTS, layer.bias.start],
+            &layer.online.units, rectifies(layer),
         )
-        activate(net, i, &layer.online.units, &blocks[0, layer.gate.start], row.first)
+        activate(net, i, &layer.online.units, &blocks[0, layer.gate.start], rows.first)
     net.k.measure(
-        &net.loss, &net.online.logits, &net.online.targets,
-        &blocks[0, net.row_weights.start] if net.examples.weighted else NULL,
-        &net.layers[net.depth - 1].online.errors, &blocks[0, net.row_losses.start],
+        &net.loss, &net.online.logits, &targets, &layer.online.errors,
+        &blocks[0, net.row_losses.start],
     )
-    total.weight = blocks[0, net.row_weights.start] if net.examples.weighted else 1
-    total.loss = blocks[0, net.row_losses.start] if total.weight else 0
-    if total.weight == 0 or not isfinite(total.loss):
+    total.loss = blocks[0, net.row_losses.start]
+    if not isfinite(total.loss):
         return False
 
     step.scale = 1 / total.weight
@@ -378,9 +391,9 @@ cdef inline bint learn_from_row(
         layer = &net.layers[i]
         if i > 0:  # the errors below need this layer's weights before they change
             lower = &net.layers[i - 1]
-            net.k.backward(
+            net.k.backward_row(
                 &layer.online.errors, &layer.online.weights, &lower.online.errors, lower.gating,
-                &blocks[0, lower.gate.start], NULL,
+                &blocks[0, lower.gate.start],
             )
         total.loss += 0.5 * step.penalty * net.k.learn_row(
             step, &layer.online.weights, &vectors[WEIGHTS, layer.bias.start],
@@ -412,7 +425,7 @@ cdef double run_epoch(
                 / (1 - pow(step.first_decay, trainer.steps + 1))
             )
         if trainer.online:
-            stepped = learn_from_row(&trainer.workspace.net, step, vectors, blocks, &rows, &batch)
+            stepped = learn_from_row(&trainer.workspace.net, step, vectors, blocks, rows, &batch)
         else:
             stepped = trainer.learn_from_batch(rows, count, &batch)
         if stepped:
@@ -460,16 +473,18 @@ cdef class Trainer(Backpropagation):
 
     def __cinit__(
         self, Shape shape not None, cnp.dtype dtype not None, data, rule, *,
-        Py_ssize_t batch_size, double dropout, int n_threads,
+        Py_ssize_t batch_size, double dropout, int n_threads, bint lazy=False, bint bfloat16=False,
     ):
         if not 0 <= dropout < 1:
             raise ValueError("The share of units to drop must be at least 0 and below 1.")
         self.step.rule, self.step.epsilon = rule_named(rule.name), rule.epsilon
         self.step.first_decay, self.step.second_decay = rule.first_decay, rule.second_decay
         self.batch_size, self.weight_decay = batch_size, rule.weight_decay
-        self.keeps_slopes = dropout > 0
+        self.keeps_slopes, self.lazy = dropout > 0, lazy
         self.prepare(shape, dtype, data, batch_size, n_threads)
         self.workspace.net.dropout = dropout
+        if bfloat16:
+            self.workspace.allow_rounding()
 
     def epoch(
         self, const Py_ssize_t[::1] order, double rate, const double[::1] rate_factors=None,

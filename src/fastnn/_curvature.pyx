@@ -14,14 +14,16 @@ from fastnn._core cimport (
 from fastnn._native.arena cimport Arena, allocate, take_matrix
 from fastnn._native.crew cimport Job, run, stay_alert
 from fastnn._native.dispatch cimport kernels_for
-from fastnn._native.kernels cimport ACCUMULATE, OPEN, PLUS, SQUARED_ERROR, Matrix, Selection, Step
+from fastnn._native.kernels cimport (
+    ACCUMULATE, OPEN, PLUS, SQUARED_ERROR, Matrix, Selection, Step, Targets,
+)
 from fastnn._native.rows cimport Rows, aligned, copy, real_source, select
 from fastnn._native.schedule cimport GRADIENT, UPDATE, Assignment, Learner, go_through_batch
 from fastnn._native.shape cimport Parameter, Shape
 from fastnn._native.views cimport (
     CACHE_LINE, Span, ceil_div, columns_of, matrix, part, real, rows_of,
 )
-from fastnn._native.weighting cimport row_weights
+from fastnn._native.weighting cimport targets_of
 from fastnn._native.workspace cimport WEIGHTS, Layer, Needs, Net, Workspace, new_workspace, pack
 
 cnp.import_array()
@@ -59,12 +61,10 @@ cdef inline void measure_along(
     Net *net, real[:, ::1] blocks, real[:, ::1] rates, Span span
 ) noexcept nogil:
     """The rates of the output errors, from those of the logits (5.106)."""
-    cdef Matrix logits = part(blocks, net.logits, span), targets = part(blocks, net.targets, span)
-    cdef Matrix logit_rates = part(rates, net.logits, span)
+    cdef Matrix logits = part(blocks, net.logits, span), logit_rates = part(rates, net.logits, span)
     cdef Matrix error_rates = part(rates, net.layers[net.depth - 1].errors, span)
-    net.k.measure_along(
-        &net.loss, &logits, &targets, row_weights(net, blocks, span), &logit_rates, &error_rates
-    )
+    cdef Targets targets = targets_of(net, blocks, span)
+    net.k.measure_along(&net.loss, &logits, &targets, &logit_rates, &error_rates)
 
 
 cdef inline void backward_along(
@@ -159,15 +159,14 @@ cdef enum:
 
 
 cdef void backpropagate_root(
-    Net *net, const double[::1] weights, double[:, ::1] blocks, Span span, Matrix targets,
-    Py_ssize_t output, char *panel,
+    Net *net, const double[::1] weights, double[:, ::1] blocks, Span span, Py_ssize_t output,
+    char *panel,
 ) noexcept nogil:
     """Backpropagate one column of the root of the loss's curvature instead of the errors."""
     cdef Matrix logits = part(blocks, net.logits, span)
     cdef Matrix errors = part(blocks, net.layers[net.depth - 1].errors, span)
-    net.k.curvature_root(
-        &net.loss, &logits, &targets, row_weights(net, blocks, span), output, &errors
-    )
+    cdef Targets targets = targets_of(net, blocks, span)
+    net.k.curvature_root(&net.loss, &logits, &targets, output, &errors)
     backward(net, weights, blocks, span, panel)
 
 
@@ -228,11 +227,7 @@ def jacobian(
     with nogil:
         load_inputs(net, work.blocks64, span)
         forward(net, work.weights64, work.blocks64, span)
-        # The loss ignores its targets but reads one for each logit, so the logits stand in.
-        backpropagate_root(
-            net, work.weights64, work.blocks64, span, part(work.blocks64, net.logits, span),
-            column, work.panels.data,
-        )
+        backpropagate_root(net, work.weights64, work.blocks64, span, column, work.panels.data)
         if by_first_sums:
             copy(net.k, real_source(net.k, part(work.blocks64, net.layers[0].errors, span)), out)
         else:
@@ -276,8 +271,7 @@ cdef class GaussNewton(Job):
             forward(net, self.work.weights64, self.work.blocks64, span)
             load_targets(net, self.work.blocks64, span)
         backpropagate_root(
-            net, self.work.weights64, self.work.blocks64, span,
-            part(self.work.blocks64, net.targets, span), self.output,
+            net, self.work.weights64, self.work.blocks64, span, self.output,
             rows_of(self.work.panels, share, 1).data,
         )
         write_jacobian(net, self.work.shape.parameters, self.work.blocks64, span, J)

@@ -30,6 +30,7 @@ _Model = TypeVar("_Model", bound=BaseMLP | Perceptron)
 _REFUSED = {
     "early_stopping": "Score held-out data between fits with warm_start=True instead.",
     "pocket": "It counts errors on all the rows in the middle of an epoch. Try average=True.",
+    "lazy_updates": "Averaging the workers' weights would touch them all.",
 }
 
 
@@ -69,6 +70,8 @@ def fit(
     for name, advice in _REFUSED.items():
         if getattr(estimator, name, False):
             raise ValueError(f"fastnn.dask.fit does not support {name}=True. {advice}")
+    if getattr(estimator, "missing_targets", None) == "ignore":
+        raise ValueError('fastnn.dask.fit does not support missing_targets="ignore".')
     if has_callbacks(estimator):
         raise ValueError("fastnn.dask.fit does not support callbacks. Try verbose=True.")
     estimator._fit_call(

@@ -22,13 +22,13 @@ def test_squared_error_is_summed_over_outputs():
 @pytest.fixture
 def held_out(monkeypatch):
     """Collect the validation rows of every fit."""
-    seen, validator = [], holdout.validator
+    seen, validator = [], holdout._validator
 
-    def spy(estimator, problem, data, held_out):
+    def spy(estimator, problem, part, data, held_out):
         seen.append(held_out.rows)
-        return validator(estimator, problem, data, held_out)
+        return validator(estimator, problem, part, data, held_out)
 
-    monkeypatch.setattr(holdout, "validator", spy)
+    monkeypatch.setattr(holdout, "_validator", spy)
     return seen
 
 

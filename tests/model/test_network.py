@@ -72,7 +72,7 @@ def test_penalty_of_any_type_with_weights_of_any_size(alpha, scale):
         (lambda: Network((3, 1), output="exp").loss(X, -Y), "negative"),
         (lambda: Network((3, 1), output="logistic").loss(X, 2 * Y), "between"),
         (lambda: Network((3, 2), output="softmax").loss(X, 2 * Y), "class numbers"),
-        (lambda: Network((3, 2), output="softmax").loss(X, np.ones((4, 2))), "one-hot"),
+        (lambda: Network((3, 2), output="softmax").loss(X, np.ones((4, 2))), "probabilities"),
     ],
 )
 def test_refusals(call, message):

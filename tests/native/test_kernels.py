@@ -41,7 +41,7 @@ def untidy_csr(rng, n_rows, n_columns, dtype, index_type=np.int32):
 
 def test_the_oracle_knows_every_function():
     assert set(ACTIVATIONS) == set(functions.ACTIVATIONS) - {"step"}
-    assert set(OUTPUTS) == set(functions.OUTPUTS) - {"step"}
+    assert set(OUTPUTS) == set(functions.OUTPUTS) - {"step", "gaussian", "sorted"}  # test_losses.py
     assert set(RULES) == set(functions.MOMENTS) == set(functions.SOLVER_OF_RULE)
 
 

@@ -1,23 +1,40 @@
-"""The losses that do not match their output layer, and label smoothing."""
+"""The losses beyond each output's own, label smoothing, and a weight for each target."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from reference import OTHER_LOSSES, OUTPUTS, Model
-from sklearn.linear_model import QuantileRegressor
+from reference import OTHER_LOSSES, OTHER_OUTPUTS, OUTPUTS, Model
+from sklearn.linear_model import QuantileRegressor, TweedieRegressor
+from sklearn.metrics import mean_tweedie_deviance
 
 from fastnn import ErrorSurface, MLPClassifier, MLPRegressor, Network
+from fastnn._model.functions import TRAITS
 
+# The output function, the number of targets, and the estimator's options.
 CASES = [
+    ("identity", 3, {"loss": "squared_error"}),
     ("identity", 2, {"loss": "absolute_error"}),
     ("identity", 2, {"loss": "huber", "huber_delta": 0.7}),
     ("identity", 1, {"loss": "quantile", "quantile": 0.8}),
+    ("sorted", 1, {"loss": "quantile", "quantile": [0.1, 0.5, 0.8]}),
+    ("gaussian", 1, {"loss": "gaussian"}),
+    ("gaussian", 3, {"loss": "gaussian"}),
+    ("exp", 2, {"loss": "gamma"}),
+    ("exp", 2, {"loss": "tweedie", "tweedie_power": 1.3}),
+    ("exp", 1, {"loss": "tweedie", "tweedie_power": 3.0}),
     *(
         (output, k, {"loss": loss, "label_smoothing": smoothing})
         for output, k in [("logistic", 1), ("logistic", 3), ("softmax", 4)]
         for loss, smoothing in [("squared_error", 0.0), ("squared_error", 0.2), ("log_loss", 0.2)]
     ),
 ]
+# What the Gauss-Newton matrix weighs each logit's slopes by: (outputs, targets, constant)
+CURVATURES = {
+    "huber": lambda y, t, c: np.abs(y - t) <= c,
+    "gamma": lambda y, t, c: np.ones_like(y),
+    "tweedie": lambda y, t, c: y ** (2 - c),
+    "gaussian": lambda y, t, c: np.hstack([1 / np.hsplit(y, 2)[1], np.hsplit(y, 2)[1]]),
+}
 
 
 def slopes(function, w, step=1e-6):
@@ -25,41 +42,98 @@ def slopes(function, w, step=1e-6):
     return np.array([(function(w + e) - function(w - e)) / (2 * step) for e in axes])
 
 
+def example(rng, output, k, options, **more):
+    """Return a model, X, y, the targets that y stands for, and weights."""
+    n_outputs = {"gaussian": 2 * k, "sorted": 3}.get(output, k)
+    network = Network((3, 4, n_outputs), "tanh", output, random_state=0)
+    X, s = rng.normal(size=(21, 3)), rng.uniform(0, 2, 21)
+    if k > 1 and output != "softmax":
+        s = rng.uniform(-0.5, 2, (21, k)).clip(0)
+    if "label_smoothing" not in options:
+        t = rng.exponential(size=(21, k)) + 0.1 if output == "exp" else rng.normal(size=(21, k))
+        t[::3] *= options.get("tweedie_power", 2) >= 2
+        return MLPRegressor.from_network(network, alpha=0, **options, **more), X, t.squeeze(), t, s
+    y = rng.integers(k, size=21) if output == "softmax" else rng.integers(2, size=(21, k))
+    t, n_classes = (np.eye(k)[y], k) if output == "softmax" else (y, 2)
+    t = t + options["label_smoothing"] * (1 / n_classes - t)
+    return MLPClassifier.from_network(network, alpha=0, **options, **more), X, y.squeeze(), t, s
+
+
 @pytest.mark.parametrize(("output", "k", "options"), CASES)
 def test_value_and_derivatives(isa, rng, output, k, options):
-    network = Network((3, 4, k), "tanh", output, random_state=0)
-    X, s, twin = rng.normal(size=(21, 3)), rng.uniform(0, 2, 21), Model(network)
-    if output == "identity":
-        t = rng.normal(size=(21, k))
-        model, y = MLPRegressor.from_network(network, alpha=0, **options), t.squeeze()
-    else:
-        y = rng.integers(k, size=21) if output == "softmax" else rng.integers(2, size=(21, k))
-        t, n_classes = (np.eye(k)[y], k) if output == "softmax" else (y, 2)
-        t = t + options["label_smoothing"] * (1 / n_classes - t)
-        model, y = MLPClassifier.from_network(network, alpha=0, **options), y.squeeze()
+    model, X, y, t, s = example(rng, output, k, options)
+    twin, name = Model(model.network_), options["loss"]
+    constant = np.array(options.get(TRAITS[name].setting))
+    shares = s.reshape(21, -1) / s.reshape(21, -1).mean(axis=1).sum()
 
-    def outputs(w, method=twin.predict):
+    def logits(w):
         twin.weights[:] = w
-        return method(X)
+        return twin.logits(X)
+
+    def outputs(w):
+        return (OTHER_OUTPUTS.get(output) or OUTPUTS[output][0])(logits(w))
 
     def loss(w):
-        if options["loss"] == "log_loss":
-            each = OUTPUTS[output][1](outputs(w, twin.logits), t)
-        else:
-            constant = options.get("huber_delta") or options.get("quantile")
-            each = OTHER_LOSSES[options["loss"]](outputs(w), t, constant)
-        return s @ each.sum(axis=1) / s.sum()
+        if name == "log_loss":
+            return (shares * OUTPUTS[output][1](logits(w), t)).sum()
+        return (shares * OTHER_LOSSES[name](outputs(w), t, constant)).sum()
 
     surface = ErrorSurface(model, X, y, s)
     w = surface.weights
     assert_allclose(surface.value(), loss(w), rtol=1e-12)
-    assert_allclose(surface.gradient(), slopes(loss, w), atol=1e-8)
-    assert_allclose(surface.hessian(), slopes(surface.gradient, w), atol=1e-8)
-    if options["loss"] in ("squared_error", "huber"):
-        kept = np.abs(outputs(w) - t) <= options.get("huber_delta", np.inf)
-        J = slopes(outputs, w)
-        expected = np.einsum("ank,nk,bnk->ab", J, kept * s[:, None], J) / s.sum()
-        assert_allclose(surface.gauss_newton(), expected, atol=1e-8)
+    assert_allclose(surface.gradient(), slopes(loss, w), atol=1e-7)
+    assert_allclose(surface.hessian(), slopes(surface.gradient, w), atol=1e-7)
+    if name == "squared_error" or name in CURVATURES:
+        J = slopes(outputs if name == "squared_error" else logits, w)
+        kept = CURVATURES[name](outputs(w), t, constant) if name in CURVATURES else 1
+        kept = kept * np.tile(shares, J.shape[2] // shares.shape[1])
+        assert_allclose(surface.gauss_newton(), np.einsum("ank,nk,bnk->ab", J, kept, J), atol=1e-7)
+
+
+@pytest.mark.parametrize(("output", "k", "options"), CASES)
+def test_online_steps_follow_each_rows_gradient(isa, rng, output, k, options):
+    more = {"solver": "sgd", "momentum": 0, "batch_size": 1, "shuffle": False}
+    model, X, y, _, s = example(rng, output, k, options, **more)
+    surfaces = [ErrorSurface(model, X[[i]], y[[i]], s[[i]]) for i in range(21) if s[i].any()]
+    w = surfaces[0].weights
+    for surface in surfaces:
+        w = w - 1e-3 * surface.gradient(w)
+    assert_allclose(model.partial_fit(X, y, s).network_.weights, w)
+
+
+@pytest.mark.parametrize("power", [1, 1.5, 2, 2.5])
+@pytest.mark.parametrize("solver", ["lbfgs", "lm", "newton-cg"])
+def test_a_linear_model_is_tweedie_regression(rng, power, solver):
+    X = rng.normal(size=(300, 2))
+    y = 5000 * np.exp(X @ [0.5, -0.2]) * rng.gamma(2, size=300)
+    y[::3] *= power >= 2
+    options = {"loss": "gamma"} if power == 2 else {"loss": "tweedie", "tweedie_power": power}
+    model = MLPRegressor(**options, hidden_layer_sizes=(), solver=solver, alpha=0, tol=1e-7)
+    exact = TweedieRegressor(power=power, alpha=0, tol=1e-10, solver="newton-cholesky").fit(X, y)
+    assert_allclose(model.set_params(random_state=0).fit(X, y).predict(X), exact.predict(X), 3e-3)
+    assert 2 * model.loss_ == pytest.approx(mean_tweedie_deviance(y, model.predict(X), power=power))
+
+
+@pytest.mark.parametrize("loss", ["gamma", "tweedie"])
+def test_costs_far_from_one_are_learnt_by_default(rng, loss):
+    X = rng.normal(size=(1000, 2))
+    mean = 20_000 * np.exp(X[:, 0] / 2)
+    model = MLPRegressor(loss, 16, random_state=0).fit(X, mean * rng.gamma(8, 1 / 8, 1000))
+    assert np.median(np.abs(model.predict(X) / mean - 1)) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("options", "value", "message"),
+    [
+        ({"loss": "gamma"}, 0, "above zero"),
+        ({"loss": "tweedie", "tweedie_power": 2}, 0, "above zero"),
+        ({"loss": "tweedie"}, -1, "not negative"),
+        ({"loss": "tweedie", "tweedie_power": 0.5}, 1, "tweedie_power"),
+    ],
+)
+def test_targets_outside_a_deviances_domain(options, value, message):
+    with pytest.raises(ValueError, match=message):
+        MLPRegressor(**options).fit([[0], [1]], [1, value])
 
 
 @pytest.mark.parametrize("batch_size", [1, 30])

@@ -314,5 +314,31 @@ def test_callbacks_see_and_steer_the_fit_and_a_failure_undoes_it():
     assert meddler.seen == [0] * 3
     before = snapshot(model.set_callbacks())
     with pytest.raises(OSError, match="full"):
-        model.set_callbacks(Meddler(OSError("full"))).fit(X[:, 1:], y)
+        model.set_callbacks(Meddler(OSError("full"))).fit(X.iloc[:, 1:], y)
     assert snapshot(model.set_callbacks()) == before
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "lbfgs"}, {"lazy_updates": True}], ids=str)
+def test_a_callback_sees_the_model_as_it_stands(options):
+    class Watcher(pytest.importorskip("sklearn.callback").FitCallback):
+        def setup(self, estimator, context):
+            self.seen = []
+
+        def on_fit_task_begin(self, estimator, context):
+            pass
+
+        def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+            self.seen.append(fitted_estimator)
+
+        def teardown(self, estimator, context):
+            pass
+
+    model, watcher = classifier(max_iter=3, warm_start=True, **options), Watcher()
+    model.fit(*TRAIN, **VALIDATION).set_callbacks(watcher).fit(*TRAIN, **VALIDATION)
+    for n, seen in enumerate(watcher.seen[:3], 1):
+        assert (seen.n_iter_, seen.loss_) == (n, model.loss_curve_[2 + n])
+        assert seen.t_ == (0 if "solver" in options else 100 * (3 + n))
+        assert seen.loss_curve_ == model.loss_curve_[: 3 + n]
+        assert seen.validation_scores_ == model.validation_scores_[: 3 + n]
+        assert seen.validation_loss_curve_ == model.validation_loss_curve_[: 3 + n]
+        assert seen.score(X[100:], y[100:]) == seen.validation_scores_[-1]

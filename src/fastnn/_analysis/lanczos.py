@@ -21,7 +21,7 @@ def largest_eigenpairs(operator: LinearOperator, k: int) -> tuple[Floats, Floats
     check_fits(8 * order * (2 * room + 8 * k), f"The search for {k} eigenvectors")
     basis, images = np.empty((2, room, order))
     projected, used, largest = np.zeros((room, room)), 0, 0.0
-    block = np.random.default_rng(0).standard_normal((k, order))
+    block: Floats = np.random.default_rng(0).standard_normal((k, order))
     for _ in range(10 * order):
         new = slice(used, used + len(block))
         for _ in range(2):  # the block may be all but dependent, and then once is not enough
@@ -36,8 +36,8 @@ def largest_eigenpairs(operator: LinearOperator, k: int) -> tuple[Floats, Floats
         largest = max(largest, abs(values).max())
 
         vectors = mixtures[:k] @ basis[:used]
-        residuals = mixtures[:k] @ images[:used] - values[:k, np.newaxis] * vectors
-        residuals = _outside(basis[:used], residuals)
+        misses = mixtures[:k] @ images[:used] - values[:k, np.newaxis] * vectors
+        residuals = _outside(basis[:used], misses)
         block = residuals[[norm(each) > _TOLERANCE * largest for each in residuals]]
         if not len(block) or used == order:
             return values[:k], vectors.T

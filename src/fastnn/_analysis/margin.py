@@ -45,7 +45,8 @@ def _solve(points: Floats, rounding: float) -> tuple[Floats, Floats]:
     Goldfarb and Idnani's dual method (1983) finds the shortest w with ``points @ w >= 1``. It
     is a loop of short steps, so Ctrl-C can stop it.
     """
-    support, weights = _Support(points), np.zeros(points.shape[1])
+    support = _Support(points)
+    weights: Floats = np.zeros(points.shape[1])
     multipliers = np.zeros(len(points))
     for _ in range(30 * sum(points.shape)):
         heights = points @ weights

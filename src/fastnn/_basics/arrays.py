@@ -110,13 +110,27 @@ def check_finite(rows: Rows, name: str, dtype: np.dtype) -> Rows:
     return rows
 
 
-def as_sample_weight(sample_weight: ArrayLike, n_rows: int) -> NDArray[np.float64]:
-    """Check a scalar or one weight for each row: finite, not negative and not all zero."""
+def refuse_masked(y: Any) -> None:
+    """Refuse a masked array that hides anything: as an array, it would show what lies beneath."""
+    if isinstance(y, np.ndarray) and type(y) is not np.ndarray and np.ma.is_masked(y):
+        raise ValueError(
+            'Input y has masked entries. An MLP can train without them: missing_targets="ignore".'
+        )
+
+
+def as_sample_weight(
+    sample_weight: ArrayLike, n_rows: int, n_targets: int | None = None
+) -> NDArray[np.float64]:
+    """Check weights: finite, not negative and not all zero.
+
+    There is one in all, one for each row or, given `n_targets`, one for each target of each row.
+    """
     weights = as_numbers(sample_weight, "sample_weight").astype(FLOAT64, copy=False)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
+    if weights.shape not in ((n_rows,), (n_rows, n_targets)):
+        also = "" if n_targets is None else f" or {(n_rows, n_targets)}"
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}{also}!")
     lowest, highest = weights.min(), weights.max()
     if not (np.isfinite(lowest) and np.isfinite(highest)):
         raise not_finite("sample_weight", FLOAT64)

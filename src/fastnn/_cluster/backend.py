@@ -52,7 +52,7 @@ class Cluster:
         deviation, rounding = np.sqrt(variance), self.n_rows * np.finfo(float).eps * np.abs(mean)
         return Scaling(mean, np.where(deviation > rounding, deviation, 1.0))
 
-    def mean(self, measure: Callable[[Local], float]) -> float:
+    def mean(self, measure: Callable[[Local], Any]) -> Any:
         """Take the weighted mean of the shards' means."""
         return self._shards.total(partial(_measure, measure))[0]
 
@@ -62,5 +62,5 @@ def _moments(name: str, shard: Shard) -> Floats:
     return np.array([scaler.mean_, scaler.var_.clip(0)])
 
 
-def _measure(measure: Callable[[Local], float], shard: Shard, share: float) -> tuple[Any]:
+def _measure(measure: Callable[[Local], Any], shard: Shard, share: float) -> tuple[Any]:
     return (share * measure(shard.local()),)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.base import clone, is_classifier
 
-from fastnn._basics.arrays import as_numbers, as_sample_weight, is_sparse
+from fastnn._basics.arrays import as_numbers, as_sample_weight, is_sparse, refuse_masked
 from fastnn._cluster.backend import Cluster
 from fastnn._cluster.chunks import aligned
 from fastnn._cluster.shards import Shard, Shards
@@ -68,6 +68,7 @@ class ClusterData(Data):
 def _check(estimator: Any, X: Any, y: Any, weights: Any) -> Shard:
     X = with_contiguous_rows(learn_columns(estimator, X)[0])
     n_rows = X.shape[0]
+    refuse_masked(y)
     y = check_y(estimator, y, n_rows)
     if weights is not None:
         weights = as_numbers(weights, "sample_weight")

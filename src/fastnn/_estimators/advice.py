@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 from scipy.special import logit
 from sklearn.exceptions import ConvergenceWarning
 
-from fastnn._basics.arrays import FLOAT64, Floats
+from fastnn._basics.arrays import FLOAT64, Floats, Rows
 from fastnn._estimators.caller import warn
 from fastnn._model.examples import Examples
-from fastnn._model.functions import TRAITS
+from fastnn._model.functions import SCALABLE_OUTPUTS, TRAITS
 from fastnn._model.network import Network, answer, architecture_of, with_scaling
+from fastnn._model.weightless import weighted_mean
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.schedules import SPANNING_SCHEDULES
@@ -84,29 +85,37 @@ def _warn(message: str) -> None:
 
 
 def _loss_of_best_constant(problem: Problem, rows: Local) -> float:
-    logits, (_, _, targets, weights) = _best_constant_logits(problem, rows.examples), rows.examples
+    with np.errstate(all="ignore"):
+        logits = np.nan_to_num(_best_constant_logits(problem, rows.examples))
     constant = Network.from_weights(
         [np.zeros((1, len(logits)))], [logits], (), problem.network.output
     )
     constant = with_scaling(constant, None, architecture_of(problem.network).outputs)
-    no_inputs = Examples.of(np.broadcast_to(0.0, (len(targets), 1)), targets, weights)
+    zeros = np.broadcast_to(0.0, (rows.examples.n_rows(), 1))
+    no_inputs = rows.examples._replace(X=zeros, inputs=Rows(zeros))
     objective = rows._replace(examples=no_inputs).objective(problem._replace(network=constant))
     return objective.value(constant.weights)
 
 
 def _best_constant_logits(problem: Problem, examples: Examples) -> Floats:
     """Return the exact optimum, or one near it for Huber's loss and for weighted quantiles."""
-    (_, _, targets, weights), (network, loss, _) = examples, problem
+    targets, weights, (network, loss, _) = examples.targets, examples.target_weights(), problem
     n_outputs, optimum = network.layer_sizes[-1], TRAITS[str(loss.name)].optimum
     if network.output == "softmax":
-        best = np.bincount(targets, weights, n_outputs) / examples.total_weight()
+        best = np.bincount(targets, None if weights is None else weights[:, 0], n_outputs)
+        best = best / best.sum()
     elif optimum in ("median", "quantile"):
-        share = 0.5 if optimum == "median" else loss.parameter
-        best = np.quantile(_counted(targets, examples).astype(FLOAT64), share, axis=0)
+        levels = np.full(n_outputs, 0.5 if optimum == "median" else loss.parameter)
+        counted = np.broadcast_to(True if weights is None else weights > 0, targets.shape)
+        columns = zip(targets.T.astype(FLOAT64), counted.T, levels, strict=True)
+        best = np.array([np.quantile(t[c], level) if c.any() else 0 for t, c, level in columns])
     else:
-        best = np.average(targets, axis=0, weights=weights).astype(FLOAT64)
-    if network.output == "identity":
-        scaling = architecture_of(network).outputs
+        best = weighted_mean(targets, weights)
+    if network.output == "gaussian":
+        deviations = np.sqrt(weighted_mean((targets - best) ** 2, weights))
+        best[n_outputs // 2 :] = np.log(deviations[n_outputs // 2 :])
+    if network.output in SCALABLE_OUTPUTS:
+        scaling = architecture_of(network).logits
         return best if scaling is None else (best - scaling.shift) / scaling.scale
     best += loss.smoothing * (1 / (n_outputs if network.output == "softmax" else 2) - best)
     if network.output == "logistic":
@@ -115,12 +124,12 @@ def _best_constant_logits(problem: Problem, examples: Examples) -> Floats:
 
 
 def _likely_cause(network: Network, examples: Examples, stop: Stop) -> str:
-    X, inputs, targets, _ = examples
+    X, inputs, targets, *_ = examples
     rows = _counted(np.arange(inputs.n_rows), examples)
     rows = rows[:: 1 + len(rows) // _SAMPLE_ROWS].copy()  # contiguous
     if network.input_scale is None and not 0.01 < abs(X[rows].astype(FLOAT64)).max() < 50:
         return "the inputs are far from unit scale. Try standardize=True."
-    regresses = network.output == "identity" and network.output_scale is None
+    regresses = network.output in SCALABLE_OUTPUTS and network.output_scale is None
     if regresses and not 0.05 < np.abs(targets[rows].astype(FLOAT64)).max() < 20:
         return "the targets are far from unit scale. Try standardize=True."
     if max(np.abs(coef).mean() * sum(coef.shape) ** 0.5 for coef in network.coefs) < 0.3:

@@ -9,9 +9,11 @@ from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from fastnn._basics.arrays import Floats
 from fastnn._estimators.adoption import Attributes
 from fastnn._estimators.data import Call
-from fastnn._estimators.fitted import network_attributes
+from fastnn._estimators.fitted import network_attributes, progress_attributes
 from fastnn._estimators.sklearn_private import callback_context, has_callbacks
 from fastnn._model.network import with_weights
+from fastnn._train.part import Part
+from fastnn._train.stopping import Monitor
 
 try:
     from sklearn.callback import CallbackSupportMixin as CallbackSupport
@@ -34,6 +36,8 @@ _HOOKS = ("on_fit_task_begin", "on_fit_task_end")
 class Callbacks:
     """Reports a call as one task, and each epoch or iteration as a subtask of it."""
 
+    part: Part  # that is being trained, once the call knows
+
     def __init__(self, estimator: Any, n_starts: int, call: Call) -> None:
         self._estimator, self._open = estimator, None
         shared, routed = {"estimator": estimator, "X": call.X, "y": call.y}, _route(estimator, call)
@@ -47,17 +51,23 @@ class Callbacks:
         self._open = subtask.call_on_fit_task_begin(**self._at_begin)
         return subtask
 
-    def end(self, copy_weights: Callable[[], Floats]) -> bool:
+    def end(self, monitor: Monitor, copy_weights: Callable[[], Floats]) -> bool:
         """Close it, and say whether a callback asks to stop."""
         subtask, self._open = self._open or self.begin(), None
         return subtask.call_on_fit_task_end(
-            **self._at_end, reconstruction_attributes=lambda: self._fitted_to(copy_weights())
+            **self._at_end, reconstruction_attributes=lambda: self._so_far(monitor, copy_weights())
         )
 
-    def _fitted_to(self, weights: Floats) -> Attributes:
-        """Return what makes a copy of the estimator predict with these weights."""
-        state = self._estimator._learnt
-        return network_attributes(with_weights(state.network, weights, state.network.dtype), state)
+    def _so_far(self, monitor: Monitor, weights: Floats) -> Attributes:
+        """Return what makes a copy of the estimator into the model as it stands."""
+        mlp, whole = self._estimator, self.part.whole
+        network = self.part.show(weights, with_weights(whole, whole.weights))
+        return {
+            **network_attributes(network, mlp._learnt),
+            **progress_attributes(mlp, monitor),
+            "loss_": monitor.losses[-1],
+            "loss_curve_": mlp.loss_curve_ + monitor.losses,
+        }
 
     def finish(self) -> None:
         """Close the whole task, once the estimator is fitted."""

@@ -12,11 +12,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from fastnn._basics.arrays import Floats, MatrixLike
+from fastnn._basics.arrays import Floats, MatrixLike, as_dense, refuse_masked
 from fastnn._estimators import fitted
-from fastnn._estimators.coding import LABEL_CONTAINERS, Classes, is_multilabel
-from fastnn._estimators.data import Data
+from fastnn._estimators.coding import LABEL_CONTAINERS, Classes, indicators, is_multilabel
+from fastnn._estimators.data import Data, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
+from fastnn._estimators.gaps import accuracy
 from fastnn._estimators.labels import (
     class_weights,
     declared_classes,
@@ -30,6 +31,7 @@ from fastnn._model.functions import LOSSES
 from fastnn._model.network import Network
 
 _OUTPUTS = ("logistic", "softmax", "step")
+_PLAIN_LABELS = (int, str, bool, float, np.int64, np.str_)
 
 
 @with_shared_docs
@@ -46,7 +48,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         Cross-entropy, or half the squared error of the probabilities.
     class_weight : dict, "balanced" or None, default=None
         A factor for the sample weights of each class; 1 for any that a dict leaves out.
-        ``"balanced"`` gives every class the same total, counting `sample_weight`.
+        ``"balanced"`` gives every class the same total, counting `sample_weight`. With
+        multiple labels, it gives that to the zeros and the ones of each.
     label_smoothing : float, default=0.0
         The share of each label that is spread evenly over all the classes.
 
@@ -54,8 +57,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, in order.
-    class_weight_ : ndarray of shape (n_classes,) or None
-        The factor of each.
+    class_weight_ : ndarray of shape (n_classes,) or (n_labels, 2), or None
+        The factor of each class, or those of each label's zeros and ones.
     <shared attributes>
     """
 
@@ -102,6 +105,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         weight_decay: float = 0.0,
         scoring: str | Callable[..., float] | None = None,
         max_time: float | None = None,
+        precision: str | None = None,
+        lazy_updates: bool = False,
+        missing_targets: str = "raise",
         loss: str = "log_loss",
         class_weight: dict[Any, float] | str | None = None,
         label_smoothing: float = 0.0,
@@ -110,7 +116,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = self.class_weight is None
+        tags.classifier_tags.multi_label = not isinstance(self.class_weight, dict)
         return tags
 
     @classmethod
@@ -188,15 +194,15 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                     f"previous call to fit. Previously got {self.classes_}, `y` has {classes}"
                 )
         factors = None
-        if self.class_weight is not None:
-            if multilabel:
-                raise ValueError("class_weight needs one class in each row, and y is multilabel.")
+        if self.class_weight is not None and multilabel:
+            factors = _balance_labels(self.class_weight, data)
+        elif self.class_weight is not None:
             factors = class_weights(self.class_weight, classes, data.y, data.label_weights)
 
         if network is not None:
             return Classes(network.output, network.layer_sizes[-1], classes, factors)
         if multilabel:
-            return Classes("logistic", max(len(classes), 2), classes)
+            return Classes("logistic", max(len(classes), 2), classes, factors)
         if len(classes) > 2:
             return Classes("softmax", len(classes), classes, factors)
         return Classes("logistic", 1, classes, factors)
@@ -204,6 +210,17 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     def _coding(self, network: Network) -> Classes:
         factors = getattr(self, "class_weight_", None)
         return Classes(network.output, network.layer_sizes[-1], self.classes_, factors)
+
+    def _one_target(self, network: Network, y: Any, classes: Any) -> Any:
+        labels = y.tolist() if type(y) is np.ndarray else y
+        if type(labels) is not list or len(labels) != 1 or type(labels[0]) not in _PLAIN_LABELS:
+            return None
+        known = self.classes_.tolist()
+        if classes is not None and np.asarray(classes).tolist() != known:
+            return None
+        is_single = network.output == "softmax" or self.n_outputs_ == 1
+        is_plain = is_single and self.classes_.dtype.kind not in "mM" and labels[0] in known
+        return known.index(labels[0]) if is_plain else None
 
     @classmethod
     def _check_stored(cls, state: State) -> None:
@@ -216,6 +233,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             )
             require(shape in ([(n_outputs,)] if n_outputs > 1 else [(1,), (2,)]), "classes_")
             factors = state.get("class_weight_")
+            shape += (2,) * is_multilabel(state["_network"]["output"], n_outputs)
             require(factors is None or is_floats(factors, *shape), "class_weight_")
             require(state.get("_sparse_labels") in list(LABEL_CONTAINERS), "_sparse_labels")
 
@@ -259,6 +277,34 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         if not is_multilabel(self.out_activation_, self.n_outputs_):
             return self.classes_.take(decisions[:, 0], mode="clip")  # there may be one class
         return LABEL_CONTAINERS[self._learnt.sparse_labels](decisions)
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of rows whose class, or every label, is predicted rightly.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`. Targets that are ignored or weigh nothing do not count.
+
+        Returns
+        -------
+        float
+        """
+        if self.missing_targets != "ignore" and np.asarray(sample_weight).ndim < 2:
+            refuse_masked(y)
+            return super().score(X, y, sample_weight)
+        predictions = as_dense(self.predict(X))
+        labels, weights = weighted_targets(self, y, sample_weight, len(predictions))
+        if labels.ndim == 1:
+            from sklearn.metrics import accuracy_score  # slow to import
+
+            return accuracy_score(labels, predictions, sample_weight=weights)
+        if labels.shape != predictions.shape:
+            raise ValueError(
+                f"y has shape {labels.shape}, but the predictions {predictions.shape}."
+            )
+        weights = None if weights is None else weights.reshape(len(labels), -1)
+        return accuracy(indicators(labels, labels.shape[1]), predictions, weights)
 
     def logits(self, X: MatrixLike) -> Floats:
         """Return the output layer's sums, before the logistic function or softmax.
@@ -314,3 +360,21 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                 exact = log_expit(logits if self.n_outputs_ > 1 else logits * [-1, 1])
             result[lost] = exact[lost[rows]]
         return result
+
+
+def _balance_labels(class_weight: Any, data: Data) -> Floats:
+    """Return the factors that give each label's zeros the same total weight as its ones."""
+    if class_weight != "balanced":
+        raise ValueError(
+            "A dict as class_weight needs one class in each row, and y is multilabel. Use "
+            '"balanced", or a sample_weight of the shape of y.'
+        )
+    if data.counts is not None:
+        raise ValueError("Multiple labels cannot be balanced on a cluster.")
+    labels = indicators(data.y, data.y.shape[1]).astype(np.intp)
+    given = 1.0 if data.weights is None else data.weights.reshape(len(labels), -1)
+    factors = np.ones((labels.shape[1], 2))
+    for k, weights in enumerate(np.broadcast_to(given, labels.shape).T):
+        if weights.any():
+            factors[k] = class_weights(class_weight, np.arange(2), labels[:, k], weights)
+    return factors

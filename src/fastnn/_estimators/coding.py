@@ -9,7 +9,7 @@ from scipy import sparse
 from fastnn._basics.arrays import Floats, as_numbers
 from fastnn._estimators.adoption import Attributes
 from fastnn._estimators.labels import class_numbers
-from fastnn._model.examples import as_targets
+from fastnn._model.examples import as_targets, for_each_output
 
 # What multiple labels are predicted in, by the kind of sparse matrix that they came in.
 LABEL_CONTAINERS: dict[str | None, Any] = {
@@ -37,14 +37,18 @@ class Classes(NamedTuple):
     output: str
     n_outputs: int
     classes: NDArray[Any]
-    factors: Floats | None = None  # on the weight of each class's rows
+    factors: Floats | None = None  # on the weight of each class's rows, or each label's 0s and 1s
 
     def encode(self, labels: NDArray[Any], weights: Any, dtype: np.dtype) -> tuple[Any, Any]:
         """Return the targets and the row weights."""
         if (labels.ndim == 2) != is_multilabel(self.output, self.n_outputs):
             raise ValueError("y must be multilabel if, and only if, it was so in the first call.")
         if labels.ndim == 2:
-            return _indicators(labels, len(self.classes)), weights
+            targets = indicators(labels, len(self.classes))
+            if self.factors is not None:
+                given = 1 if weights is None else weights.reshape(len(labels), -1)
+                weights = given * np.where(targets, self.factors[:, 1], self.factors[:, 0])
+            return targets, weights
         numbers = class_numbers(self.classes, labels)
         if self.factors is not None:
             weights = self.factors[numbers] * (1 if weights is None else weights)
@@ -56,14 +60,21 @@ class Classes(NamedTuple):
 
 
 class Values(NamedTuple):
-    """Real numbers, with an output for each column."""
+    """Real numbers, with an output for each column, or several that describe it."""
 
     output: str
     n_outputs: int
+    positive: bool = False
 
     def encode(self, values: NDArray[Any], weights: Any, dtype: np.dtype) -> tuple[Any, Any]:
         """Return the targets and the row weights."""
-        return as_targets(values, self.output, self.n_outputs, dtype), weights
+        targets = as_targets(values, self.output, self.n_outputs, dtype)
+        if self.positive and targets.min() < np.finfo(dtype).tiny:
+            raise ValueError(
+                'loss="gamma", like a tweedie_power of 2 or more, needs targets above zero, but y '
+                'has zeros. loss="tweedie" with a power between 1 and 2 allows them.'
+            )
+        return targets, for_each_output(weights, self.n_outputs)
 
     def attributes(self) -> Attributes:
         """Return what an estimator shows of this."""
@@ -73,7 +84,8 @@ class Values(NamedTuple):
 Coding: TypeAlias = Classes | Values
 
 
-def _indicators(labels: NDArray[Any], n_classes: int) -> NDArray[Any]:
+def indicators(labels: NDArray[Any], n_classes: int) -> NDArray[Any]:
+    """Check multiple labels, and return them as numbers."""
     if labels.dtype.kind in "US" or not ((labels == 0) | (labels == 1)).all():
         raise ValueError(
             "Multioutput target data is not supported with label binarization: a y of several "

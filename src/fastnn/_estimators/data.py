@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnn._basics.arrays import MatrixLike, as_sample_weight
+from fastnn._basics.arrays import MatrixLike, as_sample_weight, refuse_masked
 from fastnn._estimators.coding import Coding
+from fastnn._estimators.gaps import without_gaps
 from fastnn._estimators.inputs import check_inputs, learn_columns, training_rows
 from fastnn._estimators.labels import check_y
-from fastnn._model.examples import Examples
+from fastnn._model.examples import Examples, split_weights
 from fastnn._train.local import Local
 
 
@@ -27,8 +28,7 @@ class Data:
             self.X, self.columns = learn_columns(estimator, call.X)
         else:
             self.X, self.columns = check_inputs(estimator, call.X), {}
-        self.y = check_y(estimator, call.y, self.X.shape[0])
-        self.weights = None if call.weights is None else as_sample_weight(call.weights, len(self.y))
+        self.y, self.weights = weighted_targets(estimator, call.y, call.weights, self.X.shape[0])
         self.label_weights = self.weights  # the total weight of those rows
 
     def backend(self, coding: Coding, dtype: np.dtype, n_threads: int | None) -> Any:
@@ -36,8 +36,26 @@ class Data:
         inputs = training_rows(self.name, self.X, dtype)
         targets, weights = coding.encode(self.y, self.weights, dtype)
         if weights is not self.weights:
-            weights = as_sample_weight(weights, len(targets))
-        return Local(Examples(self.X, inputs, targets, weights), n_threads)
+            weights = as_sample_weight(weights, len(targets), coding.n_outputs)
+        return Local(Examples(self.X, inputs, targets, *split_weights(weights)), n_threads)
+
+
+def weighted_targets(estimator: Any, y: Any, weights: Any, n_rows: int) -> tuple[Any, Any]:
+    """Check y, and its weights. For an MLP those may have y's shape, and are zero at any gaps."""
+    policy, known = getattr(estimator, "missing_targets", None), None
+    if policy == "ignore":
+        y, known = without_gaps(y)
+    refuse_masked(y)
+    checked = check_y(estimator, y, n_rows)
+    if weights is None and known is None:
+        return checked, None
+    n_targets = checked.size // n_rows if policy else None
+    weights = as_sample_weight(1 if weights is None else weights, n_rows, n_targets)
+    if known is not None:
+        weights = weights.reshape(n_rows, -1) * known.reshape(n_rows, -1)
+        if not weights.any():
+            raise ValueError("y has no values but those whose sample_weight is zero.")
+    return checked, weights.ravel() if checked.ndim == 1 else weights
 
 
 class Call(NamedTuple):

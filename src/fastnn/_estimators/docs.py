@@ -65,17 +65,25 @@ _PARAMETERS = """\
         How many times `fit` starts from new random weights. It keeps the best validation
         score or, without one, the lowest loss. Calls that continue training do not restart.
     standardize : bool, default=False
-        Whether the model scales X, and a regressor's y unless the loss is Poisson, to zero mean
-        and unit variance. The first call fixes the scale. Weights and losses are in scaled units.
+        Whether the model scales X, and a regressor's y unless its outputs are exponential, to zero
+        mean and unit variance. The first call fixes that. Weights and losses are in scaled units.
     dropout : float, default=0.0
         The chance that a hidden unit is silenced, for each row in each step.
     weight_decay : float, default=0.0
         Each step multiplies ``coefs_`` by 1 - learning rate * `weight_decay`, as in AdamW.
     scoring : str, callable or None, default=None
         What early stopping goes by: ``"loss"``, or a scikit-learn scorer or its name. None means
-        accuracy or R², but the loss if that is absolute, Huber's or a quantile's.
+        accuracy or R², but the loss if that is absolute, Huber's, a quantile's or Gaussian.
     max_time : float or None, default=None
         The seconds after which a call stops, at the end of a step or iteration.
+    precision : "bfloat16" or None, default=None
+        ``"bfloat16"`` allows Adam and SGD to round the operands of large products, where
+        `build_info` says that this CPU does so. All else is then float32, whatever the input.
+    lazy_updates : bool, default=False
+        Whether a step of Adam or SGD leaves alone the first-layer weights of the columns that
+        are zero throughout its batch, with their penalty and moments. For wide, sparse input.
+    missing_targets : {"raise", "ignore"}, default="raise"
+        What to do with a NaN, None or masked entry of `y`. An ignored one has weight zero.
 """
 
 _ATTRIBUTES = """\

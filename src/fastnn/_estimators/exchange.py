@@ -34,7 +34,10 @@ _THEIR_CHOICES = {
     "loss": ("squared_error", "poisson"),
 }
 # The weights carry these, or they matter only under a loss that is refused, or only to speed.
-_DROPPED = ("dtype", "standardize", "quantile", "huber_delta", "n_threads")
+_DROPPED = (
+    *("dtype", "standardize", "n_threads", "precision"),
+    *("quantile", "huber_delta", "tweedie_power"),
+)
 
 
 def to_sklearn(model: Any) -> Any:
@@ -84,6 +87,8 @@ def shared_attributes(source: Any) -> Attributes:
 def _their_parameters(model: Any, theirs: Any) -> dict[str, Any]:
     cls: type = type(model)
     usual, known = defaults(cls), defaults(theirs)
+    if getattr(model, "out_activation_", None) == "exp":
+        usual = usual | {"loss": "poisson"}
     kept, refused = {}, {}
     for name, value in model.get_params(deep=False).items():
         if name in known and (name not in _THEIR_CHOICES or value in _THEIR_CHOICES[name]):
@@ -107,8 +112,8 @@ def _their_network(network: Network) -> Network:
         raise ValueError(f"scikit-learn cannot express activation={names}: it has one for all.")
     if names and names[0] not in _THEIR_ACTIVATIONS:
         raise ValueError(f"scikit-learn cannot express activation={names[0]!r}.")
-    if network.output == "step":
-        raise ValueError("scikit-learn cannot express output='step'.")
+    if network.output in ("step", "gaussian", "sorted"):
+        raise ValueError(f"scikit-learn cannot express output={network.output!r}.")
     if network.input_scale is not None or network.output_scale is not None:
         # In float32, a large shift would swamp the bias that it is folded into.
         network = with_weights(network, network.weights, FLOAT64).folded()

@@ -1,5 +1,6 @@
 """What a fitted MLP holds: a network, the lists of views that users may change, and one record."""
 
+from collections.abc import Collection
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from fastnn._model.network import (
     with_scaling,
 )
 from fastnn._train.stochastic import Optimizer
+from fastnn._train.stopping import Monitor
 from fastnn._train.train import CUT_SHORT, Result
 
 
@@ -28,6 +30,7 @@ class MLPState(NamedTuple):
     stalled: int = 0  # the epochs since the last improvement
     holdout_stream: np.random.RandomState | None = None  # as it was before the first split
     sparse_labels: str | None = None  # a key of LABEL_CONTAINERS
+    stepper: Any = None  # after a partial_fit of one row, a `Stepper` for the next
 
 
 def network_attributes(network: Network, state: MLPState) -> Attributes:
@@ -54,18 +57,24 @@ def untrained_attributes(network: Network, sparse_labels: str | None = None) -> 
 
 
 def trained_attributes(
-    start: Any, result: Result, holdout_stream: Any, one_epoch: bool
+    start: Any, result: Result, holdout_stream: Any, stepper: Any, one_epoch: bool
 ) -> Attributes:
     """Return what training changes in an MLP, apart from its weights and ``loss_curve_``."""
     _, loss, stop, monitor, optimizer, restart_losses = result
-    network, sparse_labels = start._learnt.network, start._learnt.sparse_labels
-    attributes = {
-        "_learnt": MLPState(network, optimizer, monitor.stalled, holdout_stream, sparse_labels),
-        "t_": getattr(start, "t_", 0) if optimizer is None else optimizer.rows_seen,
-        "n_iter_": len(monitor.losses),
+    network, labels = start._learnt.network, start._learnt.sparse_labels
+    return progress_attributes(start, monitor) | {
+        "_learnt": MLPState(network, optimizer, monitor.stalled, holdout_stream, labels, stepper),
         "loss_": loss,
         "restart_losses_": restart_losses,
         "stop_reason_": "partial_fit" if one_epoch and stop not in CUT_SHORT else stop.value,
+    }
+
+
+def progress_attributes(start: Any, monitor: Monitor) -> Attributes:
+    """Return the counts and scores of a run so far, after those that it started with."""
+    attributes = {
+        "t_": getattr(start, "t_", 0) if monitor.rows_seen is None else monitor.rows_seen,
+        "n_iter_": len(monitor.losses),
         "best_loss_": monitor.best_loss,
         "best_validation_score_": None,
         "validation_scores_": None,
@@ -146,7 +155,7 @@ def drop_training_state(state: State) -> None:
             state[curve] = []
 
 
-def check_stored(state: State, outputs: tuple[str, ...]) -> None:
+def check_stored(state: State, outputs: Collection[str]) -> None:
     """Refuse stored state that cannot be that of an MLP with one of these output functions."""
     require("coefs_" not in state, "coefs_")
     require_with(

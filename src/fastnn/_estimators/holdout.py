@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from functools import partial
 from math import ceil, isfinite, isnan, nan
 from typing import Any
 
@@ -15,32 +14,35 @@ from fastnn._basics.mapped import take_rows
 from fastnn._estimators.adoption import ABSENT, twin
 from fastnn._estimators.data import Data
 from fastnn._estimators.fitted import network_attributes
+from fastnn._estimators.gaps import accuracy, r_squared
 from fastnn._estimators.strata import stratified_rows
-from fastnn._model.examples import Examples
+from fastnn._model.examples import Examples, split_weights
 from fastnn._model.functions import TRAITS
 from fastnn._model.network import Network, answer, with_weights
 from fastnn._model.weightless import with_stand_ins
 from fastnn._train.local import Local
+from fastnn._train.part import Part
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.stopping import Validator
 
 
 def arrange(
-    mlp: Any, problem: Problem, data: Data, rows: Any, stream: Any
+    mlp: Any, problem: Problem, part: Part, data: list[Data], stream: Any
 ) -> tuple[Backend, Validator | None, Any]:
-    """Return the rows to train on, any judge of weights, and the stream that draws the split."""
-    first_stream = mlp._learnt.holdout_stream
-    if data.call.validation is not None:
-        given = mlp._read_rows(data.call.validation, problem.network)
-        return rows, validator(mlp, problem, *given), first_stream
-    if not mlp.early_stopping:
-        return rows, None, first_stream
-    # Split as the first fit did, or a warm one would validate on rows that it has learnt.
-    stream = deepcopy(first_stream) or stream
-    first_stream = deepcopy(stream)
-    parts = _split_rows(rows.examples, problem.network, mlp.validation_fraction, stream)
-    training, held_out = (rows._replace(rows=part) for part in parts)
-    return training, validator(mlp, problem, data, held_out), first_stream
+    """Return the rows to train on, any judge of weights, and the stream that draws the split.
+
+    `data` and the part's back ends are those of the training set, and of any validation set.
+    """
+    first_stream, rows, held_out = mlp._learnt.holdout_stream, part.backends[0], part.backends[-1]
+    if len(data) == 1:
+        if not mlp.early_stopping:
+            return rows, None, first_stream
+        # Split as the first fit did, or a warm one would validate on rows that it has learnt.
+        stream = deepcopy(first_stream) or stream
+        first_stream = deepcopy(stream)
+        split = _split_rows(rows.examples, problem.network, mlp.validation_fraction, stream)
+        rows, held_out = (rows._replace(rows=chosen) for chosen in split)
+    return rows, _validator(mlp, problem, part, data[-1], held_out), first_stream
 
 
 def _split_rows(
@@ -78,7 +80,7 @@ def _strata(targets: NDArray[Any], network: Network, n_held_out: int) -> NDArray
     return None
 
 
-def validator(mlp: Any, problem: Problem, data: Data, held_out: Local) -> Validator:
+def _validator(mlp: Any, problem: Problem, part: Part, data: Data, held_out: Local) -> Validator:
     """Return the function that judges weights on the held-out rows, by the MLP's `scoring`."""
     trial = with_weights(problem.network, problem.network.weights)
     objective = held_out.objective(problem._replace(alpha=0.0), trial.dtype)
@@ -87,7 +89,7 @@ def validator(mlp: Any, problem: Problem, data: Data, held_out: Local) -> Valida
     if mlp.scoring is None and TRAITS[mlp.loss].optimum == "mean":
         score = _usual_score(trial, held_out)
     elif mlp.scoring not in (None, "loss"):
-        score = _users_score(mlp, trial, held_out.rows, data)
+        score = _users_score(mlp, trial, part, held_out.rows, data)
 
     def validate(weights: Floats) -> tuple[float, float]:
         trial.weights = weights
@@ -104,42 +106,45 @@ def validator(mlp: Any, problem: Problem, data: Data, held_out: Local) -> Valida
 
 def _usual_score(trial: Network, held_out: Local) -> Callable[[], float]:
     """Score by accuracy or R², without leaving the encoded targets."""
-    (_, inputs, targets, weights), n_threads, rows = held_out
-    weights = _taken(weights, rows)
-    rows = with_stand_ins(weights, rows)
-    targets = _taken(targets.reshape(len(targets), -1), rows)
+    examples, n_threads, rows = held_out
+    targets = _taken(examples.targets.reshape(len(examples.targets), -1), rows)
+    weights = examples.target_weights(rows)
+    rows = with_stand_ins(_taken(examples.weights, rows), rows)
 
     def predict(kind: str) -> Floats:
-        return answer(trial, inputs, kind, trial.dtype, n_threads, rows)
+        return answer(trial, examples.inputs, kind, trial.dtype, n_threads, rows)
 
     if trial.output in ("logistic", "softmax"):
-        return lambda: np.average((predict("decisions") == targets).all(axis=1), weights=weights)
-    return lambda: _r_squared(targets.astype(FLOAT64), predict("outputs"), weights)
+        return lambda: accuracy(targets, predict("decisions"), weights)
+    return lambda: r_squared(targets.astype(FLOAT64), predict("outputs"), weights)
 
 
-def _users_score(mlp: Any, trial: Network, rows: Indices | None, data: Data) -> Callable[[], float]:
+def _users_score(
+    mlp: Any, trial: Network, part: Part, rows: Indices | None, data: Data
+) -> Callable[[], float]:
     from sklearn.metrics import get_scorer  # slow to import
 
-    # The scorer gets checked arrays, and an estimator that shares the trial's weights.
-    stand_in = twin(mlp, network_attributes(trial, mlp._learnt) | {"feature_names_in_": ABSENT})
     weights = _taken(data.weights, rows)
-    read = with_stand_ins(weights, rows)
+    if weights is not None and weights.ndim == 2 and not callable(mlp.scoring):
+        raise ValueError(
+            f"scoring={mlp.scoring!r} cannot weigh or leave out single targets of a row. Use "
+            'None, "loss", or a function whose sample_weight may have the shape of y.'
+        )
+    # The scorer gets checked arrays, and an estimator that is shown the trial's weights.
+    shown = with_weights(part.whole, part.whole.weights)
+    stand_in = twin(mlp, network_attributes(shown, mlp._learnt) | {"feature_names_in_": ABSENT})
+    read = with_stand_ins(split_weights(weights)[0], rows)
     # Labels cannot overflow, and some scorers need to see every class.
     X, y = _taken(data.X, read), _taken(data.y, rows if is_classifier(mlp) else read)
+    scorer = get_scorer(mlp.scoring)
     weighting = {} if weights is None else {"sample_weight": weights}
-    return partial(get_scorer(mlp.scoring), stand_in, X, y, **weighting)
+
+    def score() -> float:
+        part.show(trial.weights, shown)
+        return scorer(stand_in, X, y, **weighting)
+
+    return score
 
 
 def _taken(values: Any, rows: Indices | None) -> Any:
     return values if values is None or rows is None else take_rows(values, rows)
-
-
-def _r_squared(targets: Floats, predictions: Floats, weights: Floats | None) -> float:
-    """Do what `r2_score` does, whose checks take longer than an epoch on small data."""
-    with np.errstate(all="ignore"):
-        residual = np.average((targets - predictions) ** 2, axis=0, weights=weights)
-        mean = np.average(targets, axis=0, weights=weights)
-        spread = np.average((targets - mean) ** 2, axis=0, weights=weights)
-        if not np.isfinite(residual).all():
-            return nan
-        return float(np.where(spread > 0, 1 - residual / spread, residual == 0).mean())

@@ -1,4 +1,4 @@
-"""Checking X the way scikit-learn does, with a short way round for plain arrays."""
+"""Checking X the way scikit-learn does, with a short way round for plain input."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -8,6 +8,8 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
 
 from fastnn._basics.arrays import (
+    FLOAT32,
+    FLOAT64,
     READABLE_DTYPES,
     MatrixLike,
     Rows,
@@ -21,6 +23,37 @@ from fastnn._basics.mapped import is_mapped
 from fastnn._estimators.adoption import ABSENT, Attributes, twin
 
 _KEPT_DTYPES = list(READABLE_DTYPES)  # any other becomes the first, float64
+_FEW_ROWS = 1000
+
+
+def plain_inputs(fitted: Attributes, X: MatrixLike) -> Any:
+    """Return X as an array if it is plainly what a model with these attributes takes, or None.
+
+    For a few rows, scikit-learn's checks take many times as long as the network.
+    """
+    kind, names = type(X), fitted.get("feature_names_in_")
+    if names is not None:
+        is_frame = kind.__name__ == "DataFrame" and hasattr(X, "to_numpy") and len(X) <= _FEW_ROWS
+        if not (is_frame and _listed(X.columns) == names.tolist()):
+            return None
+        X = X.to_numpy()
+    elif kind is list:
+        if not 0 < len(X) <= _FEW_ROWS or type(X[0]) is not list:
+            return None
+        try:
+            X = np.array(X)
+        except (ValueError, TypeError):
+            return None
+        if X.dtype in READABLE_DTYPES:
+            X = X.astype(FLOAT64, copy=False)
+    elif kind is not np.ndarray:
+        return None
+    fits = X.shape[1:] == (fitted.get("n_features_in_"),) and X.dtype in READABLE_DTYPES and len(X)
+    return X if fits else None
+
+
+def _listed(columns: Any) -> Any:
+    return columns if type(columns) is list else columns.tolist()
 
 
 def check_inputs(estimator: Any, X: MatrixLike, *, reset: bool = False) -> MatrixLike:
@@ -29,17 +62,14 @@ def check_inputs(estimator: Any, X: MatrixLike, *, reset: bool = False) -> Matri
     The values are not looked at: the loops do that faster, and then call `refuse_values`.
     """
     fitted = vars(estimator)
-    if (
-        not reset
-        and type(X) is np.ndarray
-        and X.shape[1:] == (fitted.get("n_features_in_"),)
-        and X.dtype in READABLE_DTYPES
-        and len(X)
-        and "feature_names_in_" not in fitted
-    ):
-        return X
+    if not reset and (plain := plain_inputs(fitted, X)) is not None:
+        return plain
     if is_sparse(X):
         check_sparse_structure(X)
+        is_plain = X.format == "csr" and X.dtype in (FLOAT32, FLOAT64) and X.shape[0]
+        is_known = X.shape[1] == fitted.get("n_features_in_") and "feature_names_in_" not in fitted
+        if is_plain and is_known and not reset:
+            return X
         dtype: Any = None  # converting here would sort the caller's indices in place
     elif isinstance(X, np.ndarray) and not X.dtype.isnative:
         dtype = working_dtype(X.dtype)

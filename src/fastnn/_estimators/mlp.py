@@ -8,7 +8,6 @@ from math import inf
 from time import monotonic
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fastnn._basics.arrays import (
@@ -29,9 +28,11 @@ from fastnn._estimators.data import Call, Data
 from fastnn._estimators.fitted import MLPState, current_network
 from fastnn._estimators.inputs import check_inputs, refuse_values
 from fastnn._estimators.sklearn_private import has_callbacks
+from fastnn._estimators.stepper import Stepper
 from fastnn._files.state import State
 from fastnn._model.network import Network, answer, architecture_of, with_weights
 from fastnn._train.local import Local
+from fastnn._train.part import Columns, Part
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.schedules import SPANNING_SCHEDULES
 from fastnn._train.stochastic import STOCHASTIC_SOLVERS, Optimizer
@@ -64,6 +65,10 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
     def _coding(self, network: Network) -> Coding:
         """Return the coding of the fitted model."""
 
+    @abstractmethod
+    def _one_target(self, network: Network, y: Any, classes: Any) -> Any:
+        """Return the encoded target of a call on one row, if it is plainly good, or else None."""
+
     def _findings(self, problem: Problem, weights: Floats | None, backend: Backend) -> Attributes:
         """Return what a finished `fit` says about its data, or without weights, withdraw it."""
         return {}
@@ -88,8 +93,8 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             The inputs.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The labels or target values.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row in the loss and the validation score.
+        sample_weight : array-like of shape (n_samples,) or like `y`, default=None
+            The weight of each row, or of each target, in the loss and the validation score.
         X_val, y_val, sample_weight_val : like the three above, default=None
             A validation set. It turns early stopping on, and no rows of `X` are held out.
         **metadata
@@ -117,6 +122,9 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
     def _partial_fit(self, X: MatrixLike, y: Any, weights: Any, classes: Any = None) -> Self:
         if self._check_parameters():
             options.warn_of_unused(self, False, True)
+        stepper = self._learnt.stepper
+        if stepper is not None and weights is None and stepper.step(self, X, y, classes):
+            return self
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         if self.learning_rate in SPANNING_SCHEDULES:
@@ -136,32 +144,38 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         callbacks = Callbacks(self, n_starts, call) if is_watched else None
         network = current_network(self) if continuing else None
         data = call.read(self, call, not continuing or self._meets_first_names(call.X))
-        draws = not (continuing and call.one_epoch and len(data.y) == 1) or bool(self.dropout)
+        is_step = continuing and call.one_epoch and len(data.y) == 1
 
-        with Attempt(self, continuing, draws) as attempt:
+        with Attempt(self, continuing, draws=not is_step or bool(self.dropout)) as attempt:
             stream = attempt.stream
             problem, rows, changes = self._pose(data, network, stream)
             start = twin(self, changes) if changes else self  # the model as training begins
-            if is_watched:
-                attempt.show(changes)
-            rows, validate, holdout_stream = holdout.arrange(start, problem, data, rows, stream)
+            part, sets = start._part(problem.network, data, rows)
+            if part.network is not problem.network:
+                problem = problem._replace(network=part.network)
+            if callbacks is not None:
+                callbacks.part = part
+                attempt.show(changes | self._findings(problem, None, rows))
+            rows, validate, holdout_stream = holdout.arrange(start, problem, part, sets, stream)
             verbose = bool(self.verbose)
             watch = Watch(self.tol, self.n_iter_no_change, verbose, validate, deadline, callbacks)
             settings = posing.settings(
-                start, problem.network, rows.n_rows, stream, watch, n_starts, call.one_epoch
+                start, part.whole, rows, stream, watch, n_starts, call.one_epoch
             )
 
-            result = train(problem, settings, rows)
+            result = train(problem, part.narrowed(settings), rows)
 
-            is_finished = not call.one_epoch and result.stop is not Stop.INTERRUPTED
-            changes |= fitted.trained_attributes(start, result, holdout_stream, call.one_epoch)
-            changes |= self._findings(problem, result.weights if is_finished else None, rows)
             # Users may hold views of the weights, and copying the curve would cost ever more.
-            attempt.adopt(
-                changes,
-                partial(problem.network.weights.__setitem__, ..., result.weights),
-                partial(start.loss_curve_.extend, result.monitor.losses),
+            result, edits = part.widened(result)
+            edits.append(partial(start.loss_curve_.extend, result.monitor.losses))
+            is_whole = result.stop is not Stop.INTERRUPTED
+            stepper = Stepper.after(self, problem) if is_step and is_whole else None
+            changes |= fitted.trained_attributes(
+                start, result, holdout_stream, stepper, call.one_epoch
             )
+            is_finished = is_whole and not call.one_epoch
+            changes |= self._findings(problem, result.weights if is_finished else None, rows)
+            attempt.adopt(changes, *edits)
 
         if result.stop is Stop.INTERRUPTED:
             raise KeyboardInterrupt
@@ -178,9 +192,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         self, data: Data, network: Network | None, stream: Any
     ) -> tuple[Problem, Any, Attributes]:
         """Return the problem, the back end with its rows, and the attributes that describe them."""
-        if self.dtype is not None:
-            dtype = np.dtype(self.dtype)
-        else:
+        if (dtype := options.dtype(self)) is None:
             dtype = working_dtype(data.X.dtype) if network is None else network.dtype
         coding = self._learn_coding(data, network)
         backend = data.backend(coding, dtype, self.n_threads)
@@ -195,6 +207,15 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             if network is not self._learnt.network:
                 changes |= fitted.network_attributes(network, self._learnt)
         return Problem(network, options.loss(self), self.alpha), backend, changes
+
+    def _part(self, network: Network, data: Data, rows: Any) -> tuple[Part, list[Data]]:
+        """Return what to train, with the training set and any validation set."""
+        sets, backends = [data], [rows]
+        if data.call.validation is not None:
+            given, held_out = self._read_rows(data.call.validation, network)
+            sets, backends = [data, given], [rows, held_out]
+        is_lazy = self.lazy_updates and self.solver in STOCHASTIC_SOLVERS
+        return (Columns if is_lazy else Part)(network, *backends), sets
 
     def _read_rows(self, call: Call, network: Network) -> tuple[Data, Local]:
         """Check other rows than the training rows against the fitted model."""
@@ -255,7 +276,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         network = current_network(self)
         X = check_inputs(self, X)
         rows, dtype = as_rows(X), network.dtype
-        if dtype == FLOAT32 and rows.dtype != FLOAT32 and self.dtype is None:
+        if dtype == FLOAT32 and rows.dtype != FLOAT32 and options.dtype(self) is None:
             dtype = FLOAT64  # as NumPy would promote
         try:
             return answer(network, rows, kind, dtype, self.n_threads)
@@ -277,7 +298,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             raise ValueError(f"The network already decides {' and '.join(sorted(clash))}.")
         mlp = cls(**{"warm_start": True} | parameters | implied)
         mlp._check_parameters()
-        own = with_weights(network, network.weights, mlp.dtype)
+        own = with_weights(network, network.weights, options.dtype(mlp))
         adopt(mlp, fitted.untrained_attributes(own) | {"n_features_in_": own.layer_sizes[0]})
         return mlp
 
@@ -300,7 +321,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
 
     @_optimizer.setter
     def _optimizer(self, optimizer: Optimizer | None) -> None:
-        self._learnt = self._learnt._replace(optimizer=optimizer)
+        self._learnt = self._learnt._replace(optimizer=optimizer, stepper=None)
 
     @_optimizer.deleter
     def _optimizer(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastnn._basics.arrays import FLOAT32, as_numbers
 from fastnn._estimators.caller import warn
 from fastnn._estimators.parameters import (
     ACTIVATION,
@@ -36,6 +37,8 @@ _USERS = {
     "beta_1": ("adam",),
     "beta_2": ("adam",),
     "epsilon": ("adam",),
+    "precision": STOCHASTIC_SOLVERS,
+    "lazy_updates": STOCHASTIC_SOLVERS,
     "max_fun": tuple(BATCH_SOLVERS),
 }
 
@@ -77,6 +80,9 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "weight_decay": [NOT_NEGATIVE],
     "scoring": [str, callable, None],
     "max_time": [POSITIVE, None],
+    "precision": [StrOptions({"bfloat16"}), None],
+    "lazy_updates": ["boolean"],
+    "missing_targets": [StrOptions({"raise", "ignore"})],
 }
 
 
@@ -84,7 +90,26 @@ def loss(mlp: Any) -> Loss:
     """Return the error function that an MLP's parameters ask for."""
     setting = TRAITS[mlp.loss].setting
     parameter = 0.0 if setting is None else getattr(mlp, setting)
+    if not isinstance(parameter, Real):
+        parameter = quantiles(parameter)
     return Loss(mlp.loss, parameter, getattr(mlp, "label_smoothing", 0.0))
+
+
+def quantiles(levels: Any) -> tuple[float, ...]:
+    """Check a sequence of quantiles."""
+    values = as_numbers(levels, "quantile")
+    if values.ndim != 1 or not len(values) or not (np.diff([0, *values, 1]) > 0).all():
+        raise ValueError(
+            f"quantile must be a number between 0 and 1, or a rising list of them, got {levels!r}."
+        )
+    return tuple(map(float, values))
+
+
+def dtype(mlp: Any) -> np.dtype | None:
+    """Return the type that the weights must have, if the parameters say."""
+    if mlp.dtype is None:
+        return None if mlp.precision is None else FLOAT32
+    return np.dtype(mlp.dtype)
 
 
 def rule(mlp: Any) -> UpdateRule:
@@ -117,6 +142,14 @@ def check_combination(mlp: Any) -> None:
     check_activations(mlp.activation)
     if mlp.dtype is not None and np.dtype(mlp.dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32, float64 or None, got {mlp.dtype}.")
+    if mlp.precision is not None and dtype(mlp) != FLOAT32:
+        raise ValueError('precision="bfloat16" keeps the weights in float32, so dtype must too.')
+    if mlp.lazy_updates and mlp.standardize:
+        raise ValueError(
+            "lazy_updates cannot be combined with standardize: once its mean is taken off, a "
+            "column occurs in every row. Scale X with MaxAbsScaler, which keeps its zeros."
+        )
+    loss(mlp)
     if mlp.solver in BATCH_SOLVERS and mlp.dropout:
         raise ValueError(
             f'solver="{mlp.solver}" cannot use dropout: a batch solver needs the same loss '
@@ -158,5 +191,5 @@ def warn_of_unused(mlp: Any, validated: bool, one_epoch: bool) -> None:
         unused["n_init"] = "partial_fit"
     for name, cause in unused.items():
         value = getattr(mlp, name)
-        if value != usual.get(name, value):
+        if np.ndim(value) or value != usual.get(name, value):
             warn(f"{name}={value!r} has no effect with {cause}.")

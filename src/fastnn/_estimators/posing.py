@@ -13,6 +13,7 @@ from fastnn._estimators.caller import warn
 from fastnn._estimators.coding import Coding
 from fastnn._estimators.data import Data
 from fastnn._estimators.parameters import hidden_sizes
+from fastnn._model.functions import SCALABLE_OUTPUTS
 from fastnn._model.layout import Layout
 from fastnn._model.network import Network, architecture_of, with_scaling
 from fastnn._model.scaling import Scaling
@@ -43,7 +44,9 @@ def new_network(
     """Return a network with random weights, and any scaling that the rows call for."""
     sizes = layer_sizes(mlp, data, coding)
     _check_memory(mlp, sizes, dtype, backend.n_rows, is_sparse(data.X))
-    network = Network(sizes, mlp.activation, coding.output, dtype=dtype, random_state=stream)
+    network = _random_network(mlp, sizes, coding.output, dtype, backend, stream)
+    if mlp.standardize or not data.call.one_epoch:
+        _warn_of_empty_outputs(data)
     if not mlp.standardize:
         return network
     if data.call.one_epoch and backend.n_rows < _LEAST_ROWS_TO_SCALE:
@@ -55,9 +58,31 @@ def new_network(
     inputs = backend.scaling("X")
     if dtype == FLOAT32 and is_sparse(data.X):
         _check_centring(inputs)
-    return with_scaling(
-        network, inputs, backend.scaling("y") if coding.output == "identity" else None
-    )
+    if coding.output not in SCALABLE_OUTPUTS:
+        return with_scaling(network, inputs, None)
+    outputs = backend.scaling("y")
+    if coding.output == "gaussian":
+        outputs.shift[coding.n_outputs // 2 :] = 0  # of the deviations
+    return with_scaling(network, inputs, outputs)
+
+
+def _random_network(
+    mlp: Any, sizes: tuple[int, ...], output: str, dtype: np.dtype, backend: Backend, stream: Any
+) -> Network:
+    network = Network(sizes, mlp.activation, output, dtype=dtype, random_state=stream)
+    if mlp.loss in ("gamma", "tweedie"):  # costs are far from 1, and the gradient is steep below
+        means = backend.scaling("y").shift
+        network.intercepts[-1][:] += np.log(means, out=np.zeros_like(means), where=means > 0)
+    return network
+
+
+def _warn_of_empty_outputs(data: Data) -> None:
+    if data.weights is not None and data.weights.ndim == 2:
+        for column in np.flatnonzero(~data.weights.any(axis=0))[:1]:
+            warn(
+                f"Column {column} of y has no value of any weight, so this call learns nothing "
+                "about it, not even its scale."
+            )
 
 
 def _check_memory(
@@ -68,7 +93,7 @@ def _check_memory(
     if mlp.solver in BATCH_SOLVERS:
         itemsize, n_vectors = 8, _VECTORS.get(mlp.solver, max(_VECTORS.values()))
     else:
-        itemsize, n_vectors = dtype.itemsize, 9
+        itemsize, n_vectors = dtype.itemsize, 4 if mlp.lazy_updates else 9
         batch = min(n_rows, 200 if mlp.batch_size == "auto" else int(mlp.batch_size))
     lanes = 64 // itemsize
     padded = [-(-size // lanes) * lanes for size in sizes]
@@ -120,31 +145,32 @@ def check_unchanged(
 def settings(
     mlp: Any,
     network: Network,
-    n_rows: int,
+    backend: Backend,
     stream: Any,
     watch: Watch,
     n_starts: int,
     one_epoch: bool,
 ) -> Settings:
     """Return the solver that the parameters ask for. One epoch goes on from the last call's."""
-    draw = partial(_draw_weights, network, mlp.activation, stream)
+    draw = partial(_draw_weights, mlp, network, backend, stream)
     if mlp.solver in BATCH_SOLVERS:
         return Settings(
             Limits(mlp.solver, mlp.max_iter, mlp.max_fun, mlp.tol), watch, n_starts, draw
         )
 
-    rule, schedule, earlier = options.rule(mlp), options.schedule(mlp), mlp._learnt.optimizer
-    if one_epoch and earlier is not None and earlier.fits(network.weights):
+    rule, schedule = options.rule(mlp), options.schedule(mlp)
+    earlier = mlp._learnt.optimizer.whole() if one_epoch and mlp._learnt.optimizer else None
+    if earlier is not None and earlier.fits(network.weights):
         optimizer = earlier.continued(rule, schedule)
         best_loss = inf if mlp.best_loss_ is None else mlp.best_loss_
         watch = watch._replace(best_loss=best_loss, stalled=mlp._learnt.stalled)
     else:
         optimizer = Optimizer(rule, schedule, schedule.initial_rate, mlp.t_)
     n_epochs = 1 if one_epoch else int(mlp.max_iter)  # a NumPy integer could overflow later
-    epochs = Epochs(n_epochs, options.batch_rows(mlp, n_rows), stream, mlp.shuffle, mlp.dropout)
+    batch_size, bfloat16 = options.batch_rows(mlp, backend.n_rows), mlp.precision is not None
+    epochs = Epochs(n_epochs, batch_size, stream, mlp.shuffle, mlp.dropout, bfloat16=bfloat16)
     return Settings(Descent(optimizer, epochs), watch, n_starts, draw)
 
 
-def _draw_weights(like: Network, activation: Any, stream: Any) -> Floats:
-    sizes, output = like.layer_sizes, like.output
-    return Network(sizes, activation, output, dtype=like.dtype, random_state=stream).weights
+def _draw_weights(mlp: Any, like: Network, backend: Backend, stream: Any) -> Floats:
+    return _random_network(mlp, like.layer_sizes, like.output, like.dtype, backend, stream).weights

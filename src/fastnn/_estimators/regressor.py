@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from math import inf, log, tau
 from numbers import Real
 from typing import Any, Self
 
@@ -14,23 +12,22 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike
-from fastnn._estimators import fitted
-from fastnn._estimators.adoption import ABSENT, Attributes
+from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_numbers, refuse_masked
+from fastnn._estimators import fitted, noise, options
+from fastnn._estimators.adoption import Attributes
 from fastnn._estimators.coding import Values
-from fastnn._estimators.data import Data
+from fastnn._estimators.data import Data, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
+from fastnn._estimators.gaps import r_squared
 from fastnn._estimators.mlp import BaseMLP, trains_by_steps
 from fastnn._estimators.parameters import POSITIVE, Interval, StrOptions
-from fastnn._files.state import State
-from fastnn._model.functions import LOSSES
-from fastnn._model.network import Network, answer, with_weights
-from fastnn._model.weightless import with_stand_ins
-from fastnn._train.local import Local
+from fastnn._files.state import State, is_floats, require
+from fastnn._model.functions import LOSSES, outputs_per_target
+from fastnn._model.network import Network, with_weights
 from fastnn._train.problem import Backend, Problem
 
-_OUTPUTS = ("identity", "exp")
-_OUTPUT_OF_LOSS = {loss: output for output in _OUTPUTS for loss in LOSSES[output]}
+_OUTPUT_OF_LOSS = {loss: out for out in ("identity", "exp", "gaussian") for loss in LOSSES[out]}
+_OUTPUTS = {*_OUTPUT_OF_LOSS.values(), "sorted"}
 
 
 @with_shared_docs
@@ -41,14 +38,19 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     ----------
     loss : str, default="squared_error"
         ``"squared_error"`` (halved), ``"absolute_error"``, ``"huber"`` or ``"quantile"`` on
-        linear outputs; or ``"poisson"``, half the deviance on exponential ones, which needs
-        targets that are not negative. Each is summed over the outputs.
+        linear outputs. ``"poisson"``, ``"gamma"`` or ``"tweedie"``: half the deviance on
+        exponential outputs, for targets that are not negative. ``"gaussian"`` learns each
+        target's mean and its deviation for the row. Each is summed over the outputs.
     <shared parameters>
-    quantile : float, default=0.5
-        The quantile that ``loss="quantile"`` predicts.
+    quantile : float or sequence of float, default=0.5
+        What ``loss="quantile"`` predicts. A rising sequence gives one target a column for each,
+        and they never cross.
     huber_delta : float, default=1.0
         The error at which ``loss="huber"`` turns from a square into a line. With
         `standardize` it is in standard deviations of `y`.
+    tweedie_power : float, default=1.5
+        The variance of ``loss="tweedie"`` goes as the mean to this power, which is at least 1.
+        From 2 on, as for ``"gamma"``, no target may be zero.
 
     Attributes
     ----------
@@ -56,14 +58,17 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     noise_precision_ : float
         One over the weighted mean squared residual of all the targets given to `fit`: the
         most likely precision of Gaussian noise. Only `fit` sets it, under squared error.
+    residual_std_ : ndarray of shape (n_outputs,)
+        Likewise, the root of each output's own mean squared residual.
     """
 
     __module__ = "fastnn"
 
     _parameter_constraints = BaseMLP._parameter_constraints | {
         "loss": [StrOptions(set(_OUTPUT_OF_LOSS))],
-        "quantile": [Interval(Real, 0, 1, closed="neither")],
+        "quantile": [Interval(Real, 0, 1, closed="neither"), "array-like"],
         "huber_delta": [POSITIVE],
+        "tweedie_power": [Interval(Real, 1, None, closed="left")],
     }
 
     def __init__(
@@ -101,8 +106,12 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         weight_decay: float = 0.0,
         scoring: str | Callable[..., float] | None = None,
         max_time: float | None = None,
-        quantile: float = 0.5,
+        precision: str | None = None,
+        lazy_updates: bool = False,
+        missing_targets: str = "raise",
+        quantile: float | Sequence[float] = 0.5,
         huber_delta: float = 1.0,
+        tweedie_power: float = 1.5,
     ) -> None:
         self._store_parameters(locals())
 
@@ -126,13 +135,13 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         coefs, intercepts, activation
             As in `Network.from_weights`.
         **parameters
-            As in `from_network`. With ``loss="poisson"`` the outputs are exponential.
+            As in `from_network`. The `loss` decides the output function.
 
         Returns
         -------
         MLPRegressor
         """
-        output = _OUTPUT_OF_LOSS.get(str(parameters.get("loss")), "identity")
+        output = _output(parameters.get("loss"), parameters.get("quantile", 0.5))
         network = Network.from_weights(coefs, intercepts, activation, output)
         return cls.from_network(network, **parameters)
 
@@ -143,7 +152,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         Parameters
         ----------
         network : Network
-            One with identity or exp outputs.
+            One with identity, exp, gaussian or sorted outputs. The last need `quantile`.
         **parameters
             For the constructor. `warm_start` defaults to True, so that `fit` trains on.
 
@@ -151,37 +160,69 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         -------
         MLPRegressor
         """
-        counts = getattr(network, "output", None) == "exp"
-        model = cls._around(network, {"loss": "poisson"} | parameters if counts else parameters)
-        if network.output != _OUTPUT_OF_LOSS[model.loss]:
+        output = getattr(network, "output", None)
+        matching = {"loss": LOSSES[output][0]} if output in _OUTPUTS else {}
+        model = cls._around(network, matching | parameters)
+        if network.output != _output(model.loss, model.quantile):
             raise ValueError(f'loss="{model.loss}" does not suit the outputs of {network}.')
+        model._coding(network)
         return model
 
     def _learn_coding(self, data: Data, network: Network | None) -> Values:
-        n_outputs = data.y.size // len(data.y) if network is None else network.layer_sizes[-1]
-        return Values(_OUTPUT_OF_LOSS[self.loss], n_outputs)
+        output, n_targets = _output(self.loss, self.quantile), data.y.size // len(data.y)
+        if output == "sorted":
+            if n_targets > 1:
+                raise ValueError(f"Several quantiles need one target, but y has {n_targets}.")
+            n_outputs = len(options.quantiles(self.quantile))
+        elif network is not None and network.output == output:
+            n_outputs = network.layer_sizes[-1]
+        else:
+            n_outputs = n_targets * outputs_per_target(output, n_targets)
+        return Values(output, n_outputs, self._needs_positive_targets())
 
     def _coding(self, network: Network) -> Values:
-        if network.output != _OUTPUT_OF_LOSS.get(self.loss):
+        output, n_outputs = network.output, network.layer_sizes[-1]
+        if output != _output(self.loss, self.quantile):
             raise ValueError(f'The model was not fitted with loss="{self.loss}".')
-        return Values(network.output, network.layer_sizes[-1])
+        if output == "sorted" and len(self.quantile) != n_outputs:
+            raise ValueError(f"The network has {n_outputs} quantiles, not {len(self.quantile)}.")
+        return Values(output, n_outputs, self._needs_positive_targets())
+
+    def _needs_positive_targets(self) -> bool:
+        return self.loss == "gamma" or (self.loss == "tweedie" and self.tweedie_power >= 2)
+
+    def _one_target(self, network: Network, y: Any, classes: Any) -> Any:
+        if type(y) not in (np.ndarray, list):
+            return None
+        try:
+            values, n_outputs = np.asarray(y), network.layer_sizes[-1]
+            # One column would get a warning.
+            if values.dtype.kind not in "fiu" or values.shape == (1, 1) or len(values) != 1:
+                return None
+            coding = Values(network.output, n_outputs, self._needs_positive_targets())
+            return coding.encode(values, None, network.dtype)[0]
+        except (ValueError, TypeError):
+            return None
 
     def _findings(self, problem: Problem, weights: Floats | None, backend: Backend) -> Attributes:
         if weights is None or self.loss != "squared_error":
-            return {"noise_precision_": ABSENT}
-        network = with_weights(problem.network, weights)
-        variance = backend.mean(partial(_mean_squared_residual, network, network.dtype))
-        return {"noise_precision_": 1 / variance if variance else inf}  # PRML 5.15, 5.17
+            return noise.NO_NOISE
+        return noise.noise_attributes(with_weights(problem.network, weights), backend)
 
     @classmethod
     def _check_stored(cls, state: State) -> None:
         super()._check_stored(state)
         fitted.check_stored(state, _OUTPUTS)
+        if "residual_std_" in state:
+            n_outputs = state["_network"]["layer_sizes"][-1]
+            require(is_floats(state["residual_std_"], n_outputs), "residual_std_")
 
     def log_likelihood(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
-        """Compute the log density of targets under Gaussian noise of ``noise_precision_``.
+        """Compute the log density of targets under Gaussian noise.
+
+        Its precision is ``noise_precision_`` or, with ``loss="gaussian"``, the predicted one.
 
         Parameters
         ----------
@@ -194,17 +235,14 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             The sum over all rows and outputs (PRML 5.13).
         """
         problem, rows = self._fitted_problem(X, y, sample_weight)
+        if problem.network.output == "gaussian":
+            return noise.predicted_log_density(problem.network, rows)
         if not hasattr(self, "noise_precision_"):
             raise ValueError(
                 "log_likelihood needs noise_precision_, which only a finished fit under "
                 'loss="squared_error" sets.'
             )
-        beta = self.noise_precision_
-        variance = _mean_squared_residual(problem.network, FLOAT64, rows)
-        if beta == inf:  # the fit was exact, so the density is a spike
-            return -inf if variance else inf
-        n_values = rows.examples.total_weight() * self.n_outputs_
-        return n_values * (log(beta / tau) - beta * variance) / 2
+        return noise.log_density(problem.network, rows, self.noise_precision_)
 
     @available_if(trains_by_steps)
     def partial_fit(
@@ -223,8 +261,44 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         """
         return self._partial_fit(X, y, sample_weight)
 
-    def predict(self, X: MatrixLike) -> Floats:
+    def predict(self, X: MatrixLike, return_std: bool = False) -> Any:
         """Predict the targets.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+        return_std : bool, default=False
+            Whether to return the deviation of the noise too. With ``loss="gaussian"`` it depends
+            on the row, and with squared error it is ``residual_std_``.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,), (n_samples, n_targets) or (n_samples, n_quantiles)
+        std : ndarray of the same shape
+            Only if `return_std`.
+        """
+        y, std = self._answer(X, "outputs"), None
+        if self.out_activation_ == "gaussian":
+            y, std = map(np.ascontiguousarray, np.hsplit(y, 2))
+        elif return_std:
+            std = np.full(y.shape, self._residual_std(), y.dtype)
+        if y.shape[1] == 1 and self.out_activation_ != "sorted":
+            y, std = y[:, 0], None if std is None else std[:, 0]
+        return (y, std) if return_std else y
+
+    def _residual_std(self) -> Any:
+        if hasattr(self, "residual_std_"):
+            return self.residual_std_
+        if hasattr(self, "noise_precision_") and self.n_outputs_ == 1:  # stored in format 1
+            return self.noise_precision_**-0.5
+        raise ValueError(
+            'return_std needs loss="gaussian", or the residual_std_ that a finished fit under '
+            'loss="squared_error" sets.'
+        )
+
+    def input_jacobian(self, X: MatrixLike) -> Floats:
+        """Return the derivatives of `predict` by the inputs, in the units of the data.
 
         Parameters
         ----------
@@ -233,18 +307,46 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
         Returns
         -------
-        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        ndarray of shape (n_samples, n_targets or n_quantiles, n_features)
         """
-        outputs = self._answer(X, "outputs")
-        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+        slopes = super().input_jacobian(X)
+        return np.hsplit(slopes, 2)[0] if self.out_activation_ == "gaussian" else slopes
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the mean R² of the targets or, for several quantiles, the mean D² of their losses.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`. Targets that are ignored or weigh nothing do not count.
+
+        Returns
+        -------
+        float
+        """
+        from sklearn.metrics import d2_pinball_score, r2_score  # slow to import
+
+        predictions, weights = self.predict(X), sample_weight
+        if self.missing_targets == "ignore" or np.asarray(weights).ndim == 2:
+            y, weights = weighted_targets(self, y, weights, len(predictions))
+        refuse_masked(y)
+        if self.out_activation_ == "sorted":
+            pairs = zip(predictions.T, self.quantile, strict=True)
+            return float(
+                np.mean([d2_pinball_score(y, q, sample_weight=weights, alpha=a) for q, a in pairs])
+            )
+        if np.asarray(weights).ndim < 2:
+            return r2_score(y, predictions, sample_weight=weights)
+        targets = as_numbers(y, "y").astype(FLOAT64)
+        if targets.shape != predictions.shape:
+            raise ValueError(
+                f"y has shape {targets.shape}, but the predictions {predictions.shape}."
+            )
+        return r_squared(targets, predictions, np.asarray(weights))
 
 
-def _mean_squared_residual(network: Network, dtype: np.dtype, rows: Local) -> float:
-    """Average over all the rows, held out or not, in the units of y."""
-    _, inputs, targets, weights = rows.examples
-    read = with_stand_ins(weights)
-    residuals = answer(network, inputs, "outputs", dtype, rows.n_threads, read)
-    with np.errstate(over="ignore"):
-        residuals -= targets if read is None else targets[read]
-        squares = np.einsum("ij,ij->i", residuals, residuals, dtype=FLOAT64)
-        return float(np.average(squares, weights=weights)) / targets.shape[1]
+def _output(loss: Any, quantile: Any) -> str:
+    """Return the output function that the parameters call for."""
+    if loss == "quantile" and not isinstance(quantile, Real):
+        return "sorted"
+    return _OUTPUT_OF_LOSS.get(str(loss), "identity")

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import Any, Self
 
+import numpy as np
+
 from fastnn._basics.arrays import Rows
 from fastnn._basics.memory import check_fits
 from fastnn._model.examples import Examples
@@ -51,9 +53,21 @@ class Architecture:
         """Return the layers and a loss as the compiled loops take them."""
         last_loss, shape = self._last_shape
         if loss != last_loss:  # making one would show in the time of a step on one row
-            shape = Shape(self.layout, self.activations, self.output, *loss)
+            name, parameter, smoothing = loss
+            if name is None and self.output == "sorted":
+                parameter = tuple(np.linspace(0, 1, self.layout.sizes[-1] + 2)[1:-1])
+            shape = Shape(self.layout, self.activations, self.output, name, parameter, smoothing)
             self._last_shape = loss, shape
         return shape
+
+    @property
+    def logits(self) -> Scaling | None:
+        """The scaling of the logits that has the effect of the outputs' own."""
+        if self.outputs is None or self.output != "gaussian":
+            return self.outputs
+        shift, scale = self.outputs
+        is_mean = np.arange(len(scale)) < len(scale) // 2
+        return Scaling(np.where(is_mean, shift, np.log(scale)), np.where(is_mean, scale, 1))
 
     def reading(self, rows: Rows) -> Rows:
         """Return the rows as the first layer sees them."""
@@ -67,7 +81,8 @@ class Architecture:
         if examples.weights is not None:
             unit = examples.weight_unit
             weights, alpha = Rows(examples.weights / unit), float(alpha) / unit
-        return Data(self.reading(examples.inputs), targets, weights, alpha, order)
+        shares = None if examples.shares is None else Rows(examples.shares)
+        return Data(self.reading(examples.inputs), targets, weights, alpha, order, shares)
 
     def hidden_index(self, layer: int) -> int:
         """Return the number of a hidden layer that may be counted from the end."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastnn._basics.arrays import (
+    FLOAT64,
     Indices,
     MatrixLike,
     Rows,
@@ -15,24 +16,36 @@ from fastnn._basics.arrays import (
     as_rows,
     as_sample_weight,
     check_finite,
+    refuse_masked,
 )
+from fastnn._model.functions import outputs_per_target
 
 
 class Examples(NamedTuple):
     """Inputs, targets and weights, all checked.
 
-    A softmax's targets are a vector of class numbers. All others have a column per output.
+    Targets have a column for each output, but a softmax's may be a vector of class numbers. A
+    target's weight is its row's times its share, and the shares of a row have a mean of 1.
     """
 
     X: MatrixLike
     inputs: Rows  # the same, read in place
     targets: NDArray[Any]
     weights: NDArray[np.float64] | None
+    shares: NDArray[np.float64] | None = None
 
     @classmethod
     def of(cls, X: MatrixLike, targets: NDArray[Any], weights: Any = None) -> Self:
-        """Wrap arrays whose values are known to be good."""
-        return cls(X, as_rows(X), targets, weights)
+        """Wrap arrays whose values are known to be good. `weights` may have a column per output."""
+        return cls(X, as_rows(X), targets, *split_weights(weights))
+
+    def target_weights(self, rows: Indices | None = None) -> NDArray[np.float64] | None:
+        """Return the weights in `weight_unit`, in a column for each output or one for all."""
+        if self.weights is None:
+            return None
+        chosen = slice(None) if rows is None else rows
+        weights = self.weights[chosen, np.newaxis] / self.weight_unit
+        return weights if self.shares is None else weights * self.shares[chosen]
 
     def n_rows(self, rows: Indices | None = None) -> int:
         """Count all the rows, or those given."""
@@ -54,6 +67,23 @@ class Examples(NamedTuple):
         return 1.0 if self.weights is None else 2.0 ** (frexp(self.weights.max())[1] - 1)
 
 
+def split_weights(weights: Any) -> tuple[Any, Any]:
+    """Turn weights that may differ within a row into those of the rows, and their shares."""
+    if weights is None or weights.ndim == 1:
+        return weights, None
+    if (weights == weights[:, :1]).all():
+        return weights[:, 0], None
+    means = (weights / weights.shape[1]).sum(axis=1)
+    return means, weights / np.where(means > 0, means, np.inf)[:, np.newaxis]
+
+
+def for_each_output(values: Any, n_outputs: int) -> Any:
+    """Repeat the columns of targets, or of their weights, for all the outputs that share them."""
+    if values is None or values.ndim == 1 or values.shape[1] == n_outputs:
+        return values
+    return np.tile(values, n_outputs // values.shape[1])
+
+
 def as_examples(
     X: MatrixLike,
     y: ArrayLike,
@@ -71,34 +101,45 @@ def as_examples(
     targets = as_targets(y, output, layer_sizes[-1], dtype)
     if len(targets) != inputs.n_rows:
         raise ValueError(f"X has {inputs.n_rows} rows, but y has {len(targets)}.")
-    weights = None if sample_weight is None else as_sample_weight(sample_weight, inputs.n_rows)
-    return Examples(X, inputs, targets, weights)
+    if sample_weight is None:
+        return Examples(X, inputs, targets, None)
+    n_outputs = layer_sizes[-1]
+    n_targets = None if output == "softmax" else n_outputs // outputs_per_target(output, n_outputs)
+    weights = as_sample_weight(sample_weight, inputs.n_rows, n_targets)
+    return Examples(X, inputs, targets, *split_weights(for_each_output(weights, n_outputs)))
 
 
 def as_targets(y: MatrixLike, output: str, n_outputs: int, dtype: np.dtype) -> NDArray[Any]:
     """Check that targets have the shape and range that an output function can match."""
+    refuse_masked(y)
     targets = as_numbers(as_dense(y), "y")
     if output == "softmax":
-        return _class_numbers(targets, n_outputs)
+        return _classes(targets, n_outputs)
     if targets.ndim == 1:
         targets = targets[:, np.newaxis]
-    if targets.shape[1:] != (n_outputs,):
-        raise ValueError(f"y has shape {targets.shape}, but the model has {n_outputs} output(s).")
+    if targets.shape[1:] != (n_targets := n_outputs // outputs_per_target(output, n_outputs),):
+        raise ValueError(f"y has shape {targets.shape}, but the model has {n_targets} output(s).")
     check_finite(Rows(targets), "y", dtype)
     if output == "exp" and np.any(targets < 0):
-        raise ValueError("The Poisson loss needs targets that are not negative, but y has some.")
+        raise ValueError(
+            "The Poisson, gamma and Tweedie losses need targets that are not negative, but y has "
+            "some."
+        )
     if output == "logistic" and np.any((targets < 0) | (targets > 1)):
         raise ValueError("Logistic outputs need targets between 0 and 1.")
-    return targets
+    return for_each_output(targets, n_outputs)
 
 
-def _class_numbers(targets: NDArray[Any], n_classes: int) -> NDArray[Any]:
+def _classes(targets: NDArray[Any], n_classes: int) -> NDArray[Any]:
+    """Return class numbers if each row has one class, and else the classes' probabilities."""
     if targets.ndim == 2 and targets.shape[1] == n_classes:
-        numbers = targets.argmax(axis=1)
-        if np.array_equal(targets, numbers[:, np.newaxis] == np.arange(n_classes)):
-            return numbers
+        numbers, sums = targets.argmax(axis=1), targets.sum(axis=1, keepdims=True, dtype=FLOAT64)
+        if (targets >= 0).all() and np.allclose(sums, 1, rtol=0, atol=1e-3):
+            is_one_hot = np.count_nonzero(targets) == len(targets)
+            return numbers if is_one_hot else targets / sums
     elif targets.ndim == 1 and np.isin(targets, np.arange(n_classes)).all():
         return targets
     raise ValueError(
-        f"A softmax needs y as class numbers from 0 to {n_classes - 1}, or as one-hot rows."
+        f"A softmax needs y as class numbers from 0 to {n_classes - 1}, or as rows of "
+        "probabilities that sum to 1."
     )

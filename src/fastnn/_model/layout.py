@@ -40,3 +40,8 @@ class Layout:
         """Return views of the biases."""
         places = zip(self.intercept_starts, self.sizes[1:], strict=True)
         return tuple([vector[start : start + size] for start, size in places])
+
+    def split(self, vector: Floats) -> tuple[Floats, Floats]:
+        """Return views of the first matrix, and of all the rest in their order."""
+        fan_in, fan_out = self.coef_shapes[0]
+        return vector[: fan_in * fan_out].reshape(fan_in, fan_out), vector[fan_in * fan_out :]

@@ -32,7 +32,7 @@ from fastnn._model.architecture import Architecture, check_choice
 from fastnn._model.examples import as_examples
 from fastnn._model.layout import Layout, check_depth
 from fastnn._model.scaling import Scaling
-from fastnn._model.sensitivity import input_jacobian
+from fastnn._model.sensitivity import input_jacobian, weighted_gradient
 
 same_items = _core.same_items
 
@@ -56,9 +56,12 @@ class Network:
     activation : str or sequence of str, default="relu"
         For all hidden layers or for each: any that the MLPs take, or ``"step"``, which is 1
         from zero up and 0 below. Step units cannot be trained.
-    output : {"identity", "logistic", "softmax", "exp", "step"}, default="identity"
-        The output function. It brings its matching loss: sum of squares, cross-entropy for
-        each output, cross-entropy over the classes, or Poisson.
+    output : str, default="identity"
+        The output function, which brings its matching loss. ``"identity"`` has the sum of
+        squares, ``"logistic"`` a cross-entropy for each output, ``"softmax"`` one over the
+        classes, and ``"exp"`` Poisson's. ``"gaussian"`` gives the targets' means and then their
+        deviations. ``"sorted"`` gives rising quantiles of one target, at evenly spaced levels
+        unless an MLP has chosen others. ``"step"`` cannot be trained.
     dtype : {"float64", "float32"}, default="float64"
         The type of the weights.
     random_state : int, numpy.random.RandomState or None, default=None
@@ -245,7 +248,7 @@ class Network:
         Network
             With the shifts and scales merged into its first and last layers.
         """
-        inputs, outputs = self._architecture.inputs, self._architecture.outputs
+        inputs, outputs = self._architecture.inputs, self._architecture.logits
         plain = assemble(self._architecture.scaled(None), self._weights, FLOAT64)
         if inputs is not None:
             plain.coefs[0][:] /= inputs.scale[:, np.newaxis]
@@ -304,9 +307,10 @@ class Network:
         X : array-like or sparse matrix of shape (n_rows, n_inputs)
             The inputs.
         y : array-like of shape (n_rows, n_outputs) or (n_rows,)
-            The targets. A softmax takes class numbers or one-hot rows.
-        sample_weight : array-like of shape (n_rows,), optional
-            The weight of each row.
+            The targets. Both cross-entropies take probabilities, and a softmax class numbers too.
+        sample_weight : array-like of shape (n_rows,) or like `y`, optional
+            The weight of each row or, except for a softmax, of each target. A row then
+            counts as the mean of its weights.
         alpha : float, default=0.0
             The strength of the L2 penalty.
 
@@ -345,6 +349,27 @@ class Network:
     ) -> Floats:
         """Compute the gradient alone; see `loss_and_gradient`."""
         return self.loss_and_gradient(X, y, sample_weight, alpha)[1]
+
+    def backward(self, X: MatrixLike, logit_gradient: ArrayLike) -> Floats:
+        """Backpropagate the gradient of a loss of your own.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_inputs)
+            The inputs.
+        logit_gradient : array-like of shape (n_rows, n_outputs)
+            The derivatives of the loss by ``logits(X)``.
+
+        Returns
+        -------
+        ndarray of shape (n_weights,)
+            Its derivatives by `weights`: a sum over the rows, so include any 1 / n_rows in
+            `logit_gradient`. It is NaN if the logits overflow.
+        """
+        by_logits = as_numbers(logit_gradient, "logit_gradient")
+        if by_logits.ndim == 1 and self.layer_sizes[-1] == 1:
+            by_logits = by_logits[:, np.newaxis]
+        return weighted_gradient(self._architecture, self._weights, as_rows(X), by_logits)
 
     def _checked_answer(self, X: MatrixLike, kind: str | int) -> Floats:
         rows = as_rows(X)
@@ -433,7 +458,8 @@ def answer(
     if result is None:
         raise not_finite("X", dtype)
     if architecture.outputs is not None and kind in ("outputs", "logits"):
-        architecture.outputs.undo(result)
+        scaling: Any = architecture.outputs if kind == "outputs" else architecture.logits
+        scaling.undo(result)
     return result
 
 

@@ -23,6 +23,14 @@ class Scaling(NamedTuple):
         check_variance(scaler.var_, name)
         return cls(scaler.mean_, scaler.scale_)
 
+    @classmethod
+    def of_each(cls, values: Floats, name: str, weights: Floats) -> Self:
+        """Do the same with a weight for each value. A column that weighs nothing stays as it is."""
+        shift, scale = np.zeros(values.shape[1]), np.ones(values.shape[1])
+        for k in np.flatnonzero(weights.any(axis=0)):
+            (shift[k],), (scale[k],) = cls.of(values[:, [k]], name, weights[:, k])
+        return cls(shift, scale)
+
     def reading(self, rows: Rows) -> Rows:
         """Return rows that the loops standardise as they read them."""
         return rows.scaled(self.shift, 1 / self.scale)

@@ -7,7 +7,10 @@ import numpy as np
 from fastnn import _core, _curvature
 from fastnn._basics.arrays import FLOAT64, Floats, Indices, Rows, check_finite, not_finite
 from fastnn._basics.memory import check_fits
+from fastnn._basics.threads import thread_count
 from fastnn._model.architecture import Architecture
+from fastnn._native.records import Data
+from fastnn._native.shape import Shape
 
 
 def input_jacobian(architecture: Architecture, weights: Floats, rows: Rows) -> Floats:
@@ -27,16 +30,45 @@ def input_jacobian(architecture: Architecture, weights: Floats, rows: Rows) -> F
             by_sums = _curvature.jacobian(shape, weights, inputs, order, k, True)
             block[:, k] = by_sums @ first_weights.T
         if output != "identity":
-            outputs = _core.Predictor(shape, weights).answer(inputs, FLOAT64, "outputs", 1, order)
-            if outputs is None:
+            kind = "logits" if output == "sorted" else "outputs"
+            values = _core.Predictor(shape, weights).answer(inputs, FLOAT64, kind, 1, order)
+            if values is None:
                 raise not_finite("X", FLOAT64)
-            y = outputs[:, :, np.newaxis]
-            if output == "softmax":
-                block -= (y * block).sum(axis=1, keepdims=True)  # PRML 5.76
-            block *= y * (1 - y) if output == "logistic" else y
+            _pass_through(output, values[:, :, np.newaxis], block)
     if architecture.outputs is not None:
         result *= architecture.outputs.scale[:, np.newaxis]
     return result
+
+
+def _pass_through(output: str, y: Floats, slopes: Floats) -> None:
+    """Turn the slopes of the logits into those of the outputs y. Sorting takes the logits."""
+    if output == "sorted":
+        slopes[:] = np.take_along_axis(slopes, y.argsort(axis=1, kind="stable"), axis=1)
+    elif output == "gaussian":
+        slopes[:, y.shape[1] // 2 :] *= y[:, y.shape[1] // 2 :]
+    else:
+        if output == "softmax":
+            slopes -= (y * slopes).sum(axis=1, keepdims=True)  # PRML 5.76
+        slopes *= y * (1 - y) if output == "logistic" else y
+
+
+def weighted_gradient(
+    architecture: Architecture, weights: Floats, rows: Rows, by_logits: Floats
+) -> Floats:
+    """Backpropagate a gradient by each row's logits, and sum over the rows."""
+    architecture.check_differentiable()
+    dtype, expected = weights.dtype, (rows.n_rows, architecture.layout.sizes[-1])
+    if by_logits.shape != expected:
+        raise ValueError(f"logit_gradient has shape {by_logits.shape}, but the logits {expected}.")
+    if (scaling := architecture.logits) is not None:
+        by_logits = by_logits * scaling.scale
+    errors = check_finite(Rows(by_logits), "logit_gradient", dtype)
+    data = Data(architecture.reading(check_finite(rows, "X", dtype)), errors, None, 0.0, None)
+    shape = Shape(architecture.layout, architecture.activations, "identity", "_given_errors")
+    mean, n_threads = np.empty_like(weights), thread_count(None, 3 * rows.n_rows * len(weights))
+    with _core.Differentiator(shape, dtype, data, n_threads) as differentiator:
+        differentiator.evaluate(weights, mean)
+    return mean * rows.n_rows
 
 
 def weight_jacobians(

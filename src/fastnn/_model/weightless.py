@@ -14,3 +14,10 @@ def with_stand_ins(weights: Floats | None, rows: Indices | None = None) -> Indic
         return rows
     rows = np.arange(len(weights)) if rows is None else rows
     return np.where(weights > 0, rows, rows[weights.argmax()])
+
+
+def weighted_mean(values: Floats, weights: Floats | None) -> Floats:
+    """Average each column, by one column of weights or by its own. With no weight it is NaN."""
+    if weights is None:
+        return values.mean(axis=0, dtype=np.float64)
+    return np.where(weights > 0, values * weights, 0).sum(axis=0) / weights.sum(axis=0)

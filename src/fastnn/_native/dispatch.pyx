@@ -2,7 +2,10 @@
 
 cimport numpy as cnp
 
-from fastnn._native.kernels cimport MAX_INSTRUCTION_SETS, InstructionSet, Kernels, instruction_sets
+from fastnn._native.kernels cimport (
+    MAX_BFLOAT16_PATHS, MAX_INSTRUCTION_SETS, Bfloat16Path, InstructionSet, Kernels, bfloat16_paths,
+    instruction_sets,
+)
 
 cnp.import_array()
 
@@ -36,3 +39,39 @@ cdef const Kernels *kernels_for(cnp.dtype dtype) except NULL:
     if dtype.type_num == cnp.NPY_FLOAT64:
         return chosen.float64
     raise ValueError(f"The kernels compute in float32 or float64, not {dtype}.")
+
+
+# No path is chosen unasked: the portable one is slow, and the other has never been run.
+cdef Bfloat16Path paths[MAX_BFLOAT16_PATHS]
+cdef int n_paths = bfloat16_paths(paths)
+cdef const Bfloat16Path *path = NULL
+
+
+def available_bfloat16():
+    """The ways to multiply in bfloat16 that can serve beside the current instruction set."""
+    return [paths[i].name.decode() for i in range(n_paths) if serves(&paths[i], chosen.float32)]
+
+
+def current_bfloat16():
+    """The one that new work will use where it may, or None for float32."""
+    cdef const Bfloat16Path *current = path
+    return current.name.decode() if serves(current, chosen.float32) else None
+
+
+def use_bfloat16(name):
+    """Choose that."""
+    global path
+    if name is not None and name not in available_bfloat16():
+        raise ValueError(f"this CPU supports {', '.join(available_bfloat16())}, but not {name!r}")
+    names = [paths[i].name.decode() for i in range(n_paths)]
+    path = NULL if name is None else &paths[<int>names.index(name)]
+
+
+cdef inline bint serves(const Bfloat16Path *path, const Kernels *k) noexcept:
+    return path != NULL and k.itemsize == sizeof(float) and path.products.lanes <= k.lanes
+
+
+cdef const Kernels *rounding_products(const Kernels *k) noexcept:
+    """The table for the products that may be in bfloat16, beside `k`: which may be `k` itself."""
+    cdef const Bfloat16Path *current = path
+    return current.products if serves(current, k) else k

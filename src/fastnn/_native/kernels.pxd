@@ -26,7 +26,7 @@ cdef extern from "kernels/kernels.h" nogil:
         IDENTITY, RELU
 
     ctypedef enum Output:
-        LOGISTIC_OUTPUT, SOFTMAX_OUTPUT, STEP_OUTPUT
+        LOGISTIC_OUTPUT, SOFTMAX_OUTPUT, STEP_OUTPUT, GAUSSIAN_OUTPUT
 
     ctypedef enum LossKind:
         SQUARED_ERROR
@@ -58,7 +58,13 @@ cdef extern from "kernels/kernels.h" nogil:
 
     ctypedef struct Loss:
         LossKind kind
-        double parameter, smoothing
+        const double *parameters
+        double smoothing
+
+    ctypedef struct Targets:
+        Matrix values
+        const void *row_weights
+        const char *shares
 
     ctypedef enum Answer:
         LOGITS, OUTPUTS, BOTH_CLASSES, DECISIONS
@@ -75,6 +81,11 @@ cdef extern from "kernels/kernels.h" nogil:
         Py_ssize_t first_moment, second_moment, gradient, part_step, parts
         Writing writing
 
+    ctypedef struct Visits:
+        unsigned char *is_listed
+        Py_ssize_t *rows
+        Py_ssize_t count
+
     ctypedef struct Row:
         pass
 
@@ -87,7 +98,7 @@ cdef extern from "kernels/kernels.h" nogil:
         bint penalized
 
     enum:
-        PANEL_VECTORS, MAX_INSTRUCTION_SETS
+        PANEL_VECTORS, MAX_INSTRUCTION_SETS, MAX_BFLOAT16_PATHS
 
     ctypedef struct Kernels:
         Py_ssize_t itemsize, lanes
@@ -103,19 +114,21 @@ cdef extern from "kernels/kernels.h" nogil:
             Source *, Selection *, Matrix *, const void *, Matrix *, bint
         ) noexcept nogil
         void sparse_gradient(
-            Source *, Selection *, void *, Matrix *, Matrix *, Py_ssize_t, Writing
+            Source *, Selection *, void *, Matrix *, Matrix *, Py_ssize_t, Writing, Visits *
         ) noexcept nogil
         void activate(Activation, Matrix *, void *) noexcept nogil
         void drop(double, unsigned long long, Matrix *, void *) noexcept nogil
         void answer(Output, Answer, Matrix *) noexcept nogil
-        void measure(Loss *, Matrix *, Matrix *, void *, Matrix *, void *) noexcept nogil
+        void measure(Loss *, Matrix *, Targets *, Matrix *, void *) noexcept nogil
         void activate_along(Activation, Matrix *, void *, void *, void *) noexcept nogil
         void gate_along(Matrix *, void *, void *, void *) noexcept nogil
-        void measure_along(Loss *, Matrix *, Matrix *, void *, Matrix *, Matrix *) noexcept nogil
-        void curvature_root(Loss *, Matrix *, Matrix *, void *, Py_ssize_t, Matrix *) noexcept nogil
+        void measure_along(Loss *, Matrix *, Targets *, Matrix *, Matrix *) noexcept nogil
+        void curvature_root(Loss *, Matrix *, Targets *, Py_ssize_t, Matrix *) noexcept nogil
         void outer_products(Matrix *, Matrix *, Matrix *) noexcept nogil
         double update(Step *, void *, Py_ssize_t, bint) noexcept nogil
+        double update_visited(Step *, Matrix *, Visits *) noexcept nogil
         void forward_row(void *, Matrix *, void *, Matrix *, bint) noexcept nogil
+        void backward_row(Matrix *, Matrix *, Matrix *, Gating, void *) noexcept nogil
         double learn_row(Step *, Matrix *, void *, Matrix *, Matrix *) noexcept nogil
         void read_row(Source *, Selection *, void *, Row *) noexcept nogil
         void score_row(Row *, Neuron **, Py_ssize_t) noexcept nogil
@@ -129,3 +142,9 @@ cdef extern from "kernels/kernels.h" nogil:
         const Kernels *float64
 
     int instruction_sets "fastnn_instruction_sets" (InstructionSet *)
+
+    ctypedef struct Bfloat16Path:
+        const char *name
+        const Kernels *products
+
+    int bfloat16_paths "fastnn_bfloat16_paths" (Bfloat16Path *)

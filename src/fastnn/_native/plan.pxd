@@ -1,4 +1,5 @@
-from fastnn._native.views cimport ceil_div
+from fastnn._native.kernels cimport Matrix, Visits
+from fastnn._native.views cimport ceil_div, columns_of, matrix_in, real, rows_of
 from fastnn._native.workspace cimport Net
 
 cdef enum:
@@ -6,6 +7,7 @@ cdef enum:
     MAX_CHUNKS = 16
     MAX_PIECES = 16  # in one layer
     ROW_GRAIN = 16  # threads divide a block at multiples of this: a cache line of each logit
+    ONLINE_ROWS = 16  # are gathered at a time, when each is a batch
     ROUND_COST = 20_000_000  # multiplications for each thread between looks at the clock
 
 
@@ -13,6 +15,7 @@ cdef struct Plan:
     int chunks, shares
     Py_ssize_t chunk_rows  # the most that a chunk takes in one round
     double row_cost
+    bint lazy  # whether a step leaves out the first layer's rows that its inputs do not reach
 
 
 cdef struct Piece:
@@ -22,6 +25,7 @@ cdef struct Piece:
     Py_ssize_t first, count  # of the stored rows
     Py_ssize_t start, size  # of the elements in a padded vector
     double *squares  # where its sum of squared weights goes
+    Visits *visits  # if only the visited rows are updated
 
 
 cdef struct Pace:
@@ -33,7 +37,7 @@ cdef struct Pace:
 
 
 cdef Plan make_plan(
-    Py_ssize_t n_weights, double row_cost, Py_ssize_t batch_size, int n_threads
+    Py_ssize_t n_weights, double row_cost, Py_ssize_t batch_size, int n_threads, bint lazy
 ) noexcept
 cdef int cut_pieces(Net *net, Plan plan, Py_ssize_t n_weights, Piece *pieces) noexcept
 cdef void keep_pace(Pace *pace, double seconds, double rows) noexcept nogil
@@ -46,3 +50,13 @@ cdef inline Py_ssize_t boundary(
     if i == 0 or i == parts:
         return total if i else 0
     return min(total, (ceil_div(total * i, parts) + grain // 2) // grain * grain)
+
+
+cdef inline Matrix weights_of(
+    Net *net, Piece *piece, real[:, ::1] vectors, int vector
+) noexcept nogil:
+    """A piece of a weight matrix. The output layer is stored transposed, so there it is columns."""
+    cdef Matrix whole = matrix_in(vectors, vector, net.layers[piece.layer].weights)
+    if piece.layer == net.depth - 1:
+        return columns_of(whole, piece.first, piece.count)
+    return rows_of(whole, piece.first, piece.count)

@@ -19,6 +19,7 @@ cdef enum:
     CHUNK_ROWS = 128
     BLOCK_ROWS = 512
     TILE_ROWS = 6
+    LAZY_PIECES = 4
 
     # Handing a cache line to another core takes from tens to hundreds of nanoseconds, and on a
     # virtual machine that changes by the second. So now and then the other way gets a short trial.
@@ -30,11 +31,15 @@ cdef double LAP_SECONDS = 5e-4
 
 
 cdef Plan make_plan(
-    Py_ssize_t n_weights, double row_cost, Py_ssize_t batch_size, int n_threads
+    Py_ssize_t n_weights, double row_cost, Py_ssize_t batch_size, int n_threads, bint lazy
 ) noexcept:
-    cdef Plan plan = Plan(1, 1, 0, row_cost)
+    cdef Plan plan = Plan(1, 1, 0, row_cost, lazy)
     cdef double affordable = row_cost * batch_size / SHARE_COST
-    if n_weights <= SMALL_NETWORK:
+    if lazy:  # one gradient, whose visited rows cost more to update than to multiply
+        plan.chunk_rows = min(batch_size, BLOCK_ROWS)
+        affordable = 4 * row_cost * plan.chunk_rows / SHARE_COST
+        plan.shares = <int>max(1, min(affordable, n_threads, LAZY_PIECES))
+    elif n_weights <= SMALL_NETWORK:
         while plan.chunks < MAX_CHUNKS and 2 * plan.chunks <= affordable and (
             batch_size >= (32 if plan.chunks == 1 else plan.chunks * CHUNK_ROWS)
         ):
@@ -52,7 +57,7 @@ cdef int cut_pieces(Net *net, Plan plan, Py_ssize_t n_weights, Piece *pieces) no
     """Divide the weights among the threads, and return the number of pieces."""
     cdef bint divisible = plan.chunks > 1 or n_weights > SMALL_NETWORK
     cdef Py_ssize_t first, count, least_rows, rows, step
-    cdef int i, j, parts, n = 0
+    cdef int i, j, parts, most, n = 0
     cdef Place weights, bias
     for i in range(net.depth):
         weights, bias = net.layers[i].weights, net.layers[i].bias
@@ -61,20 +66,20 @@ cdef int cut_pieces(Net *net, Plan plan, Py_ssize_t n_weights, Piece *pieces) no
             rows, step = weights.columns, weights.column_step
         # Each piece of a sparse layer's gradient reads all the entries of the batch.
         least_rows = 512 if net.sparse and i == 0 and plan.chunks == 1 else 4 * TILE_ROWS
-        parts = 1
-        while divisible and parts < MAX_PIECES and rows >= 2 * parts * least_rows:
+        parts, most = 1, LAZY_PIECES if plan.lazy and i == 0 else MAX_PIECES
+        while divisible and parts < most and rows >= 2 * parts * least_rows:
             parts *= 2
         for j in range(parts):
             first = boundary(rows, j, parts, TILE_ROWS)
             count = boundary(rows, j + 1, parts, TILE_ROWS) - first
             pieces[n] = Piece(
                 i, (j * plan.shares // parts + i) % plan.shares, False, first, count,
-                weights.start + first * step, count * step, NULL,
+                weights.start + first * step, count * step, NULL, NULL,
             )
             n += 1
         pieces[n] = Piece(
             i, (i + 1) % plan.shares, True, 0, 1, bias.start, round_up(bias.columns, net.k.lanes),
-            NULL,
+            NULL, NULL,
         )
         n += 1
     return n

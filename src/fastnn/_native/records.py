@@ -12,13 +12,17 @@ Indices: TypeAlias = NDArray[np.intp]
 
 
 class Data(NamedTuple):
-    """Examples, the strength of the L2 penalty, and the rows to use: all of them for None."""
+    """Examples, the strength of the L2 penalty, and the rows to use: all of them for None.
+
+    `shares` are factors on the rows' weights, one for each target.
+    """
 
     inputs: Rows
     targets: Rows
     row_weights: Rows | None
     alpha: float
     order: Indices | None
+    shares: Rows | None = None
 
 
 class UpdateRule(NamedTuple):

@@ -7,9 +7,11 @@ from libc.math cimport NAN, isfinite
 from fastnn._native.crew cimport clock, run, stay_alert
 from fastnn._native.dispatch cimport kernels_for
 from fastnn._native.kernels cimport (
-    ACCUMULATE, KEEP_GRADIENT, OVERWRITE, RULE_RECORDS, STREAM, Matrix,
+    ACCUMULATE, KEEP_GRADIENT, OVERWRITE, RULE_RECORDS, STREAM, Matrix, Visits,
 )
-from fastnn._native.plan cimport MAX_PIECES, ROW_GRAIN, boundary, cut_pieces, keep_pace, make_plan
+from fastnn._native.plan cimport (
+    MAX_PIECES, ONLINE_ROWS, ROW_GRAIN, boundary, cut_pieces, keep_pace, make_plan,
+)
 from fastnn._native.rows cimport Rows, aligned, select
 from fastnn._native.views cimport Place, ceil_div, fetch, rows_of, skipping
 from fastnn._native.workspace cimport FIRST_MOMENT, SECOND_MOMENT, Needs, new_workspace, unpack
@@ -32,10 +34,14 @@ cdef class Learner(Job):
         cdef Step *step = &self.step
         if batch_size < 1 or n_threads < 1:
             raise ValueError("The batch size and the number of threads must be positive.")
-        plan[0] = make_plan(shape.n_weights, shape.row_cost(inputs), batch_size, n_threads)
+        if self.lazy and not (inputs.is_sparse and inputs.source.shift == NULL):
+            raise ValueError("Lazy updates need sparse rows that are not scaled.")
+        plan[0] = make_plan(
+            shape.n_weights, shape.row_cost(inputs), batch_size, n_threads, self.lazy
+        )
         self.online = batch_size == 1 and not inputs.is_sparse and step.rule != KEEP_GRADIENT
-        if self.online:
-            plan.shares = 1
+        if self.online:  # a kernel may read a whole vector from any row's target on
+            plan.shares, plan.chunk_rows = 1, 2 * ONLINE_ROWS if inputs.n_rows > 1 else 1
         self.n_rows, self.moments = inputs.n_rows, RULE_RECORDS[<int>step.rule].moments
         cdef Needs needs = Needs(
             block_rows=plan.chunk_rows, blocks=plan.shares if plan.chunks > 1 else 1,
@@ -54,7 +60,7 @@ cdef class Learner(Job):
         squares = bytearray(plan.shares * room * sizeof(double))
         for i in range(self.n_pieces):
             self.pieces[i].squares = <double *><char *>squares + self.pieces[i].share * room + i
-        self.owners = data, pieces, squares
+        self.owners = data, pieces, squares, make_visits(self) if self.lazy else None
 
         # Threads read few of each other's weights when a large network has sparse inputs.
         if plan.shares > 1 and (plan.chunks > 1 or not inputs.is_sparse):
@@ -95,6 +101,22 @@ cdef class Learner(Job):
         cdef bint stepped = take_step(self, rows, count, total)
         keep_pace(&self.pace, clock() - start, count)
         return stepped
+
+
+cdef list make_visits(Learner job):
+    """Give each piece of the first layer's weights its `Visits`. The result owns their memory."""
+    cdef list owners = []
+    cdef Visits *visits
+    cdef Py_ssize_t i, rows
+    for i in range(job.n_pieces):
+        if job.pieces[i].layer == 0 and not job.pieces[i].is_bias:
+            rows = job.workspace.shape.n_inputs  # as many as any piece can have
+            memory = bytearray(sizeof(Visits) + (rows + 1) * sizeof(Py_ssize_t) + rows + CACHE_LINE)
+            visits = job.pieces[i].visits = <Visits *><char *>memory
+            visits.rows = <Py_ssize_t *>(visits + 1)
+            visits.is_listed = <unsigned char *>(visits.rows + rows + 1)
+            owners.append(memory)
+    return owners
 
 
 cdef double go_through_batch(Learner learner, real[::1] gradient) except? -1:

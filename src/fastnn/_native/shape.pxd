@@ -20,6 +20,7 @@ cdef class Shape:
     cdef tuple activations
     cdef Output output
     cdef Loss loss
+    cdef const double[::1] loss_parameters
     cdef Parameter *parameters  # two for each layer, in the order in which they lie
 
     cdef int place_parameters(self, layout) except -1

@@ -27,7 +27,7 @@ class Shape:
         activations: Iterable[str],
         output: str,
         loss: str | None = None,
-        parameter: float = 0,
+        parameter: float | Sequence[float] = 0,
         smoothing: float = 0,
     ) -> None: ...
     @property

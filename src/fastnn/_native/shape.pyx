@@ -8,8 +8,8 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 from fastnn._native.kernels cimport (
-    ACTIVATION_RECORDS, IDENTITY, LOSS_RECORDS, N_ACTIVATIONS, N_LOSSES, N_OUTPUTS, N_RULES,
-    OUTPUT_RECORDS, RULE_RECORDS, LossKind,
+    ACTIVATION_RECORDS, GAUSSIAN_OUTPUT, IDENTITY, LOSS_RECORDS, N_ACTIVATIONS, N_LOSSES, N_OUTPUTS,
+    N_RULES, OUTPUT_RECORDS, RULE_RECORDS, LossKind,
 )
 from fastnn._native.views cimport CACHE_LINE
 
@@ -31,7 +31,7 @@ for number in range(N_RULES):
 ACTIVATIONS = tuple(activation_numbers)
 OUTPUTS = tuple(output_numbers)
 # The losses of each output function. The first is the one that matches it.
-LOSSES = {output: tuple(loss_numbers[output]) for output in OUTPUTS}
+LOSSES = {out: tuple([name for name in loss_numbers[out] if name[0] != "_"]) for out in OUTPUTS}
 MOMENTS = {name: RULE_RECORDS[<int>rule].moments for name, rule in rule_numbers.items()}
 
 
@@ -49,7 +49,6 @@ cdef class Shape:
         self.activations = tuple([activation_numbers[name] for name in activations]) + (IDENTITY,)
         self.output, kinds = <Output><int>output_numbers[output], loss_numbers[output]
         self.loss.kind = <LossKind><int>kinds[loss or next(iter(kinds))]
-        self.loss.parameter, self.loss.smoothing = parameter, smoothing
         self.depth = len(self.activations)
         if len(self.sizes) != self.depth + 1 or min(self.sizes) < 1:
             raise ValueError("A network needs positive sizes and an activation per hidden layer.")
@@ -58,6 +57,10 @@ cdef class Shape:
             raise MemoryError(f"A network of {n_weights:,} weights is too large for memory.")
         self.n_weights, self.n_inputs = n_weights, self.sizes[0]
         self.n_outputs = self.sizes[self.depth]
+        if self.output == GAUSSIAN_OUTPUT and self.n_outputs % 2:
+            raise ValueError("Gaussian outputs come in pairs: a mean and a deviation.")
+        self.loss_parameters = np.full(self.n_outputs, parameter, np.float64)
+        self.loss.parameters, self.loss.smoothing = &self.loss_parameters[0], smoothing
         self.place_parameters(layout)
 
     def __dealloc__(self):

@@ -1,7 +1,9 @@
 cimport cython
 cimport numpy as cnp
 
-from fastnn._native.kernels cimport Activation, Gating, Kernels, Loss, Matrix, Output, Source
+from fastnn._native.kernels cimport (
+    Activation, Gating, Kernels, Loss, Matrix, Output, Source, Targets,
+)
 from fastnn._native.rows cimport Rows
 from fastnn._native.shape cimport Shape
 from fastnn._native.views cimport Place, real
@@ -16,7 +18,8 @@ cdef struct OnlineLayer:
 
 
 cdef struct OnlineNet:
-    Matrix logits, targets, row_weights
+    Matrix logits
+    Targets targets  # of the block's first row
 
 
 cdef struct Layer:
@@ -26,12 +29,13 @@ cdef struct Layer:
     Place gate  # what the errors pass through on their way back: the slopes, or else the units
     Activation activation
     Gating gating
+    const Kernels *products  # the network's table, or one that multiplies in bfloat16
     OnlineLayer online
 
 
 cdef struct Examples:
-    Source inputs, targets, row_weights
-    bint weighted
+    Source inputs, targets, row_weights, shares
+    bint weighted, has_shares
 
 
 cdef struct Net:
@@ -44,7 +48,7 @@ cdef struct Net:
     unsigned long long dropout_key  # a new one for each epoch
     Examples examples
     bint sparse  # whether the first layer reads sparse rows where they are
-    Place logits, targets, row_weights, row_losses  # in each block
+    Place logits, targets, shares, row_weights, row_losses  # in each block
     OnlineNet online
 
 
@@ -77,6 +81,7 @@ cdef class Workspace:
     cdef int read_inputs(self, Rows inputs) except -1
     cdef int read_examples(self, data) except -1
     cdef void prepare_online(self) noexcept
+    cdef void allow_rounding(self) noexcept
 
 
 cdef Workspace new_workspace(Shape shape, const Kernels *k, Needs needs)

@@ -5,13 +5,14 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from fastnn._native.arena cimport Arena, allocate, padded_step, take_copies, take_matrix
+from fastnn._native.dispatch cimport rounding_products
 from fastnn._native.kernels cimport (
     FLOAT32, FLOAT64, IDENTITY, OPEN, PANEL_VECTORS, RELU, SOFTMAX_OUTPUT, TIMES_SLOPE,
     WHERE_POSITIVE, Storage,
 )
 from fastnn._native.rows cimport copy, real_source, source_of
 from fastnn._native.shape cimport Parameter
-from fastnn._native.views cimport matrix, matrix_at, round_up
+from fastnn._native.views cimport matrix, matrix_at, round_up, rows_of
 
 cnp.import_array()
 
@@ -19,6 +20,10 @@ cdef enum:
     # Bytes left between what different threads write. Hardware prefetchers run on past the
     # end of an array, and would pull in another thread's lines.
     GAP = 4096
+    # Rounding and packing for bfloat16 cost about what they save in anything smaller.
+    ROUNDED_SIDE = 64
+    ROUNDED_WEIGHTS = 32_768
+    ROUNDED_ROWS = 32
 
 
 @cython.final
@@ -38,29 +43,54 @@ cdef class Workspace:
         return 0
 
     cdef int read_examples(self, data) except -1:
-        """Take the inputs, targets and row weights of a `Data`."""
+        """Take the inputs, targets and weights of a `Data`."""
         cdef Examples *examples = &self.net.examples
-        cdef Rows inputs = <Rows?>data.inputs, row_weights = data.row_weights
+        cdef Rows inputs = <Rows?>data.inputs, targets = <Rows?>data.targets
+        cdef Rows row_weights = data.row_weights, shares = data.shares
         self.read_inputs(inputs)
-        examples.targets = companion(<Rows?>data.targets, inputs.n_rows, self.net.targets.columns)
-        examples.weighted = row_weights is not None
+        if self.net.output == SOFTMAX_OUTPUT and targets.n_columns == 1:  # class numbers
+            self.net.targets.columns = 1
+        examples.targets = companion(targets, inputs.n_rows, self.net.targets.columns)
+        examples.weighted, examples.has_shares = row_weights is not None, shares is not None
         if examples.weighted:
             examples.row_weights = companion(row_weights, inputs.n_rows, 1)
+        if examples.has_shares:
+            examples.shares = companion(shares, inputs.n_rows, self.net.shares.columns)
         return 0
 
     cdef void prepare_online(self) noexcept:
-        """Find the matrices of a workspace whose one block has one row."""
+        """Find the matrices of the first row of the one block."""
+        cdef Net *net = &self.net
         cdef Layer *layer
         cdef int i
-        for i in range(self.net.depth):
-            layer = &self.net.layers[i]
+        for i in range(net.depth):
+            layer = &net.layers[i]
             layer.online.weights = locate(self.vectors, WEIGHTS, layer.weights)
-            layer.online.inputs = locate(self.blocks, 0, layer.inputs)
-            layer.online.units = locate(self.blocks, 0, layer.units)
-            layer.online.errors = locate(self.blocks, 0, layer.errors)
-        self.net.online.logits = locate(self.blocks, 0, self.net.logits)
-        self.net.online.targets = locate(self.blocks, 0, self.net.targets)
-        self.net.online.row_weights = locate(self.blocks, 0, self.net.row_weights)
+            layer.online.inputs = first_row(self, layer.inputs)
+            layer.online.units = first_row(self, layer.units)
+            layer.online.errors = first_row(self, layer.errors)
+        net.online.logits = first_row(self, net.logits)
+        net.online.targets.values = first_row(self, net.targets)
+        if net.examples.weighted:
+            net.online.targets.row_weights = first_row(self, net.row_weights).data
+        if net.examples.has_shares:
+            net.online.targets.shares = first_row(self, net.shares).data
+
+    cdef void allow_rounding(self) noexcept:
+        """Let the hidden layers that are large enough multiply in bfloat16."""
+        cdef Place weights
+        cdef int i
+        for i in range(self.net.depth - 1 if self.needs.block_rows >= ROUNDED_ROWS else 0):
+            weights = self.net.layers[i].weights
+            if (
+                min(weights.rows, weights.columns) >= ROUNDED_SIDE
+                and weights.rows * weights.columns >= ROUNDED_WEIGHTS
+            ):
+                self.net.layers[i].products = rounding_products(self.net.k)
+
+
+cdef inline Matrix first_row(Workspace work, Place place) noexcept:
+    return rows_of(locate(work.blocks, 0, place), 0, 1)
 
 
 cdef inline Matrix locate(Matrix table, Py_ssize_t row, Place place) noexcept:
@@ -197,7 +227,7 @@ cdef int lay_out_blocks(Workspace work, Arena *arena) except -1:
     for i in range(net.depth):
         layer, width = &net.layers[i], work.shape.sizes[i + 1]
         layer.activation = <Activation><int>work.shape.activations[i]
-        layer.inputs = below
+        layer.inputs, layer.products = below, net.k
         if i < net.depth - 1 or not needs.vectors:
             layer.units = row_major(&block, rows, width)
         else:
@@ -215,8 +245,9 @@ cdef int lay_out_blocks(Workspace work, Arena *arena) except -1:
     net.logits = below if needs.vectors else place_logits(&block, rows, below.columns)
 
     if needs.learners:
-        width = 1 if net.output == SOFTMAX_OUTPUT else work.shape.n_outputs
-        net.targets = column_major(&block, rows, width)
+        net.targets = column_major(&block, rows, work.shape.n_outputs)
+        if net.output != SOFTMAX_OUTPUT:
+            net.shares = column_major(&block, rows, work.shape.n_outputs)
         net.row_weights = column_major(&block, rows, 1)
         net.row_losses = column_major(&block, rows, 1)
     step = arena.used - block.start + (GAP if needs.blocks > 1 else 0)

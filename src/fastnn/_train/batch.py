@@ -147,13 +147,13 @@ def _conjugate_gradients(search: _Search) -> None:
     direction, fall = -point.gradient, float(np.linalg.norm(point.gradient)) / 2
     while search.goes_on():
         old = point.gradient
-        guess = -2 * fall / (old @ direction)  # right for a parabola that falls as the last did
+        guess = float(-2 * fall / (old @ direction))  # right for a parabola with the last fall
         guess = guess if 0 < guess < 1 else 1.0
         length, end = line_search(search.evaluate, point, direction, guess, flatness=0.4)
         if length:
             search.advance(end.weights, end.value)
             new, fall, point = end.gradient, point.value - end.value, end
-            direction = max(new @ (new - old) / (old @ old), 0.0) * direction - new
+            direction = max(float(new @ (new - old) / (old @ old)), 0.0) * direction - new
             if not new @ direction < -0.01 * (new @ new):
                 direction = -new
         elif np.array_equal(direction, -old):

@@ -32,14 +32,14 @@ def line_search(
 
     It tries `length` first. Failing all, it returns the lowest point found, which may be `start`.
     """
-    slope = start.gradient @ direction
+    slope = float(start.gradient @ direction)
     low, high = _Trial(0.0, slope, start), None
     for _ in range(_MOST_TRIALS):
         weights = start.weights + length * direction
         if high is not None and np.array_equal(weights, low.point.weights):
             break
         point = Point(weights, *evaluate(weights))
-        trial = _Trial(length, point.gradient @ direction, point)
+        trial = _Trial(length, float(point.gradient @ direction), point)
         if point.value > min(start.value + _LEAST_FALL * length * slope, low.point.value):
             high = trial
         elif abs(trial.slope) <= -flatness * slope:

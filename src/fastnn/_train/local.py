@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,8 @@ class Local(NamedTuple):
             batch_size=epochs.batch_size,
             dropout=epochs.dropout,
             n_threads=thread_count(self.n_threads, work),
+            lazy=epochs.lazy,
+            bfloat16=epochs.bfloat16,
         )
         shuffles = epochs.shuffle and n_rows > 1
         return trainer, self._shuffles(epochs.stream) if shuffles else repeat(self.rows)
@@ -64,7 +66,7 @@ class Local(NamedTuple):
 
     def perceptron(self, problem: PerceptronProblem, course: Course) -> Rounds:
         """Return the compiled rule, with the rows' orders and the split that scikit-learn draws."""
-        (_, inputs, labels, weights), (coef, intercept) = self.examples, problem.start
+        (_, inputs, labels, weights, _), (coef, intercept) = self.examples, problem.start
         work = 2 * inputs.n_entries * len(coef) * min(course.max_epochs, 10)
         trainer = _core.PerceptronTrainer(
             inputs,
@@ -88,7 +90,7 @@ class Local(NamedTuple):
 
     def _accuracies(self, held_out: Indices, joint: bool) -> Callable[[Floats, Floats], Floats]:
         """Return a function from weights to each problem's accuracy on the held-out rows."""
-        _, inputs, labels, weights = self.examples
+        _, inputs, labels, weights, _ = self.examples
         truth, weights = (
             labels[held_out, np.newaxis],
             None if weights is None else weights[held_out],
@@ -110,10 +112,12 @@ class Local(NamedTuple):
 
     def scaling(self, name: str) -> Scaling:
         """Find the map that standardises "X" or "y"."""
-        X, _, targets, weights = self.examples
+        X, _, targets, weights, shares = self.examples
+        if name == "y" and weights is not None and shares is not None:
+            return Scaling.of_each(targets, name, shares * (weights / weights.max())[:, np.newaxis])
         return Scaling.of(X if name == "X" else targets, name, weights)
 
-    def mean(self, measure: Callable[["Local"], float]) -> float:
+    def mean(self, measure: Callable[["Local"], Any]) -> Any:
         """Apply a function that takes a weighted mean over examples."""
         return measure(self)
 

@@ -28,6 +28,8 @@ class Epochs(NamedTuple):
     stream: np.random.RandomState
     shuffle: bool = True
     dropout: float = 0.0
+    lazy: bool = False  # whether a step leaves out the weights of inputs that its rows lack
+    bfloat16: bool = False  # whether large products may round their operands
 
 
 class Objective(Protocol):
@@ -87,5 +89,5 @@ class Backend(PerceptronBackend, Protocol):
     def scaling(self, name: str) -> Scaling:
         """Find the map that standardises "X" or "y"."""
 
-    def mean(self, measure: Callable[[Any], float]) -> float:
+    def mean(self, measure: Callable[[Any], Any]) -> Any:
         """Apply a function that takes a weighted mean over the examples of a `Local` back end."""

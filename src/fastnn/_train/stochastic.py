@@ -1,7 +1,7 @@
 """Online and mini-batch descent: SGD with momentum, and Adam."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from math import nan
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -28,6 +28,13 @@ class Optimizer:
     rows_seen: int = 0
     steps: int = 0
     moments: tuple[Floats, ...] = ()
+    spread: Callable[[Floats], Floats] | None = None  # if the moments are of some weights only
+
+    def whole(self) -> "Optimizer":
+        """Return the same optimiser with moments for all the weights."""
+        if self.spread is None:
+            return self
+        return replace(self, moments=tuple(map(self.spread, self.moments)), spread=None)
 
     def fits(self, weights: Floats) -> bool:
         """Say whether the moments can belong to these weights."""
@@ -50,7 +57,7 @@ class Optimizer:
             "learning_rate": self.learning_rate,
             "rows_seen": self.rows_seen,
             "steps": self.steps,
-            "moments": list(self.moments),
+            "moments": list(self.whole().moments),
         }
 
     @classmethod
@@ -97,7 +104,7 @@ def descend(
     optimizer = earlier.continued(earlier.rule, earlier.schedule)  # a copy, to change
     trainer, orders = backend.trainer(problem, optimizer.rule, epochs)
     trainer.load(weights, *[moment.astype(weights.dtype, copy=False) for moment in earlier.moments])
-    trainer.steps = optimizer.steps
+    trainer.steps, monitor.rows_seen = optimizer.steps, optimizer.rows_seen
     try:
         with trainer:
             stop = _run_epochs(trainer, orders, weights, backend.n_rows, optimizer, epochs, monitor)
@@ -134,7 +141,7 @@ def _run_epochs(
         factors = schedule.factors(epoch, epochs.limit, -(-n_rows // epochs.batch_size))
         dropout_key = int.from_bytes(epochs.stream.bytes(8)) if epochs.dropout else 0
         loss = trainer.epoch(order, optimizer.learning_rate, factors, dropout_key, seconds)
-        optimizer.rows_seen += trainer.rows_done
+        optimizer.rows_seen = monitor.rows_seen = optimizer.rows_seen + trainer.rows_done
         stop = monitor.record(loss if trainer.is_finite() else nan, copy_weights)
 
         if schedule.name == "invscaling":

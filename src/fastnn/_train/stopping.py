@@ -32,7 +32,7 @@ class Observer(Protocol):
     def begin(self) -> None:
         """Note that one is about to start. Not every solver can tell."""
 
-    def end(self, copy_weights: Callable[[], Floats]) -> bool:
+    def end(self, monitor: "Monitor", copy_weights: Callable[[], Floats]) -> bool:
         """Note that one is over, and say whether to stop."""
 
 
@@ -49,6 +49,11 @@ class Watch(NamedTuple):
     stalled: int = 0
 
 
+def judged(loss: float, best_loss: float, stalled: int, tol: float) -> tuple[float, int]:
+    """Return the best loss, and the count of steps without improvement, after one more."""
+    return min(best_loss, loss), stalled + 1 if loss > best_loss - tol else 0
+
+
 class Monitor:
     """The curves of one run, its best values, and the count of steps without improvement."""
 
@@ -56,6 +61,7 @@ class Monitor:
         self.watch, self.best_loss, self.stalled = watch, watch.best_loss, watch.stalled
         self.best_score, self.complaint = -inf, ""
         self.best_weights: Floats | None = None
+        self.rows_seen: int | None = None  # by a stochastic solver, in earlier calls too
         self.losses: list[float] = []
         self.scores: list[float] = []
         self.validation_losses: list[float] = []
@@ -74,11 +80,12 @@ class Monitor:
         if self.watch.validate is not None:
             loss = self._judge_by_score(self.watch.validate, loss, copy_weights())
         elif isfinite(loss):
-            self.stalled = self.stalled + 1 if loss > self.best_loss - self.watch.tol else 0
-            self.best_loss = min(self.best_loss, loss)
+            self.best_loss, self.stalled = judged(
+                loss, self.best_loss, self.stalled, self.watch.tol
+            )
         if not isfinite(loss):
             return Stop.DIVERGED
-        if self.watch.observer is not None and self.watch.observer.end(copy_weights):
+        if self.watch.observer is not None and self.watch.observer.end(self, copy_weights):
             return Stop.CALLBACK
         if monotonic() > self.watch.deadline:
             return Stop.MAX_TIME

@@ -46,6 +46,18 @@ OUTPUT_BODIES = {
         for (long k = 0; k < n; k++)
             a[k] = expf(a[k]);
     """,
+    "gaussian": """
+        for (long k = n / 2; k < n; k++)
+            a[k] = expf(a[k]);
+    """,
+    "sorted": """
+        for (long k = 1; k < n; k++)
+            for (long j = k; j > 0 && a[j - 1] > a[j]; j--) {
+                const float larger = a[j - 1];
+                a[j - 1] = a[j];
+                a[j] = larger;
+            }
+    """,
     "step": """
         for (long k = 0; k < n; k++)
             a[k] = $step(a[k]);

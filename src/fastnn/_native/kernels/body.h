@@ -4,6 +4,7 @@
 #include "elementary.h"
 #include "rows.h"
 #include "tiles.h"
+#include "products.h"
 #include "dots.h"
 
 #include "activations.h"
@@ -41,7 +42,9 @@ const Kernels TABLE = {
     .curvature_root = curvature_root,
     .outer_products = outer_products,
     .update = update,
+    .update_visited = update_visited,
     .forward_row = forward_row,
+    .backward_row = backward_row,
     .learn_row = learn_row,
     .read_row = read_row,
     .score_row = score_row,

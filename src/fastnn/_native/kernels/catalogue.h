@@ -19,26 +19,33 @@
     RECORD(SOFTPLUS, "softplus")     \
     RECORD(STEP, "step")
 
-/* The constant and the name. The body is a case of `output_value` in outputs.h. */
+/* The constant and the name. The body is a case of `answer_rows` in outputs.h. */
 #define EACH_OUTPUT(RECORD)             \
     RECORD(LINEAR_OUTPUT, "identity")   \
     RECORD(LOGISTIC_OUTPUT, "logistic") \
     RECORD(SOFTMAX_OUTPUT, "softmax")   \
     RECORD(EXP_OUTPUT, "exp")           \
-    RECORD(STEP_OUTPUT, "step")
+    RECORD(STEP_OUTPUT, "step")         \
+    RECORD(GAUSSIAN_OUTPUT, "gaussian") \
+    RECORD(SORTED_OUTPUT, "sorted")
 
 /* The constant, the name and the output function. An output's first loss is the one that matches
  * it. These are sums of one term for each output, and the body is a case of `compare` in
- * losses.h. */
+ * losses.h. No user can choose a name that starts with an underscore. */
 #define EACH_SEPARABLE_LOSS(RECORD)                            \
     RECORD(SQUARED_ERROR, "squared_error", LINEAR_OUTPUT)      \
     RECORD(ABSOLUTE_ERROR, "absolute_error", LINEAR_OUTPUT)    \
     RECORD(HUBER, "huber", LINEAR_OUTPUT)                      \
     RECORD(QUANTILE, "quantile", LINEAR_OUTPUT)                \
+    RECORD(GIVEN_ERRORS, "_given_errors", LINEAR_OUTPUT)       \
     RECORD(BINARY_CROSS_ENTROPY, "log_loss", LOGISTIC_OUTPUT)  \
     RECORD(LOGISTIC_SQUARES, "squared_error", LOGISTIC_OUTPUT) \
     RECORD(POISSON, "poisson", EXP_OUTPUT)                     \
-    RECORD(STEP_SQUARES, "squared_error", STEP_OUTPUT)
+    RECORD(GAMMA, "gamma", EXP_OUTPUT)                         \
+    RECORD(TWEEDIE, "tweedie", EXP_OUTPUT)                     \
+    RECORD(STEP_SQUARES, "squared_error", STEP_OUTPUT)         \
+    RECORD(GAUSSIAN, "gaussian", GAUSSIAN_OUTPUT)              \
+    RECORD(QUANTILES, "quantile", SORTED_OUTPUT)
 
 /* These couple the outputs. The bodies are in `measure_rows` in losses.h, and in curvature.h. */
 #define EACH_SOFTMAX_LOSS(RECORD)                     \

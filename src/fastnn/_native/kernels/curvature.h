@@ -57,8 +57,8 @@ INLINE int is_softmax_squares(const Loss *loss)
 
 /* R{y} = y (R{a} - y . R{a}), which is also the rate of the cross-entropy's errors y - t. Those
  * of the squares, y (r - y . r), follow by the product rule. */
-INLINE void softmax_along(const Loss *loss, const Matrix *logits, vec label, vec weight,
-                          const Matrix *rates, const Matrix *out, ptrdiff_t i)
+INLINE void softmax_along(const Loss *loss, const Matrix *logits, const Matrix *targets,
+                          vec weight, const Matrix *rates, const Matrix *out, ptrdiff_t i)
 {
     const ptrdiff_t classes = logits->columns;
     vec sum, mean_rate = v_zero(), mean = v_zero(), rate_of_mean = v_zero();
@@ -69,12 +69,12 @@ INLINE void softmax_along(const Loss *loss, const Matrix *logits, vec label, vec
         mean_rate += y * v_load(at(rates, i, k));
     }
     for (ptrdiff_t k = 0; is_softmax_squares(loss) && k < classes; k++) {
-        const vec y = v_load(at(out, i, k)), r = y - class_target(loss, classes, label, k);
+        const vec y = v_load(at(out, i, k)), r = y - class_target(loss, logits, targets, i, k);
         mean += y * r;
         rate_of_mean += y * (v_load(at(rates, i, k)) - mean_rate) * (r + y);
     }
     for (ptrdiff_t k = 0; k < classes; k++) {
-        const vec y = v_load(at(out, i, k)), r = y - class_target(loss, classes, label, k);
+        const vec y = v_load(at(out, i, k)), r = y - class_target(loss, logits, targets, i, k);
         vec rate = y * (v_load(at(rates, i, k)) - mean_rate);
         if (is_softmax_squares(loss))
             rate = rate * (r - mean) + y * (rate - rate_of_mean);
@@ -82,33 +82,32 @@ INLINE void softmax_along(const Loss *loss, const Matrix *logits, vec label, vec
     }
 }
 
-INLINE Miss miss_at(const Loss *loss, const Matrix *logits, const Matrix *targets, ptrdiff_t i,
-                    ptrdiff_t k)
-{
-    return compare(loss->kind, loss, v_load(at(logits, i, k)), v_load(at(targets, i, k)));
-}
-
-KERNEL void measure_along(const Loss *loss, const Matrix *logits, const Matrix *targets,
-                          const void *row_weights, const Matrix *rates, const Matrix *out)
+KERNEL void measure_along(const Loss *loss, const Matrix *logits, const Targets *targets,
+                          const Matrix *rates, const Matrix *out)
 {
     for (ptrdiff_t i = 0; i < logits->rows; i += LANES) {
-        const vec weight = weights_at(row_weights, i);
-        if (is_softmax(loss))
-            softmax_along(loss, logits, v_load(at(targets, i, 0)), weight, rates, out, i);
-        else
-            for (ptrdiff_t k = 0; k < logits->columns; k++)
-                v_store(at(out, i, k), weight * miss_at(loss, logits, targets, i, k).curvature *
-                                           v_load(at(rates, i, k)));
+        const vec weight = weights_at(targets, i);
+        if (is_softmax(loss)) {
+            softmax_along(loss, logits, &targets->values, weight, rates, out, i);
+            continue;
+        }
+        for (ptrdiff_t k = 0; k < logits->columns; k++) {
+            const Miss miss = compare(loss->kind, loss, logits, &targets->values, i, k);
+            vec rate = miss.curvature * v_load(at(rates, i, k));
+            if (loss->kind == GAUSSIAN)
+                rate += miss.coupling * v_load(at(rates, i, partner(logits, k)));
+            v_store(at(out, i, k), weight * times_share(targets, i, k, rate));
+        }
     }
 }
 
 /* The softmax's derivative, diag(y) - y y', has the columns y[k] (e_k - y). It is also the
  * cross-entropy's curvature, and the sum over k of y[k] (e_k - y) (e_k - y)'. */
-KERNEL void curvature_root(const Loss *loss, const Matrix *logits, const Matrix *targets,
-                           const void *row_weights, ptrdiff_t column, const Matrix *out)
+KERNEL void curvature_root(const Loss *loss, const Matrix *logits, const Targets *targets,
+                           ptrdiff_t column, const Matrix *out)
 {
     for (ptrdiff_t i = 0; i < logits->rows; i += LANES) {
-        const vec weight = weights_at(row_weights, i);
+        const vec weight = weights_at(targets, i);
         vec sum, size;
         if (is_softmax(loss)) {
             shifted_exponentials(logits, out, i, &sum);
@@ -117,7 +116,8 @@ KERNEL void curvature_root(const Loss *loss, const Matrix *logits, const Matrix 
             for (ptrdiff_t k = 0; k < logits->columns; k++)
                 v_store(at(out, i, k), size * ((real)(k == column) - v_load(at(out, i, k)) / sum));
         } else {
-            size = v_sqrt(weight * miss_at(loss, logits, targets, i, column).gauss_newton);
+            const Miss miss = compare(loss->kind, loss, logits, &targets->values, i, column);
+            size = v_sqrt(weight * times_share(targets, i, column, miss.gauss_newton));
             for (ptrdiff_t k = 0; k < logits->columns; k++)
                 v_store(at(out, i, k), k == column ? size : v_zero());
         }

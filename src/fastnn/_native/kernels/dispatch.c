@@ -26,3 +26,18 @@ int fastnn_instruction_sets(InstructionSet *sets)
         (InstructionSet){"portable", &fastnn_portable_float32, &fastnn_portable_float64};
     return count;
 }
+
+extern const Kernels fastnn_avx512_bfloat16, fastnn_portable_bfloat16;
+
+int fastnn_bfloat16_paths(Bfloat16Path *paths)
+{
+    int count = 0;
+#if defined(__x86_64__)
+    InstructionSet sets[MAX_INSTRUCTION_SETS];
+    fastnn_instruction_sets(sets);
+    if (sets[0].float32 == &fastnn_avx512_float32 && __builtin_cpu_supports("avx512bf16"))
+        paths[count++] = (Bfloat16Path){"avx512", &fastnn_avx512_bfloat16};
+#endif
+    paths[count++] = (Bfloat16Path){"portable", &fastnn_portable_bfloat16};
+    return count;
+}

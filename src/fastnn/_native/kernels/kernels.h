@@ -51,9 +51,18 @@ typedef struct {
 /* An error function of the logits, and so of one kind of output. */
 typedef struct {
     LossKind kind;
-    double parameter; /* Huber's threshold, or the quantile */
-    double smoothing; /* the share of a label that is spread evenly over the classes */
+    const double *parameters; /* for each output: Huber's threshold, a quantile, or a power */
+    double smoothing;         /* the share of a label that is spread evenly over the classes */
 } Loss;
+
+/* What some rows' logits are compared with. `values` is column-major, with a column for each
+ * logit; a softmax may have one column of class numbers instead. An output's term of the loss is
+ * multiplied by its row's weight, and by its share. A share of zero hides even an overflow. */
+typedef struct {
+    Matrix values;
+    const void *row_weights; /* or NULL */
+    const char *shares;      /* laid out like `values`, or NULL; never for a softmax */
+} Targets;
 
 /* What a forward pass hands back. BOTH_CLASSES turns the one logistic output p into
  * (1 - p, p). DECISIONS is the first arg-max of a softmax, or p > 1/2 for each logistic. */
@@ -77,6 +86,12 @@ typedef struct {
     ptrdiff_t first_moment, second_moment, gradient, part_step, parts;
     Writing writing; /* of the weights: OVERWRITE or STREAM */
 } Step;
+
+/* The rows of a weight matrix that a batch of sparse inputs has reached, each listed once. */
+typedef struct {
+    unsigned char *is_listed;
+    ptrdiff_t *rows, count;
+} Visits;
 
 /* One row of a source: the entries from `begin` to `end`. A dense row has padded reals as its
  * `values`, and `upcoming` is a row to prefetch. A sparse row has no `values`. */
@@ -138,10 +153,10 @@ typedef struct {
                            const Matrix *weights, const void *bias, const Matrix *out,
                            int rectify);
     /* `gradient` for sparse rows; `out` covers the features from `first_feature` on. Rows
-     * of weight zero are not read. `row_weights` may be NULL. */
+     * of weight zero are not read. `row_weights` and `visits` may be NULL. */
     void (*sparse_gradient)(const Source *source, const Selection *selection,
                             const void *row_weights, const Matrix *errors, const Matrix *out,
-                            ptrdiff_t first_feature, Writing writing);
+                            ptrdiff_t first_feature, Writing writing, Visits *visits);
 
     /* Apply an activation in place. `slopes` is laid out like `units`, or NULL. */
     void (*activate)(Activation activation, const Matrix *units, void *slopes);
@@ -150,11 +165,10 @@ typedef struct {
     void (*drop)(double probability, uint64_t key, const Matrix *units, void *slopes);
     /* Turn column-major logits into the answer, in place, from the first column on. */
     void (*answer)(Output output, Answer answer, const Matrix *logits);
-    /* Write each row's weighted loss, and its derivatives by the logits as `errors`. All
-     * three matrices are column-major. A softmax takes one column of class numbers as
-     * its targets. `row_weights` may be NULL. */
-    void (*measure)(const Loss *loss, const Matrix *logits, const Matrix *targets,
-                    const void *row_weights, const Matrix *errors, void *row_losses);
+    /* Write each row's weighted loss, and its derivatives by the logits as `errors`. Both
+     * matrices are column-major. */
+    void (*measure)(const Loss *loss, const Matrix *logits, const Targets *targets,
+                    const Matrix *errors, void *row_losses);
 
     /* `activate`, also turning `rates` from R{a} into R{h(a)} and writing R{h'(a)}. R{x} is
      * the rate at which x changes along a direction in weight space. All are laid out alike. */
@@ -164,12 +178,12 @@ typedef struct {
     void (*gate_along)(const Matrix *errors, const void *slopes, void *rates,
                        const void *slope_rates);
     /* The rates of `measure`'s errors, from those of the logits. */
-    void (*measure_along)(const Loss *loss, const Matrix *logits, const Matrix *targets,
-                          const void *row_weights, const Matrix *rates, const Matrix *out);
+    void (*measure_along)(const Loss *loss, const Matrix *logits, const Targets *targets,
+                          const Matrix *rates, const Matrix *out);
     /* For each row, one column of a matrix L such that L L' is the second derivative of the
-     * row's weighted loss by its logits; for squares of probabilities, its Gauss-Newton part. */
-    void (*curvature_root)(const Loss *loss, const Matrix *logits, const Matrix *targets,
-                           const void *row_weights, ptrdiff_t column, const Matrix *out);
+     * row's weighted loss by its logits; where that can be negative, its Gauss-Newton part. */
+    void (*curvature_root)(const Loss *loss, const Matrix *logits, const Targets *targets,
+                           ptrdiff_t column, const Matrix *out);
     /* Start each row of `out` with the outer product of those of `inputs` and `errors`,
      * unpadded. Up to a vector beyond that is overwritten. */
     void (*outer_products)(const Matrix *inputs, const Matrix *errors, const Matrix *out);
@@ -178,10 +192,15 @@ typedef struct {
      * there is a penalty, else 0.
      * KEEP_GRADIENT leaves them alone and stores the gradient as the first moment. */
     double (*update)(const Step *step, void *weights, ptrdiff_t count, int are_biases);
+    /* `update` for the visited rows alone. It leaves their gradient zero, and forgets them. */
+    double (*update_visited)(const Step *step, const Matrix *weights, Visits *visits);
 
     /* `forward` for one row, with a bias. */
     void (*forward_row)(const void *inputs, const Matrix *weights, const void *bias,
                         const Matrix *out, int rectify);
+    /* `backward` for one row, without PLUS. */
+    void (*backward_row)(const Matrix *errors, const Matrix *weights, const Matrix *out,
+                         Gating gating, const void *gate);
     /* `gradient` and `update` of a whole layer for one row. Returns what `update` does. */
     double (*learn_row)(const Step *step, const Matrix *weights, void *bias, const Matrix *inputs,
                         const Matrix *errors);
@@ -206,5 +225,16 @@ typedef struct {
 /* Fill `sets` with those that this CPU and OS support, best first, and count them. */
 enum { MAX_INSTRUCTION_SETS = 3 };
 int fastnn_instruction_sets(InstructionSet *sets);
+
+/* A way to multiply in bfloat16. Its table has only `lanes`, `forward`, `backward` and `gradient`,
+ * for row-major float32 weights. It can serve beside any table with at least as many lanes. */
+typedef struct {
+    const char *name;
+    const Kernels *products;
+} Bfloat16Path;
+
+/* Fill `paths` with those that this CPU and OS support, fastest first, and count them. */
+enum { MAX_BFLOAT16_PATHS = 2 };
+int fastnn_bfloat16_paths(Bfloat16Path *paths);
 
 #endif

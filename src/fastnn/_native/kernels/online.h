@@ -48,37 +48,70 @@ KERNEL void forward_row(const void *given, const Matrix *weights, const void *bi
     }
 }
 
+KERNEL void backward_row(const Matrix *errors, const Matrix *weights, const Matrix *out,
+                         Gating gating, const void *gate)
+{
+    if (is_row_major(weights)) {
+        backward(errors, weights, out, gating, gate, NULL);
+        return;
+    }
+    for (ptrdiff_t i = 0; i < weights->rows; i += LANES) {
+        vec sum = v_zero();
+        for (ptrdiff_t j = 0; j < weights->columns; j++)
+            sum = v_fma(v_spread(at(errors, 0, j)), v_load(at(weights, i, j)), sum);
+        v_store(at(out, 0, i),
+                gating == OPEN ? sum : gated(gating, sum, (const char *)gate + i * REAL_BYTES));
+    }
+}
+
+/* Step `width` vectors of every stored row, whose gradient is left[i] times `right`. */
+INLINE vec learn_strip(const int width, const Rule rule, const Mover *mover, Matrix stored,
+                       Matrix left, const char *right, ptrdiff_t offset)
+{
+    vec scaled[2], squares[2];
+    UNROLL for (int j = 0; j < width; j++)
+        scaled[j] = mover->scale * v_load(right + offset + j * VECTOR_BYTES), squares[j] = v_zero();
+    char *row = stored.data + offset;
+    for (ptrdiff_t i = 0; i < stored.rows; i++, row += stored.row_step) {
+        const vec x = v_spread(at(&left, 0, i));
+        UNROLL for (int j = 0; j < width; j++) {
+            const vec w = move(rule, mover, row + j * VECTOR_BYTES, x * scaled[j]);
+            squares[j] = v_fma(w, w, squares[j]);
+        }
+    }
+    UNROLL for (int j = 1; j < width; j++)
+        squares[0] += squares[j];
+    return squares[0];
+}
+
 INLINE double learn_row_by(const Rule rule, const Step *step, const Matrix *weights, char *bias,
                            const Matrix *inputs, const Matrix *errors)
 {
-    /* The gradient's stored row i is left[i] times the vector `right`. */
     const int upright = is_row_major(weights);
-    const char *left = upright ? inputs->data : errors->data;
+    const Matrix stored = upright ? *weights : transposed(weights);
+    const Matrix left = upright ? *inputs : *errors;
     const char *right = upright ? errors->data : inputs->data;
-    const ptrdiff_t left_step = upright ? REAL_BYTES : errors->column_step;
-    const ptrdiff_t rows = upright ? weights->rows : weights->columns;
-    const ptrdiff_t row_step = upright ? weights->row_step : weights->column_step;
-    const ptrdiff_t bytes = (upright ? weights->columns : weights->rows) * REAL_BYTES;
-
-    const Mover mover = mover_for(step, 0, OVERWRITE);
+    Mover mover = mover_for(rule, step, 0, OVERWRITE);
     vec squares = v_zero();
-    char *row = weights->data;
-    for (ptrdiff_t i = 0; i < rows; i++, row += row_step, left += left_step) {
-        const vec x = v_spread(left);
-        vec row_squares = v_zero();
-        for (ptrdiff_t offset = 0; offset < bytes; offset += VECTOR_BYTES) {
-            const vec w = move(rule, &mover, row + offset, x * v_load(right + offset));
-            row_squares = v_fma(w, w, row_squares);
-        }
-        squares += row_squares;
+    /* Strips suit weights in the first cache. Many go a row at a time, in the order of memory. */
+    const ptrdiff_t band = stored.rows * stored.row_step <= 8192 ? stored.rows : 1;
+    const ptrdiff_t bytes = vectors_in(stored.columns) * VECTOR_BYTES;
+    for (ptrdiff_t top = 0; top < stored.rows; top += band) {
+        const Matrix w = {at(&stored, top, 0), band, stored.columns, stored.row_step, REAL_BYTES};
+        const Matrix x = {at(&left, 0, top), 1, band, 0, left.column_step};
+        ptrdiff_t offset = 0;
+        for (; offset + VECTOR_BYTES < bytes; offset += 2 * VECTOR_BYTES)
+            squares += learn_strip(2, rule, &mover, w, x, right, offset);
+        if (offset < bytes)
+            squares += learn_strip(1, rule, &mover, w, x, right, offset);
     }
 
-    const Mover bias_mover = mover_for(step, 1, OVERWRITE);
+    mover.penalty = v_zero(), mover.shrink = v_all(1);
     for (ptrdiff_t j = 0, count = weights->columns; j < count; j += LANES) {
         vec g = upright ? v_load(right + j * REAL_BYTES) : v_zero();
         for (ptrdiff_t k = j; !upright && k < smaller(count, j + LANES); k++)
             g += v_only((vec){EACH_LANE(1, 0)} == (real)(k - j), v_spread(at(errors, 0, k)));
-        move(rule, &bias_mover, bias + j * REAL_BYTES, g);
+        move(rule, &mover, bias + j * REAL_BYTES, g * mover.scale);
     }
     return step->penalty ? v_sum(squares) : 0;
 }

@@ -30,37 +30,53 @@ INLINE void answer_softmax(Answer kind, const Matrix *logits, ptrdiff_t i)
         v_store(at(logits, i, 0), winner);
 }
 
-INLINE vec output_value(Output output, vec a)
+INLINE void answer_each(const Activation function, Answer kind, const Matrix *logits, ptrdiff_t i)
+{
+    for (ptrdiff_t k = 0; k < logits->columns; k++) {
+        vec y = evaluate(function, v_load(at(logits, i, k))).value;
+        if (kind == DECISIONS) {
+            y = v_only(y > (real)0.5, v_all(1));
+        } else if (kind == BOTH_CLASSES) {
+            v_store(at(logits, i, 1), y);
+            y = 1 - y;
+        }
+        v_store(at(logits, i, k), y);
+    }
+}
+
+INLINE void exponentiate(const Matrix *logits, ptrdiff_t i, ptrdiff_t first_column)
+{
+    for (ptrdiff_t k = first_column; k < logits->columns; k++)
+        v_store(at(logits, i, k), v_exp(v_load(at(logits, i, k))));
+}
+
+/* Sorting estimates of quantiles can only bring them nearer (Chernozhukov et al., 2010). */
+INLINE void sort_columns(const Matrix *logits, ptrdiff_t i)
+{
+    for (ptrdiff_t k = 1; k < logits->columns; k++)
+        for (ptrdiff_t j = k; j > 0; j--) {
+            const vec left = v_load(at(logits, i, j - 1)), right = v_load(at(logits, i, j));
+            v_store(at(logits, i, j - 1), v_select(left > right, right, left));
+            v_store(at(logits, i, j), v_select(left > right, left, right));
+        }
+}
+
+INLINE void answer_rows(Output output, Answer kind, const Matrix *logits, ptrdiff_t i)
 {
     switch (output) {
-    case LINEAR_OUTPUT: return a;
-    case LOGISTIC_OUTPUT: return v_logistic(a);
-    case EXP_OUTPUT: return v_exp(a);
-    case STEP_OUTPUT: return evaluate(STEP, a).value;
-    case SOFTMAX_OUTPUT: break; /* no function of one logit */
+    case LINEAR_OUTPUT: break;
+    case LOGISTIC_OUTPUT: answer_each(LOGISTIC, kind, logits, i); break;
+    case STEP_OUTPUT: answer_each(STEP, kind, logits, i); break;
+    case SOFTMAX_OUTPUT: answer_softmax(kind, logits, i); break;
+    case EXP_OUTPUT: exponentiate(logits, i, 0); break;
+    case GAUSSIAN_OUTPUT: exponentiate(logits, i, logits->columns / 2); break;
+    case SORTED_OUTPUT: sort_columns(logits, i); break;
     }
-    __builtin_unreachable();
 }
 
 KERNEL void answer(Output output, Answer kind, const Matrix *given)
 {
     const Matrix logits = *given;
-    if (kind == LOGITS || output == LINEAR_OUTPUT)
-        return;
-    for (ptrdiff_t i = 0; i < logits.rows; i += LANES) {
-        if (output == SOFTMAX_OUTPUT) {
-            answer_softmax(kind, &logits, i);
-            continue;
-        }
-        for (ptrdiff_t k = 0; k < logits.columns; k++) {
-            vec y = output_value(output, v_load(at(&logits, i, k)));
-            if (kind == DECISIONS) {
-                y = v_only(y > (real)0.5, v_all(1));
-            } else if (kind == BOTH_CLASSES) {
-                v_store(at(&logits, i, 1), y);
-                y = 1 - y;
-            }
-            v_store(at(&logits, i, k), y);
-        }
-    }
+    for (ptrdiff_t i = 0; kind != LOGITS && i < logits.rows; i += LANES)
+        answer_rows(output, kind, &logits, i);
 }

@@ -125,7 +125,7 @@ KERNEL void sparse_forward(const Source *source, const Selection *selection,
 
 KERNEL void sparse_gradient(const Source *source, const Selection *selection,
                             const void *row_weights, const Matrix *errors, const Matrix *out,
-                            ptrdiff_t first_feature, Writing writing)
+                            ptrdiff_t first_feature, Writing writing, Visits *visits)
 {
     const Source x = *source;
     const Matrix e = *errors, g = *out, stored = is_row_major(out) ? g : transposed(out);
@@ -141,6 +141,11 @@ KERNEL void sparse_gradient(const Source *source, const Selection *selection,
             const ptrdiff_t feature = entry_column(&x, n) - first_feature;
             if (feature < 0 || feature >= g.rows)
                 continue;
+            if (visits) {
+                visits->rows[visits->count] = feature; /* there is room for one too many */
+                visits->count += !visits->is_listed[feature];
+                visits->is_listed[feature] = 1;
+            }
             const real value = entry_value(&x, n);
             if (is_row_major(&g)) {
                 for (ptrdiff_t j = 0; j < g.columns; j += LANES) {

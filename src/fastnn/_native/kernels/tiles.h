@@ -18,8 +18,18 @@ typedef struct {
 #define TILE_HEIGHT(width) \
     (REGISTERS == 32 ? (width == 4 ? 6 : 8) : (width == 3 ? 4 : width == 2 ? 6 : 8))
 
-/* A right operand of more bytes than this is taken at most STRETCH rows at a time. */
-enum { LARGE_BYTES = 1 << 16, STRETCH = 256 };
+/* Make a product one of several that divide its sum among them. */
+INLINE void as_stretch(Product *p, int is_first, int is_last)
+{
+    if (!is_first)
+        p->start = p->out.data, p->start_step = p->out.row_step;
+    if (!is_last)
+        p->rectify = p->stream = 0, p->gating = OPEN;
+}
+
+#ifndef v_multiply_add /* a bfloat16 target has its own */
+#define v_multiply_add(left, right, sum) v_fma(v_spread(left), right, sum)
+#endif
 
 INLINE vec gated(Gating gating, vec error, const char *gate)
 {
@@ -28,9 +38,10 @@ INLINE vec gated(Gating gating, vec error, const char *gate)
 
 #define EACH_SUM UNROLL for (int i = 0; i < height; i++) UNROLL for (int j = 0; j < width; j++)
 
-/* One tile at row `top`, `offset` bytes along the rows of `out`. */
+/* One tile at row `top`, `offset` bytes along the rows of `out`. If it `fetches`, each term asks
+ * for its operands a few terms early, and for the line that lies `ahead` bytes from its right one. */
 INLINE void tile(const int height, const int width, const Product *p, const char *right,
-                 ptrdiff_t top, ptrdiff_t offset)
+                 ptrdiff_t top, ptrdiff_t offset, const int fetches, ptrdiff_t ahead)
 {
     vec sums[8][4];
     if (p->start) {
@@ -52,7 +63,13 @@ INLINE void tile(const int height, const int width, const Product *p, const char
         vec row[4];
         UNROLL for (int j = 0; j < width; j++)
             row[j] = v_load(right + j * VECTOR_BYTES);
-        EACH_SUM sums[i][j] = v_fma(v_spread(left + i * down), row[j], sums[i][j]);
+        EACH_SUM sums[i][j] = v_multiply_add(left + i * down, row[j], sums[i][j]);
+        if (fetches) {
+            UNROLL for (int j = 0; j < width; j++)
+                __builtin_prefetch(right + 6 * right_step + j * VECTOR_BYTES);
+            __builtin_prefetch(left + 8 * along + (height - 1) * REAL_BYTES);
+            __builtin_prefetch(right + ahead, 0, 2);
+        }
         left += along;
         right += right_step;
     } while (--depth);
@@ -82,22 +99,27 @@ INLINE void tiles_down(const int width, const Product *p, const char *right, ptr
 {
     const ptrdiff_t rows = p->out.rows;
     ptrdiff_t top = 0;
-    /* Each tile asks for its part of the next panel. */
-    const char *ahead = right + width * VECTOR_BYTES;
+    /* The tiles share out the fetching of the next panel. Those whose vectors are whole lines have
+     * time to do it as they go, and the others do it first. */
     const int fetches = p->large && p->right.data && rows >= TILE_HEIGHT(width);
+    if (fetches && VECTOR_BYTES == 64)
+        for (int n = 0; top + TILE_HEIGHT(width) <= rows; top += TILE_HEIGHT(width), n++)
+            tile(TILE_HEIGHT(width), width, p, right, top, offset, 1,
+                 n % 2 && n < 2 * width ? (width + n / 2) * VECTOR_BYTES : 0);
+    const char *ahead = right + width * VECTOR_BYTES;
     const ptrdiff_t part = fetches ? 1 + p->left.columns / (rows / TILE_HEIGHT(width)) : 0;
     for (; top + TILE_HEIGHT(width) <= rows; top += TILE_HEIGHT(width)) {
         for (ptrdiff_t k = 0; k < part; k++, ahead += p->right.row_step)
             UNROLL for (int line = 0; line < width * VECTOR_BYTES; line += 64)
                 __builtin_prefetch(ahead + line, 0, 2);
-        tile(TILE_HEIGHT(width), width, p, right, top, offset);
+        tile(TILE_HEIGHT(width), width, p, right, top, offset, 0, 0);
     }
     if (TILE_HEIGHT(width) > 4 && (rows - top) & 4)
-        tile(4, width, p, right, top, offset), top += 4;
+        tile(4, width, p, right, top, offset, 0, 0), top += 4;
     if ((rows - top) & 2)
-        tile(2, width, p, right, top, offset), top += 2;
+        tile(2, width, p, right, top, offset, 0, 0), top += 2;
     if (top < rows)
-        tile(1, width, p, right, top, offset);
+        tile(1, width, p, right, top, offset, 0, 0);
 }
 
 KERNEL void multiply_panel(int width, const Product *p, const char *right, ptrdiff_t offset)
@@ -130,50 +152,4 @@ KERNEL void pack_transposed(const Matrix *m, ptrdiff_t top, char *panel, ptrdiff
         UNROLL for (int i = 0; i < LANES; i++)
             v_store(panel + (column + i) * panel_step, square[i]);
     }
-}
-
-/* Every panel, with the transpose of `m` as the right operand if there is an `m`. */
-INLINE void multiply_panels(Product *p, const Matrix *m, char *panel)
-{
-    const ptrdiff_t vectors = vectors_in(p->out.columns);
-    for (ptrdiff_t done = 0; done < vectors; done += panel_width(vectors - done)) {
-        const int width = panel_width(vectors - done);
-        const ptrdiff_t offset = done * VECTOR_BYTES;
-        if (m) {
-            p->right = (Matrix){.row_step = width * VECTOR_BYTES};
-            for (int j = 0; j < width; j++)
-                pack_transposed(m, (done + j) * LANES, panel + j * VECTOR_BYTES, p->right.row_step);
-        }
-        multiply_panel(width, p, m ? panel : p->right.data + offset, offset);
-    }
-}
-
-/* A long sum goes in stretches, so that each operand's part stays in cache. Every stretch
- * starts from the sums of the last, which leaves their bits as they would have been. */
-KERNEL void multiply_large(const Product *whole, const Matrix *m, char *panel)
-{
-    const ptrdiff_t depth = whole->left.columns, stretches = (depth + STRETCH - 1) / STRETCH;
-    const ptrdiff_t length = vectors_in((depth + stretches - 1) / stretches) * LANES;
-    for (ptrdiff_t first = 0; first < depth; first += length) {
-        Product p = *whole;
-        p.large = 1;
-        p.left.data = at(&p.left, 0, first), p.left.columns = smaller(length, depth - first);
-        p.right.data = at(&p.right, first, 0), p.right.rows = p.left.columns;
-        if (first > 0)
-            p.start = p.out.data, p.start_step = p.out.row_step;
-        if (first + length < depth)
-            p.rectify = p.stream = 0, p.gating = OPEN;
-        const Matrix stored = transposed(&p.right);
-        multiply_panels(&p, m ? &stored : NULL, panel);
-    }
-}
-
-/* With a `panel`, the right operand is column-major, and is transposed through that. */
-INLINE void multiply(Product *p, char *panel)
-{
-    const Matrix stored = transposed(&p->right), *m = panel ? &stored : NULL;
-    if (p->left.columns * p->out.columns * REAL_BYTES > LARGE_BYTES)
-        multiply_large(p, m, panel);
-    else
-        multiply_panels(p, m, panel);
 }

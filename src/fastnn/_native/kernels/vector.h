@@ -19,6 +19,10 @@
 #define EVERY_OTHER(a, b, offset) __builtin_shuffle(a, b, (mask){EACH_LANE(2, offset)})
 #endif
 
+#ifndef v_quick_sqrt /* a root that may be off in the last place */
+#define v_quick_sqrt v_sqrt
+#endif
+
 INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
 INLINE ptrdiff_t vectors_in(ptrdiff_t count)
