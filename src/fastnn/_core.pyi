@@ -3,7 +3,6 @@ import numpy as np
 from fastnn._native.crew import Job
 from fastnn._native.records import Data, Floats, Indices, PerceptronRule, UpdateRule
 from fastnn._native.rows import Rows
-from fastnn._native.rows import same_items as same_items
 from fastnn._native.shape import Shape
 
 class PerceptronTrainer(Job):

@@ -14,8 +14,6 @@ the table of vectorised kernels. Memory and threads belong to the base classes i
 call `perform` here. docs/native.md has a glossary.
 """
 
-from fastnn._native.rows import same_items  # no-cython-lint
-
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, isfinite, pow, sqrt

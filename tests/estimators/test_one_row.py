@@ -40,6 +40,7 @@ def forms(row):
     if all(type(value) is float for value in row):
         yield pl.DataFrame([row], NAMES, orient="row")
         yield pd.DataFrame([row], columns=NAMES, dtype="float32")
+        yield pd.DataFrame([row], columns=NAMES, dtype="float32").astype({"a": bool})
 
 
 @pytest.mark.filterwarnings("ignore")

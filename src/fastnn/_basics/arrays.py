@@ -10,6 +10,8 @@ from fastnn._native import rows as native
 from fastnn._native.records import Floats as Floats
 from fastnn._native.records import Indices as Indices
 from fastnn._native.rows import Rows as Rows
+from fastnn._native.rows import plain_rows as plain_rows
+from fastnn._native.rows import same_items as same_items
 
 # An array-like or a SciPy sparse matrix; naming the latter's type would import SciPy.
 MatrixLike: TypeAlias = Any

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from fastnn._basics.arrays import same_items
 from fastnn._estimators.adoption import Attributes, Draws
 from fastnn._estimators.exchange import to_sklearn
 from fastnn._estimators.parameters import defaults
@@ -17,7 +18,6 @@ from fastnn._estimators.sklearn_private import TIES, validate_parameters
 from fastnn._files.models import save
 from fastnn._files.state import State, require, require_count, stamp, unstamp
 from fastnn._files.streams import Target
-from fastnn._model.network import same_items
 
 # An estimator's private attributes. None is stored as it is.
 _PRIVATE = ("_learnt", "_draws", "_valid_parameters")

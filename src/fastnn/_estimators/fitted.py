@@ -96,7 +96,7 @@ def current_network(mlp: Any) -> Network:
     Writing into them changes the MLP's own. Replacing one breaks that link, which is noticed here
     and nowhere else: the result is then a new network.
     """
-    if "coefs_" not in vars(mlp):
+    if "coefs_" not in mlp.__dict__:
         check_is_fitted(mlp, "coefs_")
     coefs, intercepts, network = mlp.coefs_, mlp.intercepts_, mlp._learnt.network
     if network is None:  # a model put together by hand

@@ -17,6 +17,7 @@ from fastnn._basics.arrays import (
     check_sparse_structure,
     is_sparse,
     not_finite,
+    plain_rows,
     working_dtype,
 )
 from fastnn._basics.mapped import is_mapped
@@ -36,7 +37,7 @@ def plain_inputs(fitted: Attributes, X: MatrixLike) -> Any:
         is_frame = kind.__name__ == "DataFrame" and hasattr(X, "to_numpy") and len(X) <= _FEW_ROWS
         if not (is_frame and _listed(X.columns) == names.tolist()):
             return None
-        X = X.to_numpy()
+        X = _frame_values(X)
     elif kind is list:
         if not 0 < len(X) <= _FEW_ROWS or type(X[0]) is not list:
             return None
@@ -46,14 +47,21 @@ def plain_inputs(fitted: Attributes, X: MatrixLike) -> Any:
             return None
         if X.dtype in READABLE_DTYPES:
             X = X.astype(FLOAT64, copy=False)
-    elif kind is not np.ndarray:
-        return None
-    fits = X.shape[1:] == (fitted.get("n_features_in_"),) and X.dtype in READABLE_DTYPES and len(X)
-    return X if fits else None
+    return None if plain_rows(X, fitted.get("n_features_in_", -1)) is None else X
 
 
 def _listed(columns: Any) -> Any:
     return columns if type(columns) is list else columns.tolist()
+
+
+def _frame_values(frame: Any) -> Any:
+    """Return a frame as an array. Booleans among numbers count as numbers, and not as objects."""
+    values = frame.to_numpy()
+    if values.dtype == object:
+        dtypes = set(frame.dtypes)
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return values.astype(np.result_type(*dtypes))
+    return values
 
 
 def check_inputs(estimator: Any, X: MatrixLike, *, reset: bool = False) -> MatrixLike:

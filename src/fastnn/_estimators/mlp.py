@@ -17,6 +17,7 @@ from fastnn._basics.arrays import (
     MatrixLike,
     NotFiniteError,
     as_rows,
+    plain_rows,
     working_dtype,
 )
 from fastnn._estimators import advice, fitted, holdout, options, posing
@@ -273,10 +274,12 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
 
     def _answer(self, X: MatrixLike, kind: str | int) -> Floats:
         """Check X and run the forward pass."""
-        network = current_network(self)
-        X = check_inputs(self, X)
-        rows, dtype = as_rows(X), network.dtype
-        if dtype == FLOAT32 and rows.dtype != FLOAT32 and options.dtype(self) is None:
+        network, attributes = current_network(self), self.__dict__
+        rows = plain_rows(X, attributes.get("n_features_in_", -1))
+        if rows is None or "feature_names_in_" in attributes:
+            rows = as_rows(X := check_inputs(self, X))
+        dtype = network.dtype
+        if dtype is not rows.dtype and rows.dtype != FLOAT32 and options.dtype(self) is None:
             dtype = FLOAT64  # as NumPy would promote
         try:
             return answer(network, rows, kind, dtype, self.n_threads)

@@ -61,7 +61,8 @@ class Stepper:
             epochs = Epochs(1, 1, mlp._draws.stream)
             self._trainer = Local(example, 1).trainer(self._problem, old.rule, epochs)[0]
         trainer = self._trainer
-        trainer.load(network.weights, *old.moments)
+        # The user may have written into the weights. The moments are there after a good step.
+        trainer.load(network.weights, *(() if trainer.steps == old.steps else old.moments))
         trainer.steps = old.steps
         loss = trainer.epoch(None, old.learning_rate)
         if not (isfinite(loss) and trainer.is_finite()):

@@ -176,6 +176,17 @@ cdef int scan(const Kernels *k, Source source, Crew *crew) except -1 nogil:
     return True
 
 
+def plain_rows(X, Py_ssize_t n_columns):
+    """The `Rows` of an ordinary matrix with this many columns, or None for anything else."""
+    cdef cnp.ndarray array
+    if not cnp.PyArray_CheckExact(X):
+        return None
+    array = X
+    if array.ndim != 2 or array.shape[0] == 0 or array.shape[1] != n_columns:
+        return None
+    return Rows.__new__(Rows, X) if array.descr in STORAGES else None
+
+
 def same_items(items, tuple originals not None):
     """Whether a sequence holds these very objects. In Python it is a fifth of a one-row call."""
     if len(items) != len(originals):
