@@ -306,6 +306,7 @@ cdef void differentiate(
     if piece.is_bias:
         net.k.bias_gradient(&errors, &vectors[assignment.gradient, piece.start], assignment.writing)
         return
+    gradient.data -= piece.reuse
     if piece.layer == net.depth - 1:
         errors = columns_of(errors, piece.first, piece.count)
     else:
@@ -325,12 +326,14 @@ cdef void differentiate(
 cdef void update(Net *net, Step *step, real[:, ::1] vectors, Piece *piece) noexcept nogil:
     """w -= rate * gradient (5.41), by way of the rule's moments, for a piece of the weights."""
     cdef Matrix weights
+    cdef Step own = step[0]
+    own.gradient -= piece.reuse
     if piece.visits:
         weights = weights_of(net, piece, vectors, WEIGHTS)
         piece.squares[0] = net.k.update_visited(step, &weights, piece.visits)
     else:
         piece.squares[0] = net.k.update(
-            step, &vectors[WEIGHTS, piece.start], piece.size, piece.is_bias
+            &own, &vectors[WEIGHTS, piece.start], piece.size, piece.is_bias
         )
 
 

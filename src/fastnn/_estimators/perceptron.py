@@ -274,9 +274,12 @@ class Perceptron(LinearClassifier):
         )
         coding = Classes("softmax", len(classes), classes)
         backend = data.backend(coding, start[0].dtype, effective_n_jobs(self.n_jobs))
+        factors: Floats = np.ones(len(classes))
+        if self.class_weight:
+            factors = class_weights(self.class_weight, classes, data.y, data.counts)
         problem = PerceptronProblem(
             self._rule(len(classes)),
-            class_weights(self.class_weight or {}, classes, data.y, data.counts),
+            factors,
             *start,
             self._learnt if goes_on and self.average else None,
         )

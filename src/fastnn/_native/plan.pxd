@@ -24,6 +24,7 @@ cdef struct Piece:
     bint is_bias
     Py_ssize_t first, count  # of the stored rows
     Py_ssize_t start, size  # of the elements in a padded vector
+    Py_ssize_t reuse  # the bytes by which its gradient lies before its own place
     double *squares  # where its sum of squared weights goes
     Visits *visits  # if only the visited rows are updated
 
@@ -40,6 +41,7 @@ cdef Plan make_plan(
     Py_ssize_t n_weights, double row_cost, Py_ssize_t batch_size, int n_threads, bint lazy
 ) noexcept
 cdef int cut_pieces(Net *net, Plan plan, Py_ssize_t n_weights, Piece *pieces) noexcept
+cdef void reuse_gradients(Piece *pieces, int n_pieces, Py_ssize_t itemsize) noexcept
 cdef void keep_pace(Pace *pace, double seconds, double rows) noexcept nogil
 
 

@@ -74,15 +74,26 @@ cdef int cut_pieces(Net *net, Plan plan, Py_ssize_t n_weights, Piece *pieces) no
             count = boundary(rows, j + 1, parts, TILE_ROWS) - first
             pieces[n] = Piece(
                 i, (j * plan.shares // parts + i) % plan.shares, False, first, count,
-                weights.start + first * step, count * step, NULL, NULL,
+                weights.start + first * step, count * step, 0, NULL, NULL,
             )
             n += 1
         pieces[n] = Piece(
             i, (i + 1) % plan.shares, True, 0, 1, bias.start, round_up(bias.columns, net.k.lanes),
-            NULL, NULL,
+            0, NULL, NULL,
         )
         n += 1
     return n
+
+
+cdef void reuse_gradients(Piece *pieces, int n_pieces, Py_ssize_t itemsize) noexcept:
+    """Let a thread's pieces of one matrix write their gradients over each other, in its cache.
+
+    That needs each piece to be updated before the next is begun.
+    """
+    cdef int i
+    for i in range(1, n_pieces):
+        if pieces[i].first > 0 and pieces[i].share == pieces[i - 1].share:
+            pieces[i].reuse = pieces[i - 1].reuse + pieces[i - 1].size * itemsize
 
 
 cdef void keep_pace(Pace *pace, double seconds, double rows) noexcept nogil:

@@ -36,8 +36,9 @@ def index_arrays(matrix):
     indptr, indices = matrix.indptr, matrix.indices
     if indptr.dtype.kind not in "iu" or indices.dtype.kind not in "iu":
         raise ValueError("The sparse matrix is broken: its indices are not integers.")
-    dtype = np.int32 if indptr.dtype == indices.dtype == np.int32 else np.int64
-    return np.require(indptr, dtype, "CA"), np.require(indices, dtype, "CA")
+    cdef int kind = cnp.NPY_INT32 if indptr.dtype == indices.dtype == np.int32 else cnp.NPY_INT64
+    cdef int flags = cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+    return cnp.PyArray_FROM_OTF(indptr, kind, flags), cnp.PyArray_FROM_OTF(indices, kind, flags)
 
 
 def check_compressed(
@@ -111,7 +112,8 @@ cdef class Rows:
         self.n_rows, self.n_columns = self.source.values.rows, self.source.values.columns
 
     cdef read_csr(self, matrix):
-        cdef cnp.ndarray indptr, indices, values = np.require(matrix.data, requirements="CA")
+        cdef cnp.ndarray indptr, indices
+        cdef cnp.ndarray values = cnp.PyArray_FROM_OF(matrix.data, cnp.NPY_ARRAY_IN_ARRAY)
         indptr, indices = index_arrays(matrix)
         self.source = dense_source(values)
         if matrix.format != "csr" or self.source.storage not in (FLOAT32, FLOAT64):

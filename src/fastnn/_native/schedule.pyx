@@ -11,6 +11,7 @@ from fastnn._native.kernels cimport (
 )
 from fastnn._native.plan cimport (
     MAX_PIECES, ONLINE_ROWS, ROW_GRAIN, boundary, cut_pieces, keep_pace, make_plan,
+    reuse_gradients,
 )
 from fastnn._native.rows cimport Rows, aligned, select
 from fastnn._native.views cimport Place, ceil_div, fetch, rows_of, skipping
@@ -56,6 +57,8 @@ cdef class Learner(Job):
         pieces = bytearray(shape.depth * (MAX_PIECES + 1) * sizeof(Piece))
         self.pieces = <Piece *><char *>pieces
         self.n_pieces = cut_pieces(&self.workspace.net, self.plan, shape.n_weights, self.pieces)
+        if plan.chunks == 1 and batch_size <= plan.chunk_rows and not self.lazy:
+            reuse_gradients(self.pieces, self.n_pieces, dtype.itemsize)
         cdef Py_ssize_t i, room = self.n_pieces + 2 * CACHE_LINE // sizeof(double)  # for each share
         squares = bytearray(plan.shares * room * sizeof(double))
         for i in range(self.n_pieces):

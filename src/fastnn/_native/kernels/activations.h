@@ -55,16 +55,16 @@ INLINE Unit evaluate(const Activation activation, vec a)
 INLINE void activate_as(const Activation activation, const Matrix *units, char *slopes)
 {
     const Matrix m = *units;
-    for (ptrdiff_t j = 0; j < m.columns; j += LANES) {
-        const mask present = first_lanes(m.columns - j); /* the padding must stay zero */
-        for (ptrdiff_t i = 0; i < m.rows; i++) {
+    const ptrdiff_t last = (vectors_in(m.columns) - 1) * LANES;
+    const mask present = first_lanes(m.columns - last); /* the padding must stay zero */
+    for (ptrdiff_t i = 0; i < m.rows; i++)
+        for (ptrdiff_t j = 0; j <= last; j += LANES) {
             const ptrdiff_t offset = i * m.row_step + j * REAL_BYTES;
             const Unit unit = evaluate(activation, v_load(m.data + offset));
-            v_store(m.data + offset, v_only(present, unit.value));
+            v_store(m.data + offset, j < last ? unit.value : v_only(present, unit.value));
             if (slopes)
                 v_store(slopes + offset, unit.slope);
         }
-    }
 }
 
 /* With the activation as a constant, each gets its own copy of the loop. */
