@@ -4,6 +4,7 @@ Importing this module also registers the estimators with skl2onnx, if that can b
 so that `skl2onnx.to_onnx` exports a Pipeline that has one in it.
 """
 
+import json
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,12 @@ except ModuleNotFoundError as error:
 from fastnn._basics.version import VERSION
 from fastnn._io.onnx.graph import Graph, element_type
 from fastnn._io.onnx.models import add_model, networks_of
+from fastnn._io.onnx.tables import ENSEMBLES, add_ensemble, inputs_of
 
 __all__ = ["to_onnx"]
 
 # Old enough for any runtime in use. Left alone, onnx would stamp its own newest versions.
-_OPSET, _IR_VERSION = 15, 8
+_OPSETS, _IR_VERSION = {"": 15, "ai.onnx.ml": 2}, 8
 
 
 def to_onnx(model: Any, *, dtype: DTypeLike | None = None) -> ModelProto:
@@ -32,38 +34,52 @@ def to_onnx(model: Any, *, dtype: DTypeLike | None = None) -> ModelProto:
     Parameters
     ----------
     model : fitted estimator or Network
-        Of a `BayesianMLPRegressor`, only the mean is exported.
+        Error bars are not exported. An AutoMLP must have no column of dates or durations.
     dtype : {"float32", "float64"} or None, default=None
         The type of the graph's input and arithmetic. None is that of the weights.
 
     Returns
     -------
     onnx.ModelProto
-        Its input is ``X``, of shape (n_rows, n_features). An `MLPClassifier` has the outputs
-        ``label`` and ``probabilities``, and a `Perceptron` has ``label`` and ``scores``. The
-        others have ``prediction``, of shape (n_rows, n_outputs).
+        Its input is ``X``, of shape (n_rows, n_features). An AutoMLP has instead one of shape
+        (n_rows, 1) for each column that it reads, with categories as text. A classifier has the
+        outputs ``label`` and ``probabilities``, or for a `Perceptron`, ``scores``. The others
+        have ``prediction``, of shape (n_rows, n_outputs). The metadata ``feature_names`` holds
+        any ``feature_names_in_``, as a JSON list.
     """
-    network = networks_of(model)[0]
-    g = Graph(network.dtype if dtype is None else dtype)
-    if g.dtype not in (np.float32, np.float64):
-        raise ValueError(f"dtype must be float32, float64 or None, got {g.dtype}.")
-    outputs = add_model(g, model, "X")
-    for output in outputs:
-        g("Identity", output.tensor, output=output.role)
-    graph = helper.make_graph(
-        [helper.make_node(kind, ins, [out], out, **rest) for kind, ins, out, rest in g.nodes],
-        type(model).__name__,
-        [_rows("X", g.dtype, network.layer_sizes[:1])],
-        [_rows(output.role, output.dtype, output.row_shape) for output in outputs],
-        [numpy_helper.from_array(values, name) for name, values in g.constants.items()],
-    )
-    return helper.make_model(
-        graph,
-        opset_imports=[helper.make_opsetid("", _OPSET)],
+    if type(model) in ENSEMBLES:
+        columns = inputs_of(model)
+        g = _graph(np.float32 if dtype is None else dtype, [column.name for column in columns])
+        inputs = [_rows(c.name, np.dtype(object) if c.is_text else g.dtype, (1,)) for c in columns]
+        outputs = add_ensemble(g, model, columns)
+    else:
+        network = networks_of(model)[0]
+        g = _graph(network.dtype if dtype is None else dtype, ["X"])
+        inputs, outputs = [_rows("X", g.dtype, network.layer_sizes[:1])], add_model(g, model, "X")
+    results = [
+        _rows(g("Identity", tensor, output=g.spare(role)), *kind) for role, tensor, *kind in outputs
+    ]
+    nodes = [helper.make_node(kind, ins, [out], out, **rest) for kind, ins, out, rest in g.nodes]
+    constants = [numpy_helper.from_array(values, name) for name, values in g.constants.items()]
+    domains = sorted({node.domain for node in nodes})
+    exported = helper.make_model(
+        helper.make_graph(nodes, type(model).__name__, inputs, results, constants),
+        opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains],
         ir_version=_IR_VERSION,
         producer_name="fastnn",
         producer_version=VERSION,
     )
+    if hasattr(model, "feature_names_in_"):
+        names = json.dumps(list(model.feature_names_in_), ensure_ascii=False)
+        helper.set_model_props(exported, {"feature_names": names})
+    return exported
+
+
+def _graph(dtype: DTypeLike, inputs: list[str]) -> Graph:
+    g = Graph(dtype, inputs=inputs)
+    if g.dtype not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float32, float64 or None, got {g.dtype}.")
+    return g
 
 
 def _rows(name: str, dtype: np.dtype, row_shape: tuple[int, ...]) -> Any:

@@ -1,158 +1,242 @@
-"""Turning columns into features that a network learns from quickly.
+"""Turning a table into features that a network learns from quickly.
 
-The fitted state of a column is a dict of plain values, which outlives any library's version.
+A column of numbers is one signal, and a column of dates several; `scales.py` makes features of
+them. A category's features are a row of a table.
 """
 
-from collections import Counter
-from numbers import Real
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from fastnn._auto.columns import Column, as_number, columns_of
-from fastnn._basics.arrays import FLOAT32, Floats, Indices
+from fastnn._auto.cycles import cycle_signals, visible_cycles
+from fastnn._auto.reading.amounts import Numbers
+from fastnn._auto.reading.categories import Categories
+from fastnn._auto.reading.readers import Reader, choose_readers
+from fastnn._auto.reading.tables import Table
+from fastnn._auto.reading.times import Dates, Durations
+from fastnn._auto.scales import curves_of, fit_scales, width_of
+from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Indices, Rows, as_dense, is_sparse
 from fastnn._basics.memory import check_fits
-from fastnn._files.state import State, is_floats, require
+from fastnn._files.state import State
 
-_MOST_BINS, _BINS_IN_ALL, _RAMP_GAIN = 48, 400, 2.0
+_MOST_BINS, _BINS_IN_ALL, _CYCLE_BINS = 48, 400, 6
 _MOST_INDICATORS, _LEAST_COUNT = 48, 3
 _PRIOR_ROWS = 10  # a category's mean target is shrunk as if by this many average rows
+_BLOCK_ENTRIES = 2**15
+_LEAST_SPARSE = 2**16  # entries
 
 
 class Features(NamedTuple):
-    """Encoded rows. Column j became ``values[:, bounds[j] : bounds[j + 1]]``."""
+    """Encoded rows. Sparse ones hold the difference from `origin`, which a row of zeros has."""
 
-    values: Floats
-    bounds: Indices
+    values: Any
+    origin: Floats | None = None
+
+    def rows(self) -> Rows:
+        """Return the features as the loops read them."""
+        if self.origin is None:
+            return Rows(self.values)
+        return Rows(self.values).scaled(-self.origin, np.ones_like(self.origin))
+
+    def followed_by(self, other: "Features") -> "Features":
+        """Return these rows and then some others, stored as these are."""
+        if self.origin is None:
+            more = other.values if other.origin is None else other.values.toarray() + other.origin
+            return Features(np.vstack([self.values, more], dtype=FLOAT32, casting="same_kind"))
+        more = other.values - self.origin if other.origin is None else other.values
+        return Features(
+            sparse.vstack([self.values, sparse.csr_array(more)], "csr", FLOAT32), self.origin
+        )
 
 
-def fit_columns(table: Any, targets: Floats, folds: Indices) -> tuple[list[State], Features]:
-    """Return each column's state, and the features of the training rows.
+class Encoding(NamedTuple):
+    """All that was learnt about one column."""
 
-    `targets` has a column for each class or standardised output.
+    reader: Reader
+    scales: Sequence[State] = ()  # one for the value, and two for each cycle
+    cycles: Sequence[str] = ()
+    features: Any = None  # a row for each category, and a last one for those that are new
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return sum(map(width_of, self.scales)) if self.features is None else self.features.shape[1]
+
+
+class Encoder:
+    """Encodes any rows. Column j becomes the features from ``bounds[j]`` to ``bounds[j + 1]``.
+
+    A last feature is always zero, in case there is no other.
     """
-    columns = list(columns_of(table))
-    numeric = [column.holds_numbers() for column in columns]
-    n_bins = int(min(_MOST_BINS, len(folds) ** 0.5 / 3, _BINS_IN_ALL / max(sum(numeric), 1)))
-    states, blocks = [], []
-    for column, is_numeric in zip(columns, numeric, strict=True):
-        if is_numeric:
-            from_text = column.holds_text()
-            states.append(_fit_numbers(column.numbers(from_text), n_bins))
-            # A column with no values to learn from may well hold words later.
-            states[-1]["words_are_gaps"] = from_text or not len(states[-1]["edges"])
-            block = _features(column, states[-1])
-        else:
-            state, block = _fit_categories(column.categories(), targets, folds)
-            states.append(state)
-        blocks.append(block.astype(FLOAT32))
-        check_fits(8 * len(folds) * sum(block.shape[1] for block in blocks), "The encoded table")
-    bounds = np.cumsum([0, *(block.shape[1] for block in blocks), 1])
-    return states, Features(_joined(blocks), bounds)
+
+    def __init__(self, names: list[Any] | None, columns: list[Encoding]) -> None:
+        self.names, self.columns = names, columns
+        self.keys = list(range(len(columns))) if names is None else names
+        self.unused = {key for key, c in zip(self.keys, columns, strict=True) if c.reader is None}
+        self.bounds: list[int] = np.cumsum([0, *(column.width for column in columns)]).tolist()
+        self.width = self.bounds[-1] + 1
+        self.numbers, self.times, self.categories = _by_kind([column.reader for column in columns])
+        scales, starts = [], []
+        for j in self.numbers + self.times:
+            start = self.bounds[j]
+            for scale in columns[j].scales:
+                scales.append(scale)
+                starts.append(start)
+                start += width_of(scale)
+        self.curves = curves_of(scales, starts)
+
+    def encode(self, table: Table) -> Features:
+        """Return the features of a table's rows."""
+        columns: list[Any] = self.columns
+        times = {j: _read(table, j, columns[j].reader) for j in self.times}
+        blocks = (
+            columns[j].features.take(columns[j].reader.read(table.column(j)), axis=0)
+            for j in self.categories
+        )
+        return self.assemble(_signals(table, columns, self.numbers, times), blocks)
+
+    def assemble(self, signals: Any, blocks: Iterable[Floats]) -> Features:
+        """Join the features of the signals, and a block for each column of categories."""
+        if is_sparse(signals):
+            return self._assemble_sparse(signals, blocks)
+        check_fits(4 * len(signals) * self.width, "The encoded table")
+        values = np.zeros((len(signals), self.width), FLOAT32)
+        step = max(1, _BLOCK_ENTRIES // self.width)
+        for first in range(0, len(signals), step):
+            some, out = signals[first : first + step], values[first : first + step]
+            for formula, sources, places, constants in self.curves:
+                out[:, places] = formula(some.take(sources, axis=1), *constants)
+        for j, block in zip(self.categories, blocks, strict=True):
+            values[:, self.bounds[j] : self.bounds[j + 1]] = block
+        return Features(values)
+
+    def _assemble_sparse(self, signals: Any, blocks: Iterable[Floats]) -> Features:
+        origin, empty = np.zeros(self.width), np.empty(0, np.int32)
+        parts = [(empty, empty, empty)]
+        for formula, sources, places, constants in self.curves:
+            origin[places] = formula(np.zeros(len(places)), *constants)
+            x = signals[:, sources].tocoo()
+            values = formula(x.data, *(constant[x.col] for constant in constants))
+            parts.append((values - origin[places[x.col]], x.row, places[x.col]))
+        for j, x in zip(self.categories, map(sparse.coo_array, blocks), strict=True):
+            parts.append((x.data, x.row, x.col + self.bounds[j]))
+        values, *indices = map(np.concatenate, zip(*parts, strict=True))
+        shape = signals.shape[0], self.width
+        matrix = sparse.csr_array((values.astype(FLOAT32), tuple(indices)), shape)
+        matrix.eliminate_zeros()
+        return Features(matrix, origin)
 
 
-def encode(table: Any, states: list[State]) -> Floats:
-    """Return the features of any rows."""
-    return _joined([_features(*pair) for pair in zip(columns_of(table), states, strict=True)])
+def _by_kind(readers: list[Reader]) -> list[list[int]]:
+    """Return the positions of the numbers, of the times and of the categories."""
+    kinds = Numbers, (Dates, Durations), Categories
+    return [[j for j, reader in enumerate(readers) if isinstance(reader, k)] for k in kinds]
 
 
-def _joined(blocks: list[Floats]) -> Floats:
-    """Join the blocks, with a column of zeros in case every one is empty."""
-    return np.hstack([*blocks, np.zeros((len(blocks[0]), 1))], dtype=FLOAT32, casting="same_kind")
+def _read(table: Table, j: int, reader: Any) -> Floats:
+    return np.asarray(reader.read(table.column(j)), FLOAT64)
 
 
-def _features(column: Column, state: State) -> Floats:
-    if "categories" in state:
-        return state["features"][_codes(column.categories(), state["categories"])]
-    return _number_features(column.numbers(state["words_are_gaps"]), state)
+def _signals(table: Table, columns: list[Any], numbers: list[int], times: dict[int, Floats]) -> Any:
+    """Return a column for each signal. The matrix is sparse if it is large and mostly zeros."""
+    if table.matrix is None:
+        read = [columns[j].reader.read(table.column(j)) for j in numbers]
+        signals = np.array(read, FLOAT64).reshape(len(numbers), table.n_rows).T
+    elif is_sparse(table.matrix):
+        signals = sparse.csc_array(table.matrix.astype(FLOAT64))[:, numbers]
+        signals.sum_duplicates()
+        signals.eliminate_zeros()
+    else:
+        signals = table.matrix.take(numbers, axis=1).astype(FLOAT64, copy=False)
+    if np.isinf(signals.data if is_sparse(signals) else signals).any():
+        first = numbers[(abs(signals) == np.inf).nonzero()[1].min()]
+        raise table.column(first).error("contains infinity. Use NaN for a missing value.")
+    if times:
+        more = [[x, *cycle_signals(x, list(columns[j].cycles))] for j, x in times.items()]
+        join = sparse.hstack if is_sparse(signals) else np.hstack
+        signals = join([signals, np.vstack([np.array(part) for part in more]).T])
+    size = signals.shape[0] * signals.shape[1]
+    if size < _LEAST_SPARSE:
+        return as_dense(signals)
+    n_entries = signals.nnz if is_sparse(signals) else np.count_nonzero(signals)
+    return sparse.csc_array(signals) if 5 * n_entries < size else as_dense(signals)
 
 
-def _fit_numbers(x: Floats, n_bins: int) -> State:
-    known = x[~np.isnan(x)] / 4  # so that no difference overflows
-    has_gaps, distinct = 0 < len(known) < len(x), np.unique(known)
-    if len(distinct) < 2:
-        return {"has_gaps": has_gaps, "edges": distinct[:0]}
-    low, median, high = np.quantile(known, [0.25, 0.5, 0.75])
-    # For normal data either is the standard deviation. The second serves if most values are alike.
-    scale = (high - low) / 1.35 or 1.25 * np.abs(known - median).mean()
-    edges = np.unique(np.quantile(known, np.linspace(0, 1, max(n_bins, 1) + 1)))
-    spare = np.linspace(0, 1, max(n_bins + 3 - len(edges), 2))  # bins lost to repeated values
-    edges = np.union1d(edges, np.quantile(distinct, spare, method="nearest"))
-    state = {"has_gaps": has_gaps, "median": median, "scale": scale, "edges": edges}
-    return state | {"ramp_means": _ramps(known, edges).mean(axis=0)}
+class Teaching(NamedTuple):
+    """What the encodings learn from, besides the table. Each has an entry for every row."""
+
+    targets: Floats  # a column for each class or standardised output
+    weights: Floats | None
+    folds: Indices
 
 
-def _ramps(x: Floats, edges: Floats) -> Floats:
-    """Encode piecewise linearly (Gorishniy et al., 2022): each ramp rises through its bin."""
-    if len(edges) < 3:  # one ramp would only repeat the value
-        return np.empty((len(x), 0))
-    return (np.clip(x[:, np.newaxis], edges[:-1], edges[1:]) - edges[:-1]) / np.diff(edges)
+def fit_encoder(
+    table: Table, declared: dict[Any, str], teaching: Teaching
+) -> tuple[Encoder, Features]:
+    """Return the encoder of a table, and the features of its rows for training."""
+    readers: list[Any] = choose_readers(table, declared)
+    columns, (numbers, timed, categorical) = list(map(Encoding, readers)), _by_kind(readers)
+    times = {j: _read(table, j, readers[j]) for j in timed}
+    for j, seconds in times.items():
+        if isinstance(readers[j], Dates):
+            columns[j] = Encoding(readers[j], cycles=visible_cycles(seconds))
+    signals = _signals(table, columns, numbers, times)
+
+    most = int(min(_MOST_BINS, table.n_rows**0.5 / 3, _BINS_IN_ALL / max(len(numbers + timed), 1)))
+    bins = {
+        j: [most] + [min(most, _CYCLE_BINS)] * 2 * len(columns[j].cycles) for j in numbers + timed
+    }
+    sample = signals if teaching.weights is None else signals[_in_proportion(teaching.weights)]
+    scales = iter(fit_scales(sample, [count for counts in bins.values() for count in counts]))
+    for j, counts in bins.items():
+        own = [next(scales) for _ in counts]
+        for scale in own[1:]:  # one flag serves the column
+            scale["has_gaps"] = False
+        columns[j] = Encoding(readers[j], own, columns[j].cycles)
+
+    blocks = []
+    for j in categorical:
+        codes = np.array(readers[j].read(table.column(j)))
+        features, block = _fit_categories(codes, len(readers[j].categories) + 1, teaching)
+        columns[j] = Encoding(readers[j], features=features)
+        blocks.append(block)
+    encoder = Encoder(table.names, columns)
+    return encoder, encoder.assemble(signals, (block() for block in blocks))
 
 
-def _number_features(x: Floats, state: State) -> Floats:
-    missing, edges = np.isnan(x), state["edges"]
-    parts = [missing] if state["has_gaps"] else [np.empty((len(x), 0))]
-    if len(edges):
-        x = np.where(missing, state["median"], x / 4)
-        with np.errstate(over="ignore"):
-            z = np.clip((x - state["median"]) / state["scale"], -1e9, 1e9)
-        parts.append(z / np.hypot(1, z / 3))  # RealMLP's smooth clip (Holzmüller et al., 2024)
-        ramps = _ramps(x, edges) - state["ramp_means"]
-        parts.append(ramps * (_RAMP_GAIN / len(edges) ** 0.5))
-    return np.column_stack(parts)
+def _in_proportion(weights: Floats) -> Indices:
+    """Return as many rows as there are, each about as often as its weight says."""
+    totals = np.cumsum(weights)
+    return totals.searchsorted((np.arange(len(totals)) + 0.5) / len(totals) * totals[-1])
 
 
-def _codes(values: list[str | None], categories: list[str | None]) -> Indices:
-    """Return the position of each value. One that is new gets the position after the last."""
-    positions = {category: i for i, category in enumerate(categories)}
-    if new := set(values) - positions.keys():
-        # A file's reader may spell one code as "01" in one batch, and as 1 in the next.
-        numbers = [as_number(category) for category in categories]
-        counts = Counter(numbers)
-        by_number = {x: i for i, x in enumerate(numbers) if x == x and counts[x] == 1}
-        positions |= {value: by_number.get(as_number(value), len(categories)) for value in new}
-    return np.array([positions[value] for value in values])
+def _fit_categories(codes: Indices, n_codes: int, teaching: Teaching) -> tuple[Floats, Any]:
+    """Give the common categories an indicator each, and if there are more, all a mean target.
 
-
-def _fit_categories(
-    values: list[str | None], targets: Floats, folds: Indices
-) -> tuple[State, Floats]:
-    """Give the common categories an indicator each, and if there are more, all a mean target."""
-    categories = [category for category, _ in Counter(values).most_common()]
-    codes, n_codes = _codes(values, categories), len(categories) + 1
+    Return the table of features, and a function that makes those of the training rows.
+    """
+    targets, weights, folds = teaching
     counts = np.bincount(codes, minlength=n_codes)
     n_common = min(_MOST_INDICATORS, (counts >= _LEAST_COUNT).sum()) if n_codes > 2 else 0
-    features = np.eye(n_codes, n_common, dtype=FLOAT32)
-    block = features[codes]
-    if len(categories) > _MOST_INDICATORS:
-        # A row must not see its own target, so it gets the statistics of the other folds.
-        own = np.empty((len(codes), targets.shape[1] + 1))
-        for fold in np.unique(folds):
-            others = folds != fold
-            own[~others] = _statistics(codes[others], targets[others], n_codes)[codes[~others]]
-        features = np.hstack([features, _statistics(codes, targets, n_codes)], dtype=FLOAT32)
-        block = np.hstack([block, own])
-    return {"categories": categories, "features": features}, block
+    indicators = np.eye(n_codes, n_common, dtype=FLOAT32)
+    if n_codes - 1 <= _MOST_INDICATORS:
+        return indicators, lambda: indicators[codes]
+    weights = np.ones(len(codes)) if weights is None else weights
+    # A row must not see its own target, so it gets the statistics of the other folds.
+    own = np.empty((len(codes), targets.shape[1] + 1), FLOAT32)
+    for fold in np.unique(folds):
+        others = folds != fold
+        statistics = _statistics(codes[others], targets[others], weights[others], n_codes)
+        own[~others] = statistics[codes[~others]]
+    features = np.hstack([indicators, _statistics(codes, targets, weights, n_codes)], dtype=FLOAT32)
+    return features, lambda: np.hstack([features[codes, :n_common], own])
 
 
-def _statistics(codes: Indices, targets: Floats, n_codes: int) -> Floats:
+def _statistics(codes: Indices, targets: Floats, weights: Floats, n_codes: int) -> Floats:
     """Return each category's shrunken mean targets, and a measure of its frequency."""
-    counts = np.bincount(codes, minlength=n_codes)
-    sums = [np.bincount(codes, column - column.mean(), n_codes) for column in targets.T]
+    counts = np.bincount(codes, weights, n_codes)
+    centred = targets - np.average(targets, axis=0, weights=weights)
+    sums = [np.bincount(codes, weights * column, n_codes) for column in centred.T]
     return np.column_stack([*(2 * s / (counts + _PRIOR_ROWS) for s in sums), np.log1p(counts) / 4])
-
-
-def stored_width(column: State) -> int:
-    """Check a stored column, and return how many features it becomes."""
-    if "categories" in column:
-        width = np.shape(column["features"])[-1]
-        require(is_floats(column["features"], len(column["categories"]) + 1, width), "a column")
-        return width
-    n_edges = len(column["edges"])
-    n_ramps = n_edges - 1 if n_edges > 2 else 0
-    require(is_floats(column["edges"], n_edges), "a column")
-    require(isinstance(column["words_are_gaps"], bool), "a column")
-    if n_edges:
-        require(column["scale"] > 0 and isinstance(column["median"], Real), "a column")
-        require(is_floats(column["ramp_means"], n_ramps), "a column")
-    return bool(column["has_gaps"]) + bool(n_edges) + n_ramps

@@ -1,20 +1,20 @@
 """One recipe for tables: cross-validation members, trained side by side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from math import inf, isfinite
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastnn._auto.encoding import Features
-from fastnn._auto.relevance import feature_gains
+from fastnn._auto.relevance import Worth, measure_worth
 from fastnn._basics.arrays import FLOAT32, Floats, Indices
 from fastnn._basics.threads import thread_count
 from fastnn._model.examples import Examples
 from fastnn._model.functions import Loss, UpdateRule
-from fastnn._model.network import Network, with_scaling, with_weights
+from fastnn._model.network import Network, answer, with_scaling, with_weights
 from fastnn._model.scaling import Scaling
 from fastnn._train.local import Local
 from fastnn._train.problem import Epochs, Problem
@@ -22,6 +22,9 @@ from fastnn._train.schedules import Schedule
 from fastnn._train.stochastic import Descent, Optimizer
 from fastnn._train.stopping import Stop, Validator, Watch
 from fastnn._train.train import Settings, train
+
+VALIDATION = -1
+_GRACE = 0.2  # the seconds past the deadline in which the columns' worth may still be measured
 
 
 class Recipe(NamedTuple):
@@ -52,39 +55,54 @@ RECIPE = Recipe()
 
 
 class Member(NamedTuple):
-    """A network at its best epoch, and the rows that it was not trained on."""
+    """A network at its best epoch, the rows that it was not trained on, and its logits for them."""
 
     network: Network
     held_out: Indices
+    logits: Floats
     is_finished: bool
 
 
+class Task(NamedTuple):
+    """The encoded rows, and what is to be learnt from them."""
+
+    features: Features
+    bounds: list[int]  # of each column's features
+    examples: Examples
+    output: str
+    n_outputs: int
+    folds: Indices  # with VALIDATION for the rows of a validation set
+
+    def held_out(self, i: int) -> Any:
+        """Mark the rows that network i is judged on: the validation set, or else its own fold."""
+        has_validation = self.folds[-1] == VALIDATION
+        return self.folds == (VALIDATION if has_validation else i % (self.folds.max() + 1))
+
+
 class Ensemble:
-    """One run. Member i trains on all the folds but the i-th, and is judged on that.
+    """One run. Each member trains on all the rows but those that it is judged on.
 
     A short pilot goes first. The members see the columns that mattered to it enlarged.
     """
 
-    def __init__(
-        self, examples: Examples, output: str, n_outputs: int, folds: Indices, verbose: bool
-    ) -> None:
-        self._examples, self._output, self._folds = examples, output, folds
-        self._sizes = (examples.inputs.n_columns, *RECIPE.hidden, n_outputs)
-        self._verbose = verbose
+    worth: Worth  # known once the pilot is
+
+    def __init__(self, task: Task, seeds: Indices, deadline: float, verbose: bool) -> None:
+        """Take a seed for each member, and a last one for the pilot."""
+        self._task, self._examples, self._output = task, task.examples, task.output
+        self._sizes = (task.examples.inputs.n_columns, *RECIPE.hidden, task.n_outputs)
+        self._seeds, self._deadline, self._verbose = seeds, deadline, verbose
         self._scaling: Scaling | None = None
 
-    def train(
-        self, features: Features, seeds: Indices, deadline: float, n_threads: int | None
-    ) -> list[Member]:
-        """Return the members that were finished in time, or else the pilot as far as it got.
+    def train(self, n_threads: int | None) -> Generator[Member, None, None]:
+        """Yield the pilot as far as it got, and then the members that are finished in time.
 
-        The last seed is the pilot's.
+        Closing the generator calls off those that are still training.
         """
-        n_members = len(seeds) - 1
-        work = 3 * RECIPE.least_epochs * len(self._folds) * self._sizes[0] * self._sizes[1]
+        n_members, task = len(self._seeds) - 1, self._task
+        work = 3 * RECIPE.least_epochs * len(task.folds) * self._sizes[0] * self._sizes[1]
         n_threads = thread_count(n_threads, work * n_members)
         n_workers = min(n_threads, n_members)
-        self._seeds, self._deadline = seeds, deadline
 
         def train_member(i: int) -> Member | None:
             if monotonic() > self._deadline:
@@ -94,16 +112,17 @@ class Ensemble:
         with ThreadPoolExecutor(n_workers) as pool:
             try:
                 job = pool.submit(self._train, "Pilot", n_members, RECIPE.pilot_length, n_threads)
-                pilot = job.result()
-                if not pilot.is_finished:
-                    return [pilot]
-                targets = self._examples.targets
-                gains = feature_gains(pilot.network, features, targets, pilot.held_out, n_threads)
+                pilot, deadline = job.result(), self._deadline + _GRACE
+                self.worth = measure_worth(
+                    pilot.network, *task[:3], pilot.held_out, deadline, n_threads
+                )
+                yield pilot
+                gains = self.worth.gains()
                 self._scaling = Scaling(np.zeros_like(gains), 1 / gains)
-                members = list(pool.map(train_member, range(n_members)))
+                members = pool.map(train_member, range(n_members))
+                yield from (member for member in members if member and member.is_finished)
             finally:  # after Ctrl-C, the pool would wait for them all
                 self._deadline = -inf
-        return [member for member in members if member and member.is_finished] or [pilot]
 
     def begin(self) -> None:
         """Be an `Observer` of every member."""
@@ -119,13 +138,19 @@ class Ensemble:
         shares = np.bincount(self._examples.targets, self._examples.weights)
         return min(RECIPE.label_smoothing, float(shares.min() / shares.mean()) / 4)
 
+    def _reading(self) -> Scaling | None:
+        """Return the scaling to train under, which also gives sparse rows their origin back."""
+        if (origin := self._task.features.origin) is None:
+            return self._scaling
+        return Scaling(-origin, self._scaling.scale if self._scaling else np.ones_like(origin))
+
     def _train(self, name: str, i: int, length: float, n_threads: int) -> Member:
         start, stream = monotonic(), np.random.RandomState(self._seeds[i])
         network = Network(
             self._sizes, RECIPE.activation, self._output, dtype=FLOAT32, random_state=stream
         )
-        network = with_scaling(network, self._scaling, None)
-        is_held_out = self._folds == i % (self._folds.max() + 1)
+        network = with_scaling(network, self._reading(), None)
+        is_held_out = self._task.held_out(i)
         rows, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
         validate = _squared_error(network, Local(self._examples, n_threads, held_out))
         watch = Watch(0.0, inf, validate=validate, deadline=self._deadline, observer=self)
@@ -144,7 +169,9 @@ class Ensemble:
                 end="",  # one write, so that threads do not mix their lines
                 flush=True,
             )
-        return Member(with_weights(network, weights).folded(), held_out, stop is not Stop.MAX_TIME)
+        network = with_scaling(with_weights(network, weights), self._scaling, None).folded()
+        logits = answer(network, self._task.features.rows(), "logits", FLOAT32, n_threads, held_out)
+        return Member(network, held_out, logits, stop is not Stop.MAX_TIME)
 
 
 def _squared_error(network: Network, held_out: Local) -> Validator:

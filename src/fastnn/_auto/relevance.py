@@ -1,46 +1,102 @@
-"""A learnt scale for each column, from how much a trained network needs it."""
+"""How much a trained network needs each column, and the scale that follows from it."""
 
-from itertools import pairwise
-from typing import Any
+from time import monotonic
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 
 from fastnn._auto.encoding import Features
-from fastnn._basics.arrays import FLOAT64, Floats, Indices, Rows
+from fastnn._basics.arrays import FLOAT32, Floats, Indices, Rows
+from fastnn._model.examples import Examples
 from fastnn._model.network import Network, answer
 
-_FORWARD_ROWS = 200_000  # over all the columns
+_FORWARD_ROWS, _BLOCK_ROWS = 200_000, 8192  # over all the columns
 _POWER, _LEAST_SHARE = 0.25, 1e-5
 
 
-def feature_gains(
-    network: Network, features: Features, targets: NDArray[Any], rows: Indices, n_threads: int
-) -> Floats:
-    """Return a factor for each feature. Those of one column share theirs.
+class Worth(NamedTuple):
+    """For each column, the rise of the squared error when its values change places."""
 
-    A column's worth is the rise of the squared error on `rows` when its values change places.
+    rises: Floats
+    errors: Floats  # the standard errors of those
+    widths: Indices  # the number of its features
+
+    def importances(self) -> Floats:
+        """Return shares that sum to 1. If no column has shown any worth, they all count alike."""
+        choices = np.maximum(self.rises, 0), 1.0 * (self.widths > 0), np.ones(len(self.widths))
+        shares = next(choice for choice in choices if choice.any())
+        return shares / shares.sum()
+
+    def gains(self) -> Floats:
+        """Return a factor for each feature. Those of one column share theirs."""
+        # One standard error more gives the benefit of the doubt where there are few rows.
+        worths = np.append(np.maximum(self.rises, 0) + self.errors, 0)  # the last feature is zero
+        shares = np.maximum(worths / (worths.max() or 1.0), _LEAST_SHARE)
+        gains = np.repeat(shares**_POWER, [*self.widths, 1])
+        return gains / np.sqrt(np.mean(gains**2))
+
+
+def measure_worth(
+    network: Network,
+    features: Features,
+    bounds: list[int],
+    examples: Examples,
+    rows: Indices,
+    deadline: float,
+    n_threads: int,
+) -> Worth:
+    """Measure every column on some of `rows`, and on fewer if time runs out.
+
+    A swap only adds to the first layer's sums, so the cost does not grow as the columns squared.
     """
-    widths = np.diff(features.bounds)
-    n_rows = int(np.clip(_FORWARD_ROWS // len(widths), 64, 2000))
+    widths = np.diff(bounds)
+    owners, n_columns = np.repeat(np.arange(len(widths)), widths), len(widths)
     # Tables often come sorted, so neither the sample nor the swaps may follow their order.
-    rows = np.random.RandomState(0).permutation(rows)[:n_rows]
-    sample, wanted = features.values[rows], targets[rows]
+    rows = np.random.RandomState(0).permutation(rows)
+    changes = (
+        2 * features.values.nnz / features.values.shape[0]
+        if features.origin is not None
+        else n_columns
+    )
+    changes = int(np.clip(changes, 1, n_columns))  # in a row, about
+    rows = rows[: np.clip(_FORWARD_ROWS // changes, 64, 2000)]
+    others = np.roll(rows, 1)
+
+    (first, *coefs), (bias, *intercepts) = network.coefs, network.intercepts
+    head = Network.from_weights([first], [bias])
+    sums = answer(head, features.rows(), "logits", FLOAT32, n_threads, rows)
+    tail = Network.from_weights(
+        [np.eye(len(bias), dtype=FLOAT32), *coefs],
+        [0 * bias, *intercepts],
+        network.activations,
+        network.output,
+    )
+    wanted = examples.targets[rows]
     if network.output == "softmax":
         wanted = wanted[:, np.newaxis] == np.arange(network.layer_sizes[-1])
 
-    def errors() -> Floats:
-        outputs = answer(network, Rows(sample), "outputs", FLOAT64, n_threads)
-        return np.sum((outputs - wanted) ** 2, axis=1)
+    def errors(some_sums: Floats, which: Any) -> Floats:
+        outputs = answer(tail, Rows(some_sums), "outputs", FLOAT32, n_threads)
+        return np.sum((outputs - 1.0 * wanted[which]) ** 2, axis=1)
 
-    usual, worths = errors(), []
-    for start, end in pairwise(features.bounds):
-        own = sample[:, start:end].copy()
-        sample[:, start:end] = np.roll(own, 1, axis=0)
-        rises = errors() - usual
-        sample[:, start:end] = own
-        # One standard error more gives the benefit of the doubt where there are few rows.
-        worths.append(max(rises.mean(), 0) + rises.std() / len(rows) ** 0.5)
-    shares = np.divide(worths, max(worths) or 1.0)
-    gains = np.repeat(np.maximum(shares, _LEAST_SHARE) ** _POWER, widths)
-    return gains / np.sqrt(np.mean(gains**2))
+    usual, (totals, squares) = errors(sums, slice(None)), np.zeros((2, n_columns))
+    weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
+    step = max(1, _BLOCK_ROWS // changes)
+    for start in range(0, len(rows), step):
+        block = slice(start, end := start + step)
+        swaps = sparse.coo_array(features.values[others[block]] - features.values[rows[block]])
+        if swaps.nnz:  # a case is one row with one column swapped
+            keys = swaps.row.astype(np.intp) * n_columns + owners[swaps.col]
+            cases, numbers = np.unique(keys, return_inverse=True)
+            steps = sparse.csr_array((swaps.data, (numbers, swaps.col)), (len(cases), len(first)))
+            row, column = start + cases // n_columns, cases % n_columns
+            rises = errors(sums[row] + steps @ first, row) - usual[row]
+            totals += np.bincount(column, weights[row] * rises, n_columns)
+            squares += np.bincount(column, weights[row] * rises**2, n_columns)
+        if monotonic() > deadline:
+            break
+    weights = weights[:end]
+    means = totals / weights.sum()
+    variances = np.maximum(squares / weights.sum() - means**2, 0)
+    return Worth(means, np.sqrt(variances * np.sum((weights / weights.sum()) ** 2)), widths)

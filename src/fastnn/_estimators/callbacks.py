@@ -38,7 +38,7 @@ class Callbacks:
         self._estimator, self._open = estimator, None
         shared, routed = {"estimator": estimator, "X": call.X, "y": call.y}, _route(estimator, call)
         self._at_begin, self._at_end = (shared | {"metadata": routed[hook]} for hook in _HOOKS)
-        self._root = callback_context(estimator, n_starts * int(estimator.max_iter))
+        self._root = callback_context(estimator, n_starts * int(getattr(estimator, "max_iter", 1)))
         self._root.call_on_fit_task_begin(**self._at_begin)
 
     def begin(self) -> Any:

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy.special import log_expit, log_softmax
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
@@ -16,6 +15,7 @@ from fastnn._estimators.coding import LABEL_CONTAINERS, Classes, is_multilabel
 from fastnn._estimators.data import Data
 from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.labels import (
+    Classifier,
     class_weights,
     declared_classes,
     find_classes,
@@ -31,7 +31,7 @@ _OUTPUTS = ("logistic", "softmax", "step")
 
 
 @with_shared_docs
-class MLPClassifier(ClassifierMixin, BaseMLP):
+class MLPClassifier(Classifier, BaseMLP):
     """A multilayer perceptron that minimises cross-entropy, in place of scikit-learn's.
 
     Two classes get one logistic output, and more get a softmax. A matrix of zeros and ones as

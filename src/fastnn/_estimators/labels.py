@@ -1,9 +1,13 @@
 """Class labels, and their numbers."""
 
+from collections.abc import Hashable
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -37,9 +41,78 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int) -> NDArray[Any]:
 
 
 def _plain(labels: Any) -> Any:
-    """Turn NumPy's StringDType, which scikit-learn does not know, into objects."""
-    is_new_text = isinstance(labels, np.ndarray) and labels.dtype.kind == "T"
-    return labels.astype(object) if is_new_text else labels
+    """Refuse missing labels, and give objects the type that they would have had in a clean array."""
+    if getattr(getattr(labels, "dtype", None), "kind", "O") in "biuf" and not np.ma.is_masked(
+        labels
+    ):
+        return labels
+    if hasattr(labels, "to_pylist") and not hasattr(labels, "columns"):
+        labels = labels.to_pylist()  # Arrow's dictionaries lose their gaps on the way to NumPy
+    array = np.asarray(labels)
+    if isinstance(labels, list | tuple) and array.dtype.kind == "U":
+        _refuse_missing(np.array(labels, object))  # among text, NaN has become "nan"
+    elif np.ma.is_masked(labels):
+        _refuse_missing(np.where(labels.mask, np.array(None), array))
+    if array.dtype.kind not in "OTmM":
+        return labels
+    if array.dtype.kind == "T":  # NumPy's StringDType, which scikit-learn does not know
+        array = array.astype(object)
+    _refuse_missing(array)
+    types = set(map(type, array.flat)) if array.dtype == object else {str}
+    if not all(issubclass(kind, Real | Decimal | np.bool_) for kind in types):
+        return array
+    numbers = np.array(array.tolist())
+    return numbers.astype(float) if Decimal in types else numbers
+
+
+def _refuse_missing(labels: NDArray[Any]) -> None:
+    if labels.dtype != object:
+        missing = np.isnat(labels).ravel().tolist()
+    else:
+        missing = [type(x) is not str and _is_missing(x) for x in labels.flat]
+    if any(missing):
+        row = missing.index(True) // (labels.size // len(np.atleast_1d(labels)))
+        raise ValueError(
+            f"Input y contains NaN or another missing value, first in row {row}. Drop the rows "
+            "whose label or target is missing."
+        )
+
+
+def _is_missing(label: Any) -> bool:
+    """Go by the type's name where comparing fails, so that pandas need not be there."""
+    return label is None or type(label).__name__ == "NAType" or bool(np.any(label != label))
+
+
+def _are_objects(labels: NDArray[Any]) -> bool:
+    """Say whether labels are such as intervals or dates, which scikit-learn does not know."""
+    return labels.dtype == object and not any(
+        isinstance(label, str | bytes | Real) or not isinstance(label, Hashable)
+        for label in labels.flat
+    )
+
+
+class Classifier(ClassifierMixin):
+    """A classifier that can score on all the labels that it can learn."""
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the rows whose labels are predicted right.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+        """
+        from sklearn.metrics import accuracy_score  # slow to import
+
+        predicted, y = self.predict(X), _plain(y)
+        if _are_objects(self.classes_):
+            numbers = {label: i for i, label in enumerate(self.classes_)}
+            y, predicted = ([numbers.get(x, -1) for x in np.ravel(a)] for a in (y, predicted))
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
 
 def find_classes(labels: ArrayLike, limit: int = MAX_CLASSES) -> NDArray[Any]:
@@ -53,7 +126,7 @@ def find_classes(labels: ArrayLike, limit: int = MAX_CLASSES) -> NDArray[Any]:
             f"y has {len(classes):,} distinct labels, and the limit is {limit:,} classes. If they "
             "are amounts, use a regressor."
         )
-    if classes.dtype.kind not in "biuU":
+    if classes.dtype.kind not in "biuU" and not _are_objects(classes):
         check_classification_targets(np.repeat(classes, 2))  # all distinct would look suspect
     if len(classes) == 0:
         raise ValueError("There must be at least one class.")

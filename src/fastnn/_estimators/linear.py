@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastnn._basics.arrays import (
@@ -23,13 +22,14 @@ from fastnn._basics.arrays import (
 )
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.inputs import check_inputs, refuse_values
+from fastnn._estimators.labels import Classifier
 from fastnn._model.linear import linear_scorer
 
 # The scores of many classes could be larger than X, and `predict` keeps none of them.
 _BLOCK_ENTRIES = 2**17
 
 
-class LinearClassifier(ClassifierMixin, Estimator):
+class LinearClassifier(Classifier, Estimator):
     """Scores classes by ``X @ coef_.T + intercept_``. Users may overwrite either."""
 
     classes_: NDArray[Any]

@@ -1,6 +1,6 @@
 """A list of ONNX nodes and constants, and the activations written with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import count
 from math import sqrt
@@ -18,12 +18,22 @@ _LEAK, _SELU_SCALE, _SELU_ALPHA = 0.01, 1.0507009873554805, 1.6732632423543772
 class Graph:
     """A graph under construction, which computes in one float type."""
 
-    def __init__(self, dtype: DTypeLike, unique: Callable[[str], str] | None = None) -> None:
+    def __init__(
+        self,
+        dtype: DTypeLike,
+        unique: Callable[[str], str] | None = None,
+        inputs: Iterable[str] = (),
+    ) -> None:
         numbers = count()
         self.dtype = np.dtype(dtype)
         self.nodes: list[tuple[str, list[str], str, dict[str, Any]]] = []
         self.constants: dict[str, np.ndarray] = {}
-        self._unique = unique or (lambda stem: f"{stem}_{next(numbers)}")
+        self._unique = unique or (lambda stem: self.spare(f"{stem}_{next(numbers)}"))
+        self._inputs = set(inputs)
+
+    def spare(self, name: str) -> str:
+        """Lengthen a name until no input has it: a column may be called anything."""
+        return self.spare(f"{name}_") if name in self._inputs else name
 
     def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
         """Add a node, and return its output's name. Inputs are names, or numbers to store."""

@@ -64,12 +64,13 @@ def add_model(g: Graph, model: Any, X: str, labels: np.ndarray | None = None) ->
     networks = networks_of(model)
     if isinstance(model, CLASSIFIERS):
         return _classify(g, model, networks[0], X, labels_of(model) if labels is None else labels)
-    members = [_finish(g, network, _logits(g, network, X)) for network in networks]
+    members = [_finish(g, network, add_logits(g, network, X)) for network in networks]
     mean = members[0] if len(members) == 1 else g("Div", g("Sum", *members), len(members))
     return [Output("prediction", mean, g.dtype, networks[0].layer_sizes[-1:])]
 
 
-def _logits(g: Graph, network: Network, units: str) -> str:
+def add_logits(g: Graph, network: Network, units: str) -> str:
+    """Add a network's forward pass, without its output function."""
     if (scaling := architecture_of(network).inputs) is not None:
         shift, scale = scaling
         units = g("Sub", units, shift)
@@ -93,7 +94,7 @@ def _finish(g: Graph, network: Network, logits: str) -> str:
 
 def _classify(g: Graph, model: Any, network: Network, X: str, labels: np.ndarray) -> list[Output]:
     is_linear, n_outputs = isinstance(model, Perceptron), network.layer_sizes[-1]
-    logits = _logits(g, network, X)
+    logits = add_logits(g, network, X)
     scores = _finish(g, network, logits)
     role = "scores" if is_linear else "probabilities"
     if not is_linear and is_multilabel(network.output, n_outputs):

@@ -1,0 +1,40 @@
+"""The cycles of the calendar, as signals."""
+
+from typing import Any
+
+import numpy as np
+
+from fastnn._basics.arrays import Floats
+
+_DAY = 86_400
+PERIODS = {"day": _DAY, "week": 7 * _DAY, "month": 30.44 * _DAY, "year": 365.25 * _DAY}
+
+
+def visible_cycles(seconds: Floats) -> list[str]:
+    """Return the cycles that some moments cover more than once, and finely enough to show."""
+    moments = np.unique(seconds[seconds == seconds])
+    if len(moments) < 2:
+        return []
+    step, span = np.quantile(np.diff(moments), 0.1), moments[-1] - moments[0]
+    return [name for name, period in PERIODS.items() if 1.5 * step < period <= span / 1.5]
+
+
+def cycle_signals(seconds: Floats, cycles: list[str]) -> list[Floats]:
+    """Return the cosine and the sine of each cycle's phase."""
+    signals = []
+    for name in cycles:
+        angle = 2 * np.pi * _phase(seconds, name)
+        # Rounded, or a ramp would rise between two values that are equal but for their last bit.
+        signals += [np.cos(angle).round(9), np.sin(angle).round(9)]
+    return signals
+
+
+def _phase(seconds: Floats, cycle: str) -> Floats:
+    if cycle == "day":
+        return seconds % _DAY / _DAY
+    if cycle == "week":
+        return seconds // _DAY % 7 / 7
+    day: Any = (np.nan_to_num(seconds) // _DAY).astype(np.int64).astype("M8[D]")
+    whole = day.astype("M8[M]" if cycle == "month" else "M8[Y]")
+    first, after = whole.astype(day.dtype), (whole + 1).astype(day.dtype)
+    return np.where(seconds == seconds, (day - first) / (after - first), np.nan)

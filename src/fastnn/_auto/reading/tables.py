@@ -1,0 +1,210 @@
+"""Frames, arrays, sparse matrices and records, behind one face."""
+
+from abc import ABCMeta, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.exceptions import DuplicateError
+from sklearn.utils import check_array
+
+from fastnn._auto.reading.columns import Column
+from fastnn._basics.arrays import Indices, MatrixLike, as_dense, as_rows, is_sparse
+
+
+class Table(metaclass=ABCMeta):
+    """Rows and columns. A column is converted only when it is asked for."""
+
+    matrix: Any = None  # all the values, if they are a dense or sparse matrix of numbers
+
+    def __init__(self, shape: tuple[int, int], names: list[Any] | None) -> None:
+        if 0 in shape:
+            raise ValueError(f"X must have rows and columns, but has shape {shape}.")
+        self.n_rows, self.names = shape[0], names
+        self.keys = list(range(shape[1])) if names is None else names
+        self.complaints: dict[Any, str] = {}
+
+    @abstractmethod
+    def column(self, j: int) -> Column:
+        """Return the column at a position."""
+
+    @abstractmethod
+    def _take(self, rows: Indices) -> "Table": ...
+
+    def take(self, rows: Indices) -> "Table":
+        """Return a table of some rows, given in ascending order."""
+        if len(rows) == self.n_rows:
+            return self
+        part = self._take(rows)
+        part.keys = self.keys
+        return part
+
+
+class _Matrix(Table):
+    def __init__(self, values: Any) -> None:
+        super().__init__(values.shape, None)
+        self._values = values
+        self.matrix = values if values.dtype.kind in "biuf" else None
+
+    def column(self, j: int) -> Column:
+        values = _array_values(as_dense(self._values[:, j : j + 1])[:, 0])
+        return Column(self.keys[j], values, self.complaints)
+
+    def _take(self, rows: Indices) -> Table:
+        return _Matrix(self._values[rows])
+
+
+class _Frame(Table):
+    def __init__(self, frame: Any) -> None:
+        super().__init__(frame.shape, list(map(plain_name, frame.columns)))
+        self._frame, self._labels = frame, frame.columns
+
+    def column(self, j: int) -> Column:
+        return _series_column(self.keys[j], self._frame.get_column(self._labels[j]), self)
+
+    def _take(self, rows: Indices) -> Table:
+        return _Frame(self._frame[rows])
+
+
+class Records(Table):
+    """Columns that were picked by name, each a list, an array or a series."""
+
+    def __init__(self, names: list[Any], columns: list[Any]) -> None:
+        super().__init__((len(columns[0]) if columns else 0, len(names)), names)
+        self._columns = columns
+
+    def column(self, j: int) -> Column:
+        """Return the column at a position."""
+        name, values = self.keys[j], self._columns[j]
+        if type(values) is list:
+            return Column(name, values, self.complaints)
+        if isinstance(values, np.ndarray):
+            return Column(name, _array_values(values), self.complaints)
+        return _series_column(name, values, self)
+
+    def _take(self, rows: Indices) -> Table:
+        positions = rows.tolist()
+        return Records(
+            self.keys,
+            [[c[i] for i in positions] if type(c) is list else c[rows] for c in self._columns],
+        )
+
+
+def _array_values(array: Any) -> Any:
+    is_typed = array.dtype.kind in "biufmM" and array.ndim == 1
+    return array if is_typed and not np.ma.isMaskedArray(array) else array.tolist()
+
+
+def _series_column(name: Any, series: Any, table: Table) -> Column:
+    """Go through NumPy only where that loses nothing: no zone, no gap and no digit."""
+    dtype = series.dtype
+    if dtype.is_float() or dtype == nw.Duration or (dtype == nw.Datetime and not dtype.time_zone):
+        is_typed = True
+    else:
+        is_whole = dtype == nw.Boolean or (dtype.is_integer() and "128" not in str(dtype))
+        is_typed = is_whole and not series.null_count()
+    values = _array_values(series.to_numpy()) if is_typed else series.to_list()
+    return Column(name, values, table.complaints, dtype in (nw.Categorical, nw.Enum))
+
+
+def plain_name(name: Any) -> Any:
+    """Return a column's name in a form that a model file can hold."""
+    if isinstance(name, tuple):
+        return tuple(map(plain_name, name))
+    if isinstance(name, np.number | np.bool_):
+        name = name.item()
+    return name if type(name) in (str, int, bool, float) and name == name else str(name)
+
+
+def as_table(X: MatrixLike, names: list[Any] | None = None, unused: Collection[Any] = ()) -> Table:
+    """Wrap anything that holds a table.
+
+    Of records, the columns in `names` are picked, and those that are `unused` may be absent.
+    """
+    if isinstance(X, Mapping):
+        return _from_dict(X, names, unused)
+    if isinstance(X, list | tuple):
+        if X and all(isinstance(row, Mapping) for row in X):
+            return _from_rows(X, names, unused)
+        X = np.array(X, dtype=object)  # or one string would turn the numbers into text
+    elif is_sparse(X):
+        as_rows(X)  # checks the indices
+        return _Matrix(X.tocsr())
+    elif isinstance(X, np.ndarray):
+        if X.dtype.names:
+            return _from_dict({name: X[name] for name in X.dtype.names}, names, unused)
+        if np.ma.isMaskedArray(X):
+            X = np.where(np.ma.getmaskarray(X), np.array(None), np.ma.getdata(X))
+    elif names is not None and nw.dependencies.is_pandas_like_series(X):
+        _refuse_repeats(X.index)
+        return _from_rows([{plain_name(key): cell for key, cell in X.items()}], names, unused)
+    elif (frame := _as_frame(X)) is not None:
+        return _Frame(frame)
+    return _Matrix(check_array(X, dtype=None, ensure_all_finite=False, input_name="X"))
+
+
+def _as_frame(X: Any) -> Any:
+    try:
+        frame = nw.from_native(X, pass_through=True)
+    except DuplicateError:
+        _refuse_repeats(getattr(X, "column_names", None) or X.columns)
+        raise
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Call its collect or compute method first.")
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    is_batch = hasattr(X, "__arrow_c_stream__") and hasattr(X, "column_names")
+    return nw.from_arrow(X, backend="pyarrow") if is_batch else None
+
+
+def _refuse_repeats(names: Any) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"X has duplicate column names: {repeated}. Rename or drop the repeats.")
+
+
+def _from_dict(X: Mapping[Any, Any], names: list[Any] | None, unused: Collection[Any]) -> Table:
+    """Take a dict for the columns of a table if all its values are sequences, or else for a row."""
+    if not X or not all(map(_is_column, X.values())):
+        return _from_rows([X], names, unused)
+    if len(lengths := {len(values): name for name, values in X.items()}) > 1:
+        sizes = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
+        raise ValueError(f"The columns of X differ in length: {sizes}.")
+    X, gaps = {plain_name(name): values for name, values in X.items()}, [None] * next(iter(lengths))
+    names = list(X) if names is None else names
+    _refuse_absent(X, names, unused, "X")
+    columns = [
+        nw.from_native(X.get(name, gaps), pass_through=True, series_only=True) for name in names
+    ]
+    return Records(
+        names, [c if isinstance(c, nw.Series | np.ndarray) else _list(c) for c in columns]
+    )
+
+
+def _is_column(values: Any) -> bool:
+    is_sequence = hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0
+    return is_sequence and not isinstance(values, str | bytes | Mapping)
+
+
+def _list(values: Any) -> list[Any]:
+    return values.to_pylist() if hasattr(values, "to_pylist") else list(values)
+
+
+def _from_rows(rows: Sequence[Any], names: list[Any] | None, unused: Collection[Any]) -> Table:
+    if names is None:
+        names = list(map(plain_name, dict.fromkeys(name for row in rows for name in row)))
+    wanted = set(names).difference(unused)
+    for i, row in enumerate(rows):
+        if not wanted <= row.keys():
+            _refuse_absent(row, names, unused, f"Row {i} of X")
+    return Records(names, [[row.get(name) for row in rows] for name in names])
+
+
+def _refuse_absent(given: Any, names: list[Any], unused: Collection[Any], what: str) -> None:
+    if absent := [name for name in names if name not in given and name not in unused]:
+        others = list(given.keys() - set(names))[:20]
+        raise ValueError(
+            f"{what} lacks the columns {absent[:20]}{f', and has {others}' * bool(others)}. Give "
+            "every column by its name in fit, with None for a missing value."
+        )

@@ -1,0 +1,174 @@
+"""How a fit went, and what it found."""
+
+from collections.abc import Mapping
+from inspect import signature
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from fastnn._basics.arrays import MatrixLike, as_numbers
+from fastnn.plot._common import (
+    as_column,
+    as_points,
+    axes_or_new,
+    legend,
+    limits_of,
+    literal,
+    name_axes,
+    named_like,
+)
+
+
+def training_curves(models: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw an MLP's loss, or a perceptron's mistakes, against the epoch or iteration.
+
+    A validation loss is dashed. Losses get a logarithmic scale if they are all positive.
+
+    Parameters
+    ----------
+    models : fitted estimator, or a list or dict of them
+        The keys of a dict are the names in the legend.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if isinstance(models, list | tuple):
+        models = {f"{type(model).__name__} {i}": model for i, model in enumerate(models, 1)}
+    elif not isinstance(models, Mapping):
+        models = {"training": models}
+    if not models:
+        raise ValueError("Expected at least one model.")
+    kinds = {_curve_name(model) for model in models.values()}
+    if len(kinds) > 1:
+        raise ValueError("Mistakes and losses do not share a scale: draw them on separate axes.")
+    kind, ax = kinds.pop(), axes_or_new(ax)
+    for name, model in models.items():
+        curve = getattr(model, kind)
+        marker = "." if len(curve) < 30 else ""
+        (line,) = ax.plot(range(1, len(curve) + 1), curve, marker=marker, label=literal(name))
+        if held_out := getattr(model, "validation_loss_curve_", None):
+            label = "validation" if name == "training" else literal(f"{name}, validation")
+            steps = range(len(curve) - len(held_out) + 1, len(curve) + 1)
+            ax.plot(steps, held_out, "--", color=line.get_color(), label=label)
+    if kind == "mistake_curve_":
+        ax.set(xlabel="epoch", ylabel="mistakes")
+        ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    else:
+        positive = all(np.min(line.get_ydata()) > 0 for line in ax.lines)
+        ax.set(xlabel="epoch or iteration", ylabel="loss", yscale="log" if positive else "linear")
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    legend(ax)
+    return ax
+
+
+def error_band(
+    model: Any,
+    X: MatrixLike,
+    y: ArrayLike,
+    *,
+    span: tuple[float, float] | None = None,
+    n_std: float = 2.0,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a fit of one target to one input, with the data and a band for new measurements.
+
+    Parameters
+    ----------
+    model : fitted regressor
+        The band comes from ``predict(X, return_std=True)``, as `BayesianMLPRegressor` has it, or
+        else from ``noise_precision_``, and is then of constant width. Other models get none.
+    X : array-like of shape (n_samples, 1) or (n_samples,)
+        The inputs.
+    y : array-like of shape (n_samples,)
+        The targets.
+    span : (float, float), default=None
+        The range of inputs to draw. None is a little more than that of `X`.
+    n_std : float, default=2.0
+        The standard deviations on each side of the fit.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if np.ndim(X) == 1:
+        named = hasattr(X, "to_frame") and hasattr(model, "feature_names_in_")
+        X = X.to_frame() if named else np.reshape(np.asarray(X), (-1, 1))
+    points, targets = as_points(X, 1), as_numbers(as_column(y, X), "y")
+    ends = limits_of(points)[0] if span is None else as_numbers(span, "span")
+    if ends.shape != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
+        raise ValueError(f"span must be two finite numbers, the lower first, got {span!r}.")
+    if not 0 < n_std < np.inf:
+        raise ValueError(f"n_std must be positive and finite, got {n_std!r}.")
+    grid = np.linspace(ends[0], ends[1], 400)
+    inputs = named_like(X, grid[:, np.newaxis])
+    if "return_std" in signature(model.predict).parameters:
+        mean, std = model.predict(inputs, return_std=True)
+    else:
+        mean, precision = model.predict(inputs), getattr(model, "noise_precision_", None)
+        std = None if precision is None else precision**-0.5
+    if np.size(mean) != len(grid):
+        raise ValueError("The model must have one output.")
+    mean = np.ravel(mean)
+
+    ax = axes_or_new(ax)
+    ax.scatter(points[:, 0], targets, s=10, color="0.2", linewidths=0, zorder=3, label="data")
+    (line,) = ax.plot(grid, mean, label="fit")
+    if std is not None:
+        half, color = n_std * np.ravel(std), line.get_color()
+        label = f"± {n_std:g} std"
+        ax.fill_between(grid, mean - half, mean + half, color=color, alpha=0.2, lw=0, label=label)
+    name_axes(ax, [*getattr(X, "columns", [None]), getattr(y, "name", None)])
+    ax.set_xlim(*ends)
+    legend(ax)
+    return ax
+
+
+def importances(model: Any, n_columns: int = 20, *, ax: Axes | None = None) -> Axes:
+    """Draw a bar for each of the columns that matter most, the longest at the top.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        One with ``feature_importances_``, such as an `AutoMLPClassifier`.
+    n_columns : int, default=20
+        The most columns to show.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    check_is_fitted(model)
+    if not hasattr(model, "feature_importances_"):
+        raise ValueError(f"This {type(model).__name__} has no feature_importances_ to draw.")
+    if not isinstance(n_columns, Integral) or n_columns < 1:
+        raise ValueError(f"n_columns must be a positive integer, got {n_columns!r}.")
+    shares = np.asarray(model.feature_importances_)
+    known = getattr(model, "column_types_", range(len(shares)))
+    names = list(getattr(model, "feature_names_in_", known))
+    shown = np.argsort(-shares, kind="stable")[:n_columns]
+
+    ax = axes_or_new(ax)
+    ax.barh(range(len(shown)), shares[shown])
+    ax.set_yticks(range(len(shown)), [literal(names[j]) for j in shown])
+    ax.set(xlabel="importance", ylim=(len(shown) - 0.4, -0.6))
+    return ax
+
+
+def _curve_name(model: Any) -> str:
+    check_is_fitted(model)
+    for name in "loss_curve_", "mistake_curve_":
+        if getattr(model, name, None):
+            return name
+    raise ValueError(f"This {type(model).__name__} has no loss_curve_ or mistake_curve_ to draw.")
