@@ -16,12 +16,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastnn._auto.encoding import Encoder, Teaching
 from fastnn._auto.ensemble import VALIDATION, Ensemble, Member, Task
+from fastnn._auto.members import Members
 from fastnn._auto.names import column_attributes, fitted_table
 from fastnn._auto.preparation import deal, encode_in_time, group_numbers
 from fastnn._auto.reading.readers import declared_types
 from fastnn._auto.reading.tables import as_table
 from fastnn._auto.stored import restore_column, store_column, stored_width
-from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, MatrixLike, as_sample_weight, is_sparse
+from fastnn._basics.arrays import Floats, MatrixLike, as_sample_weight
 from fastnn._estimators.adoption import ABSENT, Attempt, Attributes, twin
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.callbacks import Callbacks, CallbackSupport, with_callbacks
@@ -32,11 +33,10 @@ from fastnn._estimators.parameters import COUNT, POSITIVE
 from fastnn._estimators.sklearn_private import has_callbacks
 from fastnn._files.state import State, is_floats, require, require_with
 from fastnn._model.examples import Examples
-from fastnn._model.network import Network, answer, check_stored_network, restore_network
+from fastnn._model.network import check_stored_network, restore_network
 from fastnn._model.scaling import Scaling
 
 _LEAST_FOLDS = 5
-_BLOCK_ROWS, _BLOCK_LOGITS, _BLOCK_FEATURES = 16_384, 2**18, 2**23  # at a time in a prediction
 
 
 class Targets(NamedTuple):
@@ -55,14 +55,6 @@ class Targets(NamedTuple):
         if self.factors is None:
             return weights
         return self.factors[encoded] * (1 if weights is None else weights)
-
-
-class Members(NamedTuple):
-    """What a fit leaves, besides the public attributes."""
-
-    encoder: Encoder
-    networks: list[Network]
-    scaling: Any  # of a regressor's targets; a constant one has a scale of zero
 
 
 class _Prepared(NamedTuple):
@@ -248,28 +240,19 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         """Apply a function to the members' logits, a block of rows at a time."""
         if self._learnt is None:
             check_is_fitted(self, "n_members_")
-        encoder, networks, _ = self._learnt
-        table = fitted_table(self, encoder, X)
-        step = min(_BLOCK_ROWS, _BLOCK_LOGITS // networks[0].layer_sizes[-1])
-        if not is_sparse(table.matrix):
-            step = min(step, _BLOCK_FEATURES // encoder.width)
-        n_blocks = -(-table.n_rows // max(step, 1))
-        parts: Any = [table]
-        if n_blocks > 1:
-            parts = map(table.take, np.array_split(np.arange(table.n_rows), n_blocks))
-        results, complaints = [], dict[Any, str]()
-        for part in parts:
-            rows = encoder.encode(part).rows()
-            logits = [answer(net, rows, "logits", FLOAT32, self.n_threads) for net in networks]
-            results.append(finish(np.array(logits, FLOAT64)))
-            complaints = part.complaints | complaints
-        for complaint in complaints.values():
+        table = fitted_table(self, self._learnt.encoder, X)
+        results = [finish(logits) for logits in self._learnt.logits(table, self.n_threads)]
+        for complaint in table.complaints.values():
             warn(complaint)
-        return np.concatenate(results)
+        return np.concatenate(results) if len(results) > 1 else results[0]
 
     def _store_learnt(self, state: State) -> None:
         if self._learnt is not None:
-            encoder, networks, scaling = self._learnt
+            encoder, networks, scaling = (
+                self._learnt.encoder,
+                self._learnt.networks,
+                self._learnt.scaling,
+            )
             state["_names"] = encoder.names
             state["_columns"] = list(map(store_column, encoder.columns))
             state["_networks"] = [network.__getstate__() for network in networks]

@@ -78,14 +78,15 @@ class Encoder:
         self.bounds: list[int] = np.cumsum([0, *(column.width for column in columns)]).tolist()
         self.width = self.bounds[-1] + 1
         self.numbers, self.times, self.categories = _by_kind([column.reader for column in columns])
-        scales, starts = [], []
+        self.scales: list[State] = []  # of each signal, with the place of its first feature
+        self.starts: list[int] = []
         for j in self.numbers + self.times:
             start = self.bounds[j]
             for scale in columns[j].scales:
-                scales.append(scale)
-                starts.append(start)
+                self.scales.append(scale)
+                self.starts.append(start)
                 start += width_of(scale)
-        self.curves = curves_of(scales, starts)
+        self.curves = curves_of(self.scales, self.starts)
 
     def encode(self, table: Table) -> Features:
         """Return the features of a table's rows."""

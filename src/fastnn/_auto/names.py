@@ -29,7 +29,7 @@ def column_attributes(encoder: Encoder, declared: dict[Any, str]) -> Attributes:
 
 
 def fitted_table(estimator: Any, encoder: Encoder, X: MatrixLike) -> Table:
-    """Return a table with the columns of `fit`. Records are picked by name, and the rest checked."""
+    """Return a table with the columns of `fit`. Those of records are picked by name."""
     table = as_table(X, encoder.keys, encoder.unused)
     ours, theirs = encoder.names, table.names
     if isinstance(table, Records) or (ours == theirs and len(table.keys) == len(encoder.keys)):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastnn._auto.encoding import Encoder, Features, Teaching, fit_encoder
 from fastnn._auto.reading.categories import spell
 from fastnn._auto.reading.tables import Table
-from fastnn._basics.arrays import Floats, Indices
+from fastnn._basics.arrays import Floats, Indices, is_sparse
 
 _TRIAL_CELLS, _LEAST_TRIAL_ROWS = 20_000, 500
 
@@ -59,11 +59,12 @@ def encode_in_time(
     """Encode all the rows or, if samples show that this would pass the deadline, fewer."""
     n_rows, (targets, weights, folds) = table.n_rows, teaching
     size = max(_TRIAL_CELLS // len(table.keys), _LEAST_TRIAL_ROWS)
+    if is_sparse(table.matrix):  # or the trial would measure only what each column costs
+        size = max(size, 20 * len(table.keys) * n_rows // max(table.matrix.nnz, 1))
     if deadline == np.inf or n_rows < 3 * size:
         size = n_rows
     while True:
-        start, rows = monotonic(), _sample(folds, size)
-        part = table.take(rows)
+        part, start = table.take(rows := _sample(folds, size)), monotonic()
         some: Floats | None = None if weights is None else weights[rows]
         encoder, features = fit_encoder(part, declared, Teaching(targets[rows], some, folds[rows]))
         affordable = size * (deadline - monotonic()) / max(monotonic() - start, 1e-6)

@@ -76,6 +76,11 @@ def width_of(scale: State) -> int:
     return bool(scale["has_gaps"]) + bool(scale["scale"]) + len(scale["ramp_means"])
 
 
+def ramp_gain(scale: State) -> float:
+    """Return the height of a scale's ramps, which keeps their sum from drowning its value."""
+    return _RAMP_GAIN / len(scale["edges"]) ** 0.5
+
+
 def flag(x: Floats) -> Any:
     """Mark the gaps."""
     return 1.0 * (x != x)
@@ -111,7 +116,7 @@ def curves_of(scales: list[State], starts: list[int]) -> list[Curves]:
         if spread:
             own.append((squash, median, spread, min(1e9 * spread, 1.7e308)))
         for i, mean in enumerate(scale["ramp_means"].tolist()):
-            own.append((ramp, median, edges[i], edges[i + 1], mean, _RAMP_GAIN / len(edges) ** 0.5))
+            own.append((ramp, median, edges[i], edges[i + 1], mean, ramp_gain(scale)))
         for offset, (formula, *constants) in enumerate(own):
             entries[formula].append((source, place + offset, *constants))
     tables = {

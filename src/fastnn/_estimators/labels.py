@@ -41,7 +41,7 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int) -> NDArray[Any]:
 
 
 def _plain(labels: Any) -> Any:
-    """Refuse missing labels, and give objects the type that they would have had in a clean array."""
+    """Refuse missing labels, and give objects the type that a clean array of them has."""
     if getattr(getattr(labels, "dtype", None), "kind", "O") in "biuf" and not np.ma.is_masked(
         labels
     ):

@@ -35,15 +35,15 @@ class Categories:
     def __init__(self, categories: list[Any], aliases: dict[str, int], novelty: float) -> None:
         self.categories, self.aliases, self.novelty = categories, aliases, novelty
         self._new = len(categories)
-        self._exact = {text: code for code, text in enumerate(categories)} | aliases
+        self.exact = {text: code for code, text in enumerate(categories)} | aliases
         is_boolean = all(text is None or tidy(text).lower() in ANSWERS for text in categories)
         self._truth = ANSWERS if is_boolean else TRUTH
         self._loose: dict[Any, int] = {}
         for code, text in enumerate(categories):
             key = self._key(text)
             self._loose[key] = self._new if key in self._loose else code  # two leave it open
-        if None in self._exact:
-            self._loose[None] = self._exact[None]
+        if None in self.exact:
+            self._loose[None] = self.exact[None]
 
     @classmethod
     def of(cls, column: Column) -> Self:
@@ -77,9 +77,9 @@ class Categories:
     def code(self, cell: Any) -> int:
         """Return a cell's code: that of its exact spelling, or else of the only one like it."""
         text = cell if type(cell) is str else spell(cell)
-        code = self._exact.get(text)
+        code = self.exact.get(text)
         if code is None and text is not None:
-            code = self._exact.get(tidy(text))
+            code = self.exact.get(tidy(text))
         return self._loose.get(self._key(text), self._new) if code is None else code
 
     def _key(self, text: str | None) -> Any:

@@ -59,10 +59,19 @@ class _Matrix(Table):
 class _Frame(Table):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame.shape, list(map(plain_name, frame.columns)))
-        self._frame, self._labels = frame, frame.columns
+        self._frame, self._labels, self._columns = frame, frame.columns, dict[int, Column]()
+        self._pandas = frame.to_native() if frame.implementation.is_pandas() else None
 
     def column(self, j: int) -> Column:
-        return _series_column(self.keys[j], self._frame.get_column(self._labels[j]), self)
+        if j not in self._columns:
+            name, label = self.keys[j], self._labels[j]
+            # On a wide table, wrapping each series would take most of a short fit.
+            series = None if self._pandas is None else self._pandas[label]
+            if isinstance(getattr(series, "dtype", None), np.dtype):
+                self._columns[j] = Column(name, _array_values(np.asarray(series)), self.complaints)
+            else:
+                self._columns[j] = _series_column(name, self._frame.get_column(label), self)
+        return self._columns[j]
 
     def _take(self, rows: Indices) -> Table:
         return _Frame(self._frame[rows])
@@ -73,11 +82,11 @@ class Records(Table):
 
     def __init__(self, names: list[Any], columns: list[Any]) -> None:
         super().__init__((len(columns[0]) if columns else 0, len(names)), names)
-        self._columns = columns
+        self.columns = columns
 
     def column(self, j: int) -> Column:
         """Return the column at a position."""
-        name, values = self.keys[j], self._columns[j]
+        name, values = self.keys[j], self.columns[j]
         if type(values) is list:
             return Column(name, values, self.complaints)
         if isinstance(values, np.ndarray):
@@ -88,7 +97,7 @@ class Records(Table):
         positions = rows.tolist()
         return Records(
             self.keys,
-            [[c[i] for i in positions] if type(c) is list else c[rows] for c in self._columns],
+            [[c[i] for i in positions] if type(c) is list else c[rows] for c in self.columns],
         )
 
 
@@ -123,7 +132,7 @@ def as_table(X: MatrixLike, names: list[Any] | None = None, unused: Collection[A
 
     Of records, the columns in `names` are picked, and those that are `unused` may be absent.
     """
-    if isinstance(X, Mapping):
+    if isinstance(X, (dict, Mapping)):
         return _from_dict(X, names, unused)
     if isinstance(X, list | tuple):
         if X and all(isinstance(row, Mapping) for row in X):
@@ -194,11 +203,11 @@ def _list(values: Any) -> list[Any]:
 def _from_rows(rows: Sequence[Any], names: list[Any] | None, unused: Collection[Any]) -> Table:
     if names is None:
         names = list(map(plain_name, dict.fromkeys(name for row in rows for name in row)))
-    wanted = set(names).difference(unused)
     for i, row in enumerate(rows):
-        if not wanted <= row.keys():
+        if not all(map(row.__contains__, names)):
             _refuse_absent(row, names, unused, f"Row {i} of X")
-    return Records(names, [[row.get(name) for row in rows] for name in names])
+    cells = [map(row.get, names) for row in rows]
+    return Records(names, list(map(list, zip(*cells, strict=True))))
 
 
 def _refuse_absent(given: Any, names: list[Any], unused: Collection[Any], what: str) -> None:

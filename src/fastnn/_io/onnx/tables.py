@@ -46,8 +46,8 @@ def inputs_of(model: Any) -> list[Input]:
 
 def add_ensemble(g: Graph, model: Any, inputs: list[Input]) -> list[Output]:
     """Add a model's predictions for the tensors of its inputs."""
-    encoder, networks, scaling = model._learnt
-    X = _features(g, encoder, {each.column: each.name for each in inputs})
+    networks, scaling = model._learnt.networks, model._learnt.scaling
+    X = _features(g, model._learnt.encoder, {each.column: each.name for each in inputs})
     mean = g("Div", g("Sum", *(add_logits(g, network, X) for network in networks)), len(networks))
     shape = networks[0].layer_sizes[-1:]
     if isinstance(model, AutoMLPRegressor):
