@@ -20,7 +20,7 @@ import pickle, sys, fastnn
 network = pickle.loads(pickle.dumps(fastnn.Network((100, 100, 1))))
 rows = [[0.5] * 100] * 2000
 network.predict(rows), network.gradient(rows, [1] * 2000)
-print(sorted({"scipy", "sklearn", "pandas"} & set(sys.modules)))
+print(sorted({"scipy", "sklearn", "pandas", "narwhals"} & set(sys.modules)))
 """
     result = run_python("-c", script)
     assert result.stdout == "[]\n", result.stderr

@@ -18,7 +18,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import mlp, problem, run_python
 
-from fastnn import BayesianMLPRegressor, ErrorSurface, MLPRegressor, Network, Perceptron, plot
+from fastnn import (
+    AutoMLPRegressor,
+    BayesianMLPRegressor,
+    ErrorSurface,
+    MLPRegressor,
+    Network,
+    Perceptron,
+    plot,
+)
 from fastnn.threshold import polygon_network
 
 pytestmark = [
@@ -244,3 +252,15 @@ def test_without_matplotlib_the_error_names_the_extra():
     script = "import sys; sys.modules['matplotlib'] = None; import fastnn; print(1); fastnn.plot"
     result = run_python("-c", script)
     assert result.stdout == "1\n" and "pip install matplotlib" in result.stderr
+
+
+def test_importances_are_bars_in_order(ax):
+    table = pd.DataFrame({"constant": 1, NAMES[0]: X[:, 0], NAMES[1]: X[:, 1]})
+    model = AutoMLPRegressor(1, random_state=0).fit(table, X @ [1, 3])
+    plot.importances(model, 2, ax=ax)
+    assert [bar.get_width() for bar in ax.patches] == list(model.feature_importances_[[2, 1]])
+    assert ax.yaxis_inverted() and set(NAMES) <= shown(ax) and "constant" not in shown(ax)
+    with pytest.raises(ValueError, match="n_columns"):
+        plot.importances(model, 0)
+    with pytest.raises(ValueError, match="no feature_importances_"):
+        plot.importances(Perceptron().fit(X, y))

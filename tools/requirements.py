@@ -12,7 +12,7 @@ lists = settings["project"]["optional-dependencies"] | {
     "oldest": [*(requirement.replace(">=", "==") for requirement in to_run), "pyarrow<22"],
     "middle": [
         *("numpy==2.2.*", "scipy==1.15.*", "scikit-learn==1.7.*"),
-        *("pytest", "hypothesis", "pandas", "polars"),
+        *("pytest", "hypothesis", "pandas", "polars", "pyarrow"),
     ],
 }
 for name in sys.argv[1:]:

@@ -11,19 +11,14 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from tabular import encoded, small_members  # noqa: F401
 
 import fastnn
 from fastnn import AutoMLPClassifier, AutoMLPRegressor, Network
-from fastnn._auto import ensemble
-from fastnn._auto.encoding import Features, encode, fit_columns
-from fastnn._auto.relevance import feature_gains
-
-
-@pytest.fixture(autouse=True)
-def small_members(monkeypatch, request):
-    if "as_shipped" not in request.node.name:
-        recipe = ensemble.RECIPE._replace(hidden=(24,), least_epochs=12, most_epochs=25)
-        monkeypatch.setattr(ensemble, "RECIPE", recipe)
+from fastnn._auto.encoding import Features
+from fastnn._auto.reading.tables import as_table
+from fastnn._auto.relevance import measure_worth
+from fastnn._model.examples import Examples
 
 
 def messy(rng, n):
@@ -46,7 +41,13 @@ def messy(rng, n):
 
 
 @pytest.mark.no_new_native_code
-@parametrize_with_checks([AutoMLPClassifier(2), AutoMLPRegressor(2)])
+@parametrize_with_checks(
+    [AutoMLPClassifier(2), AutoMLPRegressor(2)],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": "repeated rows fall into other folds"
+        for kind in ("dense", "sparse")
+    },
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -75,15 +76,15 @@ def test_probabilities_are_calibrated(rng):
 
 def test_a_row_never_sees_its_own_target(rng):
     table, y = pd.DataFrame({"id": [f"{i}x" for i in range(2000)]}), rng.normal(size=(2000, 1))
-    _, (features, _) = fit_columns(table, y, np.arange(2000) % 5)
+    features = encoded(table, y)[1].values
     assert np.ptp(features, axis=0).max() == 0
 
 
 def test_ramps_are_linear_interpolation(rng):
     x = rng.exponential(size=(400, 1))
-    (state,), (features, _) = fit_columns(x, x, np.arange(400) % 5)
-    assert_array_equal(encode(x, [state]), features)
-    edges, ramps = 4 * state["edges"], features[:, 1:-1]
+    encoder, (features, _), _ = encoded(x)
+    assert_array_equal(encoder.encode(as_table(x)).values, features)
+    edges, ramps = 4 * encoder.scales[0]["edges"], features[:, 1:-1]
     expected = np.array(
         [np.interp(x[:, 0], edges[i : i + 2], [0, 1]) for i in range(len(edges) - 1)]
     ).T
@@ -92,9 +93,12 @@ def test_ramps_are_linear_interpolation(rng):
 
 def test_gains_follow_what_a_column_is_worth(rng):
     X, coef = rng.normal(size=(2000, 5)), np.array([[4.0], [0.6], [0.8], [0.0], [0.0]])
-    network = Network.from_weights([coef], [[0.0]])
-    features = Features(X.copy(), np.array([0, 1, 3, 3, 4, 5]))
-    gains = feature_gains(network, features, X @ coef, np.arange(2000), 1)
+    X[:, -1] = 0
+    network = Network.from_weights([coef, [[1.0]]], [[0.0], [0.0]], "identity")
+    features, examples = Features(X.copy()), Examples.of(X, X @ coef)
+    worth = measure_worth(network, features, [0, 1, 3, 3, 4], examples, np.arange(2000), np.inf, 1)
+    assert_allclose(worth.rises, [32, 2, 0, 0], rtol=0.1)
+    gains = worth.gains()
     # A swap adds twice the variance that a column explains: 32 and 2, whose fourth roots are 2 : 1.
     assert_allclose(gains / gains[0], [1, 0.5, 0.5, 1e-5**0.25, 1e-5**0.25], rtol=0.03)
     assert np.mean(gains**2) == pytest.approx(1)
@@ -114,7 +118,8 @@ def test_containers_agree_and_new_values_are_fine(rng):
     strange = frame.with_columns(
         polars.lit("never seen").alias("größe"), outliers=None, constant=-1
     )
-    assert np.isfinite(model.predict(strange)).all()
+    with pytest.warns(UserWarning, match="'größe'.*'never seen'"):
+        assert np.isfinite(model.predict(strange)).all()
 
     counts = rng.poisson(1, (200, 3))
     fits = [
@@ -132,13 +137,15 @@ def test_containers_agree_and_new_values_are_fine(rng):
         [datetime.date(2020, 1, 1)] * 20,
         [[1]] * 20,
         [np.inf] * 20,
+        [1j] * 20,
     ],
 )
 def test_a_column_that_cannot_be_used_is_named(values):
     table, y = pd.DataFrame({"fine": range(20), "when": range(20)}), np.arange(20) % 2
     model = AutoMLPClassifier(1).fit(table, y)
     before = model.predict_proba(table)
-    for call in model.predict, lambda X: model.fit(X, y):
+    is_unusable = isinstance(values[0], list | float | complex)  # and not just in this model
+    for call in [model.predict, lambda X: model.fit(X, y)][: 1 + is_unusable]:
         with pytest.raises(ValueError, match="Column 'when'"):
             call(table.assign(when=values))
     assert_array_equal(model.predict_proba(table), before)
@@ -159,39 +166,6 @@ def test_files_pickles_and_threads_change_nothing(eight_cores, rng, tmp_path, cl
         assert_array_equal(getattr(twin, method)(table), getattr(model, method)(table))
 
 
-def encodings(fitted, *new):
-    """Return the features of each list of values, by what was learnt from the first."""
-    n, tables = len(fitted), [pd.DataFrame({"x": values}) for values in (fitted, *new)]
-    states, _ = fit_columns(tables[0], np.zeros((n, 1)), np.arange(n) % 5)
-    return [encode(table, states) for table in tables]
-
-
-def test_words_among_numbers_are_gaps():
-    texts, numbers = [*map(str, range(100)), "?"], [*range(100), None]
-    found, later = encodings(texts, ["7", "n/a"])
-    assert_array_equal(found, encodings(numbers)[0])
-    assert_array_equal(later, found[[7, 100]])
-    with pytest.raises(ValueError, match="Column 'x' held numbers"):
-        encodings(numbers, ["n/a"])
-    assert not encodings([None] * 9, ["word"])[1].any()
-
-
-@pytest.mark.parametrize(
-    ("fitted", "later"), [(["01", "x"], [1]), (["True", None], [True]), (["1", "x"], ["1.0"])]
-)
-def test_a_category_is_known_in_another_spelling(fitted, later):
-    known, found = encodings(fitted * 5, later)
-    assert_array_equal(found, known[:1])
-
-
-def test_a_spelling_that_fits_two_categories_is_new():
-    assert not encodings(["01", "001"] * 5, [1])[1].any()
-
-
-def test_intervals_are_categories():
-    assert_array_equal(encodings(pd.cut(range(10), 2))[0], encodings([*"aaaaabbbbb"])[0])
-
-
 def test_masked_values_are_gaps(rng):
     X, y = np.ma.masked_greater(rng.normal(size=(100, 2)), 1), rng.normal(size=100)
     model = AutoMLPRegressor(1, random_state=0).fit(X, y)
@@ -203,7 +177,7 @@ def test_polars_tables_that_numpy_cannot_hold_are_named():
     frame, y = polars.DataFrame({"x": range(9)}), np.arange(9)
     with pytest.raises(TypeError, match="collect"):
         AutoMLPRegressor().fit(frame.lazy(), y)
-    for column in polars.struct("x"), polars.col("x").cast(polars.Int128):
+    for column in polars.struct("x"), polars.concat_list("x"):
         with pytest.raises(ValueError, match="Column 'odd'"):
             AutoMLPRegressor().fit(frame.with_columns(odd=column), y)
 

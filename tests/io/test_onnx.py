@@ -1,5 +1,7 @@
 """Exported graphs are valid, and ONNX Runtime gets the model's predictions from them."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +15,15 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import TASKS, mlp, problem, run_python
 
 import fastnn
-from fastnn import BayesianMLPRegressor, MLPClassifier, Network, Perceptron
+from fastnn import (
+    AutoMLPClassifier,
+    AutoMLPRegressor,
+    BayesianMLPRegressor,
+    MLPClassifier,
+    Network,
+    Perceptron,
+)
+from fastnn._auto import ensemble
 from fastnn._model import functions
 
 pytestmark = pytest.mark.no_new_native_code
@@ -224,3 +234,64 @@ def test_to_onnx_works_beside_a_skl2onnx_that_cannot_be_imported(tmp_path):
     code = "import fastnn.onnx; print(fastnn.onnx.to_onnx(fastnn.Network((1, 1))).producer_name)"
     result = run_python("-c", code, cwd=tmp_path)
     assert result.stdout == "fastnn\n", result.stderr
+
+
+@pytest.mark.parametrize("name", ["binary", "perceptron-binary", "bayesian-multioutput"])
+def test_the_graph_records_the_feature_names(name):
+    model, X, y = case(name, np.float64)
+    assert not to_onnx(model.fit(X, y)).metadata_props
+    names = [f'größe, "{i}"' for i in range(X.shape[1])]
+    (entry,) = to_onnx(model.fit(pd.DataFrame(X, columns=names), y)).metadata_props
+    assert (entry.key, json.loads(entry.value)) == ("feature_names", names)
+
+
+@pytest.fixture
+def table(rng, monkeypatch):
+    """Return a table whose names clash with those of a graph's own tensors."""
+    monkeypatch.setattr(ensemble, "RECIPE", ensemble.RECIPE._replace(hidden=(8,), most_epochs=6))
+    x = rng.normal(size=300).astype(np.float32)
+    columns = {
+        "label": rng.choice(["松", "oak", " Oak", None], 300),
+        "concat_1": np.where(x > 1, np.nan, x),
+        "prediction": pd.Categorical(rng.choice([*range(70), np.nan], 300)),
+        "flag": x > 0,
+        "same": 1,
+        "one word": "w",
+    }
+    return pd.DataFrame(columns)
+
+
+@pytest.mark.parametrize("cls", [AutoMLPClassifier, AutoMLPRegressor])
+@pytest.mark.parametrize(
+    "ignored", [[], ["concat_1", "flag", "same"], ["label", "prediction", "one word"]]
+)
+def test_an_ensemble_takes_an_input_for_each_column(table, cls, ignored, dtype, rng):
+    y = rng.choice(WORDS, 300) if cls is AutoMLPClassifier else 5 + rng.normal(size=(300, 2))
+    model = cls(2, column_types=dict.fromkeys(ignored, "ignore"), random_state=0).fit(table, y)
+    table.loc[:1, "label"], table.loc[:1, "concat_1"], table.loc[2, "label"] = "new", -1e30, None
+    table["concat_1"] = table["concat_1"].astype(np.float32)
+    feeds = {
+        name: np.array([[str(cell)] for cell in table[name]], object)
+        if kind == "category"
+        else table[[name]].to_numpy(dtype)
+        for name, kind in model.column_types_.items()
+        if kind != "ignore"
+    }
+    graph = to_onnx(model, dtype=dtype)
+    assert [each.name for each in graph.graph.input] == list(feeds)
+    assert json.loads(graph.metadata_props[0].value) == list(table)
+    *labels, numbers = run(graph, feeds)
+    assert numbers.dtype == dtype
+    assert_allclose(numbers, getattr(model, "predict_proba", model.predict)(table), atol=1e-5)
+    assert_array_equal(labels, [model.predict(table)] if cls is AutoMLPClassifier else [])
+
+
+def test_an_ensemble_names_the_columns_that_onnx_cannot_read(table):
+    days = pd.date_range("2020", periods=300)
+    with pytest.raises(NotFittedError):
+        to_onnx(AutoMLPRegressor())
+    model = AutoMLPRegressor(1).fit(table.assign(day=days, age=days - days[0]), table.flag)
+    with pytest.raises(ValueError, match=r"\['day', 'age'\]"):
+        to_onnx(model)
+    graph = to_onnx(model.fit(table.to_numpy()[:, :2], table.flag))
+    assert [each.name for each in graph.graph.input] == ["x0", "x1"]

@@ -3,6 +3,7 @@
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from math import inf
 from time import monotonic
 from typing import Any, NamedTuple, Self
@@ -142,23 +143,8 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             prepared = self._prepare(call, groups, attempt.stream, deadline)
             seeds = attempt.stream.randint(2**31 - 1, size=self.n_members + 1)
             ensemble = Ensemble(prepared.task, seeds, deadline, bool(self.verbose))
-            trained: list[Member] = []  # the pilot, and then the members
-
-            def fitted() -> Attributes:
-                importances = {"feature_importances_": ensemble.worth.importances()}
-                return importances | self._attributes(prepared, trained[1:] or trained)
-
-            is_called_off = False
-            with closing(ensemble.train(self.n_threads)) as members:
-                if progress:
-                    progress.begin()
-                for member in members:
-                    trained.append(member)
-                    if is_called_off := bool(progress and progress.end(fitted)):  # type: ignore[arg-type]
-                        break
-            is_complete = prepared.is_whole and len(trained) > self.n_members
-            reason = "callback" if is_called_off else "max_iter" if is_complete else "max_time"
-            attempt.adopt(fitted() | {"stop_reason_": reason})
+            trained, reason = self._train(ensemble, prepared, progress)
+            attempt.adopt(self._attributes(ensemble, prepared, trained) | {"stop_reason_": reason})
         if progress:
             progress.finish()
         if not trained[0].is_finished:
@@ -218,8 +204,30 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         task = Task(features, encoder.bounds, examples, targets.output, targets.n_outputs, folds)
         return _Prepared(task, targets, weights, encoder, attributes, len(rows) == len(kept))
 
-    def _attributes(self, prepared: _Prepared, members: list[Member]) -> Attributes:
-        """Return the model that some members make."""
+    def _train(
+        self, ensemble: Ensemble, prepared: _Prepared, progress: Any
+    ) -> tuple[list[Member], str]:
+        """Return the pilot and then the members, and why there are no more."""
+        trained: list[Member] = []
+        with closing(ensemble.train(self.n_threads)) as members:
+            while len(trained) <= self.n_members:
+                if progress:
+                    progress.begin()
+                if member := next(members, None):
+                    trained.append(member)
+                if progress and progress.end(
+                    partial(self._attributes, ensemble, prepared, trained)
+                ):
+                    return trained, "callback"
+                if member is None:
+                    return trained, "max_time"
+        return trained, "max_iter" if prepared.is_whole else "max_time"
+
+    def _attributes(
+        self, ensemble: Ensemble, prepared: _Prepared, trained: list[Member]
+    ) -> Attributes:
+        """Return the model that the members make or, if there are none, the pilot."""
+        members = trained[1:] or trained
         task, targets, weights, encoder, attributes, _ = prepared
         counts = np.bincount(np.concatenate([member.held_out for member in members]))
         rows = np.flatnonzero(counts)
@@ -234,6 +242,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             **self._calibrate(targets, logits, truth, weights),
             "_learnt": learnt,
             "n_members_": len(members),
+            "feature_importances_": ensemble.worth.importances(),
         }
 
     def _answer(self, X: MatrixLike, finish: Callable[[Floats], Any]) -> Any:

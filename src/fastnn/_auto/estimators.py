@@ -192,7 +192,7 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
 
     def _learn_targets(self, y: NDArray[Any], weights: Floats | None) -> Targets:
         n_outputs = y.size // len(y)
-        values = as_targets(y, "identity", n_outputs, FLOAT64)
+        values = as_targets(y, "identity", n_outputs, FLOAT64).astype(FLOAT64)
         shift, scale = Scaling.of(values, "y", weights)
         varies = np.ptp(values if weights is None else values[weights > 0], axis=0) > 0
 

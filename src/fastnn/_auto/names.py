@@ -34,10 +34,13 @@ def fitted_table(estimator: Any, encoder: Encoder, X: MatrixLike) -> Table:
     ours, theirs = encoder.names, table.names
     if isinstance(table, Records) or (ours == theirs and len(table.keys) == len(encoder.keys)):
         return table
-    is_unnamed = theirs in (None, list(range(len(table.keys))))
-    if ours and theirs and not (_are_text(ours) and (is_unnamed or _are_text(theirs))):
+    is_by_position = not (ours and theirs) or (_are_text(ours) and theirs == list(range(len(ours))))
+    if is_by_position or (_are_text(ours) and _are_text(theirs)):
+        # scikit-learn's errors and warnings are those that programs know.
+        given = X if table.native is None else table.native
+        validate_data(estimator, given, reset=False, skip_check_array=True)
+    if ours and theirs and not is_by_position:
         raise ValueError(f"X has other columns than in fit: {_difference(ours, theirs)}")
-    validate_data(estimator, X, reset=False, skip_check_array=True)  # for its errors and warnings
     table.keys = encoder.keys  # messages name the columns as they were in fit
     return table
 

@@ -30,9 +30,13 @@ _DIGITS = {
     )
     for mark, other in (".,", ",.")
 }
-# Capitals straight after the digits make a code, such as 12A.
-_UNIT = re.compile(r" ?[%‰]| ?°[CF]?|(?: [^\W\d_]|[a-zµμ]|[KM]$)[\w/.]*")
-_MULTIPLES = {"%", "‰", "k", "m", "mn", "b", "bn"}  # a number without one may be on another scale
+# Other letters straight after the digits make a code, such as 12A.
+_UNIT = re.compile(
+    r" ?[%‰]| ?°[CF]?| [^\W\d_][\w/.]*|[kKMB]|[mb]n|[kcm]?[mgl][23]?|lbs?|oz|ft|mph|km/h|[hs]|yrs?"
+)
+_SHARES = ("%", "‰")  # a number without one may be on another scale
+_MULTIPLES = {"k": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9, "bn": 1e9, "billion": 1e9}
+_ANY_MULTIPLE = "k, M or bn"
 _CURRENCY_NAMES = re.compile(
     r"(usd|eur|gbp|chf|jpy|cny|rmb|inr|cad|aud|nzd|hkd|sgd|sek|nok|dkk|pln|czk|huf|rub|brl|mxn|zar"
     r"|krw|kr|fr|rs|rp|zł|kč|円|元)\.?"
@@ -82,7 +86,7 @@ class Numbers(NamedTuple):
     """The reader of a column of amounts or booleans."""
 
     decimal: str = "."  # decides only for text that either mark could explain
-    unit: str = ""  # may follow a number, and is dropped
+    unit: str = ""  # may follow a number, and is dropped unless it is a multiple
     is_boolean: bool = False
 
     @classmethod
@@ -91,15 +95,14 @@ class Numbers(NamedTuple):
         texts = [tidy(text) for text in map(as_text, cells) if text is not None]
         amounts = {text: parts for text in texts if (parts := _split(text))}
         decimal, doubt = _decimal_mark(amounts)
-        ((unit, count),) = Counter(a.unit for a in amounts.values()).most_common(1) or [("", 0)]
         if len(currencies := {a.currency for a in amounts.values()} - {""}) > 1:
             doubt = f"mixes the currencies {sorted(currencies)}, which count alike. Convert them."
         is_boolean = bool(cells) and all(str(cell).strip().lower() in TRUTH for cell in cells)
-        return cls(decimal, unit if count > 0.8 * len(amounts) else "", is_boolean), doubt
+        return cls(decimal, _unit(list(amounts.values())), is_boolean), doubt
 
     def read(self, column: Column) -> Any:
         """Return a number for each row."""
-        if self.unit in _MULTIPLES:
+        if self.unit in _SHARES:
             for cell in column.distinct():
                 if self._replace(unit="").reads(cell) and self.value(cell) and not is_gap(cell):
                     column.complain(
@@ -128,10 +131,23 @@ class Numbers(NamedTuple):
             return ANSWERS[word]
         if word.lstrip("+-") in ("inf", "infinity"):
             raise TypeError("it is infinite. Use NaN for a missing value")
-        if not (amount := _split(text)) or amount.unit not in ("", self.unit):
+        if not (amount := _split(text)):
+            return None
+        factor = _MULTIPLES.get(amount.unit) if self.unit == _ANY_MULTIPLE else None
+        if not factor and amount.unit not in ("", self.unit):
             return None
         number = amount.value(self.decimal)
-        return amount.value("," if self.decimal == "." else ".") if number is None else number
+        if number is None:
+            number = amount.value("," if self.decimal == "." else ".")
+        return number and number * (factor or 1)
+
+
+def _unit(amounts: list[_Written]) -> str:
+    """Return the unit that nearly all amounts have. An m beside a k or a currency is a million."""
+    counts = Counter(amount.unit for amount in amounts)
+    if any(a.unit == "k" or (a.currency and a.unit in _MULTIPLES) for a in amounts):
+        return _ANY_MULTIPLE
+    return next((unit for unit, count in counts.items() if count > 0.8 * len(amounts)), "")
 
 
 def _decimal_mark(amounts: dict[str, _Written]) -> tuple[str, str]:

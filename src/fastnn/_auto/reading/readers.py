@@ -21,8 +21,7 @@ TYPES: dict[type, str] = {
     Durations: "date",
     type(None): "ignore",
 }
-_CANDIDATES: dict[str | None, tuple[Any, ...]] = {
-    None: (Durations, Numbers, Dates),
+_CANDIDATES: dict[str, tuple[Any, ...]] = {
     "number": (Numbers, Durations),
     "date": (Dates, Durations),
 }
@@ -69,16 +68,7 @@ def _choose(column: Column, kind: str | None) -> Reader:
     cells = [cell for cell in _spread(list(column.distinct()), _MOST_JUDGED) if not is_gap(cell)]
     if kind is None and all(map(is_number, cells)):
         return Numbers.settle(cells)[0]
-    candidates = _CANDIDATES[kind]
-    if kind is None:
-        texts = [text.strip() for text in map(as_text, cells) if text]
-        if texts and all(
-            len(text) == 8 and text.isdigit() and Dates().reads(text) for text in texts
-        ):
-            candidates = (Dates,)
-        elif _are_codes(texts, len(cells)):
-            return Categories.of(column)
-
+    candidates = _CANDIDATES[kind] if kind else _likely_readers(cells)
     best, doubt, n_read = None, "", -1
     for candidate in candidates:
         glance = _spread(cells, _GLANCE)  # which spares a column of words the whole trial
@@ -87,7 +77,7 @@ def _choose(column: Column, kind: str | None) -> Reader:
         reader, its_doubt = candidate.settle(cells)
         if (count := sum(map(reader.reads, cells))) > n_read:
             best, doubt, n_read = reader, its_doubt, count
-        if n_read >= _MOST * len(cells):
+        if n_read == len(cells):
             break
     if kind is not None and cells and not n_read:
         raise column.error(
@@ -97,8 +87,23 @@ def _choose(column: Column, kind: str | None) -> Reader:
         if doubt:
             column.complain(doubt)
         return best
-    _check_categories(column, cells, best, n_read)
+    if candidates:
+        _check_categories(column, cells, best, n_read)
     return Categories.of(column)
+
+
+def _likely_readers(cells: list[Any]) -> tuple[Any, ...]:
+    """Return the readers worth trying. Of two that read as much, the first is taken."""
+    texts = [text.strip() for text in map(as_text, cells) if text]
+    if texts and all(len(text) == 8 and text.isdigit() and Dates().reads(text) for text in texts):
+        return (Dates,)
+    if _are_codes(texts, len(cells)):
+        return ()
+    if texts and all(
+        re.fullmatch(r"[\d.]+ ?[a-z]", t, re.I) and t[-1] == texts[0][-1] for t in texts
+    ):
+        return (Numbers,)  # 5 m is no duration, nor is 3D
+    return Durations, Numbers, Dates
 
 
 def _spread(cells: list[Any], count: int) -> list[Any]:

@@ -18,6 +18,7 @@ class Table(metaclass=ABCMeta):
     """Rows and columns. A column is converted only when it is asked for."""
 
     matrix: Any = None  # all the values, if they are a dense or sparse matrix of numbers
+    native: Any = None  # the frame, as its own library has it
 
     def __init__(self, shape: tuple[int, int], names: list[Any] | None) -> None:
         if 0 in shape:
@@ -60,13 +61,13 @@ class _Frame(Table):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame.shape, list(map(plain_name, frame.columns)))
         self._frame, self._labels, self._columns = frame, frame.columns, dict[int, Column]()
-        self._pandas = frame.to_native() if frame.implementation.is_pandas() else None
+        self.native, self._is_pandas = frame.to_native(), frame.implementation.is_pandas()
 
     def column(self, j: int) -> Column:
         if j not in self._columns:
             name, label = self.keys[j], self._labels[j]
             # On a wide table, wrapping each series would take most of a short fit.
-            series = None if self._pandas is None else self._pandas[label]
+            series = self.native[label] if self._is_pandas else None
             if isinstance(getattr(series, "dtype", None), np.dtype):
                 self._columns[j] = Column(name, _array_values(np.asarray(series)), self.complaints)
             else:
@@ -124,7 +125,7 @@ def plain_name(name: Any) -> Any:
         return tuple(map(plain_name, name))
     if isinstance(name, np.number | np.bool_):
         name = name.item()
-    return name if type(name) in (str, int, bool, float) and name == name else str(name)
+    return name if type(name) in (str, int, bool, float, type(None)) and name == name else str(name)
 
 
 def as_table(X: MatrixLike, names: list[Any] | None = None, unused: Collection[Any] = ()) -> Table:
@@ -132,15 +133,15 @@ def as_table(X: MatrixLike, names: list[Any] | None = None, unused: Collection[A
 
     Of records, the columns in `names` are picked, and those that are `unused` may be absent.
     """
+    if type(X) is not dict and is_sparse(X):  # one of SciPy's formats is a dict
+        as_rows(X)  # checks the indices
+        return _Matrix(X.tocsr())
     if isinstance(X, (dict, Mapping)):
         return _from_dict(X, names, unused)
     if isinstance(X, list | tuple):
         if X and all(isinstance(row, Mapping) for row in X):
             return _from_rows(X, names, unused)
         X = np.array(X, dtype=object)  # or one string would turn the numbers into text
-    elif is_sparse(X):
-        as_rows(X)  # checks the indices
-        return _Matrix(X.tocsr())
     elif isinstance(X, np.ndarray):
         if X.dtype.names:
             return _from_dict({name: X[name] for name in X.dtype.names}, names, unused)
@@ -148,7 +149,7 @@ def as_table(X: MatrixLike, names: list[Any] | None = None, unused: Collection[A
             X = np.where(np.ma.getmaskarray(X), np.array(None), np.ma.getdata(X))
     elif names is not None and nw.dependencies.is_pandas_like_series(X):
         _refuse_repeats(X.index)
-        return _from_rows([{plain_name(key): cell for key, cell in X.items()}], names, unused)
+        return _from_rows([dict(X.items())], names, unused)
     elif (frame := _as_frame(X)) is not None:
         return _Frame(frame)
     return _Matrix(check_array(X, dtype=None, ensure_all_finite=False, input_name="X"))
@@ -183,12 +184,7 @@ def _from_dict(X: Mapping[Any, Any], names: list[Any] | None, unused: Collection
     X, gaps = {plain_name(name): values for name, values in X.items()}, [None] * next(iter(lengths))
     names = list(X) if names is None else names
     _refuse_absent(X, names, unused, "X")
-    columns = [
-        nw.from_native(X.get(name, gaps), pass_through=True, series_only=True) for name in names
-    ]
-    return Records(
-        names, [c if isinstance(c, nw.Series | np.ndarray) else _list(c) for c in columns]
-    )
+    return Records(names, [_as_column(X.get(name, gaps)) for name in names])
 
 
 def _is_column(values: Any) -> bool:
@@ -196,17 +192,27 @@ def _is_column(values: Any) -> bool:
     return is_sequence and not isinstance(values, str | bytes | Mapping)
 
 
-def _list(values: Any) -> list[Any]:
-    return values.to_pylist() if hasattr(values, "to_pylist") else list(values)
+def _as_column(values: Any) -> Any:
+    """Return a series, an array or a list."""
+    values = nw.from_native(values, pass_through=True, series_only=True)
+    if isinstance(values, nw.Series | np.ndarray):
+        return values
+    if hasattr(values, "__arrow_c_array__") and hasattr(values, "to_pylist"):
+        return nw.new_series("", values, backend="pyarrow")
+    if type(values).__module__.startswith("pandas"):  # an index, or such as `pandas.cut` returns
+        return nw.new_series("", values, backend="pandas")
+    return list(values)
 
 
 def _from_rows(rows: Sequence[Any], names: list[Any] | None, unused: Collection[Any]) -> Table:
     if names is None:
         names = list(map(plain_name, dict.fromkeys(name for row in rows for name in row)))
+    cells = []
     for i, row in enumerate(rows):
         if not all(map(row.__contains__, names)):
+            row = {plain_name(name): cell for name, cell in row.items()}
             _refuse_absent(row, names, unused, f"Row {i} of X")
-    cells = [map(row.get, names) for row in rows]
+        cells.append(map(row.get, names))
     return Records(names, list(map(list, zip(*cells, strict=True))))
 
 

@@ -19,13 +19,14 @@ _MONTH_NAMES = (
 _MONTHS = {name[:n]: i for i, name in enumerate(_MONTH_NAMES, 1) for n in (3, 4, None)}
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
-_CLOCK = r"(\d+):(\d\d?)(?::(\d\d?))?([.,]\d+)? ?(?:([ap])\.?m\.?)?"
+_CLOCK = r"(\d+):(\d\d)(?::(\d\d))?([.,]\d+)? ?(?:([ap])\.?m\.?)?"
 _FIELD = r"(\d{1,4}|[a-z]{3,9}?)(?:st|nd|rd|th)?"
+_GAP = r"(?:[-/., 年月]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
 _DATE = re.compile(
-    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* )?{_FIELD}(?:[-/., ]+|\b|(?<=\d)(?=[a-z])"
-    rf"|(?<=[a-z])(?=\d)){_FIELD}(?:(?:[-/., ]+|(?<=[a-z])(?=\d)){_FIELD})?\.?"
-    rf"(?:(?:,? |t|:| at ){_CLOCK} ?(z|utc|gmt)? ?([-+]\d\d(?::?\d\d)?)?)?"
+    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* )?{_FIELD}{_GAP}{_FIELD}(?:{_GAP}{_FIELD})?"
+    rf"[.月日]?(?:(?:,? |t|:| at ){_CLOCK} ?(z|utc|gmt)? ?([-+]\d\d(?::?\d\d)?)?)?"
 )
+_YEAR_LAST = re.compile(r"( \d\d:\d\d:\d\d.*)( \d{4})$")  # as in C's ctime
 _QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[-/ ]?(\d{4})")
 _UNITS = {"w(?:eeks?)?": 604_800, "d(?:ays?)?": 86_400, "h(?:(?:ou)?rs?)?": 3600}
 _UNITS |= {"m(?:in(?:ute)?s?)?": 60, "s(?:ec(?:ond)?s?)?": 1}
@@ -133,7 +134,7 @@ def _parse(text: str, order: str) -> datetime | None:
         return datetime.fromisoformat(text + "0101"[len(text) - 4 :]) if is_date else None
     if quarter := _QUARTER.fullmatch(text.lower()):
         return datetime(int(quarter[1] or quarter[4]), 3 * int(quarter[2] or quarter[3]) - 2, 1)
-    if not (match := _DATE.fullmatch(text.lower())):
+    if not (match := _DATE.fullmatch(_YEAR_LAST.sub(r"\2\1", text.lower()))):
         return datetime.fromisoformat(text)
     *clock, utc, offset = match.groups()[3:]
     day = _day([field for field in match.groups()[:3] if field], order, "." in text[:6])
@@ -200,8 +201,7 @@ class Durations(NamedTuple):
             return float(cell / _SECOND)
         text = cell.replace(tzinfo=None).isoformat() if isinstance(cell, time) else as_text(cell)
         text = tidy(text or "").lower()
-        # Alone, m is more often metres or months.
-        if not (match := _DURATION.fullmatch(text)) or re.fullmatch(r"[-p\d.]* ?m?|p\d+", text):
+        if not (match := _DURATION.fullmatch(text)) or not any(match.groups()[1:]):
             return None
         (minus, *counts), clock = match.groups()[:6], match.groups()[6:]
         named = sum(float(n) * unit for n, unit in zip(counts, _UNITS.values(), strict=True) if n)

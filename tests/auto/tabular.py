@@ -1,0 +1,34 @@
+"""What the tests of raw tables share."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fastnn._auto import ensemble
+from fastnn._auto.encoding import Teaching, fit_encoder
+from fastnn._auto.reading.tables import as_table
+
+
+@pytest.fixture(autouse=True)
+def small_members(monkeypatch, request):
+    if "as_shipped" not in request.node.name:
+        recipe = ensemble.RECIPE._replace(hidden=(24,), least_epochs=12, most_epochs=25)
+        monkeypatch.setattr(ensemble, "RECIPE", recipe)
+
+
+def encoded(X, targets=None, weights=None, declared=None):
+    """Return the encoder of a table, the features of its rows, and the complaints about it."""
+    table = as_table(X)
+    targets = np.zeros(table.n_rows) if targets is None else targets
+    teaching = Teaching(targets.reshape(table.n_rows, -1), weights, np.arange(table.n_rows) % 5)
+    return *fit_encoder(table, declared or {}, teaching), list(table.complaints.values())
+
+
+def flats(n=200):
+    """Return a table of words, floats with gaps, integers and booleans, and its target."""
+    rng = np.random.default_rng(0)
+    town, area = rng.integers(3, size=n), rng.uniform(30, 150, n).round(1)
+    rooms, lift = rng.integers(1, 6, n), rng.random(n) < 0.5
+    X = pd.DataFrame({"town": np.array(["Ash", "Elm", "Oak"])[town], "area": area})
+    X = X.assign(area=X.area.mask(X.index % 50 == 7), rooms=rooms, lift=lift)
+    return X, 10 * town + area / 10 + rooms + 5 * lift
