@@ -115,6 +115,7 @@ def test_the_column_settles_its_decimal_mark(cells, expected, is_clear):
         (["1 kg", "2 kg"], ["3 lb"], "'3 lb', which is not a number"),
         (["1%", "2%"], [0.12], "0.12 is read as 0.12%"),
         ([*map(str, range(50)), "<5"], None, "'<5', which is not a number"),
+        ([*"123" * 9, "many"], None, "'many', which is not a number"),
         (["$1", "€2"], None, "mixes the currencies"),
         ([f"{i} {['kg', 'lb'][i % 2]}" for i in range(50)], None, "is read as categories"),
         (

@@ -82,7 +82,7 @@ def test_any_names_are_checked_and_stored(names, tmp_path):
     assert_allclose(model.predict_proba(table.iloc[0].to_dict()), expected[:1], atol=1e-5)
     with pytest.raises(ValueError, match="order"):
         model.predict(table.iloc[:, ::-1])
-    with pytest.raises(ValueError, match="lacks"):
+    with pytest.raises(ValueError, match="now missing"):
         model.predict(table.iloc[:, 1:])
 
 
@@ -95,6 +95,12 @@ def test_other_frames_keep_their_names(make):
         model.predict(make(X.iloc[:, ::-1]))
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         model.predict(X.to_numpy())
+
+
+def test_a_column_is_not_taken_for_a_row():
+    model = AutoMLPRegressor(1).fit(X[["area"]].to_numpy(), y)
+    with pytest.raises(ValueError, match="2-dimensional"):
+        model.predict(X.area)
 
 
 def test_repeated_names_are_refused(model):

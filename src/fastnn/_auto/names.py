@@ -34,19 +34,25 @@ def fitted_table(estimator: Any, encoder: Encoder, X: MatrixLike) -> Table:
     ours, theirs = encoder.names, table.names
     if isinstance(table, Records) or (ours == theirs and len(table.keys) == len(encoder.keys)):
         return table
-    is_by_position = not (ours and theirs) or (_are_text(ours) and theirs == list(range(len(ours))))
-    if is_by_position or (_are_text(ours) and _are_text(theirs)):
-        # scikit-learn's errors and warnings are those that programs know.
-        given = X if table.native is None else table.native
-        validate_data(estimator, given, reset=False, skip_check_array=True)
-    if ours and theirs and not is_by_position:
-        raise ValueError(f"X has other columns than in fit: {_difference(ours, theirs)}")
+    # As in scikit-learn, a frame whose columns are merely numbered may stand for one with names.
+    if ours and theirs and not (_are_text(ours) and theirs == list(range(len(theirs)))):
+        raise ValueError(_difference(ours, theirs))
+    validate_data(estimator, X, reset=False, skip_check_array=True)  # counts columns, and warns
     table.keys = encoder.keys  # messages name the columns as they were in fit
     return table
 
 
 def _difference(ours: list[Any], theirs: list[Any]) -> str:
-    missing, unseen = set(ours) - set(theirs), set(theirs) - set(ours)
-    if not missing and not unseen:
-        return f"they must be in the same order, which begins with {ours[:10]}."
-    return f"it lacks {sorted(missing, key=str)[:10]}, and has {sorted(unseen, key=str)[:10]}."
+    """Say how names differ, in the words that programs know from scikit-learn."""
+    lines = []
+    for heading, names in (
+        ("unseen at fit time", set(theirs) - set(ours)),
+        ("seen at fit time, yet now missing", set(ours) - set(theirs)),
+    ):
+        if shown := sorted(map(str, names)):
+            lines.append(f"Feature names {heading}:")
+            lines += [f"- {name}" for name in shown[:5] + ["..."] * (len(shown) > 5)]
+    lines = lines or ["Feature names must be in the same order as they were in fit."]
+    return "\n".join(
+        ["The feature names should match those that were passed during fit.", *lines, ""]
+    )

@@ -36,7 +36,9 @@ class Categories:
         self.categories, self.aliases, self.novelty = categories, aliases, novelty
         self._new = len(categories)
         self.exact = {text: code for code, text in enumerate(categories)} | aliases
-        is_boolean = all(text is None or tidy(text).lower() in ANSWERS for text in categories)
+        is_boolean = all(
+            text in (None, "0", "1") or tidy(text).lower() in ANSWERS for text in categories
+        )
         self._truth = ANSWERS if is_boolean else TRUTH
         self._loose: dict[Any, int] = {}
         for code, text in enumerate(categories):

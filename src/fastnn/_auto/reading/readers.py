@@ -126,8 +126,8 @@ def _are_codes(texts: list[str], n_cells: int) -> bool:
 
 
 def _has_stray_words(column: Column, reader: Any, n_read: int) -> bool:
-    """Say whether a reader takes many values and most rows, though the rest are all different."""
-    if n_read <= _FEW_CODES:
+    """Say whether a reader takes nearly all the rows, if not nearly all the distinct values."""
+    if n_read < 3:
         return False
     rows = [cell for cell in _spread(column.cells(), _MOST_JUDGED) if not is_gap(cell)]
     return sum(map(reader.reads, rows)) >= _MOST * len(rows)

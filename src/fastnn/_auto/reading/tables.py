@@ -18,7 +18,6 @@ class Table(metaclass=ABCMeta):
     """Rows and columns. A column is converted only when it is asked for."""
 
     matrix: Any = None  # all the values, if they are a dense or sparse matrix of numbers
-    native: Any = None  # the frame, as its own library has it
 
     def __init__(self, shape: tuple[int, int], names: list[Any] | None) -> None:
         if 0 in shape:
@@ -61,13 +60,13 @@ class _Frame(Table):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame.shape, list(map(plain_name, frame.columns)))
         self._frame, self._labels, self._columns = frame, frame.columns, dict[int, Column]()
-        self.native, self._is_pandas = frame.to_native(), frame.implementation.is_pandas()
+        self._pandas = frame.to_native() if frame.implementation.is_pandas() else None
 
     def column(self, j: int) -> Column:
         if j not in self._columns:
             name, label = self.keys[j], self._labels[j]
             # On a wide table, wrapping each series would take most of a short fit.
-            series = self.native[label] if self._is_pandas else None
+            series = None if self._pandas is None else self._pandas[label]
             if isinstance(getattr(series, "dtype", None), np.dtype):
                 self._columns[j] = Column(name, _array_values(np.asarray(series)), self.complaints)
             else:
@@ -147,12 +146,18 @@ def as_table(X: MatrixLike, names: list[Any] | None = None, unused: Collection[A
             return _from_dict({name: X[name] for name in X.dtype.names}, names, unused)
         if np.ma.isMaskedArray(X):
             X = np.where(np.ma.getmaskarray(X), np.array(None), np.ma.getdata(X))
-    elif names is not None and nw.dependencies.is_pandas_like_series(X):
+    elif names is not None and _is_row(X, names):
         _refuse_repeats(X.index)
         return _from_rows([dict(X.items())], names, unused)
     elif (frame := _as_frame(X)) is not None:
         return _Frame(frame)
     return _Matrix(check_array(X, dtype=None, ensure_all_finite=False, input_name="X"))
+
+
+def _is_row(X: Any, names: list[Any]) -> bool:
+    """Say whether X is a series that stands for a row. If names are numbers, it may be a column."""
+    is_series = nw.dependencies.is_pandas_like_series(X)
+    return is_series and (len(X) == len(names) or not all(type(name) is int for name in names))
 
 
 def _as_frame(X: Any) -> Any:
