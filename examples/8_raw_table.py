@@ -23,7 +23,7 @@ def main():
 
     # The rows are in order of time, so later ones validate, and the last are kept for a test.
     past, recent, future = X.Date < "2013", X.Date.between("2013", "2018"), X.Date > "2018"
-    model = AutoMLPRegressor(2, column_types={"DELL": "ignore"}, random_state=0, verbose=True)
+    model = AutoMLPRegressor(1, column_types={"DELL": "ignore"}, random_state=0, verbose=True)
     model.fit(X[past], y[past], X_val=X[recent], y_val=y[recent])
     score = model.score(X[future], y[future])
     print(f"R² is {model.held_out_score_:.2f} in validation, and {score:.2f} in the test")

@@ -4,6 +4,8 @@ Importing this module also registers the estimators with skl2onnx, if that can b
 so that `skl2onnx.to_onnx` exports a Pipeline that has one in it.
 """
 
+from __future__ import annotations
+
 import json
 from typing import Any
 
@@ -57,7 +59,8 @@ def to_onnx(model: Any, *, dtype: DTypeLike | None = None) -> ModelProto:
         g = _graph(network.dtype if dtype is None else dtype, ["X"])
         inputs, outputs = [_rows("X", g.dtype, network.layer_sizes[:1])], add_model(g, model, "X")
     results = [
-        _rows(g("Identity", tensor, output=g.spare(role)), *kind) for role, tensor, *kind in outputs
+        _rows(g("Identity", o.tensor, output=g.spare(o.role)), o.dtype, o.row_shape)
+        for o in outputs
     ]
     nodes = [helper.make_node(kind, ins, [out], out, **rest) for kind, ins, out, rest in g.nodes]
     constants = [numpy_helper.from_array(values, name) for name, values in g.constants.items()]

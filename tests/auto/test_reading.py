@@ -116,6 +116,11 @@ def test_the_column_settles_its_decimal_mark(cells, expected, is_clear):
         (["1%", "2%"], [0.12], "0.12 is read as 0.12%"),
         ([*map(str, range(50)), "<5"], None, "'<5', which is not a number"),
         ([*"123" * 9, "many"], None, "'many', which is not a number"),
+        (
+            [f"4. März {1950 + i}" for i in range(40)],
+            None,
+            "'4. März 1950' is not a number or date",
+        ),
         (["$1", "€2"], None, "mixes the currencies"),
         ([f"{i} {['kg', 'lb'][i % 2]}" for i in range(50)], None, "is read as categories"),
         (
@@ -151,7 +156,7 @@ def test_gaps_and_a_few_new_categories_are_no_cause_for_a_warning():
         *("%d-%m-%y", "%m/%d/%y", "%d-%b-%y", "%d %B %Y", "%b %d, %Y", "%A, %B %dth, %Y", "%d%b%Y"),
         *("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.%fZ", "%Y%m%dT%H%M%S", "%m/%d/%Y %I:%M %p"),
         *("%d.%m.%Y, %H:%M", "%a, %d %b %Y %H:%M:%S GMT", "%d/%b/%Y:%H:%M:%S +0000"),
-        *("%a %b %d %H:%M:%S %Y", "%Y年%m月%d日", "%Y-%m", "%B %Y", "%m/%Y"),
+        *("%a %b %d %H:%M:%S %Y", "%Y年%m月%d日", "%Y-%m", "%B %Y", "%b-%y", "%m/%Y"),
     ],
 )
 def test_dates_as_text(layout):
@@ -159,6 +164,11 @@ def test_dates_as_text(layout):
     expected = [dt.datetime.strptime(t, layout).replace(tzinfo=dt.UTC).timestamp() for t in texts]
     assert_reads([*texts, "", None], "date", [*expected, np.nan, np.nan])
     assert_reads([f" {text.upper()}" for text in texts], "date", expected)
+
+
+def test_years_of_two_digits_stay_together():
+    born = pd.Series(pd.date_range("1941-01-20", "2005", periods=60)).dt.floor("D")
+    assert_reads(born.dt.strftime("%d/%m/%y"), "date", born.astype("M8[s]").astype("int64"))
 
 
 def test_dates_of_every_type_agree():
@@ -237,6 +247,7 @@ CODES = [7, 30, 7, None, 512, 30, 7]
         [code and f"{code}A" for code in CODES],
         [code and f"{code}D" for code in CODES],
         [code and f"{code}b" for code in CODES],
+        [code and f"01.{code}" for code in CODES],
         [code and f"P{code}" for code in CODES],
         [code and f"1.2.{code}" for code in CODES],
         pd.Series(CODES, dtype="category"),

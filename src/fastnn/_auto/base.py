@@ -1,5 +1,7 @@
 """The training and the forward pass that both ensembles share."""
 
+from __future__ import annotations
+
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from contextlib import closing

@@ -1,5 +1,7 @@
 """Ensembles of MLPs for raw tables, with nothing to tune."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

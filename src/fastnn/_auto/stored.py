@@ -16,7 +16,7 @@ from fastnn._files.state import State, is_floats, require
 # Each reader's class, and the keys of its arguments with their types.
 _READERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "numbers": (Numbers, {"decimal": str, "unit": str, "is_boolean": bool}),
-    "dates": (Dates, {"order": str, "zone": str | int | None}),
+    "dates": (Dates, {"order": str, "zone": str | int | None, "first_year": int}),
     "durations": (Durations, {"omits_hours": bool}),
     "categories": (Categories, {"categories": list, "aliases": dict, "novelty": float}),
     "nothing": (type(None), {}),

@@ -1,5 +1,7 @@
 """Class labels, and their numbers."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from decimal import Decimal
 from numbers import Real

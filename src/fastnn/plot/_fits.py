@@ -1,5 +1,7 @@
 """How a fit went, and what it found."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from inspect import signature
 from numbers import Integral

@@ -1,5 +1,7 @@
 """Classifiers of two features, drawn in their plane."""
 
+from __future__ import annotations
+
 from numbers import Integral
 from typing import Any
 

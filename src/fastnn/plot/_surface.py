@@ -1,5 +1,7 @@
 """The error surface around some weights."""
 
+from __future__ import annotations
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator

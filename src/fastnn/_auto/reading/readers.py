@@ -27,6 +27,7 @@ _CANDIDATES: dict[str, tuple[Any, ...]] = {
 }
 _MOST_JUDGED, _GLANCE = 3000, 40  # distinct cells
 _FEW_CODES, _MOST = 32, 0.9
+_FIGURES = re.compile(r"\W*\d+\W(?:[\W\d]*[^\W\d]){0,9}[\W\d]*")  # in parts, with few letters
 
 
 def declared_types(column_types: Mapping[Any, str] | None, names: list[Any]) -> dict[Any, str]:
@@ -115,6 +116,11 @@ def _spread(cells: list[Any], count: int) -> list[Any]:
 
 def _are_codes(texts: list[str], n_cells: int) -> bool:
     """Say whether digits are names: by leading zeros, by their length, or as a few of one width."""
+    if (
+        len(set(map(len, texts))) > 1
+        and sum(bool(re.fullmatch(r"0\d+\.\d+", t)) for t in texts) > 0.02 * n_cells
+    ):
+        return True  # such as 01.2 and 01.25. Amounts are padded to one width.
     digits = [text for text in texts if text.isdigit()]
     if not digits or 2 * len(digits) < n_cells:
         return False
@@ -140,7 +146,7 @@ def _check_categories(column: Column, cells: list[Any], reader: Any, n_read: int
     if n_read > len(cells) / 3:
         kind, example = TYPES[type(reader)], next(c for c in cells if not reader.reads(c))
         cure = f"{column.override(kind)} makes such values missing"
-    elif sum(bool(re.match(r"\W*\d+\W+\w", str(c))) for c in cells) > _MOST * len(cells):
+    elif sum(bool(_FIGURES.fullmatch(str(cell))) for cell in cells) > _MOST * len(cells):
         kind, example, cure = "number or date", cells[0], "Convert the column if it is one"
     else:
         return

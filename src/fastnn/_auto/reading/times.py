@@ -42,23 +42,26 @@ class Dates(NamedTuple):
 
     order: str = "mdy"  # of fields that do not tell what they are
     zone: str | int | None = None  # a name, or the seconds ahead of UTC
+    first_year: int = 1969  # of the hundred that two digits can mean
 
     @classmethod
     def settle(cls, cells: list[Any]) -> tuple[Self, str]:
         """Find the convention of some distinct cells. Return it with any doubt about it."""
-        readings = {order: [_moment(cell, order) for cell in cells] for order in _ORDERS}
+        readings = {order: [_moment(cell, cls(order)) for cell in cells] for order in _ORDERS}
         order, rival = _field_order(cells, readings)
         zones = Counter(_zone_of(moment) for moment in readings[order] if moment and moment.tzinfo)
+        zone = zones.most_common(1)[0][0] if zones else None
+        reader = cls(order, zone, _first_year({m.year % 100 for m in readings[order] if m}))
         doubt = next(
             (
-                f"is ambiguous: {cell!r} is read with the {_ORDERS[order]}, as {ours:%Y-%m-%d}. "
+                f"is ambiguous: {cell!r} is read with the {_ORDERS[order]}, as {_moment(cell, reader):%Y-%m-%d}. "
                 "If that is wrong, convert the column to dates."
                 for cell, ours, theirs in zip(cells, readings[order], readings[rival], strict=True)
                 if ours and theirs and ours != theirs
             ),
             "",
         )
-        return cls(order, zones.most_common(1)[0][0] if zones else None), doubt
+        return reader, doubt
 
     def read(self, column: Column) -> Any:
         """Return a number for each row."""
@@ -66,7 +69,7 @@ class Dates(NamedTuple):
             return (column.values.astype("M8[us]") - np.datetime64(_EPOCH)) / _SECOND
 
         def seconds(cell: Any) -> float | None:
-            if (moment := _moment(cell, self.order)) is None:
+            if (moment := _moment(cell, self)) is None:
                 return nan if is_gap(cell) else None
             if moment.tzinfo is None:
                 return (moment - _EPOCH).total_seconds()
@@ -79,7 +82,7 @@ class Dates(NamedTuple):
 
     def reads(self, cell: Any) -> bool:
         """Say whether a cell is a date."""
-        return _moment(cell, self.order) is not None
+        return _moment(cell, self) is not None
 
     def time_zone(self) -> tzinfo:
         """Return the zone whose clock shows the time of day."""
@@ -106,12 +109,21 @@ def _field_order(cells: list[Any], readings: dict[str, list[Any]]) -> tuple[str,
     return order, rival if len(days[rival]) == len(days[order]) else order
 
 
+def _first_year(years: set[int]) -> int:
+    """Begin the century in 1969, as POSIX does, unless that puts some years past 2049."""
+    if years.isdisjoint(range(50, 69)):
+        return 1969
+    ordered = sorted(years)
+    gap, first = max(((year - ordered[i - 1] - 1) % 100, year) for i, year in enumerate(ordered))
+    return 1900 + first - gap // 2
+
+
 def _zone_of(moment: Any) -> str | int:
     name = getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", None)
     return int(moment.utcoffset().total_seconds()) if name in (None, "UTC") else str(name)
 
 
-def _moment(cell: Any, order: str) -> datetime | None:
+def _moment(cell: Any, style: Dates) -> datetime | None:
     """Return the moment that a cell stands for, if any."""
     if isinstance(cell, np.datetime64):
         cell = cell.astype("M8[us]").item()
@@ -123,12 +135,12 @@ def _moment(cell: Any, order: str) -> datetime | None:
         return datetime.combine(cell, time())
     text = f"{float(cell):.10g}" if is_number(cell) else as_text(cell)
     try:
-        return None if text is None else _parse(tidy(text), order)
+        return None if text is None else _parse(tidy(text), style)
     except ValueError:
         return None
 
 
-def _parse(text: str, order: str) -> datetime | None:
+def _parse(text: str, style: Dates) -> datetime | None:
     if text.isdigit():  # 2021, 202103 or 20210304
         is_date = len(text) in (4, 6, 8) and "18" <= text < "22"
         return datetime.fromisoformat(text + "0101"[len(text) - 4 :]) if is_date else None
@@ -137,7 +149,7 @@ def _parse(text: str, order: str) -> datetime | None:
     if not (match := _DATE.fullmatch(_YEAR_LAST.sub(r"\2\1", text.lower()))):
         return datetime.fromisoformat(text)
     *clock, utc, offset = match.groups()[3:]
-    day = _day([field for field in match.groups()[:3] if field], order, "." in text[:6])
+    day = _day([field for field in match.groups()[:3] if field], text, style)
     if day is None or clock[0] is None:
         return day
     zone = time.fromisoformat(f"00:00{offset}").tzinfo if offset else UTC if utc else None
@@ -145,9 +157,10 @@ def _parse(text: str, order: str) -> datetime | None:
     return day.replace(tzinfo=zone) + timedelta(seconds=seconds) if seconds <= 86_400 else None
 
 
-def _day(fields: list[str], order: str, has_dots: bool) -> datetime | None:
+def _day(fields: list[str], text: str, style: Dates) -> datetime | None:
     """Give each field its role. A month's name and a year of four digits speak for themselves."""
     shape = "".join("m" if f.isalpha() else "y" if len(f) == 4 else "?" for f in fields)
+    order, is_version = style.order, "." in text[:6] and len("".join(fields)) < 6  # as 1.2.10 is
     roles = {
         **dict.fromkeys(("y??", "ym?"), "ymd"),
         **dict.fromkeys(("?my", "?m?"), "dmy"),
@@ -155,14 +168,15 @@ def _day(fields: list[str], order: str, has_dots: bool) -> datetime | None:
         **dict.fromkeys(("y?", "ym"), "ym"),
         **dict.fromkeys(("?y", "my"), "my"),
         "??y": "" if order == "ymd" else order,
-        "???": "" if has_dots and len("".join(fields)) < 6 else order,  # 1.2.10 is a version
+        "???": "" if is_version else order,
+        "m?": "my" if "-" in text else "",  # as spreadsheets write a month
     }.get(shape)
     if not roles:
         return None
     parts = dict(zip(roles, fields, strict=True))
     year, month = int(parts["y"]), _MONTHS.get(parts["m"]) or int(parts["m"])
     if len(parts["y"]) == 2:
-        year += 2000 if year < 69 else 1900  # as in POSIX
+        year = style.first_year + (year - style.first_year) % 100
     return datetime(year, month, int(parts.get("d", 1))) if year > 999 else None
 
 
