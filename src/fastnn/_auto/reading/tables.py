@@ -61,11 +61,15 @@ class _Frame(Table):
         super().__init__(frame.shape, list(map(plain_name, frame.columns)))
         self._frame, self._labels, self._columns = frame, frame.columns, dict[int, Column]()
         self._pandas = frame.to_native() if frame.implementation.is_pandas() else None
+        # On a wide table, fetching each series would take most of a short fit, and more so
+        # if it were wrapped.
+        types = [None] if self._pandas is None else set(self._pandas.dtypes)
+        if all(isinstance(each, np.dtype) and each.kind in "iuf" for each in types):
+            self.matrix = frame.to_native().to_numpy()
 
     def column(self, j: int) -> Column:
         if j not in self._columns:
             name, label = self.keys[j], self._labels[j]
-            # On a wide table, wrapping each series would take most of a short fit.
             series = None if self._pandas is None else self._pandas[label]
             if isinstance(getattr(series, "dtype", None), np.dtype):
                 self._columns[j] = Column(name, _array_values(np.asarray(series)), self.complaints)

@@ -54,8 +54,8 @@ class Dates(NamedTuple):
         reader = cls(order, zone, _first_year({m.year % 100 for m in readings[order] if m}))
         doubt = next(
             (
-                f"is ambiguous: {cell!r} is read with the {_ORDERS[order]}, as {_moment(cell, reader):%Y-%m-%d}. "
-                "If that is wrong, convert the column to dates."
+                f"is ambiguous: {cell!r} is read with the {_ORDERS[order]}, as "
+                f"{_moment(cell, reader):%Y-%m-%d}. If that is wrong, convert the column to dates."
                 for cell, ours, theirs in zip(cells, readings[order], readings[rival], strict=True)
                 if ours and theirs and ours != theirs
             ),
