@@ -110,7 +110,7 @@ def test_a_fit_shows_its_types_importances_and_score(rng, capsys):
 
 def test_the_cycles_of_a_date_carry_into_the_future():
     days = pd.Series(pd.date_range("2018", periods=1400))
-    y = 2.0 * (days.dt.dayofweek > 4) + np.sin(2 * np.pi * days.dt.dayofyear / 365)
+    y = 2.0 * (days.dt.day_of_week > 4) + np.sin(2 * np.pi * days.dt.day_of_year / 365)
     X = days.dt.strftime("%d.%m.%Y").to_frame("day")
     assert regressor().fit(X[:1100], y[:1100]).score(X[1100:], y[1100:]) > 0.95
 

@@ -142,6 +142,12 @@ def test_doubts_name_the_column_and_a_value(fitted, later, said):
     assert complaints.startswith("Column 'x' ") and said in complaints
 
 
+def test_a_table_of_plain_numbers_is_doubted_too():
+    encoder, table = encoded({"x": ["1%", "2%"]})[0], as_table(pd.DataFrame({"x": [0.01, 0.02]}))
+    encoder.encode(table)
+    assert "0.01 is read as 0.01%" in " ".join(table.complaints.values())
+
+
 def test_gaps_and_a_few_new_categories_are_no_cause_for_a_warning():
     assert_reads([1.5, 2], "number", [np.nan] * 5, later=["", " ", "?", "N/A", "null"])
     assert_reads(["a", "b"] * 9, "category", [0, 2, 1, 2], later=["a", "c", "b", None])

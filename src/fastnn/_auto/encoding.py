@@ -143,7 +143,7 @@ def _read(table: Table, j: int, reader: Any) -> Floats:
 def _signals(table: Table, columns: list[Any], numbers: list[int], times: dict[int, Floats]) -> Any:
     """Return a column for each signal. The matrix is sparse if it is large and mostly zeros."""
     signals: Any
-    if table.matrix is None:
+    if table.matrix is None or any(columns[j].reader.unit for j in numbers):  # it may complain
         read = [columns[j].reader.read(table.column(j)) for j in numbers]
         signals = np.array(read, FLOAT64).reshape(len(numbers), table.n_rows).T
     elif is_sparse(table.matrix):

@@ -44,9 +44,8 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int) -> NDArray[Any]:
 
 def _plain(labels: Any) -> Any:
     """Refuse missing labels, and give objects the type that a clean array of them has."""
-    if getattr(getattr(labels, "dtype", None), "kind", "O") in "biuf" and not np.ma.is_masked(
-        labels
-    ):
+    are_numbers = getattr(getattr(labels, "dtype", None), "kind", "O") in "biuf"
+    if are_numbers and not np.ma.is_masked(labels):
         return labels
     if hasattr(labels, "to_pylist") and not hasattr(labels, "columns"):
         labels = labels.to_pylist()  # Arrow's dictionaries lose their gaps on the way to NumPy

@@ -26,7 +26,7 @@ _CANDIDATES: dict[str, tuple[Any, ...]] = {
     "date": (Dates, Durations),
 }
 _MOST_JUDGED, _GLANCE = 3000, 40  # distinct cells
-_FEW_CODES, _MOST = 32, 0.9
+_FEW_CODES, _MOST, _RARE = 32, 0.9, 0.02
 _FIGURES = re.compile(r"\W*\d+\W(?:[\W\d]*[^\W\d]){0,9}[\W\d]*")  # in parts, with few letters
 
 
@@ -100,9 +100,8 @@ def _likely_readers(cells: list[Any]) -> tuple[Any, ...]:
         return (Dates,)
     if _are_codes(texts, len(cells)):
         return ()
-    if texts and all(
-        re.fullmatch(r"[\d.]+ ?[a-z]", t, re.I) and t[-1] == texts[0][-1] for t in texts
-    ):
+    endings = {text.lstrip("0123456789. ") for text in texts}
+    if len(endings) == 1 and len(endings.pop()) == 1:
         return (Numbers,)  # 5 m is no duration, nor is 3D
     return Durations, Numbers, Dates
 
@@ -116,10 +115,8 @@ def _spread(cells: list[Any], count: int) -> list[Any]:
 
 def _are_codes(texts: list[str], n_cells: int) -> bool:
     """Say whether digits are names: by leading zeros, by their length, or as a few of one width."""
-    if (
-        len(set(map(len, texts))) > 1
-        and sum(bool(re.fullmatch(r"0\d+\.\d+", t)) for t in texts) > 0.02 * n_cells
-    ):
+    n_dotted = sum(bool(re.fullmatch(r"0\d+\.\d+", text)) for text in texts)
+    if n_dotted > _RARE * n_cells and len(set(map(len, texts))) > 1:
         return True  # such as 01.2 and 01.25. Amounts are padded to one width.
     digits = [text for text in texts if text.isdigit()]
     if not digits or 2 * len(digits) < n_cells:
@@ -128,7 +125,7 @@ def _are_codes(texts: list[str], n_cells: int) -> bool:
     n_padded = sum(len(text) > 1 and text[0] == "0" for text in digits)
     if len(widths) == 1 and len(digits) >= _MOST * n_cells:
         return n_padded > 0 or min(widths) > 15 or (min(widths) > 2 and n_cells <= _FEW_CODES)
-    return n_padded > 0.02 * n_cells
+    return n_padded > _RARE * n_cells
 
 
 def _has_stray_words(column: Column, reader: Any, n_read: int) -> bool:
