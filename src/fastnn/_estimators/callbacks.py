@@ -1,13 +1,13 @@
 """scikit-learn's callbacks, in the versions that have them (1.9 and later)."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 
 from fastnn._basics.arrays import Floats
-from fastnn._estimators.adoption import Attributes
+from fastnn._estimators.adoption import ABSENT, Attributes
 from fastnn._estimators.data import Call
 from fastnn._estimators.fitted import network_attributes, progress_attributes
 from fastnn._estimators.sklearn_private import callback_context, has_callbacks
@@ -28,21 +28,19 @@ except ImportError:
         return method
 
 
-__all__ = ["CallbackSupport", "Callbacks", "routes_metadata", "with_callbacks"]
+__all__ = ["CallbackSupport", "Callbacks", "Reporter", "routes_metadata", "with_callbacks"]
 
 _HOOKS = ("on_fit_task_begin", "on_fit_task_end")
 
 
 class Callbacks:
-    """Reports a call as one task, and each epoch or iteration as a subtask of it."""
+    """Reports a call as one task, and each epoch, iteration or member as a subtask of it."""
 
-    part: Part  # that is being trained, once the call knows
-
-    def __init__(self, estimator: Any, n_starts: int, call: Call) -> None:
-        self._estimator, self._open = estimator, None
+    def __init__(self, estimator: Any, n_subtasks: int, call: Call) -> None:
+        self._open = None
         shared, routed = {"estimator": estimator, "X": call.X, "y": call.y}, _route(estimator, call)
         self._at_begin, self._at_end = (shared | {"metadata": routed[hook]} for hook in _HOOKS)
-        self._root = callback_context(estimator, n_starts * int(estimator.max_iter))
+        self._root = callback_context(estimator, n_subtasks)
         self._root.call_on_fit_task_begin(**self._at_begin)
 
     def begin(self) -> Any:
@@ -51,16 +49,37 @@ class Callbacks:
         self._open = subtask.call_on_fit_task_begin(**self._at_begin)
         return subtask
 
-    def end(self, monitor: Monitor, copy_weights: Callable[[], Floats]) -> bool:
-        """Close it, and say whether a callback asks to stop."""
+    def end(self, so_far: Callable[[], Attributes]) -> bool:
+        """Close it, and say whether a callback asks to stop. One may ask for the model `so_far`."""
+
+        def present() -> Attributes:
+            return {name: value for name, value in so_far().items() if value is not ABSENT}
+
         subtask, self._open = self._open or self.begin(), None
-        return subtask.call_on_fit_task_end(
-            **self._at_end, reconstruction_attributes=lambda: self._so_far(monitor, copy_weights())
-        )
+        return subtask.call_on_fit_task_end(**self._at_end, reconstruction_attributes=present)
+
+    def finish(self) -> None:
+        """Close the whole task, once the estimator is fitted."""
+        self._root.call_on_fit_task_end(**self._at_end, reconstruction_attributes={})
+
+
+class Reporter(NamedTuple):
+    """The `Observer` that shows an MLP's training to its callbacks."""
+
+    callbacks: Callbacks
+    mlp: Any
+    part: Part
+
+    def begin(self) -> None:
+        """Open a subtask."""
+        self.callbacks.begin()
+
+    def end(self, monitor: Monitor, copy_weights: Callable[[], Floats]) -> bool:
+        """Close it, and say whether to stop."""
+        return self.callbacks.end(lambda: self._so_far(monitor, copy_weights()))
 
     def _so_far(self, monitor: Monitor, weights: Floats) -> Attributes:
-        """Return what makes a copy of the estimator into the model as it stands."""
-        mlp, whole = self._estimator, self.part.whole
+        mlp, whole = self.mlp, self.part.whole
         network = self.part.show(weights, with_weights(whole, whole.weights))
         return {
             **network_attributes(network, mlp._learnt),
@@ -68,10 +87,6 @@ class Callbacks:
             "loss_": monitor.losses[-1],
             "loss_curve_": mlp.loss_curve_ + monitor.losses,
         }
-
-    def finish(self) -> None:
-        """Close the whole task, once the estimator is fitted."""
-        self._root.call_on_fit_task_end(**self._at_end, reconstruction_attributes={})
 
 
 def routes_metadata(estimator: Any) -> bool:

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy.special import log_expit, log_softmax
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
@@ -19,6 +18,7 @@ from fastnn._estimators.data import Data, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.gaps import accuracy
 from fastnn._estimators.labels import (
+    Classifier,
     class_weights,
     declared_classes,
     find_classes,
@@ -35,7 +35,7 @@ _PLAIN_LABELS = (int, str, bool, float, np.int64, np.str_)
 
 
 @with_shared_docs
-class MLPClassifier(ClassifierMixin, BaseMLP):
+class MLPClassifier(Classifier, BaseMLP):
     """A multilayer perceptron that minimises cross-entropy, in place of scikit-learn's.
 
     Two classes get one logistic output, and more get a softmax. A matrix of zeros and ones as

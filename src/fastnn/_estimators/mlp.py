@@ -23,7 +23,13 @@ from fastnn._basics.arrays import (
 from fastnn._estimators import advice, fitted, holdout, options, posing
 from fastnn._estimators.adoption import Attempt, Attributes, adopt, twin
 from fastnn._estimators.base import Estimator
-from fastnn._estimators.callbacks import Callbacks, CallbackSupport, routes_metadata, with_callbacks
+from fastnn._estimators.callbacks import (
+    Callbacks,
+    CallbackSupport,
+    Reporter,
+    routes_metadata,
+    with_callbacks,
+)
 from fastnn._estimators.coding import Coding, sparse_kind
 from fastnn._estimators.data import Call, Data
 from fastnn._estimators.fitted import MLPState, current_network
@@ -142,7 +148,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         continuing = "coefs_" in vars(self) and (call.one_epoch or self.warm_start)
         n_starts = 1 if continuing or call.one_epoch else int(self.n_init)
         is_watched = not call.one_epoch and has_callbacks(self)
-        callbacks = Callbacks(self, n_starts, call) if is_watched else None
+        callbacks = Callbacks(self, n_starts * int(self.max_iter), call) if is_watched else None
         network = current_network(self) if continuing else None
         data = call.read(self, call, not continuing or self._meets_first_names(call.X))
         is_step = continuing and call.one_epoch and len(data.y) == 1
@@ -155,11 +161,10 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             if part.network is not problem.network:
                 problem = problem._replace(network=part.network)
             if callbacks is not None:
-                callbacks.part = part
                 attempt.show(changes | self._findings(problem, None, rows))
             rows, validate, holdout_stream = holdout.arrange(start, problem, part, sets, stream)
-            verbose = bool(self.verbose)
-            watch = Watch(self.tol, self.n_iter_no_change, verbose, validate, deadline, callbacks)
+            verbose, reporter = bool(self.verbose), callbacks and Reporter(callbacks, self, part)
+            watch = Watch(self.tol, self.n_iter_no_change, verbose, validate, deadline, reporter)
             settings = posing.settings(
                 start, part.whole, rows, stream, watch, n_starts, call.one_epoch
             )

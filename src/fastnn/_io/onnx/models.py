@@ -64,12 +64,16 @@ def add_model(g: Graph, model: Any, X: str, labels: np.ndarray | None = None) ->
     networks = networks_of(model)
     if isinstance(model, CLASSIFIERS):
         return _classify(g, model, networks[0], X, labels_of(model) if labels is None else labels)
-    members = [_finish(g, network, _logits(g, network, X)) for network in networks]
+    members = [_finish(g, network, add_logits(g, network, X)) for network in networks]
     mean = members[0] if len(members) == 1 else g("Div", g("Sum", *members), len(members))
-    return [Output("prediction", mean, g.dtype, networks[0].layer_sizes[-1:])]
+    n_outputs = networks[0].layer_sizes[-1]
+    if networks[0].output == "gaussian" and not isinstance(model, Network):
+        mean, n_outputs = _columns(g, mean, 0, n_outputs // 2), n_outputs // 2
+    return [Output("prediction", mean, g.dtype, (n_outputs,))]
 
 
-def _logits(g: Graph, network: Network, units: str) -> str:
+def add_logits(g: Graph, network: Network, units: str) -> str:
+    """Add a network's forward pass, without its output function."""
     if (scaling := architecture_of(network).inputs) is not None:
         shift, scale = scaling
         units = g("Sub", units, shift)
@@ -85,15 +89,37 @@ def _logits(g: Graph, network: Network, units: str) -> str:
 
 
 def _finish(g: Graph, network: Network, logits: str) -> str:
-    outputs = g.activate(network.output, logits)
+    n_outputs = network.layer_sizes[-1]
+    if network.output == "gaussian":
+        deviations = g("Exp", _columns(g, logits, n_outputs // 2, n_outputs))
+        outputs = g("Concat", _columns(g, logits, 0, n_outputs // 2), deviations, axis=1)
+    elif network.output == "sorted":
+        outputs = _sorted(g, logits, n_outputs)
+    else:
+        outputs = g.activate(network.output, logits)
     if network.output_scale is None:
         return outputs
     return g("Add", g("Mul", outputs, network.output_scale), network.output_shift)
 
 
+def _columns(g: Graph, matrix: str, first: int, end: int) -> str:
+    return g("Gather", matrix, g.constant(np.arange(first, end, dtype=np.int64)), axis=1)
+
+
+def _sorted(g: Graph, matrix: str, n_columns: int) -> str:
+    """Sort each row in rounds, each of which orders every other pair of neighbours."""
+    places = np.arange(n_columns, dtype=np.int64)
+    for turn in range(n_columns):
+        is_left = places % 2 == turn % 2
+        partners = np.clip(np.where(is_left, places + 1, places - 1), 0, n_columns - 1)
+        others, signs = g("Gather", matrix, g.constant(partners), axis=1), np.where(is_left, 1, -1)
+        matrix = g("Mul", g("Min", g("Mul", matrix, signs), g("Mul", others, signs)), signs)
+    return matrix
+
+
 def _classify(g: Graph, model: Any, network: Network, X: str, labels: np.ndarray) -> list[Output]:
     is_linear, n_outputs = isinstance(model, Perceptron), network.layer_sizes[-1]
-    logits = _logits(g, network, X)
+    logits = add_logits(g, network, X)
     scores = _finish(g, network, logits)
     role = "scores" if is_linear else "probabilities"
     if not is_linear and is_multilabel(network.output, n_outputs):

@@ -1,0 +1,58 @@
+"""The names of the columns: what a model shows of them, and how it checks later tables."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from fastnn._auto.encoding import Encoder
+from fastnn._auto.reading.readers import TYPES
+from fastnn._auto.reading.tables import Records, Table, as_table
+from fastnn._basics.arrays import MatrixLike
+from fastnn._estimators.adoption import ABSENT, Attributes
+
+
+def _are_text(names: list[Any] | None) -> bool:
+    return names is not None and all(isinstance(name, str) for name in names)
+
+
+def column_attributes(encoder: Encoder, declared: dict[Any, str]) -> Attributes:
+    """Return the attributes that describe the columns."""
+    types = [TYPES[type(column.reader)] for column in encoder.columns]
+    return {
+        "n_features_in_": len(types),
+        "feature_names_in_": np.array(encoder.names, object)
+        if _are_text(encoder.names)
+        else ABSENT,
+        "column_types_": dict(zip(encoder.keys, types, strict=True)) | declared,
+    }
+
+
+def fitted_table(estimator: Any, encoder: Encoder, X: MatrixLike) -> Table:
+    """Return a table with the columns of `fit`. Those of records are picked by name."""
+    table = as_table(X, encoder.keys, encoder.unused)
+    ours, theirs = encoder.names, table.names
+    if isinstance(table, Records) or (ours == theirs and len(table.keys) == len(encoder.keys)):
+        return table
+    # As in scikit-learn, a frame whose columns are merely numbered may stand for one with names.
+    if ours and theirs and not (_are_text(ours) and theirs == list(range(len(theirs)))):
+        raise ValueError(_difference(ours, theirs))
+    validate_data(estimator, X, reset=False, skip_check_array=True)  # counts columns, and warns
+    table.keys = encoder.keys  # messages name the columns as they were in fit
+    return table
+
+
+def _difference(ours: list[Any], theirs: list[Any]) -> str:
+    """Say how names differ, in the words that programs know from scikit-learn."""
+    lines = []
+    for heading, names in (
+        ("unseen at fit time", set(theirs) - set(ours)),
+        ("seen at fit time, yet now missing", set(ours) - set(theirs)),
+    ):
+        if shown := sorted(map(str, names)):
+            lines.append(f"Feature names {heading}:")
+            lines += [f"- {name}" for name in shown[:5] + ["..."] * (len(shown) > 5)]
+    lines = lines or ["Feature names must be in the same order as they were in fit."]
+    return "\n".join(
+        ["The feature names should match those that were passed during fit.", *lines, ""]
+    )
