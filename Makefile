@@ -6,11 +6,10 @@
 #   make sanitize       test under ASan, UBSan and bounds checks, then under ThreadSanitizer
 #   make warnings       build with gcc and clang, with warnings as errors
 #   make package        build an sdist and a wheel in dist/, install them and run the README
-#   make test-oldest    test the wheel on the oldest dependencies that pyproject.toml allows
-#   make test-middle    test what leans on SciPy and scikit-learn, on versions in between
+#   make test-oldest    test what leans on dependencies, on the oldest that pyproject.toml allows
+#   make test-middle    the same, on versions in between
 #   make test-python    test on another Python, as in OTHER_PYTHON=python3.13
-#   make test-cpus      run the wheel on emulated CPUs without AVX, and with only AVX2
-#   make test-neon      compare the NEON kernels with the portable ones, under emulation
+#   make test-platforms test on other systems; tools/platforms.mk has this target and its parts
 #   make test-huge      train on more than 2**31 elements (needs 3 GB of memory)
 #   make bench          compare speeds; DATA=dir uses public data sets, and BENCH_ARGS goes to
 #                       pytest, as in BENCH_ARGS="-k tiny --cores 1 --rounds 5"
@@ -32,6 +31,7 @@ WARNINGS := -Wall -Wextra -Werror
 CYTHON_SOURCES := $(shell find src -name '*.pyx' -o -name '*.pxd')
 C_SOURCES := $(shell find src -name '*.c' -o -name '*.h')
 NATIVE_SOURCES := pyproject.toml setup.py $(CYTHON_SOURCES) $(C_SOURCES)
+PACKAGE_SOURCES := $(NATIVE_SOURCES) $(shell find src -name '*.py*' ! -name '*.pyc')
 KERNELS := src/fastnn/_native/kernels
 
 # These select by the markers that pyproject.toml declares.
@@ -52,11 +52,10 @@ BUILD_APART = $(BIN)/python setup.py --quiet build --build-base build/$@ --build
 TEST_APART = PYTHONPATH="$(CURDIR)/build/$@/lib" $(BIN)/python -m pytest --quiet
 # Python itself has no sanitizer, so the runtime must be loaded before it.
 preload = LD_PRELOAD="$$(gcc -print-file-name=lib$(1).so) $$(g++ -print-file-name=libstdc++.so)"
-on_cpu = PYTHONPATH=build/$@:tests qemu-x86_64 -cpu $(1) $(BIN)/python -W ignore tools/try_cpu.py
 
 .PHONY: demo test lint bench bench-report peers clean
 .PHONY: sanitize sanitize-address sanitize-thread warnings warnings-gcc warnings-clang
-.PHONY: package test-oldest test-middle test-python test-cpus test-neon test-huge
+.PHONY: package test-oldest test-middle test-python test-huge
 .NOTPARALLEL:
 
 demo: $(VENV)/built
@@ -101,27 +100,19 @@ package: build/wheel
 test-oldest: build/wheel
 	$(PYTHON) -m venv --clear build/oldest
 	$(REQUIREMENTS) oldest test > build/oldest/requirements.txt
-	build/oldest/bin/pip install --quiet --requirement build/oldest/requirements.txt $(WHEEL)
-	build/oldest/bin/python -m pytest --quiet $(PYTEST_ARGS)
+	build/oldest/bin/pip install --quiet --no-compile --requirement build/oldest/requirements.txt $(WHEEL)
+	build/oldest/bin/python -m pytest --quiet $(or $(PYTEST_ARGS),$(LEANING_TESTS))
 
 test-middle: build/wheel
 	$(PYTHON) -m venv --clear build/middle
 	$(REQUIREMENTS) middle > build/middle/requirements.txt
-	build/middle/bin/pip install --quiet --requirement build/middle/requirements.txt $(WHEEL)
-	build/middle/bin/python -m pytest --quiet $(LEANING_TESTS) $(PYTEST_ARGS)
+	build/middle/bin/pip install --quiet --no-compile --requirement build/middle/requirements.txt $(WHEEL)
+	build/middle/bin/python -m pytest --quiet $(or $(PYTEST_ARGS),$(LEANING_TESTS))
 
 test-python:
 	$(or $(OTHER_PYTHON),$(error Set OTHER_PYTHON)) -m venv --clear $(OTHER)
 	$(OTHER)/bin/pip install --quiet ".[test]"
 	$(OTHER)/bin/python -m pytest --quiet $(PYTEST_ARGS)
-
-test-cpus: build/wheel $(VENV)/extra-test
-	$(INSTALL) --upgrade --no-deps --target build/$@ $(WHEEL)
-	$(call on_cpu,Nehalem) portable
-	$(call on_cpu,Haswell) avx2
-
-test-neon: build/compare-kernels
-	qemu-aarch64 $< neon
 
 test-huge: $(VENV)/built $(VENV)/extra-test
 	FASTNN_TEST_HUGE=1 $(BIN)/python -m pytest tests/core/test_huge.py
@@ -136,23 +127,18 @@ bench-report: $(VENV)/built $(VENV)/extra-bench
 
 peers: $(VENV)/extra-peers
 
+include tools/platforms.mk
+
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/fastnn/*.so src/fastnn/_native/*.so
 
 # `build` makes the wheel from the sdist, so a file that the sdist lacks fails here.
-build/wheel: $(NATIVE_SOURCES) $(shell find src -name '*.py*' ! -name '*.pyc') MANIFEST.in \
-		README.md $(VENV)/extra-build
+build/wheel: $(PACKAGE_SOURCES) MANIFEST.in README.md $(VENV)/extra-build
 	rm -rf dist
 	$(BIN)/python -m build --quiet
 	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist dist/*.whl
 	rm dist/*-linux_*.whl
 	mkdir -p build && touch $@
-
-# The options that shape the arithmetic are those of setup.py.
-build/compare-kernels: tools/compare_kernels.c $(C_SOURCES)
-	mkdir -p build
-	aarch64-linux-gnu-gcc -O3 -ffp-contract=off -fno-math-errno $(WARNINGS) -static -I $(KERNELS) \
-		$< $(KERNELS)/dispatch.c $(KERNELS)/targets/*.c -lm -o $@
 
 $(VENV)/created:
 	$(PYTHON) -m venv $(VENV)

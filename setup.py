@@ -1,8 +1,13 @@
 """Build the extension modules. Everything else is in pyproject.toml."""
 
 import os
+import shlex
+import subprocess
+import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
+from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
@@ -25,12 +30,50 @@ SHARED_UTILITY = "fastnn._native._cyutility"
 # not 208. All the modules must agree, so Cython may not run in other processes that would miss it.
 Options.buffer_max_dims = 3
 
+WINDOWS = sys.platform == "win32"
+THREADS = [] if WINDOWS else ["-pthread"]
+# Before Python 3.12, pyconfig.h defines this for MSVC alone.
+SYSTEM_MACROS = [("MS_WIN64", "")] if WINDOWS else []
+# zig is clang with MinGW's headers, and links to the UCRT that Python uses. pip installs it for
+# the build. Without a target, it would compile for this very CPU.
+ZIG = [Path(sys.executable).as_posix(), "-m", "ziglang", "cc", "-target", "x86_64-windows-gnu"]
+REMEDIES = {
+    "win32": "Unset CC and build with pip, which brings clang in the package ziglang.",
+    "darwin": "Install Apple's clang with `xcode-select --install`.",
+    "linux": "Install gcc, as with `apt install build-essential` or `dnf install gcc`.",
+}
+
+
+def fit_compiler() -> list[str]:
+    """Return the command of the C compiler, or stop before Cython has spent its time."""
+    default = shlex.join(ZIG) if WINDOWS else sysconfig.get_config_var("CC")
+    command = shlex.split(os.environ.get("CC") or default)
+    try:
+        trial = [*command, "-E", f"{NATIVE}/team/system.h"]
+        subprocess.run(trial, check=True, stdout=subprocess.DEVNULL)
+    except (OSError, subprocess.CalledProcessError):
+        remedy = REMEDIES.get(sys.platform, "Install gcc or clang.")
+        sys.exit(f"fastnn cannot be compiled with `{shlex.join(command)}`. {remedy}")
+    return command
+
+
+COMPILER = fit_compiler()
+
 
 class ParallelBuild(build_ext):
     """Compiles the files of all the extensions side by side."""
 
+    def finalize_options(self) -> None:
+        """On Windows, drive the compiler with gcc's options and not with MSVC's."""
+        if WINDOWS:
+            self.compiler, os.environ["CC"] = "mingw32", shlex.join(COMPILER)
+        super().finalize_options()
+
     def build_extensions(self) -> None:
         """Build with a compiler that gives each file a process, and each CPU a file."""
+        if WINDOWS:  # Python has no CFLAGS there, and setuptools does not read ours
+            options = shlex.split(os.environ.get("CFLAGS", ""))
+            self.compiler.set_executables(compiler_so=[*COMPILER, "-DNDEBUG", *options])
         compile_in_turn = self.compiler.compile
         with ThreadPoolExecutor(os.cpu_count()) as pool:
 
@@ -50,7 +93,7 @@ def extension(name: str, sources: list[str]) -> Extension:
         sources=sources,
         depends=sorted(glob(f"{NATIVE}/**/*.h", recursive=True)),
         include_dirs=[NATIVE, numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"), *SYSTEM_MACROS],
         extra_compile_args=[
             *(["-O1", "-g1", *SANITIZING] if SANITIZERS else ["-O3", "-g0"]),
             # Only the FMAs that the kernels ask for: one that the compiler adds to some tile
@@ -59,10 +102,10 @@ def extension(name: str, sources: list[str]) -> Extension:
             "-fno-math-errno",
             "-fno-wrapv",
             "-fvisibility=hidden",
-            "-pthread",
+            *THREADS,
             "-Werror=switch",  # a record in kernels/catalogue.h that has no body
         ],
-        extra_link_args=["-pthread", *SANITIZING],
+        extra_link_args=[*THREADS, *SANITIZING],
     )
 
 
@@ -87,6 +130,7 @@ setup(
             "initializedcheck": CHECK_BOUNDS,
             "wraparound": False,
             "cdivision": True,
+            "freethreading_compatible": True,
         },
     ),
 )

@@ -24,6 +24,11 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("forks") and not hasattr(os, "fork"):
+        pytest.skip("this system cannot fork")
+
+
 @pytest.fixture(
     params=[
         name if name == "portable" else pytest.param(name, marks=pytest.mark.simd_kernels)

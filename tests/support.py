@@ -1,10 +1,15 @@
 """Small problems, and the helpers that several test files share."""
 
+import _thread
 import inspect
 import os
 import pickle
+import signal as signals
 import subprocess
 import sys
+import threading
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +19,7 @@ import fastnn
 
 TESTS = Path(__file__).resolve().parent
 TASKS = ("binary", "multiclass", "multilabel", "regression", "multioutput", "poisson")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX's users, pipes or signals")
 
 
 def problem(task, n_rows=60, n_features=5):
@@ -66,6 +72,28 @@ def run_python(*arguments, cwd=None, **environment):
         text=True,
         timeout=600,
     )
+
+
+@contextmanager
+def ctrl_c_every(cpu_seconds, handler=signals.default_int_handler):
+    """Press Ctrl-C again and again. Counting CPU time makes a busy machine no different."""
+
+    def press():
+        last = time.process_time()
+        while not over.wait(0.005):
+            if time.process_time() - last >= cpu_seconds:
+                last = time.process_time()
+                _thread.interrupt_main()
+
+    over, finger = threading.Event(), threading.Thread(target=press)
+    before = signals.signal(signals.SIGINT, handler)
+    finger.start()
+    try:
+        yield
+    finally:
+        over.set()
+        finger.join()
+        signals.signal(signals.SIGINT, before)
 
 
 def keeps_denormals():

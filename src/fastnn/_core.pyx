@@ -589,11 +589,13 @@ cdef class Predictor:
 
         `answer` is "logits", "outputs", "both_classes", "decisions", or a hidden layer's number.
         """
-        cdef ForwardPass job = self.idle
-        self.idle = None  # no other thread runs between these two lines, as this one has the GIL
+        cdef ForwardPass job = None
+        with cython.critical_section(self):
+            job, self.idle = self.idle, job
         if job is None:
             job = ForwardPass(self.shape, self.weights)
         try:
             return job.answer(inputs, dtype, answer, n_threads, order)
         finally:
-            self.idle = job
+            with cython.critical_section(self):  # a swap, so that nothing is freed in here
+                job, self.idle = self.idle, job

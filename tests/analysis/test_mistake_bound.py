@@ -1,7 +1,5 @@
 """Novikoff's bound, against known margins and against the perceptron itself."""
 
-import signal
-
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -11,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import linprog, minimize
 from sklearn.datasets import load_breast_cancer
+from support import ctrl_c_every
 
 from fastnn import Perceptron, mistake_bound
 from fastnn._analysis import margin
@@ -87,14 +86,8 @@ def test_ctrl_c_is_heard_in_the_middle_of_the_search(rng):
             raise KeyboardInterrupt
 
     X, y = rng.normal(size=(2000, 1000)), np.arange(2000) % 2
-    before = signal.signal(signal.SIGVTALRM, handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.02, 0.02)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            mistake_bound(X, y)
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
+    with ctrl_c_every(0.02, handler), pytest.raises(KeyboardInterrupt):
+        mistake_bound(X, y)
 
 
 def test_the_bias_counts_as_a_weight():

@@ -24,6 +24,8 @@ dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
 fd = pytest.importorskip("fastnn.dask")
 
+KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows, this one cannot be caught
+
 pytestmark = [pytest.mark.no_new_native_code, pytest.mark.usefixtures("client")]
 UNEVEN = (25, 0, 1, 34)
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
@@ -288,7 +290,7 @@ def test_a_dead_worker_changes_nothing_or_gives_an_error(client, monkeypatch):
 
     def record_and_kill(monitor, *arguments):
         if len(monitor.losses) == 1:
-            os.kill(client.run(os.getpid, workers=[victim])[victim], signal.SIGKILL)
+            os.kill(client.run(os.getpid, workers=[victim])[victim], KILL)
         return record(monitor, *arguments)
 
     monkeypatch.setattr(Monitor, "record", record_and_kill)

@@ -10,7 +10,7 @@ from fastnn._model.network import architecture_of
 from fastnn._native.records import Data
 from fastnn._native.rows import Rows
 
-is_poisoned = getattr(ctypes.CDLL(None), "__asan_address_is_poisoned", None)
+is_poisoned = getattr(ctypes.pythonapi, "__asan_address_is_poisoned", None)
 
 
 @pytest.mark.skipif(is_poisoned is None, reason="needs `make sanitize`")

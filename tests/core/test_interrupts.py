@@ -1,6 +1,5 @@
 """Ctrl-C reaches into the compiled loops, and leaves a usable model."""
 
-import signal
 import sys
 from contextlib import contextmanager
 from copy import deepcopy
@@ -8,7 +7,7 @@ from itertools import count
 
 import numpy as np
 import pytest
-from support import flat, keeps_denormals, mlp, problem, snapshot
+from support import ctrl_c_every, flat, keeps_denormals, mlp, problem, snapshot
 
 from fastnn import Network, Perceptron
 
@@ -29,14 +28,8 @@ def ctrl_c(function):
             if len(modes) == 2:  # by the second, the compiled loop must be running
                 raise KeyboardInterrupt
 
-    before = signal.signal(signal.SIGVTALRM, handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05, 0.05)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
+    with ctrl_c_every(0.05, handler), pytest.raises(KeyboardInterrupt):
+        yield
     assert all(modes) and keeps_denormals()
 
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import resource
 import sys
 import warnings
 from pathlib import Path
@@ -18,10 +17,12 @@ from fastnn._basics import threads
 from fastnn._model.network import architecture_of
 from fastnn._native.rows import Rows
 
-pytestmark = [
-    pytest.mark.measures_process_memory,
-    pytest.mark.skipif(sys.platform != "linux", reason="reads /proc"),
-]
+if sys.platform != "linux":
+    pytest.skip("reads /proc", allow_module_level=True)
+
+import resource
+
+pytestmark = pytest.mark.measures_process_memory
 
 X, Y = problem("multiclass", n_rows=256, n_features=40)
 MAPPED, RESIDENT = 0, 1

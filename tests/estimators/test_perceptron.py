@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import signal
 import tracemalloc
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from support import run_python
+from support import ctrl_c_every, run_python
 
 from fastnn import Perceptron, _core
 from fastnn._native.rows import Rows
@@ -258,11 +257,6 @@ def test_the_compiled_trainer_checks_its_arguments():
 def test_ctrl_c_propagates_and_leaves_usable_weights():
     X, y = noisy(3, 3000)
     model = Perceptron(max_iter=10**9, tol=None, n_jobs=2)
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.3)
-        with pytest.raises(KeyboardInterrupt):
-            model.fit(X, y)
-    finally:
-        signal.signal(signal.SIGVTALRM, previous)
+    with ctrl_c_every(0.3), pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
     assert model.score(X, y) > 0.5

@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import random
-import resource
 import sys
 import tracemalloc
 import warnings
@@ -124,6 +123,8 @@ def places(value):
 
 def fuzz(path, n_trials):
     """Put odd values in random places. It caps memory, so it needs a process of its own."""
+    import resource  # not on Windows
+
     originals = {name: Draft(name) for name in FUZZED.split()}
     loaded = {type(fastnn.load(draft.write(path))).__name__ for draft in originals.values()}
     assert loaded == set(_CLASSES)

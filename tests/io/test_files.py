@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from support import TESTS, flat, mlp, problem, run_python, scoring_monitor
+from support import TESTS, flat, mlp, posix_only, problem, run_python, scoring_monitor
 
 import fastnn
 from fastnn import BayesianMLPRegressor, MLPRegressor, Network, Perceptron
@@ -209,6 +209,7 @@ def test_a_full_disk_leaves_the_old_file(path, monkeypatch):
     assert path.read_bytes() == b"old" and os.listdir(path.parent) == ["model"]
 
 
+@posix_only
 def test_a_kill_in_mid_write_leaves_the_old_file(path):
     script = f"""
 import resource, signal, fastnn
@@ -222,6 +223,7 @@ fastnn.Network((100, 100)).save({str(path)!r})
     assert path.read_bytes() == b"old"
 
 
+@posix_only
 def test_paths_and_permissions(path):
     network, plain, link = Network((2, 1)), path.with_name("plain"), path.with_name("link")
     plain.touch()

@@ -3,12 +3,13 @@
 import errno
 import os
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support import run_python
+from support import posix_only, run_python
 
 import fastnn
 from fastnn import Network
@@ -90,7 +91,8 @@ def survey(root):
     return found
 
 
-@pytest.mark.parametrize("user", [USER, 0][: 1 + (os.geteuid() == 0)])
+@posix_only
+@pytest.mark.parametrize("user", [USER, 0] if os.name == "posix" and os.geteuid() == 0 else [USER])
 def test_save_does_what_open_does(tmp_path, user):
     NETWORK.save(tmp_path / "model")
     outcomes = []
@@ -107,6 +109,42 @@ def test_save_does_what_open_does(tmp_path, user):
             outcomes.append(zip(run.stdout.splitlines(), [*map(survey, folders)], strict=True))
     for opened, saved in zip(*outcomes, strict=True):
         assert saved == opened
+
+
+@pytest.mark.parametrize("name", ["", "folder", "absent/", "absent/new", "file/new", "n" * 256])
+def test_on_any_system_save_refuses_what_open_refuses(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    Path("folder").mkdir(), Path("file").touch()
+    with pytest.raises(OSError) as opening, open(name, "wb"):
+        pass
+    with pytest.raises(type(opening.value)):
+        NETWORK.save(name)
+    assert sorted(os.listdir()) == ["file", "folder"]
+
+
+def test_a_reader_that_soon_lets_go_sees_the_old_file(tmp_path, monkeypatch, contents):
+    """On Windows, `save` has to wait for it."""
+    path, seen = tmp_path / "model", []
+    path.write_bytes(b"old")
+
+    def finish_reading(seconds=0):
+        if not reader.closed:
+            seen.append(reader.read())
+            reader.close()
+
+    monkeypatch.setattr(time, "sleep", finish_reading)
+    with path.open("rb") as reader:
+        NETWORK.save(path)
+        finish_reading()
+    assert seen == [b"old"] and path.read_bytes() == contents
+
+
+def test_a_reader_that_stays_does_not_prevent_saving(tmp_path, contents):
+    path = tmp_path / "model"
+    path.write_bytes(b"old")
+    with path.open("rb"):
+        NETWORK.save(path)
+    assert path.read_bytes() == contents and os.listdir(tmp_path) == ["model"]
 
 
 def test_a_replaced_file_keeps_its_attributes_and_gets_a_new_time(tmp_path):
@@ -155,6 +193,7 @@ def pipe(tmp_path):
     return tmp_path / "pipe"
 
 
+@posix_only
 def test_saving_to_a_pipe(pipe, contents):
     with ThreadPoolExecutor() as pool:
         saving = pool.submit(NETWORK.save, pipe)
@@ -162,6 +201,7 @@ def test_saving_to_a_pipe(pipe, contents):
         assert pipe.read_bytes() == contents and pipe.is_fifo()
 
 
+@posix_only
 @pytest.mark.parametrize("load", [fastnn.load, Network.load])
 def test_loading_from_a_pipe(pipe, contents, load):
     def feed(data):

@@ -1,17 +1,20 @@
 """Threads change the speed, and nothing else."""
 
 import multiprocessing
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from support import flat, keeps_denormals, mlp, problem
+from support import flat, keeps_denormals, mlp, problem, run_python
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from fastnn import _core
+from fastnn import Network, _core
 from fastnn._basics.threads import thread_count
+from fastnn._model.network import architecture_of
+from fastnn._native.rows import Rows
 
 pytestmark = [pytest.mark.threaded, pytest.mark.usefixtures("eight_cores")]
 
@@ -98,6 +101,48 @@ def test_eight_python_threads_predict_with_one_model():
         answers = list(pool.map(model.predict_proba, chunks))
     for chunk, answer in zip(chunks, answers, strict=True):
         assert_array_equal(answer, model.predict_proba(chunk))
+
+
+def test_python_threads_that_fight_for_one_workspace_get_their_own_answers():
+    network = Network((40, 8, 3), random_state=0)
+
+    def answers(row):
+        return {network.predict(X[row : row + 1]).tobytes() for _ in range(2000)}
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(answers, range(4)))
+    assert found == [{network.predict(X[row : row + 1]).tobytes()} for row in range(4)]
+
+
+def test_fits_side_by_side_are_those_made_alone():
+    def weights(solver):
+        return flat(mlp("multiclass", solver=solver, n_threads=2).fit(X, Y)).tobytes()
+
+    solvers = ["adam", "sgd", "lbfgs", "newton-cg"] * 2
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(weights, solvers)) == list(map(weights, solvers))
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free threading")
+def test_no_compiled_module_turns_the_gil_on():
+    script = """
+import importlib, pathlib, sys, sysconfig, fastnn
+root = pathlib.Path(fastnn.__file__).parent
+for file in root.rglob("*" + sysconfig.get_config_var("EXT_SUFFIX")):
+    *folders, name = file.relative_to(root.parent).parts
+    module = importlib.import_module(".".join([*folders, name.partition(".")[0]]))
+    print(module.__name__, sys._is_gil_enabled())
+"""
+    result = run_python("-c", script)
+    assert result.returncode == 0, result.stderr
+    assert "fastnn._core False" in result.stdout and "True" not in result.stdout
+
+
+def test_workers_flush_denormals_as_their_leader_does():
+    network = Network.from_weights([np.eye(200)], [np.zeros(200)])
+    predictor = _core.Predictor(architecture_of(network).shape(), network.weights)
+    rows = Rows(np.broadcast_to(1e-310, (20_000, 200)))
+    assert not predictor.answer(rows, np.dtype(float), "logits", 8).any()
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])

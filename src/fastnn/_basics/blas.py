@@ -86,4 +86,5 @@ class SingleThreadedBlas:
 
 
 single_threaded_blas = SingleThreadedBlas()
-os.register_at_fork(after_in_child=single_threaded_blas.after_fork)
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=single_threaded_blas.after_fork)

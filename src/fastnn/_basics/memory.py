@@ -1,8 +1,8 @@
 """Refusing work that cannot fit, before any of it is allocated."""
 
-import os
+from fastnn._native.crew import physical_bytes
 
-_PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+_PHYSICAL_BYTES = physical_bytes()
 
 
 def check_fits(n_bytes: int, what: str) -> None:

@@ -5,6 +5,8 @@ import io
 import os
 import shutil
 import stat
+import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO, TypeAlias
@@ -17,6 +19,8 @@ _IRREPLACEABLE = (
     *(errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY),
     *(errno.EINVAL, errno.ENOTSUP, errno.ENOSYS),
 )
+# Windows refuses a rename while a reader or a virus scanner has either file open. Most soon let go.
+_PAUSES = (0.01, 0.03, 0.06, 0.1, 0.3, 0.5) if sys.platform == "win32" else ()
 
 
 def write_whole(path: PathLike, fill: Fill) -> None:
@@ -34,22 +38,31 @@ def _write(path: str, fill: Fill) -> None:
     if _is_new(path):
         _replace(_followed(path), fill, None)
         return
-    # Whatever `open` refuses is refused here, in its words.
-    with open(path, "wb", 0, opener=lambda p, flags: os.open(p, flags & ~os.O_TRUNC)) as file:
+    with _open_intact(path) as file:  # closed again, since Windows replaces no open file
         old = os.fstat(file.fileno())
-        if stat.S_ISREG(old.st_mode) and old.st_nlink == 1:
-            try:
-                _replace(_followed(path), fill, old)
-                return
-            except OSError as error:
-                if error.errno not in _IRREPLACEABLE:
-                    raise
-        contents = io.BytesIO()
-        fill(contents)
-        if stat.S_ISREG(old.st_mode):
-            _overwrite(path, file, contents.getbuffer())
-        else:  # a pipe or a device
-            _write_all(file, contents.getbuffer())
+        if not stat.S_ISREG(old.st_mode):  # a pipe or a device
+            _write_all(file, _in_memory(fill))
+            return
+    if old.st_nlink == 1:
+        try:
+            _replace(_followed(path), fill, old)
+            return
+        except OSError as error:
+            if error.errno not in _IRREPLACEABLE:
+                raise
+    with _open_intact(path) as file:
+        _overwrite(path, file, _in_memory(fill))
+
+
+def _open_intact(path: str) -> io.FileIO:
+    """Open for writing without emptying. Whatever `open` refuses is refused, in its words."""
+    return open(path, "wb", 0, opener=lambda p, flags: os.open(p, flags & ~os.O_TRUNC))
+
+
+def _in_memory(fill: Fill) -> memoryview:
+    contents = io.BytesIO()
+    fill(contents)
+    return contents.getbuffer()
 
 
 def _is_new(path: str) -> bool:
@@ -74,13 +87,13 @@ def _replace(target: str, fill: Fill, old: os.stat_result | None) -> None:
     draft = os.path.join(folder, f".fastnn-{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb", opener=lambda p, flags: os.open(p, flags, mode)) as file:
-            if old is not None:
+            if old is not None and sys.platform != "win32":
                 os.fchown(file.fileno(), old.st_uid, old.st_gid)
                 shutil.copystat(target, draft)  # writing then renews the time
             fill(file)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        _rename(draft, target)
     except BaseException:
         with suppress(OSError):
             os.unlink(draft)
@@ -91,6 +104,14 @@ def _replace(target: str, fill: Fill, old: os.stat_result | None) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _rename(draft: str, target: str) -> None:
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            return os.replace(draft, target)
+        time.sleep(pause)
+    os.replace(draft, target)
 
 
 def _overwrite(path: str, file: io.FileIO, contents: memoryview) -> None:

@@ -1,3 +1,5 @@
+from libc.stdint cimport uint64_t
+
 from fastnn._native.views cimport CACHE_LINE
 
 
@@ -10,7 +12,7 @@ cdef struct Crew:
     int size
     Team *team  # NULL while there are no workers
     bint alone  # whether the workers are left out for now
-    unsigned long float_mode  # the caller's
+    uint64_t float_mode  # the caller's
     double work, next_look
 
 

@@ -12,12 +12,13 @@ cdef extern from "team/team.h" nogil:
     void fastnn_team_run(Team *, Task, void *)
     void fastnn_team_stop(Team *)
     double fastnn_clock()
-    unsigned long fastnn_flush_denormals()
-    void fastnn_restore_float_mode(unsigned long)
+    uint64_t fastnn_physical_bytes()
+    uint64_t fastnn_flush_denormals()
+    void fastnn_restore_float_mode(uint64_t)
 
 cdef extern from *:
     """
-    static int thread_limit;
+    static _Atomic int thread_limit;
     /* Exported for threadpoolctl, which recognises a library by its symbols. */
     Py_EXPORTED_SYMBOL int fastnn_get_thread_limit(void) { return thread_limit; }
     Py_EXPORTED_SYMBOL void fastnn_set_thread_limit(int limit) { thread_limit = limit; }
@@ -30,9 +31,18 @@ def thread_limit():
     return fastnn_get_thread_limit()
 
 
+def physical_bytes():
+    """The size of the machine's memory."""
+    return fastnn_physical_bytes()
+
+
 @cython.auto_pickle(False)
 cdef class Job:
-    """Work for a crew, one call at a time. `with` keeps its threads running."""
+    """Work for a crew. `with` keeps its threads running.
+
+    Its owner lends it to one Python thread at a time. `busy` keeps out that thread's signal
+    handlers, which run in the middle of a call.
+    """
 
     def __enter__(self):
         self.check_idle()
@@ -53,12 +63,9 @@ cdef class Job:
         return self.crew.size
 
     cdef int assemble(self) except -1:
-        """Start the workers. They inherit the mode that flushes denormals."""
-        cdef unsigned long mode
+        """Start the workers."""
         if self.crew.size > 1 and self.crew.team == NULL:
-            mode = fastnn_flush_denormals()
             self.crew.team = fastnn_team_start(self.crew.size)
-            fastnn_restore_float_mode(mode)
             if self.crew.team == NULL:
                 raise MemoryError()
         return 0

@@ -6,9 +6,12 @@ from fastnn._native.kernels cimport MAX_INSTRUCTION_SETS, InstructionSet, Kernel
 
 cnp.import_array()
 
+cdef extern from *:
+    "static _Atomic int chosen; /* a place in `available` */"
+    int chosen
+
 cdef InstructionSet available[MAX_INSTRUCTION_SETS]
 cdef int n_available = instruction_sets(available)
-cdef InstructionSet chosen = available[0]
 
 
 def available_isas():
@@ -18,7 +21,7 @@ def available_isas():
 
 def current_isa():
     """The instruction set that new work will use."""
-    return chosen.name.decode()
+    return available[chosen].name.decode()
 
 
 def use_isa(name):
@@ -27,12 +30,12 @@ def use_isa(name):
     names = available_isas()
     if name not in names:
         raise ValueError(f"this CPU supports {', '.join(names)}, but not {name!r}")
-    chosen = available[<int>names.index(name)]
+    chosen = names.index(name)
 
 
 cdef const Kernels *kernels_for(cnp.dtype dtype) except NULL:
     if dtype.type_num == cnp.NPY_FLOAT32:
-        return chosen.float32
+        return available[chosen].float32
     if dtype.type_num == cnp.NPY_FLOAT64:
-        return chosen.float64
+        return available[chosen].float64
     raise ValueError(f"The kernels compute in float32 or float64, not {dtype}.")

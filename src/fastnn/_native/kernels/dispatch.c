@@ -1,10 +1,30 @@
 /* The instruction sets of the processor, found at run time. */
 #include "kernels.h"
 
+#if defined(__APPLE__)
+#include <stdio.h>
+#include <sys/utsname.h>
+#endif
+
 extern const Kernels fastnn_avx512_float32, fastnn_avx512_float64;
 extern const Kernels fastnn_avx2_float32, fastnn_avx2_float64;
 extern const Kernels fastnn_neon_float32, fastnn_neon_float64;
 extern const Kernels fastnn_portable_float32, fastnn_portable_float64;
+
+#if defined(__x86_64__)
+/* Before 12.2, whose kernel is Darwin 21.3, macOS can lose AVX-512's masks in a signal. */
+static int system_keeps_masks(void)
+{
+#if defined(__APPLE__)
+    struct utsname system;
+    int major, minor;
+    return uname(&system) == 0 && sscanf(system.release, "%d.%d", &major, &minor) == 2 &&
+           (major > 21 || (major == 21 && minor >= 3));
+#else
+    return 1;
+#endif
+}
+#endif
 
 int fastnn_instruction_sets(InstructionSet *sets)
 {
@@ -14,7 +34,8 @@ int fastnn_instruction_sets(InstructionSet *sets)
     __builtin_cpu_init();
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+            system_keeps_masks())
             sets[count++] =
                 (InstructionSet){"avx512", &fastnn_avx512_float32, &fastnn_avx512_float64};
         sets[count++] = (InstructionSet){"avx2", &fastnn_avx2_float32, &fastnn_avx2_float64};

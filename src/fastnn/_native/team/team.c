@@ -1,11 +1,9 @@
 #include "team.h"
 
-#include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
-#include <time.h>
+
+#include "system.h"
 
 typedef enum { IDLE, OFFERED, TAKEN, DISMISSED } State;
 
@@ -17,7 +15,7 @@ typedef struct {
     Task task;
     void *job;
     Team *team;
-    pthread_t thread;
+    Thread thread;
 } Worker;
 
 struct Team {
@@ -25,8 +23,7 @@ struct Team {
     /* The leader's time in its shares and in waiting for the others', since it last judged. */
     double working, waiting;
     double alone_until, seconds_alone;
-    pthread_mutex_t lock;
-    pthread_cond_t alarm;
+    Lock lock;
     Worker workers[];
 };
 
@@ -38,17 +35,14 @@ static const double SECONDS_AWAKE = 1e-3;
 /* How long a team works before it is judged, and the range of the spells spent alone. */
 static const double TRIAL = 0.01, SHORTEST_SPELL = 0.01, LONGEST_SPELL = 0.32;
 
-double fastnn_clock(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
+double fastnn_clock(void) { return monotonic_seconds(); }
+
+uint64_t fastnn_physical_bytes(void) { return physical_bytes(); }
 
 static void pause_briefly(long attempt)
 {
     if (attempt >= SPINS)
-        sched_yield();
+        yield_core();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -78,12 +72,12 @@ static void wait_for_call(Worker *worker)
         if (attempt == SPINS)
             bedtime = fastnn_clock() + SECONDS_AWAKE;
         if (attempt > SPINS && fastnn_clock() > bedtime) {
-            pthread_mutex_lock(&worker->team->lock);
+            acquire(&worker->team->lock);
             worker->asleep = 1;
             if (!is_called(worker))
-                pthread_cond_wait(&worker->team->alarm, &worker->team->lock);
+                sleep_on(&worker->team->lock);
             worker->asleep = 0;
-            pthread_mutex_unlock(&worker->team->lock);
+            release(&worker->team->lock);
             attempt = 0;
         }
     }
@@ -93,10 +87,10 @@ static void call(Worker *worker, State state)
 {
     worker->state = state;
     if (worker->asleep) {
-        pthread_mutex_lock(&worker->team->lock);
+        acquire(&worker->team->lock);
         worker->asleep = 0;
-        pthread_cond_broadcast(&worker->team->alarm);
-        pthread_mutex_unlock(&worker->team->lock);
+        wake_all(&worker->team->lock);
+        release(&worker->team->lock);
     }
 }
 
@@ -112,29 +106,29 @@ static void try_share(Worker *worker)
     }
 }
 
-static void *serve(void *argument)
+static void serve(void *argument)
 {
     Worker *worker = argument;
+    fastnn_flush_denormals();
     for (wait_for_call(worker); worker->state != DISMISSED; wait_for_call(worker))
         try_share(worker);
-    return NULL;
 }
 
 Team *fastnn_team_start(int size)
 {
     const size_t bytes = sizeof(Team) + (size_t)(size - 1) * sizeof(Worker);
-    Team *team = aligned_alloc(_Alignof(Team), bytes);
+    Team *team = allocate_aligned(_Alignof(Team), bytes);
     if (!team)
         return NULL;
     memset(team, 0, bytes);
     team->size = size;
-    pthread_mutex_init(&team->lock, NULL);
-    pthread_cond_init(&team->alarm, NULL);
+    create_lock(&team->lock);
     for (int share = 1; share < size; share++) {
         Worker *worker = &team->workers[share - 1];
         worker->share = share;
         worker->team = team;
-        worker->started = pthread_create(&worker->thread, NULL, serve, worker) == 0;
+        worker->thread = (Thread){.run = serve, .argument = worker};
+        worker->started = start_thread(&worker->thread);
     }
     return team;
 }
@@ -194,27 +188,26 @@ void fastnn_team_stop(Team *team)
         call(worker, DISMISSED);
     for (Worker *worker = team->workers; worker < end; worker++)
         if (worker->started)
-            pthread_join(worker->thread, NULL);
-    pthread_cond_destroy(&team->alarm);
-    pthread_mutex_destroy(&team->lock);
-    free(team);
+            join_thread(&worker->thread);
+    destroy_lock(&team->lock);
+    free_aligned(team);
 }
 
 /* The moments of a dead unit decay into denormals, which are many times slower. */
-unsigned long fastnn_flush_denormals(void)
+uint64_t fastnn_flush_denormals(void)
 {
-    unsigned long mode = 0;
+    uint64_t mode = 0;
 #if defined(__x86_64__)
     mode = __builtin_ia32_stmxcsr();
     fastnn_restore_float_mode(mode | 0x8040); /* FTZ and DAZ */
 #elif defined(__aarch64__)
     __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    fastnn_restore_float_mode(mode | 1ul << 24); /* FZ */
+    fastnn_restore_float_mode(mode | 1u << 24); /* FZ */
 #endif
     return mode;
 }
 
-void fastnn_restore_float_mode(unsigned long mode)
+void fastnn_restore_float_mode(uint64_t mode)
 {
 #if defined(__x86_64__)
     __builtin_ia32_ldmxcsr((unsigned)mode);

@@ -8,10 +8,12 @@
 #ifndef FASTNN_TEAM_H
 #define FASTNN_TEAM_H
 
+#include <stdint.h>
+
 typedef struct Team Team;
 typedef void (*Task)(void *job, int share);
 
-/* Start size - 1 workers, which inherit the caller's float mode. NULL if memory ran out. */
+/* Start size - 1 workers, which flush denormals to zero. NULL if memory ran out. */
 Team *fastnn_team_start(int size);
 
 /* Run task(job, share) for every share below the team's size, and wait for them all. */
@@ -22,8 +24,11 @@ void fastnn_team_stop(Team *team);
 /* Seconds on a monotonic clock. */
 double fastnn_clock(void);
 
+/* The size of the machine's memory. */
+uint64_t fastnn_physical_bytes(void);
+
 /* Make this thread flush denormals to zero, and return the mode to restore afterwards. */
-unsigned long fastnn_flush_denormals(void);
-void fastnn_restore_float_mode(unsigned long mode);
+uint64_t fastnn_flush_denormals(void);
+void fastnn_restore_float_mode(uint64_t mode);
 
 #endif
