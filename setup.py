@@ -121,8 +121,8 @@ setup(
     ext_modules=cythonize(
         [*extensions, extension(SHARED_UTILITY, [f"{NATIVE}/_cyutility.c"])],
         shared_utility_qualified_name=SHARED_UTILITY,
-        # Cython would not notice that only the directives have changed.
-        build_dir="build/checked" if CHECK_BOUNDS else "build",
+        # Cython would not notice that only the directives have changed, or that NumPy is older.
+        build_dir=f"build/{'checked' if CHECK_BOUNDS else 'c'}-{numpy.__version__}",
         include_path=["src"],
         compiler_directives={
             "language_level": 3,

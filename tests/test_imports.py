@@ -3,6 +3,7 @@
 import inspect
 from importlib import import_module
 
+import numpy as np
 import pytest
 from support import run_python
 
@@ -65,6 +66,18 @@ def test_help_shows_annotations_as_they_are_written(name):
         if len(inspect.formatannotation(annotation)) > 60
     }
     assert ours and not expanded, f"{sorted(expanded)} need `from __future__ import annotations`"
+
+
+def test_the_instruction_sets_are_those_that_numpy_finds():
+    core = "core" if np.__version__.startswith("1.") else "_core"
+    found = import_module(f"numpy.{core}._multiarray_umath").__cpu_features__
+    needs = {
+        "avx512": ["AVX512F", "AVX512DQ", "AVX512BW", "AVX512VL"],
+        "avx2": ["AVX2", "FMA3"],
+        "neon": ["ASIMD"],
+        "portable": [],
+    }
+    assert [name for name in needs if all(map(found.get, needs[name]))] == AVAILABLE
 
 
 @pytest.mark.parametrize("name", ["", *AVAILABLE])

@@ -28,6 +28,6 @@ with tempfile.TemporaryDirectory(dir=os.path.abspath("build/windows")) as folder
     subprocess.run(["start", "/unix", "/bin/sh", *shlex.split(on_linux(script))], check=True)
     # A Windows process cannot wait for one of Linux.
     while not (status.exists() and (code := status.read_text())):
-        time.sleep(0.1)
+        time.sleep(0.5)
     sys.stderr.write(errors.read_text())
 sys.exit(int(code))

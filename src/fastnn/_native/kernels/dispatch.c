@@ -1,28 +1,59 @@
 /* The instruction sets of the processor, found at run time. */
 #include "kernels.h"
 
-#if defined(__APPLE__)
-#include <stdio.h>
-#include <sys/utsname.h>
-#endif
-
 extern const Kernels fastnn_avx512_float32, fastnn_avx512_float64;
 extern const Kernels fastnn_avx2_float32, fastnn_avx2_float64;
 extern const Kernels fastnn_neon_float32, fastnn_neon_float64;
 extern const Kernels fastnn_portable_float32, fastnn_portable_float64;
 
+/* This asks the CPU itself, since zig's __builtin_cpu_supports says no to everything. */
 #if defined(__x86_64__)
-/* Before 12.2, whose kernel is Darwin 21.3, macOS can lose AVX-512's masks in a signal. */
-static int system_keeps_masks(void)
+#include <cpuid.h>
+#if defined(__APPLE__)
+#include <stdio.h>
+#include <sys/utsname.h>
+#endif
+
+/* Groups of registers, as bits of XCR0. */
+enum { XMM_AND_YMM = 0x06, ZMM_AND_MASKS = 0xe0 };
+
+static int has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+static int has_features(unsigned in_leaf_1, unsigned in_leaf_7)
+{
+    unsigned a, b, c, d;
+    return __get_cpuid(1, &a, &b, &c, &d) && has_all(c, in_leaf_1) &&
+           __get_cpuid_count(7, 0, &a, &b, &c, &d) && has_all(b, in_leaf_7);
+}
+
+/* Whether the OS keeps these registers when it switches threads. Needs OSXSAVE. */
+static int system_keeps(unsigned registers)
 {
 #if defined(__APPLE__)
-    struct utsname system;
-    int major, minor;
-    return uname(&system) == 0 && sscanf(system.release, "%d.%d", &major, &minor) == 2 &&
-           (major > 21 || (major == 21 && minor >= 3));
-#else
-    return 1;
+    /* macOS turns these on at their first use. Before 12.2, whose kernel is Darwin 21.3, it can
+     * lose the masks in a signal. */
+    if (registers == ZMM_AND_MASKS) {
+        struct utsname system;
+        int major, minor;
+        return uname(&system) == 0 && sscanf(system.release, "%d.%d", &major, &minor) == 2 &&
+               (major > 21 || (major == 21 && minor >= 3));
+    }
 #endif
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return has_all(low, registers);
+}
+
+static int has_avx2(void)
+{
+    return has_features(bit_OSXSAVE | bit_AVX | bit_FMA, bit_AVX2) && system_keeps(XMM_AND_YMM);
+}
+
+static int has_avx512(void)
+{
+    return has_avx2() &&
+           has_features(0, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL) &&
+           system_keeps(ZMM_AND_MASKS);
 }
 #endif
 
@@ -30,16 +61,10 @@ int fastnn_instruction_sets(InstructionSet *sets)
 {
     int count = 0;
 #if defined(__x86_64__)
-    /* These built-ins also ask whether the OS saves the wide registers. */
-    __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-            system_keeps_masks())
-            sets[count++] =
-                (InstructionSet){"avx512", &fastnn_avx512_float32, &fastnn_avx512_float64};
+    if (has_avx512())
+        sets[count++] = (InstructionSet){"avx512", &fastnn_avx512_float32, &fastnn_avx512_float64};
+    if (has_avx2())
         sets[count++] = (InstructionSet){"avx2", &fastnn_avx2_float32, &fastnn_avx2_float64};
-    }
 #elif defined(__aarch64__)
     sets[count++] = (InstructionSet){"neon", &fastnn_neon_float32, &fastnn_neon_float64};
 #endif
