@@ -86,13 +86,15 @@ sanitize-thread: $(VENV)/extra-build $(VENV)/extra-test
 	setarch --addr-no-randomize env $(call preload,tsan) TSAN_OPTIONS=halt_on_error=1 \
 		OPENBLAS_NUM_THREADS=1 $(TEST_APART) --capture=sys -m "$(UNDER_TSAN)" $(PYTEST_ARGS)
 
-# Every other target tests gcc's code.
-warnings: warnings-gcc warnings-clang $(VENV)/extra-test
-	PYTHONPATH=build/warnings-clang/lib $(BIN)/python -m pytest --quiet \
-		tests/native/test_kernels.py
+warnings: warnings-gcc warnings-clang
 
-warnings-gcc warnings-clang: warnings-%: $(VENV)/extra-build
-	CC=$* CFLAGS="$(WARNINGS)" $(BUILD_APART)
+warnings-gcc: $(VENV)/extra-build
+	CC=gcc CFLAGS="$(WARNINGS)" $(BUILD_APART)
+
+# The other targets on Linux test gcc's code.
+warnings-clang: $(VENV)/extra-build $(VENV)/extra-test
+	CC=clang CFLAGS="$(WARNINGS)" $(BUILD_APART)
+	$(TEST_APART) tests/native/test_kernels.py
 
 package: build/wheel
 	tools/try_package.sh $(BIN)/python $(WHEEL)
