@@ -57,6 +57,8 @@ preload = LD_PRELOAD="$$(gcc -print-file-name=lib$(1).so) $$(g++ -print-file-nam
 .PHONY: sanitize sanitize-address sanitize-thread warnings warnings-gcc warnings-clang
 .PHONY: package test-oldest test-middle test-python test-huge
 .NOTPARALLEL:
+# Some packages are installed uncompiled, and the tests import them in many processes.
+unexport PYTHONDONTWRITEBYTECODE
 
 demo: $(VENV)/built
 	$(BIN)/python examples/demo.py
