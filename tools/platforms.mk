@@ -8,10 +8,11 @@ WINE_PYTHON := tools/wine.sh python.exe
 ARM_PYTHON := qemu-aarch64 -L /usr/aarch64-linux-gnu build/arm/python/bin/python
 ARM_PACKAGES := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 
-# Emulation is some twenty times slower, so these are few: against scikit-learn, on threads, and
-# the models that x86-64 saved.
-ARM_TESTS := tests/estimators/test_agreement.py tests/estimators/test_perceptron_variants.py \
-	tests/io/test_fixtures.py tests/native/test_threads.py -k "not any_number and not other_solvers"
+# Emulation is slow, so these are few: against scikit-learn, on threads, and the models that x86-64
+# saved.
+ARM_TESTS := tests/io/test_fixtures.py tests/estimators/test_agreement.py \
+	$(addprefix tests/native/test_threads.py::test_,the_float_mode_is_unchanged \
+		workers_flush_denormals_as_their_leader_does fits_side_by_side_are_those_made_alone)
 THREAD_TESTS := tests/native/test_threads.py tests/basics/test_process_state.py
 
 .PHONY: test-platforms test-windows bench-windows test-arm test-neon test-cpus compile-mac
@@ -45,8 +46,9 @@ build/newest/ready build/free-threaded/ready: build/%/ready: build/needs-%.txt
 
 # Windows
 
+# Dask's cluster of processes never gets going under Wine 8.
 test-windows: build/windows/installed
-	$(WINE_PYTHON) -m pytest --quiet $(PYTEST_ARGS)
+	$(WINE_PYTHON) -m pytest --quiet --ignore tests/cluster $(PYTEST_ARGS)
 
 bench-windows: build/windows/installed $(VENV)/built
 	$(BIN)/python benchmarks/systems.py $(WINE_PYTHON)
@@ -103,15 +105,20 @@ build/compare-kernels: tools/compare_kernels.c $(C_SOURCES)
 
 compile-mac: compile-mac-x86_64 compile-mac-aarch64
 
-compile-mac-%: build/mac-%/python $(ZIG) $(VENV)/extra-build
-	export CC="$(ZIG) cc -target $*-macos.11.0" CFLAGS="$(WARNINGS) -I $</include/python3.14"; \
+compile-mac-%: build/mac-%/ready $(ZIG) $(VENV)/extra-build
+	export CC="$(ZIG) cc -target $*-macos.11.0" \
+		CFLAGS="$(WARNINGS) -I $(<D)/include/python3.14 -I $(<D)/numpy/_core/include"; \
 		LDSHARED="$$CC -shared -undefined dynamic_lookup" $(BUILD_APART)
 
-# Only its headers are used.
-build/mac-x86_64/python: CONDA_PLATFORM := osx-64
-build/mac-aarch64/python: CONDA_PLATFORM := osx-arm64
-build/mac-x86_64/python build/mac-aarch64/python:
-	$(CONDA) --platform $(CONDA_PLATFORM) --prefix "$(CURDIR)/$@" --no-deps "python=3.14=*_cp314"
+# A Mac's Python and NumPy, for their headers.
+build/mac-x86_64/ready: NAMES := osx-64 macosx_11_0_x86_64
+build/mac-aarch64/ready: NAMES := osx-arm64 macosx_11_0_arm64
+build/mac-x86_64/ready build/mac-aarch64/ready: | $(VENV)/created
+	rm -rf $(@D)
+	CONDA_OVERRIDE_OSX=11.0 $(CONDA) --platform $(firstword $(NAMES)) --prefix "$(CURDIR)/$(@D)" \
+		--no-deps "python=3.14=*_cp314"
+	$(FETCH) --platform $(lastword $(NAMES)) --python-version 3.14 --target $(@D) numpy
+	touch $@
 
 # Older x86-64
 

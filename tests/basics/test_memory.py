@@ -1,5 +1,7 @@
 """Training and prediction copy no inputs, and make no one-hot targets."""
 
+import os
+
 import numpy as np
 import pytest
 from allocations import BUDGET, N_COLUMNS, N_ROWS, peak
@@ -79,7 +81,8 @@ def test_the_memory_check_is_close_to_what_a_fit_takes(monkeypatch, rng, n_featu
     model.fit(X, X[:, 0])  # imports what it needs
     monkeypatch.setattr(posing, "check_fits", lambda n_bytes, what: estimates.append(n_bytes))
     taken = peak(model.fit, X, X[:, 0])
-    assert 0.95 * taken < estimates[0] < 2 * taken
+    least = 0.9 if os.name == "nt" else 0.95  # NumPy reuses no temporary arrays on Windows
+    assert least * taken < estimates[0] < 2 * taken
 
 
 @pytest.mark.parametrize("cls", [MLPRegressor, BayesianMLPRegressor])
