@@ -21,7 +21,7 @@ INLINE void v_stream(void *to, vec x) { OP(stream)(to, x); }
 #define v_quick_sqrt newton_sqrt
 INLINE vec newton_sqrt(vec x)
 {
-    enum { ZERO = 0x06, INFINITE = 0x08, DENORMAL = 0x20 };
+    enum { IS_ZERO = 0x06, IS_INFINITE = 0x08, IS_DENORMAL = 0x20 };
     const vec estimate = OP(rsqrt14)(x);
     vec root = x * estimate, half = estimate * (real)0.5;
     if (REAL_BITS == 64) {
@@ -30,6 +30,6 @@ INLINE vec newton_sqrt(vec x)
     }
     root = v_fma(v_fma(-root, root, x), half, root);
     const int is_special = BY_TYPE(_mm512_fpclass_ps_mask, _mm512_fpclass_pd_mask)(
-        x, ZERO | INFINITE | DENORMAL);
+        x, IS_ZERO | IS_INFINITE | IS_DENORMAL);
     return OP(mask_mov)(root, is_special, x);
 }
