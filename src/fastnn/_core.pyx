@@ -163,7 +163,9 @@ cdef class PerceptronTrainer(Lesson):
             self.k.settle(unit, self.weights.columns)
         return penalty
 
-    cdef inline int fill_pockets(self, Selection rows, Py_ssize_t credit, bint any_run) except -1 nogil:
+    cdef inline int fill_pockets(
+        self, Selection rows, Py_ssize_t credit, bint any_run
+    ) except -1 nogil:
         cdef Problem *problem
         cdef Py_ssize_t i
         for i in range(self.n_active if self.pocket else 0):

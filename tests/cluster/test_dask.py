@@ -149,6 +149,18 @@ def test_the_digest_sums_the_sample_weights(client, rng):
         assert_allclose(np.bincount(data.y, data.counts), np.bincount(y))
 
 
+def test_gaps_and_weights_for_each_target_are_refused():
+    X, y = problem("multioutput")
+    masked = np.ma.masked_greater(y, 1)
+    for hidden in masked, da.from_array(masked, (7, 3), asarray=False):
+        with pytest.raises(ValueError, match="masked entries"):
+            fd.fit(mlp("multioutput"), chunked(X), hidden)
+    with pytest.raises(ValueError, match="not each target"):
+        fd.fit(mlp("multioutput"), chunked(X), y, np.ones_like(y))
+    with pytest.raises(ValueError, match="cannot be balanced"):
+        fd.fit(mlp("multilabel", class_weight="balanced"), chunked(X), y > 0)
+
+
 def test_a_warm_fit_keeps_its_scaling():
     X, y = problem("regression")
     local = mlp("regression", solver="lbfgs", max_iter=2, standardize=True, warm_start=True)

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics import r2_score
+from sklearn.metrics import get_scorer, r2_score
 from sklearn.model_selection import KFold, cross_val_score
 from support import flat, mlp, problem, snapshot
 
-from fastnn import BayesianMLPRegressor, Network, Perceptron
+from fastnn import AutoMLPClassifier, BayesianMLPRegressor, Network, Perceptron
 
 IGNORE = {"missing_targets": "ignore"}
 SOLVERS = ["adam", "sgd", "lbfgs", "lm"]
@@ -32,6 +32,7 @@ def test_what_lies_under_a_gap_has_no_effect(task, solver, stops_early):
         mlp(task, **options).fit(X, wrong, sample_weight=known),
         mlp(task, **options, **IGNORE).fit(X, with_nan),
         mlp(task, **options, **IGNORE).fit(X, np.ma.array(wrong, mask=~known)),
+        mlp(task, **options, **IGNORE).fit(X, list(np.ma.array(wrong, mask=~known))),
         mlp(task, **options, **IGNORE).fit(X, np.where(known, y, None).tolist()),
         mlp(task, **options, **IGNORE).fit(X, pd.DataFrame(with_nan).convert_dtypes()),
     ):
@@ -83,8 +84,9 @@ def test_the_validation_score_is_that_of_the_known_targets(task):
     model = mlp(task, **IGNORE).fit(X[:30], y[:30], X_val=X[30:], y_val=y[30:])
     assert model.best_validation_score_ == pytest.approx(model.score(X[30:], y[30:]))
     assert np.isfinite(cross_val_score(mlp(task, **IGNORE), X, y, cv=KFold(2))).all()
-    with pytest.raises(ValueError, match="cannot weigh or leave out"):
-        mlp(task, scoring="r2", early_stopping=True, **IGNORE).fit(X, y)
+    for scoring in "r2", get_scorer("r2"), lambda model, X, y: 0:
+        with pytest.raises(ValueError, match="cannot weigh or leave out"):
+            mlp(task, scoring=scoring, early_stopping=True, **IGNORE).fit(X, y)
 
 
 def test_a_multilabel_score_counts_the_known_labels():
@@ -122,9 +124,11 @@ def test_each_label_is_balanced():
 def test_gaps_are_refused_unless_ignored():
     X, y, known, with_nan = gappy("binary")
     masked = np.ma.array(y, mask=~known)
-    for model in mlp("binary"), mlp("regression"), Perceptron(), BayesianMLPRegressor(2, n_init=1):
-        with pytest.raises(ValueError, match="masked entries"):
-            model.fit(X, masked)
+    others = Perceptron(), BayesianMLPRegressor(), AutoMLPClassifier()
+    for model in mlp("binary"), mlp("regression"), *others:
+        for hidden in masked, list(masked[:, np.newaxis]):
+            with pytest.raises(ValueError, match="masked entries"):
+                model.fit(X, hidden)
         with pytest.raises(ValueError, match="NaN"):
             model.fit(X, with_nan)
     with pytest.raises(ValueError, match="masked entries"):
@@ -149,3 +153,15 @@ def test_too_many_gaps_and_bad_weights():
     with pytest.warns(UserWarning, match="Column 1 of y has no value"):
         model.set_params(standardize=True).fit(X, y * [1, np.nan, 1])
     assert np.isfinite(model.predict(X)).all()
+
+
+@pytest.mark.parametrize("task", ["multioutput", "multiclass"])
+def test_a_stream_passes_over_rows_without_targets(task):
+    X, y, known, with_nan = gappy(task, 0.6)
+    whole, picked = (mlp(task, **IGNORE).fit(X, y) for _ in range(2))
+    for i in range(60):
+        whole.partial_fit(X[[i]], with_nan[[i]])
+        if known[i].any():
+            picked.partial_fit(X[[i]], y[[i]], known[[i]])
+    assert whole.t_ < 4 * 60 + 60
+    assert_array_equal(flat(whole), flat(picked))

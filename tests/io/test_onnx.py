@@ -76,7 +76,7 @@ def assert_predicts(outputs, model, X):
 @pytest.mark.parametrize("output", functions.OUTPUTS)
 @pytest.mark.parametrize("activation", functions.ACTIVATIONS)
 def test_networks(activation, output, dtype, rng):
-    network = Network((4, 6, 5, 3), activation, output, dtype=dtype, random_state=0)
+    network = Network((4, 6, 5, 4), activation, output, dtype=dtype, random_state=0)
     X = rng.normal(size=(30, 4)).astype(dtype)
     assert_close(*run(to_onnx(network), X), network.predict(X), dtype)
 

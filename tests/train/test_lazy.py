@@ -128,6 +128,17 @@ def test_no_call_copies_the_first_layer():
         tracemalloc.stop()
 
 
+def test_the_model_keeps_no_rows():
+    X, y = words(20_000)
+    mlp("multiclass", **LAZY).fit(X[:50], y[:50])  # imports are not counted
+    tracemalloc.start()
+    try:
+        model = mlp("multiclass", max_iter=1, **LAZY).fit(X, y)
+        assert tracemalloc.get_traced_memory()[0] < X.data.nbytes / 3 and model.t_
+    finally:
+        tracemalloc.stop()
+
+
 def test_what_it_cannot_be_combined_with():
     with pytest.raises(ValueError, match="MaxAbsScaler"):
         mlp("multiclass", standardize=True, **LAZY).fit(*words())

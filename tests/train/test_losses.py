@@ -122,6 +122,19 @@ def test_costs_far_from_one_are_learnt_by_default(rng, loss):
     assert np.median(np.abs(model.predict(X) / mean - 1)) < 0.1
 
 
+@pytest.mark.parametrize("power", [1.5, 2, 3])
+def test_standardised_costs_have_no_units(rng, power):
+    X = rng.normal(size=(100, 2))
+    y = np.exp(X[:, 0] / 2) * rng.gamma(8, 1 / 8, 100)
+    options = {"tweedie_power": power, "standardize": True, "random_state": 0, "n_init": 2}
+    plain, *others = (MLPRegressor("tweedie", 4, **options).fit(X, y * k) for k in (1, 1e-6, 1e6))
+    for model, unit in zip(others, (1e-6, 1e6), strict=True):
+        assert_allclose(model.predict(X), unit * plain.predict(X))
+        assert_allclose(model.network_.folded().predict(X)[:, 0], model.predict(X))
+        assert_allclose(np.exp(model.network_.logits(X)[:, 0]), model.predict(X))
+        assert_allclose(model.input_jacobian(X), unit * plain.input_jacobian(X))
+
+
 @pytest.mark.parametrize(
     ("options", "value", "message"),
     [

@@ -112,9 +112,21 @@ def check_finite(rows: Rows, name: str, dtype: np.dtype) -> Rows:
     return rows
 
 
+def mask_of(y: Any) -> NDArray[np.bool_] | None:
+    """Return what a masked array hides, or a list of its rows, unless that is nothing."""
+    if type(y) in (list, tuple) and any(map(_is_masked_kind, set(map(type, y)))):
+        return mask_of(np.ma.stack(y))
+    return np.ma.getmaskarray(y) if _is_masked_kind(type(y)) and np.ma.is_masked(y) else None
+
+
+def _is_masked_kind(kind: type) -> bool:
+    is_special = issubclass(kind, np.ndarray) and kind is not np.ndarray  # np.ma is slow to import
+    return is_special and issubclass(kind, np.ma.MaskedArray)
+
+
 def refuse_masked(y: Any) -> None:
-    """Refuse a masked array that hides anything: as an array, it would show what lies beneath."""
-    if isinstance(y, np.ndarray) and type(y) is not np.ndarray and np.ma.is_masked(y):
+    """Refuse targets with a mask: as an array, they would show what lies beneath."""
+    if mask_of(y) is not None:
         raise ValueError(
             'Input y has masked entries. An MLP can train without them: missing_targets="ignore".'
         )

@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 from distributed import Client, Future
 
-from fastnn._basics.arrays import as_dense
+from fastnn._basics.arrays import as_dense, mask_of
 from fastnn._cluster.tasks import fetch
 
 
@@ -68,7 +68,7 @@ def _blocks(collection: Any) -> list[Any]:
     if not dask.is_dask_collection(collection):
         if np.ndim(collection) == 0:
             return []
-        collection = da.from_array(np.asarray(as_dense(collection)), chunks=-1)
+        collection = da.from_array(_as_array(collection), chunks=-1, asarray=False)
     return list(np.ravel(_whole_rows(collection).to_delayed(optimize_graph=False)))
 
 
@@ -84,5 +84,12 @@ def _cut(client: Client, blocks: list[Future], edges: Any, start: int, stop: int
 
 
 def _join(start: int, stop: int, *blocks: Any) -> Any:
-    arrays = [np.asarray(as_dense(block)) for block in blocks if block.shape[0]]
-    return np.concatenate(arrays)[start:stop].copy()
+    arrays = [_as_array(block) for block in blocks if block.shape[0]]
+    join: Any = np.ma.concatenate if any(map(np.ma.is_masked, arrays)) else np.concatenate
+    return join(arrays)[start:stop].copy()
+
+
+def _as_array(values: Any) -> Any:
+    """Keep any mask, so that the checks can refuse it."""
+    array, mask = np.asarray(as_dense(values)), mask_of(values)
+    return array if mask is None else np.ma.array(array, mask=mask)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.base import clone, is_classifier
 
-from fastnn._basics.arrays import as_numbers, as_sample_weight, is_sparse, refuse_masked
+from fastnn._basics.arrays import as_numbers, as_sample_weight, is_sparse
 from fastnn._cluster.backend import Cluster
 from fastnn._cluster.chunks import aligned
 from fastnn._cluster.shards import Shard, Shards
@@ -68,10 +68,11 @@ class ClusterData(Data):
 def _check(estimator: Any, X: Any, y: Any, weights: Any) -> Shard:
     X = with_contiguous_rows(learn_columns(estimator, X)[0])
     n_rows = X.shape[0]
-    refuse_masked(y)
     y = check_y(estimator, y, n_rows)
     if weights is not None:
         weights = as_numbers(weights, "sample_weight")
+        if weights.ndim == 2:
+            raise ValueError("fastnn.dask.fit takes a sample_weight for each row, not each target.")
         if weights.any() or weights.shape not in ((), (n_rows,)):
             weights = np.ascontiguousarray(as_sample_weight(weights, n_rows))
         else:

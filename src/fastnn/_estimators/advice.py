@@ -70,7 +70,7 @@ def _warn_if_no_better_than_constant(problem: Problem, result: Result, rows: Loc
     if rows.objective(unpenalised, network.dtype).value(network.weights) >= hurdle > 0:
         _warn(
             "The model fits its training data no better than a constant does. The likely cause: "
-            + _likely_cause(network, rows.examples, result.stop)
+            + _likely_cause(network, problem.loss.name, rows.examples, result.stop)
         )
 
 
@@ -102,8 +102,8 @@ def _best_constant_logits(problem: Problem, examples: Examples) -> Floats:
     targets, weights, (network, loss, _) = examples.targets, examples.target_weights(), problem
     n_outputs, optimum = network.layer_sizes[-1], TRAITS[str(loss.name)].optimum
     if network.output == "softmax":
-        best = np.bincount(targets, None if weights is None else weights[:, 0], n_outputs)
-        best = best / best.sum()
+        totals = np.bincount(targets, None if weights is None else weights[:, 0], n_outputs)
+        best: Floats = totals / totals.sum()
     elif optimum in ("median", "quantile"):
         levels = np.full(n_outputs, 0.5 if optimum == "median" else loss.parameter)
         counted = np.broadcast_to(True if weights is None else weights > 0, targets.shape)
@@ -114,22 +114,23 @@ def _best_constant_logits(problem: Problem, examples: Examples) -> Floats:
     if network.output == "gaussian":
         deviations = np.sqrt(weighted_mean((targets - best) ** 2, weights))
         best[n_outputs // 2 :] = np.log(deviations[n_outputs // 2 :])
-    if network.output in SCALABLE_OUTPUTS:
-        scaling = architecture_of(network).logits
-        return best if scaling is None else (best - scaling.shift) / scaling.scale
-    best += loss.smoothing * (1 / (n_outputs if network.output == "softmax" else 2) - best)
-    if network.output == "logistic":
-        return logit(np.clip(best, 1e-15, 1 - 1e-15))
-    return np.log(np.maximum(best, 1e-300))
+    if network.output not in SCALABLE_OUTPUTS:
+        best += loss.smoothing * (1 / (n_outputs if network.output == "softmax" else 2) - best)
+        is_chance = network.output == "logistic"
+        best = logit(np.clip(best, 1e-15, 1 - 1e-15)) if is_chance else np.log(best.clip(1e-300))
+    scaling = architecture_of(network).logits
+    return best if scaling is None else (best - scaling.shift) / scaling.scale
 
 
-def _likely_cause(network: Network, examples: Examples, stop: Stop) -> str:
+def _likely_cause(network: Network, loss: str | None, examples: Examples, stop: Stop) -> str:
     X, inputs, targets, *_ = examples
     rows = _counted(np.arange(inputs.n_rows), examples)
     rows = rows[:: 1 + len(rows) // _SAMPLE_ROWS].copy()  # contiguous
     if network.input_scale is None and not 0.01 < abs(X[rows].astype(FLOAT64)).max() < 50:
         return "the inputs are far from unit scale. Try standardize=True."
-    regresses = network.output in SCALABLE_OUTPUTS and network.output_scale is None
+    regresses = (
+        network.output in SCALABLE_OUTPUTS or loss == "tweedie"
+    ) and network.output_scale is None
     if regresses and not 0.05 < np.abs(targets[rows].astype(FLOAT64)).max() < 20:
         return "the targets are far from unit scale. Try standardize=True."
     if max(np.abs(coef).mean() * sum(coef.shape) ** 0.5 for coef in network.coefs) < 0.3:

@@ -16,7 +16,6 @@ from fastnn._estimators import fitted
 from fastnn._estimators.coding import LABEL_CONTAINERS, Classes, indicators, is_multilabel
 from fastnn._estimators.data import Data, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
-from fastnn._estimators.gaps import accuracy
 from fastnn._estimators.labels import (
     Classifier,
     class_weights,
@@ -26,6 +25,7 @@ from fastnn._estimators.labels import (
 )
 from fastnn._estimators.mlp import BaseMLP, trains_by_steps
 from fastnn._estimators.parameters import FRACTION, StrOptions
+from fastnn._estimators.scores import accuracy
 from fastnn._files.state import State, is_floats, require
 from fastnn._model.functions import LOSSES
 from fastnn._model.network import Network

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnn._basics.arrays import MatrixLike, as_sample_weight, refuse_masked
+from fastnn._basics.arrays import MatrixLike, as_sample_weight
 from fastnn._estimators.coding import Coding
-from fastnn._estimators.gaps import without_gaps
+from fastnn._estimators.gaps import NoTargetsError, without_gaps
 from fastnn._estimators.inputs import check_inputs, learn_columns, training_rows
 from fastnn._estimators.labels import check_y
 from fastnn._model.examples import Examples, split_weights
@@ -45,7 +45,6 @@ def weighted_targets(estimator: Any, y: Any, weights: Any, n_rows: int) -> tuple
     policy, known = getattr(estimator, "missing_targets", None), None
     if policy == "ignore":
         y, known = without_gaps(y)
-    refuse_masked(y)
     checked = check_y(estimator, y, n_rows)
     if weights is None and known is None:
         return checked, None
@@ -54,7 +53,7 @@ def weighted_targets(estimator: Any, y: Any, weights: Any, n_rows: int) -> tuple
     if known is not None:
         weights = weights.reshape(n_rows, -1) * known.reshape(n_rows, -1)
         if not weights.any():
-            raise ValueError("y has no values but those whose sample_weight is zero.")
+            raise NoTargetsError("y has no values but those whose sample_weight is zero.")
     return checked, weights.ravel() if checked.ndim == 1 else weights
 
 

@@ -65,8 +65,9 @@ _PARAMETERS = """\
         How many times `fit` starts from new random weights. It keeps the best validation
         score or, without one, the lowest loss. Calls that continue training do not restart.
     standardize : bool, default=False
-        Whether the model scales X, and a regressor's y unless its outputs are exponential, to zero
-        mean and unit variance. The first call fixes that. Weights and losses are in scaled units.
+        Whether the model scales X, and a regressor's y, to zero mean and unit variance. Poisson's
+        y stays as it is, and gamma's and Tweedie's is divided by its mean. The first call fixes the
+        scale. Weights and losses are in scaled units.
     dropout : float, default=0.0
         The chance that a hidden unit is silenced, for each row in each step.
     weight_decay : float, default=0.0

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastnn._estimators.adoption import Attributes
+from fastnn._estimators.adoption import ABSENT, Attributes
 from fastnn._files.state import State, require, require_count, require_with
 from fastnn._model.network import (
     Network,
@@ -31,6 +31,9 @@ class MLPState(NamedTuple):
     holdout_stream: np.random.RandomState | None = None  # as it was before the first split
     sparse_labels: str | None = None  # a key of LABEL_CONTAINERS
     stepper: Any = None  # after a partial_fit of one row, a `Stepper` for the next
+
+
+NO_OUTCOME = {"stop_reason_": ABSENT, "restart_losses_": ABSENT}  # while a call is under way
 
 
 def network_attributes(network: Network, state: MLPState) -> Attributes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from inspect import signature
 from math import ceil, isfinite, isnan, nan
 from typing import Any
 
@@ -14,7 +15,7 @@ from fastnn._basics.mapped import take_rows
 from fastnn._estimators.adoption import ABSENT, twin
 from fastnn._estimators.data import Data
 from fastnn._estimators.fitted import network_attributes
-from fastnn._estimators.gaps import accuracy, r_squared
+from fastnn._estimators.scores import accuracy, r_squared
 from fastnn._estimators.strata import stratified_rows
 from fastnn._model.examples import Examples, split_weights
 from fastnn._model.functions import TRAITS
@@ -125,11 +126,7 @@ def _users_score(
     from sklearn.metrics import get_scorer  # slow to import
 
     weights = _taken(data.weights, rows)
-    if weights is not None and weights.ndim == 2 and not callable(mlp.scoring):
-        raise ValueError(
-            f"scoring={mlp.scoring!r} cannot weigh or leave out single targets of a row. Use "
-            'None, "loss", or a function whose sample_weight may have the shape of y.'
-        )
+    _check_scorer(mlp, weights)
     # The scorer gets checked arrays, and an estimator that is shown the trial's weights.
     shown = with_weights(part.whole, part.whole.weights)
     stand_in = twin(mlp, network_attributes(shown, mlp._learnt) | {"feature_names_in_": ABSENT})
@@ -144,6 +141,22 @@ def _users_score(
         return scorer(stand_in, X, y, **weighting)
 
     return score
+
+
+def _check_scorer(mlp: Any, weights: Floats | None) -> None:
+    scoring = mlp.scoring
+    is_theirs = isinstance(scoring, str) or type(scoring).__module__.startswith("sklearn")
+    if is_theirs and mlp.out_activation_ == "sorted":
+        raise ValueError(f'scoring={scoring!r} cannot judge several quantiles. Use None or "loss".')
+    if weights is None or (weights.ndim == 1 and mlp.missing_targets == "raise"):
+        return
+    taken = [] if is_theirs else signature(scoring).parameters.values()
+    takes_weights = any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in taken)
+    if not (weights.ndim == 1 if is_theirs else takes_weights):
+        raise ValueError(
+            f"scoring={scoring!r} cannot weigh or leave out single targets, such as gaps. Use "
+            'None, "loss", or a function whose sample_weight may have the shape of y.'
+        )
 
 
 def _taken(values: Any, rows: Indices | None) -> Any:

@@ -13,7 +13,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from fastnn._basics.arrays import Floats, Indices, MatrixLike, as_dense
+from fastnn._basics.arrays import Floats, Indices, MatrixLike, as_dense, refuse_masked
 
 # So many distinct labels are nearly always identifiers or amounts.
 MAX_CLASSES = 100_000
@@ -23,6 +23,7 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int) -> NDArray[Any]:
     """Return y as a vector or, where that is allowed, a matrix of two or more columns."""
     if type(y) is np.ndarray and y.shape == (n_rows,) and y.dtype.kind in "biuU":
         return y
+    refuse_masked(y)
     if y is None:
         raise ValueError(
             f"This {type(estimator).__name__} estimator requires y to be passed, but the target "

@@ -33,6 +33,7 @@ from fastnn._estimators.callbacks import (
 from fastnn._estimators.coding import Coding, sparse_kind
 from fastnn._estimators.data import Call, Data
 from fastnn._estimators.fitted import MLPState, current_network
+from fastnn._estimators.gaps import NoTargetsError
 from fastnn._estimators.inputs import check_inputs, refuse_values
 from fastnn._estimators.sklearn_private import has_callbacks
 from fastnn._estimators.stepper import Stepper
@@ -139,7 +140,11 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
                 f'partial_fit does not support learning_rate="{self.learning_rate}", which spans '
                 "the max_iter epochs of one fit."
             )
-        self._train_on(Call(X, y, weights, one_epoch=True, classes=classes))
+        try:
+            self._train_on(Call(X, y, weights, one_epoch=True, classes=classes))
+        except NoTargetsError:  # a stream may have rows that teach nothing
+            if "coefs_" not in vars(self):
+                raise
         return self
 
     def _train_on(self, call: Call) -> tuple[Problem, Result, Backend]:
@@ -161,9 +166,10 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             if part.network is not problem.network:
                 problem = problem._replace(network=part.network)
             if callbacks is not None:
-                attempt.show(changes | self._findings(problem, None, rows))
+                attempt.show(changes | self._findings(problem, None, rows) | fitted.NO_OUTCOME)
             rows, validate, holdout_stream = holdout.arrange(start, problem, part, sets, stream)
-            verbose, reporter = bool(self.verbose), callbacks and Reporter(callbacks, self, part)
+            verbose = bool(self.verbose)
+            reporter = None if callbacks is None else Reporter(callbacks, self, part)
             watch = Watch(self.tol, self.n_iter_no_change, verbose, validate, deadline, reporter)
             settings = posing.settings(
                 start, part.whole, rows, stream, watch, n_starts, call.one_epoch

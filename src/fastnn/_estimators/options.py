@@ -89,9 +89,8 @@ CONSTRAINTS: dict[str, list[Any]] = {
 def loss(mlp: Any) -> Loss:
     """Return the error function that an MLP's parameters ask for."""
     setting = TRAITS[mlp.loss].setting
-    parameter = 0.0 if setting is None else getattr(mlp, setting)
-    if not isinstance(parameter, Real):
-        parameter = quantiles(parameter)
+    parameter: Any = 0.0 if setting is None else getattr(mlp, setting)
+    parameter = float(parameter) if isinstance(parameter, Real) else quantiles(parameter)
     return Loss(mlp.loss, parameter, getattr(mlp, "label_smoothing", 0.0))
 
 
@@ -108,7 +107,7 @@ def quantiles(levels: Any) -> tuple[float, ...]:
 def dtype(mlp: Any) -> np.dtype | None:
     """Return the type that the weights must have, if the parameters say."""
     if mlp.dtype is None:
-        return None if mlp.precision is None else FLOAT32
+        return FLOAT32 if mlp.precision and mlp.solver in STOCHASTIC_SOLVERS else None
     return np.dtype(mlp.dtype)
 
 
@@ -142,7 +141,7 @@ def check_combination(mlp: Any) -> None:
     check_activations(mlp.activation)
     if mlp.dtype is not None and np.dtype(mlp.dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32, float64 or None, got {mlp.dtype}.")
-    if mlp.precision is not None and dtype(mlp) != FLOAT32:
+    if mlp.precision and mlp.dtype is not None and dtype(mlp) != FLOAT32:
         raise ValueError('precision="bfloat16" keeps the weights in float32, so dtype must too.')
     if mlp.lazy_updates and mlp.standardize:
         raise ValueError(

@@ -26,6 +26,7 @@ from fastnn._train.train import Settings
 
 _MOST_MEAN_PER_DEVIATION = 1e5
 _LEAST_ROWS_TO_SCALE = 50
+_FOR_COSTS = ("gamma", "tweedie")
 # The vectors of weights, in float64, that each batch solver was measured to hold at its peak.
 _VECTORS = {"lbfgs": 47, "newton-cg": 28, "cg": 21, "gd": 15}
 
@@ -58,6 +59,8 @@ def new_network(
     inputs = backend.scaling("X")
     if dtype == FLOAT32 and is_sparse(data.X):
         _check_centring(inputs)
+    if mlp.loss in _FOR_COSTS:
+        return with_scaling(network, inputs, Scaling(np.zeros(sizes[-1]), _typical_costs(backend)))
     if coding.output not in SCALABLE_OUTPUTS:
         return with_scaling(network, inputs, None)
     outputs = backend.scaling("y")
@@ -70,19 +73,23 @@ def _random_network(
     mlp: Any, sizes: tuple[int, ...], output: str, dtype: np.dtype, backend: Backend, stream: Any
 ) -> Network:
     network = Network(sizes, mlp.activation, output, dtype=dtype, random_state=stream)
-    if mlp.loss in ("gamma", "tweedie"):  # costs are far from 1, and the gradient is steep below
-        means = backend.scaling("y").shift
-        network.intercepts[-1][:] += np.log(means, out=np.zeros_like(means), where=means > 0)
+    if mlp.loss in _FOR_COSTS and not mlp.standardize:
+        network.intercepts[-1][:] += np.log(_typical_costs(backend))
     return network
 
 
+def _typical_costs(backend: Backend) -> Floats:
+    """Return where training should start: costs are far from 1, and the loss is steep below."""
+    means = backend.scaling("y").shift
+    return np.where(means > 0, means, 1.0)
+
+
 def _warn_of_empty_outputs(data: Data) -> None:
-    if data.weights is not None and data.weights.ndim == 2:
-        for column in np.flatnonzero(~data.weights.any(axis=0))[:1]:
-            warn(
-                f"Column {column} of y has no value of any weight, so this call learns nothing "
-                "about it, not even its scale."
-            )
+    if data.weights is not None and not (has_weight := data.weights.any(axis=0)).all():
+        warn(
+            f"Column {has_weight.argmin()} of y has no value of any weight, so this call learns "
+            "nothing about it, not even its scale."
+        )
 
 
 def _check_memory(

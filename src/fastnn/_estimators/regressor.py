@@ -18,9 +18,9 @@ from fastnn._estimators.adoption import Attributes
 from fastnn._estimators.coding import Values
 from fastnn._estimators.data import Data, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
-from fastnn._estimators.gaps import r_squared
 from fastnn._estimators.mlp import BaseMLP, trains_by_steps
 from fastnn._estimators.parameters import POSITIVE, Interval, StrOptions
+from fastnn._estimators.scores import r_squared
 from fastnn._files.state import State, is_floats, require
 from fastnn._model.functions import LOSSES, outputs_per_target
 from fastnn._model.network import Network, with_weights
@@ -163,9 +163,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         output = getattr(network, "output", None)
         matching = {"loss": LOSSES[output][0]} if output in _OUTPUTS else {}
         model = cls._around(network, matching | parameters)
-        if network.output != _output(model.loss, model.quantile):
-            raise ValueError(f'loss="{model.loss}" does not suit the outputs of {network}.')
-        model._coding(network)
+        model._check_suits(network)
         return model
 
     def _learn_coding(self, data: Data, network: Network | None) -> Values:
@@ -181,12 +179,18 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return Values(output, n_outputs, self._needs_positive_targets())
 
     def _coding(self, network: Network) -> Values:
-        output, n_outputs = network.output, network.layer_sizes[-1]
-        if output != _output(self.loss, self.quantile):
-            raise ValueError(f'The model was not fitted with loss="{self.loss}".')
-        if output == "sorted" and len(self.quantile) != n_outputs:
-            raise ValueError(f"The network has {n_outputs} quantiles, not {len(self.quantile)}.")
-        return Values(output, n_outputs, self._needs_positive_targets())
+        self._check_suits(network)
+        return Values(network.output, network.layer_sizes[-1], self._needs_positive_targets())
+
+    def _check_suits(self, network: Network) -> None:
+        n_outputs = network.layer_sizes[-1]
+        if network.output == "sorted" and np.shape(self.quantile) != (n_outputs,):
+            raise ValueError(f"quantile must list the network's {n_outputs} quantiles.")
+        if network.output != _output(self.loss, self.quantile):
+            raise ValueError(
+                f'The model was not fitted with loss="{self.loss}", which does not suit the '
+                f"outputs of {network}."
+            )
 
     def _needs_positive_targets(self) -> bool:
         return self.loss == "gamma" or (self.loss == "tweedie" and self.tweedie_power >= 2)
@@ -195,6 +199,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         if type(y) not in (np.ndarray, list):
             return None
         try:
+            refuse_masked(y)
             values, n_outputs = np.asarray(y), network.layer_sizes[-1]
             # One column would get a warning.
             if values.dtype.kind not in "fiu" or values.shape == (1, 1) or len(values) != 1:
@@ -331,7 +336,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             y, weights = weighted_targets(self, y, weights, len(predictions))
         refuse_masked(y)
         if self.out_activation_ == "sorted":
-            pairs = zip(predictions.T, self.quantile, strict=True)
+            self._check_suits(fitted.current_network(self))
+            pairs = zip(predictions.T, options.quantiles(self.quantile), strict=True)
             return float(
                 np.mean([d2_pinball_score(y, q, sample_weight=weights, alpha=a) for q, a in pairs])
             )

@@ -12,7 +12,6 @@ import numpy as np
 
 from fastnn._basics.arrays import MatrixLike
 from fastnn._estimators.adoption import adopt
-from fastnn._estimators.fitted import MLPState
 from fastnn._estimators.inputs import plain_inputs
 from fastnn._model.examples import Examples
 from fastnn._model.network import has_views
@@ -22,6 +21,7 @@ from fastnn._train.stochastic import Optimizer
 from fastnn._train.stopping import judged
 
 _MOST_WEIGHTS = 200_000  # with more, the set-up is little beside a step, and the workspace large
+# The options that do something in a step beyond what the compiled loop does.
 _NOT_TAKEN = ("dropout", "verbose", "max_time", "lazy_updates", "class_weight")
 
 
@@ -72,7 +72,7 @@ class Stepper:
         t = old.rows_seen + 1
         new = Optimizer(old.rule, old.schedule, old.learning_rate, t, old.steps + 1, old.moments)
         changes = {
-            "_learnt": MLPState(network, new, stalled, *learnt[3:]),
+            "_learnt": learnt._replace(optimizer=new, stalled=stalled),
             "t_": t,
             "loss_": loss,
             "best_loss_": best_loss,

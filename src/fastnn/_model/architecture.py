@@ -63,11 +63,11 @@ class Architecture:
     @property
     def logits(self) -> Scaling | None:
         """The scaling of the logits that has the effect of the outputs' own."""
-        if self.outputs is None or self.output != "gaussian":
+        if self.outputs is None or self.output not in ("exp", "gaussian"):
             return self.outputs
         shift, scale = self.outputs
-        is_mean = np.arange(len(scale)) < len(scale) // 2
-        return Scaling(np.where(is_mean, shift, np.log(scale)), np.where(is_mean, scale, 1))
+        is_linear = np.arange(len(scale)) < (len(scale) // 2 if self.output == "gaussian" else 0)
+        return Scaling(np.where(is_linear, shift, np.log(scale)), np.where(is_linear, scale, 1))
 
     def reading(self, rows: Rows) -> Rows:
         """Return the rows as the first layer sees them."""

@@ -59,8 +59,8 @@ class Network:
         The output function, which brings its matching loss. ``"identity"`` has the sum of
         squares, ``"logistic"`` a cross-entropy for each output, ``"softmax"`` one over the
         classes, and ``"exp"`` Poisson's. ``"gaussian"`` gives the targets' means and then their
-        deviations. ``"sorted"`` gives rising quantiles of one target, at evenly spaced levels
-        unless an MLP has chosen others. ``"step"`` cannot be trained.
+        deviations. ``"sorted"`` gives rising quantiles of one target, and its loss here
+        takes evenly spaced levels, whatever an MLP was fitted with. ``"step"`` cannot be trained.
     dtype : {"float64", "float32"}, default="float64"
         The type of the weights.
     random_state : int, numpy.random.RandomState or None, default=None

@@ -42,7 +42,7 @@ cdef class Learner(Job):
         )
         self.online = batch_size == 1 and not inputs.is_sparse and step.rule != KEEP_GRADIENT
         if self.online:  # a kernel may read a whole vector from any row's target on
-            plan.shares, plan.chunk_rows = 1, 2 * ONLINE_ROWS if inputs.n_rows > 1 else 1
+            plan.shares, plan.chunk_rows = 1, 2 * ONLINE_ROWS
         self.n_rows, self.moments = inputs.n_rows, RULE_RECORDS[<int>step.rule].moments
         cdef Needs needs = Needs(
             block_rows=plan.chunk_rows, blocks=plan.shares if plan.chunks > 1 else 1,
