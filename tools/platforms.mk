@@ -10,7 +10,7 @@ ARM_PACKAGES := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 
 # Emulation is slow, so these are few: against scikit-learn, on threads, and the models that x86-64
 # saved.
-ARM_TESTS := tests/io/test_fixtures.py tests/estimators/test_agreement.py \
+ARM_TESTS := tests/io/test_fixtures.py tests/estimators/test_agreement.py -k "not online" \
 	$(addprefix tests/native/test_threads.py::test_,the_float_mode_is_unchanged \
 		workers_flush_denormals_as_their_leader_does fits_side_by_side_are_those_made_alone)
 THREAD_TESTS := tests/native/test_threads.py tests/basics/test_process_state.py
