@@ -10,13 +10,16 @@ from fastnn._native import rows as native
 from fastnn._native.records import Floats as Floats
 from fastnn._native.records import Indices as Indices
 from fastnn._native.rows import Rows as Rows
-from fastnn._native.rows import plain_rows as plain_rows
-from fastnn._native.rows import same_items as same_items
 
 # An array-like or a SciPy sparse matrix; naming the latter's type would import SciPy.
 MatrixLike: TypeAlias = Any
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+plain_rows, listed_numbers, same_values = (
+    native.plain_rows,
+    native.listed_numbers,
+    native.same_values,
+)
 READABLE_DTYPES = dict.fromkeys(native.READABLE_DTYPES)  # an ordered set, with float64 first
 
 
@@ -128,7 +131,8 @@ def refuse_masked(y: Any) -> None:
     """Refuse targets with a mask: as an array, they would show what lies beneath."""
     if mask_of(y) is not None:
         raise ValueError(
-            'Input y has masked entries. An MLP can train without them: missing_targets="ignore".'
+            "Input y contains masked entries, which are missing values. An MLP can train without "
+            'them: missing_targets="ignore".'
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from fastnn._basics.arrays import same_items
+from fastnn._basics.arrays import same_values
 from fastnn._estimators.adoption import Attributes, Draws
 from fastnn._estimators.exchange import to_sklearn
 from fastnn._estimators.parameters import defaults
@@ -81,9 +81,9 @@ class Estimator(BaseEstimator):
 
     def _check_parameters(self) -> bool:
         """Validate the parameters, and say so, unless they are the objects that passed before."""
-        values = tuple(map(vars(self).get, self._parameter_constraints))
-        if same_items(values, self._valid_parameters):
+        if same_values(self.__dict__, self._parameter_constraints, self._valid_parameters):
             return False
+        values = tuple(map(vars(self).get, self._parameter_constraints))
         validate_parameters(self)
         self._check_combination()
         self._valid_parameters = values

@@ -41,14 +41,14 @@ class Data:
 
 
 def weighted_targets(estimator: Any, y: Any, weights: Any, n_rows: int) -> tuple[Any, Any]:
-    """Check y, and its weights. For an MLP those may have y's shape, and are zero at any gaps."""
-    policy, known = getattr(estimator, "missing_targets", None), None
+    """Check y, and its weights. An MLP's may be one for each target, and are zero at any gaps."""
+    policy, known = getattr(estimator, "missing_targets", None), None  # only the MLPs have one
     if policy == "ignore":
         y, known = without_gaps(y)
     checked = check_y(estimator, y, n_rows)
     if weights is None and known is None:
         return checked, None
-    n_targets = checked.size // n_rows if policy else None
+    n_targets = checked.shape[1] if checked.ndim == 2 and policy else None
     weights = as_sample_weight(1 if weights is None else weights, n_rows, n_targets)
     if known is not None:
         weights = weights.reshape(n_rows, -1) * known.reshape(n_rows, -1)

@@ -16,6 +16,7 @@ from fastnn._basics.arrays import (
     as_rows,
     check_sparse_structure,
     is_sparse,
+    listed_numbers,
     not_finite,
     plain_rows,
     working_dtype,
@@ -33,21 +34,15 @@ def plain_inputs(fitted: Attributes, X: MatrixLike) -> Any:
     For a few rows, scikit-learn's checks take many times as long as the network.
     """
     kind, names = type(X), fitted.get("feature_names_in_")
+    n_features = fitted.get("n_features_in_", -1)
     if names is not None:
         is_frame = kind.__name__ == "DataFrame" and hasattr(X, "to_numpy") and len(X) <= _FEW_ROWS
         if not (is_frame and _listed(X.columns) == names.tolist()):
             return None
         X = _frame_values(X)
     elif kind is list:
-        if not 0 < len(X) <= _FEW_ROWS or type(X[0]) is not list:
-            return None
-        try:
-            X = np.array(X)
-        except (ValueError, TypeError):
-            return None
-        if X.dtype in READABLE_DTYPES:
-            X = X.astype(FLOAT64, copy=False)
-    return None if plain_rows(X, fitted.get("n_features_in_", -1)) is None else X
+        return listed_numbers(X, n_features)
+    return None if plain_rows(X, n_features) is None else X
 
 
 def _listed(columns: Any) -> Any:

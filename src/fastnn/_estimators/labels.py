@@ -23,7 +23,6 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int) -> NDArray[Any]:
     """Return y as a vector or, where that is allowed, a matrix of two or more columns."""
     if type(y) is np.ndarray and y.shape == (n_rows,) and y.dtype.kind in "biuU":
         return y
-    refuse_masked(y)
     if y is None:
         raise ValueError(
             f"This {type(estimator).__name__} estimator requires y to be passed, but the target "
@@ -46,15 +45,14 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int) -> NDArray[Any]:
 def _plain(labels: Any) -> Any:
     """Refuse missing labels, and give objects the type that a clean array of them has."""
     are_numbers = getattr(getattr(labels, "dtype", None), "kind", "O") in "biuf"
-    if are_numbers and not np.ma.is_masked(labels):
+    refuse_masked(labels)
+    if are_numbers:
         return labels
     if hasattr(labels, "to_pylist") and not hasattr(labels, "columns"):
         labels = labels.to_pylist()  # Arrow's dictionaries lose their gaps on the way to NumPy
     array = np.asarray(labels)
     if isinstance(labels, list | tuple) and array.dtype.kind == "U":
         _refuse_missing(np.array(labels, object))  # among text, NaN has become "nan"
-    elif np.ma.is_masked(labels):
-        _refuse_missing(np.where(labels.mask, np.array(None), array))
     if array.dtype.kind not in "OTmM":
         return labels
     if array.dtype.kind == "T":  # NumPy's StringDType, which scikit-learn does not know

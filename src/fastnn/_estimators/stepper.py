@@ -12,6 +12,7 @@ import numpy as np
 
 from fastnn._basics.arrays import MatrixLike
 from fastnn._estimators.adoption import adopt
+from fastnn._estimators.fitted import MLPState
 from fastnn._estimators.inputs import plain_inputs
 from fastnn._model.examples import Examples
 from fastnn._model.network import has_views
@@ -72,7 +73,9 @@ class Stepper:
         t = old.rows_seen + 1
         new = Optimizer(old.rule, old.schedule, old.learning_rate, t, old.steps + 1, old.moments)
         changes = {
-            "_learnt": learnt._replace(optimizer=new, stalled=stalled),
+            "_learnt": MLPState(
+                network, new, stalled, learnt.holdout_stream, learnt.sparse_labels, self
+            ),
             "t_": t,
             "loss_": loss,
             "best_loss_": best_loss,

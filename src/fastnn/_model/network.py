@@ -21,7 +21,6 @@ from fastnn._basics.arrays import (
     as_numbers,
     as_rows,
     not_finite,
-    same_items,
     working_dtype,
 )
 from fastnn._basics.threads import thread_count
@@ -34,6 +33,7 @@ from fastnn._model.examples import as_examples
 from fastnn._model.layout import Layout, check_depth
 from fastnn._model.scaling import Scaling
 from fastnn._model.sensitivity import input_jacobian, weighted_gradient
+from fastnn._native.rows import same_items
 
 
 def _scaling_part(side: str, part: str) -> property:

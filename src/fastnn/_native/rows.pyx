@@ -178,6 +178,8 @@ cdef int scan(const Kernels *k, Source source, Crew *crew) except -1 nogil:
     return True
 
 
+# Checks that would be much of a call on one row, were they in Python
+
 def plain_rows(X, Py_ssize_t n_columns):
     """The `Rows` of an ordinary matrix with this many columns, or None for anything else."""
     cdef cnp.ndarray array
@@ -189,8 +191,40 @@ def plain_rows(X, Py_ssize_t n_columns):
     return Rows.__new__(Rows, X) if array.descr in STORAGES else None
 
 
+def listed_numbers(list rows not None, Py_ssize_t n_columns):
+    """Lists of this many built-in numbers as a float64 matrix, or None for anything else."""
+    cdef cnp.npy_intp[2] dimensions = [len(rows), n_columns]
+    cdef Py_ssize_t i, j
+    cdef tuple row
+    if not rows or type(rows[0]) is not list or len(rows[0]) != n_columns:
+        return None
+    cdef cnp.ndarray array = cnp.PyArray_EMPTY(2, dimensions, cnp.NPY_FLOAT64, False)
+    for i, given in enumerate(rows[:dimensions[0]]):
+        row = tuple(given) if type(given) is list else ()
+        if len(row) != n_columns:
+            return None
+        for j in range(n_columns):
+            value = row[j]
+            if not (type(value) is float or type(value) in (int, bool) and value.bit_length() < 64):
+                return None
+            (<double *>array.data)[i * n_columns + j] = value
+    return array
+
+
+def same_values(dict attributes not None, dict names not None, tuple originals not None):
+    """Whether a dict has these very objects under the names, with None for any that it lacks."""
+    cdef Py_ssize_t i = 0
+    if len(names) != len(originals):
+        return False
+    for name in names:
+        if attributes.get(name) is not originals[i]:
+            return False
+        i += 1
+    return True
+
+
 def same_items(items, tuple originals not None):
-    """Whether a sequence holds these very objects. In Python it is a fifth of a one-row call."""
+    """Whether a sequence holds these very objects."""
     if len(items) != len(originals):
         return False
     for i in range(len(originals)):

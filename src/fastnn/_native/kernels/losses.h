@@ -186,11 +186,14 @@ INLINE vec measure_rows(const Loss *loss, const Matrix *logits, const Targets *t
     return measure_each(loss, logits, targets, weight, errors, i);
 }
 
-KERNEL void measure(const Loss *loss, const Matrix *logits, const Targets *targets,
+KERNEL void measure(const Loss *given, const Matrix *logits, const Targets *targets,
                     const Matrix *errors, void *row_losses)
 {
-    for (ptrdiff_t i = 0; i < logits->rows; i += LANES) {
-        const vec s = weights_at(targets, i);
-        v_store((real *)row_losses + i, s * measure_rows(loss, logits, targets, s, errors, i));
+    const Loss loss = *given; /* copies, which no store can change */
+    const Matrix a = *logits, e = *errors;
+    const Targets t = *targets;
+    for (ptrdiff_t i = 0; i < a.rows; i += LANES) {
+        const vec s = weights_at(&t, i);
+        v_store((real *)row_losses + i, s * measure_rows(&loss, &a, &t, s, &e, i));
     }
 }
