@@ -42,10 +42,13 @@ UNDER_ASAN := not (no_new_native_code or measures_process_memory or needs_full_s
 # ThreadSanitizer cannot see.
 UNDER_TSAN := threaded and not (forks or simd_kernels or float64)
 
+SIDE_BY_SIDE := --numprocesses=auto --maxprocesses=4 --dist=worksteal
+
 # The tests of what leans on the behaviour of SciPy and scikit-learn.
-LEANING_TESTS := tests/analysis tests/basics/test_data.py tests/io/test_exchange.py \
-	tests/train/test_batch_solvers.py \
-	$(patsubst %,tests/estimators/test_%.py,agreement bayesian sklearn)
+LEANING_TESTS := -m "not simd_kernels" tests/analysis/test_mistake_bound.py \
+	tests/basics/test_data.py tests/io/test_exchange.py tests/io/test_fixtures.py \
+	$(patsubst %,tests/train/test_%.py,batch_solvers watching) \
+	$(patsubst %,tests/estimators/test_%.py,agreement gaps labels sklearn)
 
 # A build of its own in build/<target>, and pytest on that build.
 BUILD_APART = $(BIN)/python setup.py --quiet build --build-base build/$@ --build-lib build/$@/lib
@@ -64,7 +67,7 @@ demo: $(VENV)/built
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/built $(VENV)/extra-test
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(BIN)/python -m pytest --quiet $(SIDE_BY_SIDE) $(PYTEST_ARGS)
 
 # cython-lint looks for pycodestyle on the PATH.
 lint: $(VENV)/built $(VENV)/extra-lint

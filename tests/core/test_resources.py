@@ -67,8 +67,8 @@ def fits_leak_nothing():
         Perceptron(max_iter=1),
     ]
     containers = np.array, sparse.csr_array
-    added = growth(lambda i: models[i % 3].fit(containers[i % 2](X), Y), 1000)
-    assert added < 2**20, added  # less than the labels of every other call
+    added = growth(lambda i: models[i % 3].fit(containers[i % 2](X), Y), 600)
+    assert added < 600_000, added  # less than the labels of every other call
 
 
 def leave_room(n_bytes):

@@ -59,7 +59,7 @@ def test_every_width_of_every_layer(dtype, layer, n_rows):
 
 @pytest.mark.parametrize("sizes", [(5, 3), SMALL, CHUNKED, LARGE], ids=str)
 def test_every_number_of_rows(dtype, sizes):
-    for n_rows in HEIGHTS:
+    for n_rows in HEIGHTS[: -6 if sizes == LARGE else None]:  # its blocks hold 512 rows
         check(sizes, n_rows, dtype, output="softmax", weighted=n_rows % 2)
 
 

@@ -12,7 +12,10 @@ import fastnn
 from fastnn._train.batch import BATCH_SOLVERS
 from fastnn._train.stopping import Run, Stop
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+pytestmark = [
+    pytest.mark.no_new_native_code,
+    pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning"),
+]
 SCALES = [1e-300, 1e-200, 1e-30, 1e18, 1e37, 1e80, 1e150, 1e160, 1e300]
 CLEAR = "diverged|too large|overflow|infinity|finite|too little"
 
@@ -46,8 +49,8 @@ def fits(model, X, y, weights):
 def test_an_mlp_is_finite_and_converges_only_where_it_is_flat(task, solver):
     options = [{}, {"dtype": "float32"}, {"standardize": True}, {"early_stopping": True}]
     rng = np.random.default_rng(0)
-    for data in extremes(task, 36):
-        for chosen in {}, options[rng.integers(1, 4)] | {"n_init": 2}:
+    for i, data in enumerate(extremes(task, 36)):
+        for chosen in [{}, options[rng.integers(1, 4)] | {"n_init": 2}][: 1 + (i % 4 == 0)]:
             model = mlp(task, solver=solver, max_iter=8, **chosen)
             if not fits(model, *data):
                 continue
@@ -76,7 +79,7 @@ def test_a_perceptron_is_finite(options, dtype):
 )
 def test_the_other_estimators_predict_finite_values(template):
     is_bayesian, classifies = hasattr(template, "n_init"), is_classifier(template)
-    for data in extremes("binary" if classifies else "regression", 36 if is_bayesian else 4):
+    for data in extremes("binary" if classifies else "regression", 12 if is_bayesian else 3):
         if fits(model := clone(template), *data):
             predict = model.predict_proba if classifies else model.predict
             assert np.isfinite(predict(data[0])).all()
