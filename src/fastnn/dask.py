@@ -11,41 +11,52 @@ from sklearn.utils.validation import check_is_fitted
 try:
     import dask
     import dask.array as da
+    from dask import is_dask_collection
     from distributed import Client, get_client
 except ImportError as error:
     raise ImportError("fastnn.dask needs Dask: pip install 'dask[complete]'") from error
 
+from fastnn._auto.base import AutoMLP
 from fastnn._basics.arrays import as_dense
 from fastnn._cluster.chunks import by_rows
 from fastnn._cluster.data import ClusterData
-from fastnn._estimators.data import Call
+from fastnn._estimators.base import Estimator
+from fastnn._estimators.callbacks import with_callbacks
+from fastnn._estimators.data import Call, Data, validation_call
 from fastnn._estimators.mlp import BaseMLP
 from fastnn._estimators.perceptron import Perceptron
-from fastnn._estimators.sklearn_private import has_callbacks
 
 __all__ = ["fit", "predict", "predict_proba"]
 
 _Model = TypeVar("_Model", bound=BaseMLP | Perceptron)
 
 _REFUSED = {
-    "early_stopping": "Score held-out data between fits with warm_start=True instead.",
     "pocket": "It counts errors on all the rows in the middle of an epoch. Try average=True.",
     "lazy_updates": "Averaging the workers' weights would touch them all.",
 }
 
 
 def fit(
-    estimator: _Model, X: Any, y: Any, sample_weight: Any = None, client: Client | None = None
+    estimator: _Model,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    client: Client | None = None,
+    *,
+    X_val: Any = None,
+    y_val: Any = None,
+    sample_weight_val: Any = None,
 ) -> _Model:
     """Train an estimator on data that is spread over a cluster.
 
-    The batch solvers take the steps that they would on one machine, up to rounding. Adam, SGD
-    and the perceptron run each epoch on every chunk apart, and then average the results.
+    The batch solvers take the steps that they would on one machine, up to rounding. Adam and
+    SGD deal the rows out afresh to replicas of the network, which are averaged as they go. The
+    perceptron runs each epoch on every chunk apart, and then averages the results.
 
     Parameters
     ----------
     estimator : MLPClassifier, MLPRegressor or Perceptron
-        It may not have `early_stopping`, `pocket` or callbacks.
+        It may not have `pocket`, `lazy_updates` or ``missing_targets="ignore"``.
     X : Dask array or DataFrame of shape (n_samples, n_features)
         The inputs. Chunks may be uneven, empty, of unknown length, or SciPy sparse.
     y : Dask collection or array-like of shape (n_samples,) or (n_samples, n_outputs)
@@ -54,6 +65,9 @@ def fit(
         The weight of each row.
     client : distributed.Client, default=None
         None means the current one.
+    X_val, y_val, sample_weight_val : Dask collections or arrays, default=None
+        An MLP's validation set. It turns early stopping on, and no rows of `X` are held out.
+        For a `scoring` other than None and ``"loss"``, it must be in this process's memory.
 
     Returns
     -------
@@ -65,28 +79,49 @@ def fit(
     RuntimeError
         If the cluster loses data that it cannot compute again, or all its workers.
     """
-    _check_kind(estimator)
+    if not isinstance(estimator, BaseMLP | Perceptron):
+        raise TypeError(
+            "fastnn.dask.fit takes fastnn's MLPClassifier, MLPRegressor or Perceptron, got "
+            f"{type(estimator).__module__}.{type(estimator).__name__}."
+        )
     estimator._check_parameters()
     for name, advice in _REFUSED.items():
         if getattr(estimator, name, False):
             raise ValueError(f"fastnn.dask.fit does not support {name}=True. {advice}")
     if getattr(estimator, "missing_targets", None) == "ignore":
         raise ValueError('fastnn.dask.fit does not support missing_targets="ignore".')
-    if has_callbacks(estimator):
-        raise ValueError("fastnn.dask.fit does not support callbacks. Try verbose=True.")
-    estimator._fit_call(
-        Call(X, y, sample_weight, read=partial(ClusterData, client or get_client()))
-    )
+    read = partial(ClusterData, client or get_client())
+    validation = validation_call(X_val, y_val, sample_weight_val)
+    call = Call(X, y, sample_weight, _placed(estimator, validation, read), read=read)
+    if isinstance(estimator, Perceptron):
+        estimator._fit_call(call)
+    else:
+        with_callbacks(BaseMLP._fit_call)(estimator, call)
     return estimator
 
 
-def predict(estimator: BaseMLP | Perceptron, X: Any) -> da.Array:
+def _placed(estimator: Any, validation: Call | None, read: Any) -> Call | None:
+    """Have a validation set read where it is, if the estimator can be judged there."""
+    if isinstance(estimator, Perceptron):
+        if validation is not None:
+            raise ValueError("A Perceptron takes no X_val. Try early_stopping=True.")
+        return None
+    is_spread = estimator.early_stopping if validation is None else is_dask_collection(validation.X)
+    if is_spread and estimator.scoring not in (None, "loss"):
+        raise ValueError(
+            f"scoring={estimator.scoring!r} needs all the validation rows in one place. Pass "
+            'X_val and y_val from this process, or use None or "loss".'
+        )
+    return validation and validation._replace(read=read if is_spread else Data)
+
+
+def predict(estimator: Any, X: Any) -> da.Array:
     """Predict lazily, a chunk at a time.
 
     Parameters
     ----------
-    estimator : MLPClassifier, MLPRegressor or Perceptron
-        A fitted one. Changing it later does not change the result.
+    estimator : estimator
+        Any fitted one, or a pipeline. Changing it later does not change the result.
     X : Dask array or DataFrame of shape (n_samples, n_features)
         The inputs.
 
@@ -98,13 +133,13 @@ def predict(estimator: BaseMLP | Perceptron, X: Any) -> da.Array:
     return _lazily("predict", estimator, X)
 
 
-def predict_proba(estimator: BaseMLP, X: Any) -> da.Array:
+def predict_proba(estimator: Any, X: Any) -> da.Array:
     """Predict probabilities lazily, a chunk at a time.
 
     Parameters
     ----------
-    estimator : MLPClassifier
-        A fitted one. Changing it later does not change the result.
+    estimator : classifier
+        Any fitted one, or a pipeline. Changing it later does not change the result.
     X : Dask array or DataFrame of shape (n_samples, n_features)
         The inputs.
 
@@ -116,33 +151,17 @@ def predict_proba(estimator: BaseMLP, X: Any) -> da.Array:
     return _lazily("predict_proba", estimator, X)
 
 
-def _check_kind(estimator: Any) -> None:
-    if not isinstance(estimator, BaseMLP | Perceptron):
-        raise TypeError(
-            "fastnn.dask takes fastnn's MLPClassifier, MLPRegressor or Perceptron, got "
-            f"{type(estimator).__module__}.{type(estimator).__name__}."
-        )
-
-
 def _lazily(method: str, estimator: Any, X: Any) -> da.Array:
-    _check_kind(estimator)
     check_is_fitted(estimator)
     X, model = by_rows(X), deepcopy(estimator)
+    # Dask runs a task on each of its own threads.
+    model.set_params(**{k: 1 for k in model.get_params() if k.split("__")[-1] == "n_threads"})
     if isinstance(model, BaseMLP):
-        model.n_threads = 1  # Dask runs a task on each of its own threads
         model._learnt = model._learnt._replace(optimizer=None)  # large, and of no use there
 
-    # One row of zeros checks the columns now, and shows the shape and type of the answer.
-    if isinstance(X, da.Array):
-        row, lengths = np.zeros((1, X.shape[1]), X.dtype), X.chunks[0]
-    else:
-        from pandas import DataFrame
-
-        row = DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)
-        row = row.astype({name: t for name, t in X.dtypes.items() if t.kind in "biuf"})
-        lengths = (np.nan,) * X.npartitions
-    empty = as_dense(getattr(model, method)(row))[:0]
-
+    # One row checks the columns now, and shows the shape and type of the answer.
+    empty = as_dense(getattr(model, method)(_trial_row(model, X)))[:0]
+    lengths = X.chunks[0] if isinstance(X, da.Array) else (np.nan,) * X.npartitions
     shared = dask.delayed(model, name=f"model-{uuid4().hex}", traverse=False)  # sent only once
     answer = dask.delayed(partial(_answer, method, empty), name=method)
     return da.concatenate(
@@ -151,6 +170,23 @@ def _lazily(method: str, estimator: Any, X: Any) -> da.Array:
             for block, length in zip(np.ravel(X.to_delayed()), lengths, strict=True)
         ]
     )
+
+
+def _trial_row(model: Any, X: Any) -> Any:
+    """Make a row up for fastnn's own models. What others take is not known, so read one."""
+    if not isinstance(model, Estimator):
+        for block in np.ravel(X.to_delayed()):
+            if (row := block[:1].compute()).shape[0]:
+                break
+        return row
+    is_raw = isinstance(model, AutoMLP)  # then a gap suits every column
+    row = np.full((1, len(X.columns) if hasattr(X, "columns") else X.shape[1]), np.nan if is_raw else 0)
+    if isinstance(X, da.Array):
+        return row if is_raw else row.astype(X.dtype)
+    from pandas import DataFrame
+
+    numeric = {name: t for name, t in X.dtypes.items() if t.kind in "biuf" and not is_raw}
+    return DataFrame(row, columns=X.columns, dtype=float).astype(numeric)
 
 
 def _answer(method: str, empty: Any, model: Any, block: Any) -> Any:

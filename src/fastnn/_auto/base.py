@@ -30,7 +30,7 @@ from fastnn._estimators.adoption import Attempt, Attributes, twin
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.callbacks import Callbacks, CallbackSupport, with_callbacks
 from fastnn._estimators.caller import warn
-from fastnn._estimators.data import Call
+from fastnn._estimators.data import Call, validation_call
 from fastnn._estimators.labels import check_y
 from fastnn._estimators.parameters import COUNT, POSITIVE
 from fastnn._estimators.sklearn_private import has_callbacks
@@ -130,9 +130,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         """
         self._check_parameters()
         deadline = inf if self.max_time is None else monotonic() + self.max_time
-        if (X_val is None) != (y_val is None):
-            raise ValueError("A validation set needs both X_val and y_val.")
-        call = Call(X, y, sample_weight, None if X_val is None else Call(X_val, y_val, None))
+        call = Call(X, y, sample_weight, validation_call(X_val, y_val))
         progress = Callbacks(self, self.n_members + 1, call) if has_callbacks(self) else None
         with Attempt(self, continuing=False) as attempt:
             prepared = self._prepare(call, groups, attempt.stream, deadline)

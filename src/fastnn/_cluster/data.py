@@ -7,7 +7,7 @@ import numpy as np
 from distributed import Client
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 
 from fastnn._basics.arrays import as_numbers, as_sample_weight, is_sparse
 from fastnn._cluster.backend import Cluster
@@ -37,8 +37,9 @@ class ClusterData(Data):
 
     def __init__(self, client: Client, estimator: Any, call: Call, new: bool) -> None:
         self._client = client
+        blank = type(estimator)()  # what the checks need of it, without its weights or callbacks
         chunks = aligned(client, call.X, call.y, call.weights)
-        self._futures = apply(client, partial(_check, clone(estimator)), *chunks)
+        self._futures = apply(client, partial(_check, blank), *chunks)
         surveys = fetch(
             client, apply(client, partial(_survey, is_classifier(estimator)), self._futures)
         )
@@ -59,10 +60,9 @@ class ClusterData(Data):
 
     def backend(self, coding: Coding, dtype: np.dtype, n_threads: int | None) -> Cluster:
         """Check the values on the workers, and return the back end that trains on them there."""
-        self._futures = apply(
-            self._client, partial(_encode, self.name, coding, dtype), self._futures
-        )
-        return Cluster(Shards(self._client, self._futures))
+        checked, self._futures = self._futures, []  # so that the workers can drop them
+        encoded = apply(self._client, partial(_encode, self.name, coding, dtype), checked)
+        return Cluster(Shards(self._client, encoded))
 
 
 def _check(estimator: Any, X: Any, y: Any, weights: Any) -> Shard:

@@ -3,7 +3,9 @@
 from functools import partial
 from typing import Any
 
-from fastnn._basics.arrays import FLOAT64, Floats
+import numpy as np
+
+from fastnn._basics.arrays import Floats
 from fastnn._cluster.shards import Shard, Shards
 from fastnn._model.network import with_weights
 from fastnn._train.objective import add_to_diagonal, penalty_curvature
@@ -13,8 +15,8 @@ from fastnn._train.problem import Problem
 class ShardedObjective:
     """The workers give the data's part of each answer, and the penalty is added here."""
 
-    def __init__(self, problem: Problem, shards: Shards) -> None:
-        self._problem, self._shards = problem, shards
+    def __init__(self, problem: Problem, shards: Shards, dtype: np.dtype) -> None:
+        self._problem, self._shards, self._dtype = problem, shards, dtype
         per_mean_weight = problem._replace(
             alpha=problem.alpha * shards.n_rows / shards.total_weight
         )
@@ -43,12 +45,13 @@ class ShardedObjective:
         return float((self._curvature * w * w).sum()) / 2
 
     def _sum(self, method: str, w: Floats, *arguments: Any) -> tuple[Any, ...]:
-        problem = Problem(with_weights(self._problem.network, w, FLOAT64), self._problem.loss)
+        problem = Problem(with_weights(self._problem.network, w, self._dtype), self._problem.loss)
         return self._shards.total(partial(_evaluate, problem, method, arguments))
 
 
 def _evaluate(
     problem: Problem, method: str, arguments: Any, shard: Shard, share: float
 ) -> tuple[Any, ...]:
-    result = getattr(shard.local().objective(problem), method)(problem.network.weights, *arguments)
+    objective = shard.local().objective(problem, problem.network.dtype)
+    result = getattr(objective, method)(problem.network.weights, *arguments)
     return tuple(share * item for item in (result if isinstance(result, tuple) else [result]))

@@ -81,8 +81,9 @@ def _epoch(
     share: float,
     seed: int | None = None,
 ) -> tuple[Any, ...]:
-    X, labels, weights = shard
-    order = np.arange(len(labels)) if seed is None else shuffled_range(len(labels), seed)
+    (X, labels, weights, _), order = shard, shard.counted()
+    if seed is not None:
+        order = order[shuffled_range(len(order), seed)]
     with _core.PerceptronTrainer(as_rows(X), labels, weights, factors, *start, rule, 1) as trainer:
         losses, mistakes = trainer.epoch(order, active)
     mean = share * np.column_stack(trainer.result()) if rule.average else 0.0

@@ -12,6 +12,7 @@ from distributed.protocol.pickle import dumps, loads
 # Dask would wait for a worker for ever. This leaves time for one to be restarted.
 _SECONDS_WITHOUT_WORKERS = 60.0
 _PIECE_BYTES = 8_000_000  # Dask warns of a submission over 10 MB
+_MOST_TERMS = 8  # that one process adds
 
 
 def apply(client: Client, function: Callable[..., Any], *columns: Sequence[Any]) -> list[Future]:
@@ -22,14 +23,43 @@ def apply(client: Client, function: Callable[..., Any], *columns: Sequence[Any])
     return client.map(_call, [sent] * len(keys), *columns, key=keys)
 
 
-def total(client: Client, terms: list[Future]) -> tuple[Any, ...]:
-    """Add tuples item by item, in a tree whose shape depends only on how many there are."""
-    while len(terms) > 1:
-        terms = [
-            client.submit(_add, *terms[i : i + 4], pure=False) if i + 1 < len(terms) else terms[i]
-            for i in range(0, len(terms), 4)
-        ]
-    return fetch(client, terms)[0]
+def spread(client: Client, function: Callable[..., Any], groups: list[Any]) -> list[Future]:
+    """Call a function on each group of futures, on one worker after another while those live."""
+    workers = sorted(client.nthreads())
+    places = [{"workers": worker, "allow_other_workers": True} for worker in workers] or [{}]
+    return [
+        client.submit(function, *group, pure=False, **places[i * len(places) // len(groups)])
+        for i, group in enumerate(groups)
+    ]
+
+
+def halves(items: Sequence[Any], depth: int = 1) -> list[Any]:
+    """Cut a sequence in the middle, and then its parts, into 2**depth parts or single items."""
+    if depth == 0 or len(items) == 1:
+        return [items]
+    middle = len(items) // 2
+    return halves(items[:middle], depth - 1) + halves(items[middle:], depth - 1)
+
+
+def add(*terms: Any) -> Any:
+    """Add tuples item by item, passing over None. Adding the sums of `halves` rounds alike."""
+    if len(terms) == 1:
+        return terms[0]
+    first, second = (add(*half) for half in halves(terms))
+    if first is None or second is None:
+        return first or second
+    with np.errstate(all="ignore"):
+        return tuple(a + b for a, b in zip(first, second, strict=True))
+
+
+def total(client: Client, terms: list[Future]) -> Any:
+    """Return what `add` would. The workers do all but the last of it."""
+
+    def few(terms: list[Future]) -> list[Future]:
+        parts = halves(terms, _MOST_TERMS.bit_length() - 1) if len(terms) > _MOST_TERMS else []
+        return [client.submit(add, *few(part), pure=False) for part in parts] or terms
+
+    return add(*fetch(client, few(terms)))
 
 
 def fetch(client: Client, futures: list[Future]) -> list[Any]:
@@ -72,8 +102,3 @@ def _assemble(*pieces: bytes) -> Any:
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     with np.errstate(all="ignore"):  # the solvers notice an overflow for themselves
         return function(*arguments)
-
-
-def _add(*terms: tuple[Any, ...]) -> tuple[Any, ...]:
-    with np.errstate(all="ignore"):
-        return tuple(sum(items[1:], items[0]) for items in zip(*terms, strict=True))

@@ -1,5 +1,6 @@
 """Telling the user when a fit has gone wrong, and what to try."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,14 +25,19 @@ _SAMPLE_ROWS = 256
 
 
 def advise(mlp: Any, problem: Problem, result: Result, backend: Backend) -> None:
-    """Warn of a fit that has gone wrong. Unless its rows are at hand, only of how it stopped."""
+    """Warn of a fit that has gone wrong."""
     if result.stop in CUT_SHORT:
         return
     is_timed = mlp.learning_rate in SPANNING_SCHEDULES and mlp.solver in STOCHASTIC_SOLVERS
     if not (is_timed and result.stop is Stop.MAX_ITER):
         _warn_unless_converged(mlp, problem, result.stop, result.monitor)
-    if result.stop is not Stop.DIVERGED and isinstance(backend, Local):
-        _warn_if_no_better_than_constant(problem, result, backend._replace(rows=None))
+    if result.stop is not Stop.DIVERGED and (
+        cause := backend.on_sample(partial(_why_no_better, problem, result.loss, result.stop))
+    ):
+        _warn(
+            "The model fits its training data no better than a constant does. The likely cause: "
+            + cause
+        )
 
 
 def _warn_unless_converged(mlp: Any, problem: Problem, stop: Stop, monitor: Monitor) -> None:
@@ -56,22 +62,20 @@ def _warn_unless_converged(mlp: Any, problem: Problem, stop: Stop, monitor: Moni
         )
 
 
-def _warn_if_no_better_than_constant(problem: Problem, result: Result, rows: Local) -> None:
-    """Warn if the trained network has learnt nothing about targets that vary."""
+def _why_no_better(problem: Problem, loss: float, stop: Stop, rows: Local) -> str | None:
+    """Return a cause if the trained network has learnt nothing about targets that vary."""
     targets = _counted(rows.examples.targets, rows.examples)
     if (targets == targets[0]).all():
-        return
+        return None
     unpenalised = problem._replace(alpha=0.0)
     hurdle = 0.999 * _loss_of_best_constant(unpenalised, rows)
     # The run's own figure usually settles it, and saves a pass over the data.
-    if result.loss < 0.9 * hurdle:
-        return
+    if loss < 0.9 * hurdle:
+        return None
     network = problem.network
     if rows.objective(unpenalised, network.dtype).value(network.weights) >= hurdle > 0:
-        _warn(
-            "The model fits its training data no better than a constant does. The likely cause: "
-            + _likely_cause(network, problem.loss.name, rows.examples, result.stop)
-        )
+        return _likely_cause(network, problem.loss.name, rows.examples, stop)
+    return None
 
 
 def _counted(values: NDArray[Any], examples: Examples) -> NDArray[Any]:

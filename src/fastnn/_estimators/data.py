@@ -68,3 +68,12 @@ class Call(NamedTuple):
     classes: Any = None
     metadata: dict[str, Any] | None = None  # for callbacks
     read: Callable[[Any, "Call", bool], Data] = Data  # a cluster has its own
+
+
+def validation_call(X: Any, y: Any, weights: Any = None) -> Call | None:
+    """Return the arguments that give a validation set, if there are any."""
+    if X is not None and y is not None:
+        return Call(X, y, weights)
+    if X is not None or y is not None or weights is not None:
+        raise ValueError("A validation set needs both X_val and y_val.")
+    return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from inspect import signature
 from math import ceil, isfinite, isnan, nan
 from typing import Any
@@ -15,12 +16,12 @@ from fastnn._basics.mapped import take_rows
 from fastnn._estimators.adoption import ABSENT, twin
 from fastnn._estimators.data import Data
 from fastnn._estimators.fitted import network_attributes
-from fastnn._estimators.scores import accuracy, r_squared
+from fastnn._estimators.scores import accuracy, explained
 from fastnn._estimators.strata import stratified_rows
 from fastnn._model.examples import Examples, split_weights
 from fastnn._model.functions import TRAITS
 from fastnn._model.network import Network, answer, with_weights
-from fastnn._model.weightless import with_stand_ins
+from fastnn._model.weightless import weighted_mean, with_stand_ins
 from fastnn._train.local import Local
 from fastnn._train.part import Part
 from fastnn._train.problem import Backend, Problem
@@ -41,8 +42,12 @@ def arrange(
         # Split as the first fit did, or a warm one would validate on rows that it has learnt.
         stream = deepcopy(first_stream) or stream
         first_stream = deepcopy(stream)
-        split = _split_rows(rows.examples, problem.network, mlp.validation_fraction, stream)
-        rows, held_out = (rows._replace(rows=chosen) for chosen in split)
+        fraction, network = mlp.validation_fraction, problem.network
+        if isinstance(rows, Local):
+            split = _split_rows(rows.examples, network, fraction, stream)
+            rows, held_out = (rows._replace(rows=chosen) for chosen in split)
+        else:
+            rows, held_out = rows.split(fraction, is_classifier(mlp) and data[0].y.ndim == 1, stream)
     return rows, _validator(mlp, problem, part, data[-1], held_out), first_stream
 
 
@@ -81,7 +86,7 @@ def _strata(targets: NDArray[Any], network: Network, n_held_out: int) -> NDArray
     return None
 
 
-def _validator(mlp: Any, problem: Problem, part: Part, data: Data, held_out: Local) -> Validator:
+def _validator(mlp: Any, problem: Problem, part: Part, data: Data, held_out: Any) -> Validator:
     """Return the function that judges weights on the held-out rows, by the MLP's `scoring`."""
     trial = with_weights(problem.network, problem.network.weights)
     objective = held_out.objective(problem._replace(alpha=0.0), trial.dtype)
@@ -105,19 +110,41 @@ def _validator(mlp: Any, problem: Problem, part: Part, data: Data, held_out: Loc
     return validate
 
 
-def _usual_score(trial: Network, held_out: Local) -> Callable[[], float]:
-    """Score by accuracy or R², without leaving the encoded targets."""
-    examples, n_threads, rows = held_out
-    targets = _taken(examples.targets.reshape(len(examples.targets), -1), rows)
-    weights = examples.target_weights(rows)
-    rows = with_stand_ins(_taken(examples.weights, rows), rows)
-
-    def predict(kind: str) -> Floats:
-        return answer(trial, examples.inputs, kind, trial.dtype, n_threads, rows)
-
+def _usual_score(trial: Network, held_out: Backend) -> Callable[[], float]:
+    """Score by accuracy or R², from means that a cluster can take too."""
     if trial.output in ("logistic", "softmax"):
-        return lambda: accuracy(targets, predict("decisions"), weights)
-    return lambda: r_squared(targets.astype(FLOAT64), predict("outputs"), weights)
+        return partial(held_out.mean, partial(_accuracy, trial))
+    centre = held_out.mean(lambda rows: _weighted_mean(_targets(rows), rows))
+    spread = held_out.mean(partial(_mean_square, centre))
+    residual = partial(_mean_square, trial)
+    return lambda: explained(held_out.mean(residual), spread)
+
+
+def _targets(rows: Local) -> NDArray[Any]:
+    targets = rows.examples.targets
+    return _taken(targets.reshape(len(targets), -1), rows.rows)
+
+
+def _predictions(trial: Network, kind: str, rows: Local) -> Floats:
+    examples, n_threads, chosen = rows
+    read = with_stand_ins(_taken(examples.weights, chosen), chosen)
+    return answer(trial, examples.inputs, kind, trial.dtype, n_threads, read)
+
+
+def _accuracy(trial: Network, rows: Local) -> float:
+    weights = rows.examples.target_weights(rows.rows)
+    return accuracy(_targets(rows), _predictions(trial, "decisions", rows), weights)
+
+
+def _mean_square(guess: Network | Floats, rows: Local) -> Floats:
+    values = _predictions(guess, "outputs", rows) if isinstance(guess, Network) else guess
+    with np.errstate(all="ignore"):
+        return _weighted_mean((_targets(rows).astype(FLOAT64) - values) ** 2, rows)
+
+
+def _weighted_mean(values: Floats, rows: Local) -> Floats:
+    with np.errstate(all="ignore"):
+        return weighted_mean(values, rows.examples.target_weights(rows.rows))
 
 
 def _users_score(

@@ -31,7 +31,7 @@ from fastnn._estimators.callbacks import (
     with_callbacks,
 )
 from fastnn._estimators.coding import Coding, sparse_kind
-from fastnn._estimators.data import Call, Data
+from fastnn._estimators.data import Call, Data, validation_call
 from fastnn._estimators.fitted import MLPState, current_network
 from fastnn._estimators.gaps import NoTargetsError
 from fastnn._estimators.inputs import check_inputs, refuse_values
@@ -114,11 +114,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         """
         if metadata and not routes_metadata(self):
             raise TypeError(f"fit() got an unexpected keyword argument {next(iter(metadata))!r}")
-        validation = None
-        if X_val is not None and y_val is not None:
-            validation = Call(X_val, y_val, sample_weight_val)
-        elif X_val is not None or y_val is not None or sample_weight_val is not None:
-            raise ValueError("A validation set needs both X_val and y_val.")
+        validation = validation_call(X_val, y_val, sample_weight_val)
         return self._fit_call(Call(X, y, sample_weight, validation, metadata=metadata))
 
     def _fit_call(self, call: Call) -> Self:
@@ -164,18 +160,18 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             start = twin(self, changes) if changes else self  # the model as training begins
             part, sets = start._part(problem.network, data, rows)
             if part.network is not problem.network:
-                problem = problem._replace(network=part.network)
+                problem, rows = problem._replace(network=part.network), part.backends[0]
             if callbacks is not None:
                 attempt.show(changes | self._findings(problem, None, rows) | fitted.NO_OUTCOME)
-            rows, validate, holdout_stream = holdout.arrange(start, problem, part, sets, stream)
+            training, validate, holdout_stream = holdout.arrange(start, problem, part, sets, stream)
             verbose = bool(self.verbose)
             reporter = None if callbacks is None else Reporter(callbacks, self, part)
             watch = Watch(self.tol, self.n_iter_no_change, verbose, validate, deadline, reporter)
             settings = posing.settings(
-                start, part.whole, rows, stream, watch, n_starts, call.one_epoch
+                start, part.whole, training, stream, watch, n_starts, call.one_epoch
             )
 
-            result = train(problem, part.narrowed(settings), rows)
+            result = train(problem, part.narrowed(settings), training)
 
             # Users may hold views of the weights, and copying the curve would cost ever more.
             result, edits = part.widened(result)
@@ -231,7 +227,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
 
     def _read_rows(self, call: Call, network: Network) -> tuple[Data, Local]:
         """Check other rows than the training rows against the fitted model."""
-        data = Data(self, call, new=False)
+        data = call.read(self, call, False)
         return data, data.backend(self._coding(network), network.dtype, self.n_threads)
 
     def _fitted_problem(self, X: MatrixLike, y: Any, weights: Any) -> tuple[Problem, Local]:

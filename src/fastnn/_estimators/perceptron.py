@@ -38,6 +38,7 @@ from fastnn._files.state import State, is_floats, require, require_count, requir
 from fastnn._train.perceptron import (
     Averaging,
     Course,
+    HoldOut,
     PerceptronProblem,
     PerceptronRule,
     train_perceptron,
@@ -283,6 +284,7 @@ class Perceptron(LinearClassifier):
             *start,
             self._learnt if goes_on and self.average else None,
         )
+        hold_out = HoldOut(self.validation_fraction, partial(self._hold_out, classes))
         with Attempt(self, continuing) as attempt:
             course = Course(
                 max_epochs=1 if one_epoch else self.max_iter,
@@ -292,7 +294,7 @@ class Perceptron(LinearClassifier):
                 verbose=bool(self.verbose),
                 shuffle=self.shuffle,
                 stream=attempt.stream,
-                hold_out=partial(self._hold_out, classes) if self.early_stopping else None,
+                hold_out=hold_out if self.early_stopping else None,
             )
             result = train_perceptron(problem, course, backend)
             is_interrupted = result.stop is Stop.INTERRUPTED

@@ -16,9 +16,15 @@ def r_squared(targets: Floats, predictions: Floats, weights: Floats | None) -> f
         mean = weighted_mean(targets, weights)
         residual = weighted_mean((targets - predictions) ** 2, weights)
         spread = weighted_mean((targets - mean) ** 2, weights)
-        counted = np.broadcast_to(True if weights is None else weights.any(axis=0), mean.shape)
-        if not np.isfinite(residual[counted]).all():
-            return nan
+    return explained(residual, spread)
+
+
+def explained(residual: Floats, spread: Floats) -> float:
+    """Do the same from each output's mean squares, which are NaN where it has no weight."""
+    counted = ~np.isnan(spread)
+    if not (counted.any() and np.isfinite(residual[counted]).all()):
+        return nan
+    with np.errstate(all="ignore"):
         return float(np.where(spread > 0, 1 - residual / spread, residual == 0)[counted].mean())
 
 

@@ -80,21 +80,20 @@ class Local(NamedTuple):
         )
         if len(coef) == 1:
             course.stream.randint(1, _SEEDS)  # unused, but scikit-learn draws it
-        held_out = None if course.hold_out is None else course.hold_out(labels)
-        validate = None if held_out is None else self._accuracies(held_out, problem.rule.joint)
+        held_out = None if course.hold_out is None else course.hold_out.pick(labels)
+        judge = self._replace(rows=held_out)
+        validate = None if held_out is None else judge.accuracies(problem.rule.joint)
         seed = course.stream.randint(_SEEDS)
         orders = _perceptron_orders(
             self.n_rows, seed if course.shuffle else None, held_out, afresh=problem.rule.pocket
         )
         return Rounds(trainer, orders, validate)
 
-    def _accuracies(self, held_out: Indices, joint: bool) -> Callable[[Floats, Floats], Floats]:
-        """Return a function from weights to each problem's accuracy on the held-out rows."""
-        _, inputs, labels, weights, _ = self.examples
-        truth, weights = (
-            labels[held_out, np.newaxis],
-            None if weights is None else weights[held_out],
-        )
+    def accuracies(self, joint: bool) -> Callable[[Floats, Floats], Floats]:
+        """Return a function from a perceptron's weights to each problem's accuracy on `rows`."""
+        (_, inputs, labels, weights, _), held_out = self.examples, self.rows
+        truth = labels[held_out].reshape(-1, 1)
+        weights = None if weights is None else weights[held_out]
         if weights is not None and not weights.any():
             raise ValueError(
                 "The sample weights for validation set are all zero. Try another random_state."
@@ -120,6 +119,10 @@ class Local(NamedTuple):
     def mean(self, measure: Callable[["Local"], Any]) -> Any:
         """Apply a function that takes a weighted mean over examples."""
         return measure(self)
+
+    def on_sample(self, function: Callable[["Local"], Any]) -> Any:
+        """Apply a function to the rows, all of which are at hand."""
+        return function(self)
 
 
 def _perceptron_orders(

@@ -41,6 +41,13 @@ class PerceptronProblem(NamedTuple):
         return source.coef, source.intercept
 
 
+class HoldOut(NamedTuple):
+    """How many rows are for validation, and what picks them if all the labels are at hand."""
+
+    fraction: float
+    pick: Callable[[Indices], Indices]
+
+
 class Course(NamedTuple):
     """How to go through the rows, and when to stop."""
 
@@ -51,7 +58,7 @@ class Course(NamedTuple):
     verbose: bool
     shuffle: bool
     stream: np.random.RandomState
-    hold_out: Callable[[Indices], Indices] | None  # picks validation rows, given the labels
+    hold_out: HoldOut | None
 
 
 class Rounds(NamedTuple):

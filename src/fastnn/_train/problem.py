@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from fastnn._basics.arrays import Floats
+from fastnn._basics.arrays import FLOAT64, Floats
 from fastnn._model.functions import Loss, UpdateRule
 from fastnn._model.network import Network
 from fastnn._model.scaling import Scaling
@@ -78,7 +78,7 @@ class Trainer(Protocol):
 class Backend(PerceptronBackend, Protocol):
     """The training rows, wherever they are: in this process, or on a cluster."""
 
-    def objective(self, problem: Problem) -> Objective:
+    def objective(self, problem: Problem, dtype: np.dtype = FLOAT64) -> Objective:
         """Return the sums over the rows that a batch solver needs."""
 
     def trainer(
@@ -91,3 +91,6 @@ class Backend(PerceptronBackend, Protocol):
 
     def mean(self, measure: Callable[[Any], Any]) -> Any:
         """Apply a function that takes a weighted mean over the examples of a `Local` back end."""
+
+    def on_sample(self, function: Callable[[Any], Any]) -> Any:
+        """Apply a function to a `Local` back end with the rows, or a fair sample of them."""
