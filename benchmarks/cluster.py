@@ -11,6 +11,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 from timeit import timeit
+from unittest.mock import patch
 
 import dask.array as da
 import numpy as np
@@ -44,33 +45,41 @@ def median_seconds(*functions):
 def report_accuracy(folder):
     load = runpy.run_path(str(Path(__file__).parents[1] / "examples/fashion_mnist.py"))["load"]
     (X, y), test = load(folder, "train"), load(folder, "t10k")
-    print(f"\n| Adam on Fashion-MNIST, 784-100-10, {EPOCHS} epochs | Test accuracy |\n|---|--:|")
-    model = MLPClassifier(max_iter=EPOCHS, random_state=0)
-    print(f"| one machine | {model.fit(X, y).score(*test):.2%} |", flush=True)
-    for name, n_chunks, rows in [
-        ("2 chunks", 2, slice(None)),
-        ("8 chunks", 8, slice(None)),
-        ("2 chunks, sorted by class", 2, np.argsort(y)),
-    ]:
-        spread = da.from_array(X[rows], chunks=(len(X) // n_chunks, -1))
-        print(
-            f"| {name} | {fastnn.dask.fit(model, spread, y[rows]).score(*test):.2%} |", flush=True
-        )
+    print(f"\n| Adam on Fashion-MNIST, 784-100-10, {EPOCHS} epochs | Test accuracy | Range |")
+    print("|---|--:|--:|")
+    models = [MLPClassifier(max_iter=EPOCHS, random_state=seed) for seed in range(3)]
+    report_scores("one machine", [model.fit(X, y).score(*test) for model in models])
+    for n_chunks, is_sorted in (8, False), (64, False), (2, True), (20, True):
+        rows = np.argsort(y) if is_sorted else slice(None)
+        spread = da.from_array(X[rows], chunks=(-(-len(X) // n_chunks), -1))
+        scores = [fastnn.dask.fit(model, spread, y[rows]).score(*test) for model in models]
+        report_scores(f"{n_chunks} chunks" + is_sorted * ", sorted by class", scores)
+
+
+def report_scores(name, scores):
+    print(
+        f"| {name} | {np.mean(scores):.2%} | {min(scores):.2%} to {max(scores):.2%} |", flush=True
+    )
 
 
 def report_estimate(rounds, row_seconds):
-    print(
-        "\n**An estimate, not a measurement.** With one chunk for each of W workers, a pass that "
-        "takes one worker T takes T / W plus the round. The rounds are those above, on two "
-        "workers: more would share the tasks, and a real network would add its delay.\n\n"
-        "| Workers | Faster than one core from | Half of the ideal speed from |\n|--:|--:|--:|"
-    )
-    for workers in 10, 100:
-        even = rounds[workers] / row_seconds / (1 - 1 / workers)
-        sizes = (even, workers * rounds[workers] / row_seconds)
+    print("\n| Workers | Round | Faster than one core from | Half of the ideal speed from |")
+    print("|--:|--:|--:|--:|")
+    for workers, seconds in rounds.items():
+        sizes = seconds / row_seconds * np.array([1 / (1 - 1 / workers), workers])
         rounded = [float(f"{rows:.2g}") for rows in sizes]
         cells = [f"{rows:,.0f} rows ({4 * rows * N_FEATURES / 1e9:.2g} GB)" for rows in rounded]
-        print(f"| {workers} | {' | '.join(cells)} |")
+        print(f"| {workers} | {1000 * seconds:.0f} ms | {' | '.join(cells)} |")
+
+
+def round_as_if(client, n_workers):
+    """Time the tasks of a round on so many workers, each of which has four chunks."""
+    with patch.object(client, "nthreads", lambda real=client.nthreads: padded(real(), n_workers)):
+        return median_seconds(evaluation(client, 4 * n_workers, 4 * n_workers))[0]
+
+
+def padded(threads, total):
+    return dict.fromkeys(threads, total // len(threads))
 
 
 def main():
@@ -91,6 +100,7 @@ def main():
         if arguments.fashion_mnist:
             report_accuracy(arguments.fashion_mnist)
         rounds = {n: median_seconds(evaluation(client, n, n))[0] for n in (2, 10, 100)}
+        larger = {n: round_as_if(client, n) for n in (10, 100)}
         # A single chunk keeps a single worker busy.
         one, two = median_seconds(*(evaluation(client, arguments.rows, n) for n in (1, 2)))
 
@@ -100,7 +110,7 @@ def main():
     print(f"| {arguments.rows:,} rows, two workers | {two:.2f} s ({one / two:.2f} times as fast) |")
     for n_chunks, seconds in rounds.items():
         print(f"| the round alone: {n_chunks} chunks of one row | {1000 * seconds:.0f} ms |")
-    report_estimate(rounds, (one - rounds[2]) / arguments.rows)
+    report_estimate(larger, (one - rounds[2]) / arguments.rows)
 
 
 if __name__ == "__main__":

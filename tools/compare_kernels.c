@@ -252,11 +252,13 @@ static void try_updates(int fan_in, int fan_out, int row_major, Rule rule)
         biases[i] = uniform(1, fan_out, 1, i == 2 ? 0.5 : -1, 1);
     }
     const ptrdiff_t apart = weights[1].data - weights[0].data;
-    const Step step = {rule, 0.1, 0.9, 0.99, 1e-8, 0.5, 0.01, 0.999,
+    const Step step = {rule, 0.1, 0.9, 0.99, 1e-8, 0.5, 0.01, 0.999, 0.1,
                        apart, 2 * apart, 3 * apart, apart, 2, below(2) ? STREAM : OVERWRITE};
     note(CALL(update, &step, weights[0].data, padded(fan_in) * padded(fan_out), below(2)));
     for (int i = 0; i < 3; i++)
         note_all(weights[i]);
+    CALL(sparsify, weights[0].data, padded(fan_in) * padded(fan_out), step.cut);
+    note_all(weights[0]);
     if (rule == KEEP_GRADIENT)
         return;
     const Matrix inputs = matrix(1, fan_in, 1), errors = matrix(1, fan_out, row_major);

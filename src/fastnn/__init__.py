@@ -10,7 +10,8 @@ from fastnn._model.network import Network
 
 if TYPE_CHECKING:
     from fastnn._analysis.surface import ErrorSurface
-    from fastnn._auto.estimators import AutoMLPClassifier, AutoMLPRegressor
+    from fastnn._auto.classifier import AutoMLPClassifier
+    from fastnn._auto.regressor import AutoMLPRegressor
     from fastnn._estimators.bayesian import BayesianMLPRegressor
     from fastnn._estimators.classifier import MLPClassifier
     from fastnn._estimators.perceptron import Perceptron
@@ -37,8 +38,8 @@ __all__ = [
 
 # These load on first use. Most need SciPy or scikit-learn, which are slow to import.
 _LAZY_MODULES = {
-    "AutoMLPClassifier": "_auto.estimators",
-    "AutoMLPRegressor": "_auto.estimators",
+    "AutoMLPClassifier": "_auto.classifier",
+    "AutoMLPRegressor": "_auto.regressor",
     "BayesianMLPRegressor": "_estimators.bayesian",
     "ErrorSurface": "_analysis.surface",
     "MLPClassifier": "_estimators.classifier",

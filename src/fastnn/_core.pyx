@@ -337,6 +337,8 @@ cdef void update(Net *net, Step *step, real[:, ::1] vectors, Piece *piece) noexc
         piece.squares[0] = net.k.update(
             &own, &vectors[WEIGHTS, piece.start], piece.size, piece.is_bias
         )
+        if step.cut and piece.layer == 0 and not piece.is_bias:
+            net.k.sparsify(&vectors[WEIGHTS, piece.start], piece.size, step.cut)
 
 
 cdef inline flat_void backpropagate(
@@ -421,7 +423,7 @@ cdef double run_epoch(
     while rows.first < rows.end:
         count = min(trainer.batch_size, rows.end - rows.first)
         step.rate = rate if rate_factors is None else rate * rate_factors[batches]
-        step.shrink = 1 - step.rate * trainer.weight_decay
+        step.shrink, step.cut = 1 - step.rate * trainer.weight_decay, step.rate * trainer.lasso
         if step.rule == ADAM:  # its moments start at zero, and are too small at first
             step.rate = (
                 step.rate * sqrt(1 - pow(step.second_decay, trainer.steps + 1))
@@ -470,7 +472,7 @@ cdef class Trainer(Backpropagation):
     """Stochastic descent. The weights and the rule's moments live here between epochs."""
 
     cdef Py_ssize_t batch_size
-    cdef double weight_decay
+    cdef double weight_decay, lasso
     cdef public long long steps  # the updates so far, which Adam's corrections depend on
     cdef readonly Py_ssize_t rows_done  # how far the last epoch got
 
@@ -482,7 +484,7 @@ cdef class Trainer(Backpropagation):
             raise ValueError("The share of units to drop must be at least 0 and below 1.")
         self.step.rule, self.step.epsilon = rule_named(rule.name), rule.epsilon
         self.step.first_decay, self.step.second_decay = rule.first_decay, rule.second_decay
-        self.batch_size, self.weight_decay = batch_size, rule.weight_decay
+        self.batch_size, self.weight_decay, self.lasso = batch_size, rule.weight_decay, rule.lasso
         self.keeps_slopes, self.lazy = dropout > 0, lazy
         self.prepare(shape, dtype, data, batch_size, n_threads)
         self.workspace.net.dropout = dropout

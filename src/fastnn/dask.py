@@ -180,7 +180,9 @@ def _trial_row(model: Any, X: Any) -> Any:
                 break
         return row
     is_raw = isinstance(model, AutoMLP)  # then a gap suits every column
-    row = np.full((1, len(X.columns) if hasattr(X, "columns") else X.shape[1]), np.nan if is_raw else 0)
+    row = np.full(
+        (1, len(X.columns) if hasattr(X, "columns") else X.shape[1]), np.nan if is_raw else 0
+    )
     if isinstance(X, da.Array):
         return row if is_raw else row.astype(X.dtype)
     from pandas import DataFrame

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastnn._auto import ensemble
+from fastnn._auto import recipe
 from fastnn._auto.encoding import Teaching, fit_encoder
 from fastnn._auto.reading.tables import as_table
 
@@ -12,8 +12,8 @@ from fastnn._auto.reading.tables import as_table
 @pytest.fixture(autouse=True)
 def small_members(monkeypatch, request):
     if "as_shipped" not in request.node.name:
-        recipe = ensemble.RECIPE._replace(hidden=(24,), least_epochs=12, most_epochs=25)
-        monkeypatch.setattr(ensemble, "RECIPE", recipe)
+        small = recipe.RECIPE._replace(hidden=(24,), least_epochs=12, most_epochs=25)
+        monkeypatch.setattr(recipe, "RECIPE", small)
 
 
 def encoded(X, targets=None, weights=None, declared=None):

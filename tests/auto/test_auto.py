@@ -98,7 +98,7 @@ def test_gains_follow_what_a_column_is_worth(rng):
     features, examples = Features(X.copy()), Examples.of(X, X @ coef)
     worth = measure_worth(network, features, [0, 1, 3, 3, 4], examples, np.arange(2000), np.inf, 1)
     assert_allclose(worth.rises, [32, 2, 0, 0], rtol=0.1)
-    gains = worth.gains()
+    gains = worth.gains(0.25)
     # A swap adds twice the variance that a column explains: 32 and 2, whose fourth roots are 2 : 1.
     assert_allclose(gains / gains[0], [1, 0.5, 0.5, 1e-5**0.25, 1e-5**0.25], rtol=0.03)
     assert np.mean(gains**2) == pytest.approx(1)

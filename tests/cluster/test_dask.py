@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import runpy
 import signal
 from functools import partial
 
@@ -12,9 +13,11 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from support import flat, mlp, problem
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import TESTS, flat, mlp, problem
 
-from fastnn import BayesianMLPRegressor, Perceptron
+from fastnn import AutoMLPClassifier, BayesianMLPRegressor, MLPRegressor, Perceptron
 from fastnn._train.stopping import Monitor
 
 dask = pytest.importorskip("dask")
@@ -207,12 +210,142 @@ def test_one_shard_descends_as_one_machine_does(options):
         assert_allclose(flat(model.partial_fit(X, y)), flat(local.partial_fit(X, y)))
 
 
-def test_a_round_is_the_mean_of_the_shards_epochs():
+def test_replicas_are_averaged_with_momentum(rng):
+    X, y = rng.normal(size=(512, 3)), rng.normal(size=512)
+    options = {"solver": "sgd", "momentum": 0, "batch_size": 2, "shuffle": False, "max_iter": 1}
+    network = mlp("regression").fit(X, y).network_
+
+    def descend(weights, rows):
+        network.weights = weights
+        return MLPRegressor.from_network(network, **options).fit(X[rows], y[rows]).network_.weights
+
+    model = MLPRegressor.from_network(network, **options | {"max_iter": 2})
+    weights, step = network.weights.copy(), 0
+    for first, momentum in (0, 0), (256, 1 / 4), (0, 2 / 5), (256, 1 / 2):
+        hands = (slice(first + hand, first + 256, 2) for hand in (0, 1))
+        step = np.mean([descend(weights + momentum * step, rows) for rows in hands], 0) - weights
+        weights = weights + step
+    assert_allclose(fd.fit(model, chunked(X, (100, 11, 401)), y).network_.weights, weights)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_every_hand_gets_its_share_of_sorted_chunks(client, monkeypatch, shuffle):
+    from fastnn._cluster import dealing
+    from fastnn._cluster.shards import Shard, Shards
+
+    monkeypatch.setattr(dealing, "TASK_BYTES", 300)
+    rows = np.arange(90)
+    parts = [Shard(1.0 * r[:, None], r // 30, r + 1.0) for r in np.split(rows, [30, 33, 60])]
+    stream = np.random.RandomState(0) if shuffle else None
+    hands = client.gather(dealing.deal(Shards(client, client.scatter(parts)), 3, stream))
+    assert [len(piles) for piles in hands] == [2, 2, 2]
+    dealt = []
+    for piles in hands:
+        X, y, weights = (np.concatenate([pile[i] for pile in piles]).ravel() for i in range(3))
+        assert_array_equal([X // 30, X + 1], [y, weights])
+        assert list(np.bincount(y)) == [10, 10, 10] and (np.diff(X) < 0).any() in (False, shuffle)
+        dealt += list(X)
+    assert sorted(dealt) == list(rows)
+
+
+def test_chunks_sorted_by_class_cost_no_accuracy(rng):
+    centres, y = rng.normal(size=(8, 5)), np.arange(6000) // 750
+    X = centres[y] + 0.7 * rng.normal(size=(6000, 5))
+    local = mlp("multiclass", hidden_layer_sizes=(16,), batch_size=8, max_iter=5).fit(X, y)
+    assert fd.fit(clone(local), chunked(X, 750), y).score(X, y) > local.score(X, y) - 0.01
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_the_number_of_workers_changes_no_bit(client, monkeypatch, solver):
+    X, y = problem("multiclass")
+    monkeypatch.setattr("fastnn._cluster.stochastic._LEAST_STEPS", 1)
+    model = mlp("multiclass", solver=solver, batch_size=4, max_iter=1)
+    expected = flat(fd.fit(model, chunked(X, 5), y))
+    for n_threads in 1, 9:
+        monkeypatch.setattr(client, "nthreads", partial(dict.fromkeys, ["tcp://none"], n_threads))
+        assert_array_equal(flat(fd.fit(model, chunked(X, 5), y)), expected)
+
+
+@pytest.mark.parametrize(
+    ("task", "scoring", "is_spread"),
+    [
+        ("multiclass", None, True),
+        ("multioutput", None, True),
+        ("poisson", "loss", True),
+        ("binary", "roc_auc", False),
+    ],
+)
+def test_a_validation_set_judges_as_on_one_machine(task, scoring, is_spread, rng):
+    (X, y), weights = problem(task), rng.uniform(size=20)
+    model = mlp(task, solver="lbfgs", scoring=scoring, standardize=True, max_iter=3)
+    validation = {"X_val": X[40:], "y_val": y[40:], "sample_weight_val": weights}
+    local = clone(model).fit(X[:40], y[:40], **validation)
+    validation["X_val"] = chunked(X[40:], 7) if is_spread else X[40:]
+    fd.fit(model, chunked(X[:40], 15), y[:40], **validation)
+    assert_allclose(model.validation_scores_, local.validation_scores_, rtol=1e-7)
+    assert_allclose(flat(model), flat(local), rtol=1e-6, atol=1e-10)
+
+
+@pytest.mark.parametrize("model", [mlp("binary", learning_rate_init=0.03), Perceptron()], ids=str)
+def test_early_stopping_judges_on_rows_that_it_does_not_train_on(model):
+    X, y = np.eye(120), np.arange(120) // 60  # it can only learn rows by heart
+    model.set_params(early_stopping=True, validation_fraction=0.5, n_iter_no_change=8, max_iter=99)
+    fd.fit(model, chunked(X, 50), y)
+    assert model.n_iter_ < 99 and model.score(X, y) < 0.9
+    assert (model.t_ - isinstance(model, Perceptron)) % 60 == 0
+
+
+def test_callbacks_watch_and_stop():
+    base, curves = pytest.importorskip("sklearn.callback").FitCallback, []
+
+    class Stopper(base):
+        def setup(self, estimator, context): ...
+        def teardown(self, estimator, context): ...
+        def on_fit_task_begin(self, estimator, context): ...
+
+        def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+            curves.append(list(fitted_estimator.loss_curve_))
+            return len(curves) == 2
+
+    X, y = problem("binary")
+    model = fd.fit(mlp("binary").set_callbacks(Stopper()), chunked(X), y)
+    assert model.stop_reason_ == "callback"
+    assert curves == [model.loss_curve_[:1], model.loss_curve_, model.loss_curve_]
+
+
+def test_a_model_no_better_than_a_constant_is_warned_of():
     X, y = problem("regression")
-    make = partial(mlp, "regression", max_iter=1, shuffle=False, batch_size=8)
-    parts = [flat(make().fit(X[rows], y[rows])) for rows in (slice(20), slice(20, 60))]
-    model = fd.fit(make(), chunked(X, (20, 40)), y)
-    assert_allclose(flat(model), np.average(parts, axis=0, weights=[1, 2]))
+    with pytest.warns(ConvergenceWarning, match="no better than a constant.*standardize"):
+        fd.fit(mlp("regression"), chunked(1e4 * X), y)
+
+
+def test_any_fitted_estimator_predicts(rng):
+    X, y = problem("multiclass")
+    pipeline = make_pipeline(StandardScaler(), mlp("multiclass")).fit(X, y)
+    bayesian = BayesianMLPRegressor((2,), max_iter=2, random_state=0).fit(X, X[:, 0])
+    for model in pipeline, bayesian, linear_model.Ridge().fit(X, X[:, :2]):
+        assert_allclose(fd.predict(model, chunked(X, (0, 60))).compute(), model.predict(X))
+
+    table = pd.DataFrame(
+        {
+            "town": np.array(["Ash", "Elm", None])[y],
+            "size": pd.Categorical(rng.choice(["S", "L"], 60)),
+            "price": [f"${value:,.2f}" for value in 5000 * X[:, 0] ** 2],
+            "day": pd.date_range("2020", periods=60),
+            "count": rng.integers(9, size=60),
+        }
+    )
+    model = AutoMLPClassifier(1, random_state=0).fit(table, np.array(list("xyz"))[y])
+    spread = dd.from_pandas(table, npartitions=3)
+    assert_array_equal(fd.predict(model, spread).compute(), model.predict(table))
+    assert_allclose(fd.predict_proba(model, spread).compute(), model.predict_proba(table))
+    with pytest.raises(ValueError, match="feature names"):
+        fd.predict(model, spread.drop(columns="day"))
+
+
+def test_the_parquet_example(tmp_path):
+    example = runpy.run_path(str(TESTS.parent / "examples" / "parquet_folder.py"))
+    assert example["train"](example["write_digits"](tmp_path)) > 0.93
 
 
 def test_max_time_ends_a_round():
@@ -281,7 +414,7 @@ def test_a_bad_value_gives_the_usual_error(model, place, value, message):
 def test_refusals():
     X, y = problem("binary")
     for error, message, *arguments in [
-        (ValueError, "early_stopping", mlp("binary", early_stopping=True), chunked(X), y),
+        (ValueError, "one place", mlp("binary", early_stopping=True, scoring="f1"), chunked(X), y),
         (ValueError, "pocket", Perceptron(pocket=True), chunked(X), y),
         (ValueError, "'alpha' parameter", mlp("binary", alpha=-1), chunked(X), y),
         (TypeError, "BayesianMLPRegressor", BayesianMLPRegressor(), chunked(X), y),
@@ -297,7 +430,8 @@ def test_refusals():
 
 def test_a_dead_worker_changes_nothing_or_gives_an_error(client, monkeypatch):
     X, y = problem("multiclass")
-    model = mlp("multiclass", dropout=0.2, batch_size=4)
+    monkeypatch.setattr("fastnn._cluster.stochastic._LEAST_STEPS", 1)  # for three replicas
+    model = mlp("multiclass", dropout=0.2, batch_size=4, early_stopping=True)
     expected = flat(fd.fit(clone(model), chunked(X, 10), y))
     record, (victim, survivor) = Monitor.record, client.nthreads()
 

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastnn import AutoMLPClassifier, MLPClassifier, Perceptron
-from fastnn._auto import ensemble
+from fastnn._auto import recipe
 
 pytestmark = pytest.mark.no_new_native_code
 
@@ -22,7 +22,7 @@ WORDS = np.array(["a", "b"])[Y].tolist()
 
 @pytest.fixture(params=[MLPClassifier(3, max_iter=2), Perceptron(), AutoMLPClassifier(1)], ids=str)
 def model(request, monkeypatch):
-    monkeypatch.setattr(ensemble, "RECIPE", ensemble.RECIPE._replace(hidden=(4,), most_epochs=3))
+    monkeypatch.setattr(recipe, "RECIPE", recipe.RECIPE._replace(hidden=(4,), most_epochs=3))
     return request.param.set_params(random_state=0)
 
 

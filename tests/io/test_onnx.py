@@ -23,7 +23,7 @@ from fastnn import (
     Network,
     Perceptron,
 )
-from fastnn._auto import ensemble
+from fastnn._auto import recipe
 from fastnn._model import functions
 
 pytestmark = pytest.mark.no_new_native_code
@@ -248,7 +248,7 @@ def test_the_graph_records_the_feature_names(name):
 @pytest.fixture
 def table(rng, monkeypatch):
     """Return a table whose names clash with those of a graph's own tensors."""
-    monkeypatch.setattr(ensemble, "RECIPE", ensemble.RECIPE._replace(hidden=(8,), most_epochs=6))
+    monkeypatch.setattr(recipe, "RECIPE", recipe.RECIPE._replace(hidden=(8,), most_epochs=6))
     x = rng.normal(size=300).astype(np.float32)
     columns = {
         "label": rng.choice(["松", "oak", " Oak", None], 300),
@@ -284,6 +284,21 @@ def test_an_ensemble_takes_an_input_for_each_column(table, cls, ignored, dtype, 
     assert numbers.dtype == dtype
     assert_allclose(numbers, getattr(model, "predict_proba", model.predict)(table), atol=1e-5)
     assert_array_equal(labels, [model.predict(table)] if cls is AutoMLPClassifier else [])
+
+
+@pytest.mark.parametrize("kind", ["skewed", "clipped", "quantiles", "multilabel"])
+def test_an_ensemble_of_other_outputs(table, kind, rng):
+    X = rng.normal(size=(300, 1))
+    model, y = {
+        "skewed": (AutoMLPRegressor(2), np.exp(X[:, 0])),
+        "clipped": (AutoMLPRegressor(2), (X[:, 0] > 0) * 1.0),
+        "quantiles": (AutoMLPRegressor(2, loss="quantile", quantile=[0.4, 0.5, 0.6]), X[:, 0]),
+        "multilabel": (AutoMLPClassifier(2), X > [-1, 0, 1]),
+    }[kind]
+    model.set_params(random_state=0).fit(X, y)
+    *labels, numbers = run(to_onnx(model, dtype=np.float64), {"x0": X})
+    assert_allclose(numbers.squeeze(), getattr(model, "predict_proba", model.predict)(X), atol=1e-5)
+    assert_array_equal(labels, [model.predict(X)] if kind == "multilabel" else [])
 
 
 def test_an_ensemble_names_the_columns_that_onnx_cannot_read(table):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from math import inf
@@ -19,11 +19,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastnn._auto.encoding import Encoder, Teaching
 from fastnn._auto.ensemble import VALIDATION, Ensemble, Member, Task
-from fastnn._auto.members import Members
+from fastnn._auto.error_bars import ErrorBars, Residuals
+from fastnn._auto.members import Members, Units
 from fastnn._auto.names import column_attributes, fitted_table
 from fastnn._auto.preparation import deal, encode_in_time, group_numbers
 from fastnn._auto.reading.readers import declared_types
-from fastnn._auto.reading.tables import as_table
+from fastnn._auto.reading.tables import Table, as_table
 from fastnn._auto.stored import restore_column, store_column, stored_width
 from fastnn._basics.arrays import Floats, MatrixLike, as_sample_weight
 from fastnn._estimators.adoption import Attempt, Attributes, twin
@@ -36,8 +37,8 @@ from fastnn._estimators.parameters import COUNT, POSITIVE
 from fastnn._estimators.sklearn_private import has_callbacks
 from fastnn._files.state import State, is_floats, require, require_with
 from fastnn._model.examples import Examples
+from fastnn._model.functions import Loss
 from fastnn._model.network import check_stored_network, restore_network
-from fastnn._model.scaling import Scaling
 
 _LEAST_FOLDS = 5
 
@@ -49,7 +50,8 @@ class Targets(NamedTuple):
     n_outputs: int
     encode: Callable[[Any], NDArray[Any]]
     columns: Callable[[Any], Floats]  # from encoded targets to what categories' means are taken of
-    scaling: Any = None
+    loss: Loss = Loss()
+    units: Any = None
     classes: NDArray[Any] | None = None
     factors: Floats | None = None  # on the weight of each class's rows
 
@@ -94,7 +96,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         """Find the classes or the scale of y."""
 
     @abstractmethod
-    def _calibrate(self, targets: Targets, logits: Floats, truth: Any, weights: Any) -> Attributes:
+    def _calibrate(self, targets: Targets, votes: Floats, truth: Any, weights: Any) -> Attributes:
         """Learn how far to trust the members, from their answers for rows that they held out."""
 
     @with_callbacks
@@ -116,7 +118,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             A pandas, polars or Arrow table, an array, a sparse matrix, a list of rows or of dicts,
             or a dict of columns. It may hold numbers, text, categories, dates, durations and gaps.
         y : array-like of shape (n_samples,)
-            The labels or target values. A regressor also takes several columns.
+            The labels or target values. Several columns are several targets, or labels of 0 and 1.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row in the losses, the encodings and the calibration.
         groups : array-like of shape (n_samples,), default=None
@@ -194,7 +196,8 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         for complaint in complaints.values():
             warn(complaint)
         examples = Examples.of(features.values, truth, targets.weigh(truth, weights))
-        task = Task(features, encoder.bounds, examples, targets.output, targets.n_outputs, folds)
+        head = targets.output, targets.n_outputs, targets.loss
+        task = Task(features, encoder.bounds, examples, *head, folds)
         return _Prepared(task, targets, weights, encoder, attributes, len(rows) == len(kept))
 
     def _train(
@@ -224,53 +227,64 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         task, targets, weights, encoder, attributes, _ = prepared
         counts = np.bincount(np.concatenate([member.held_out for member in members]))
         rows = np.flatnonzero(counts)
-        logits = np.zeros((len(rows), targets.n_outputs))
+        votes = np.zeros((len(rows), targets.n_outputs))
         for member in members:
-            logits[rows.searchsorted(member.held_out)] += member.logits
-        logits /= counts[rows, np.newaxis]
+            votes[rows.searchsorted(member.held_out)] += member.votes
+        votes /= counts[rows, np.newaxis]
         truth, weights = task.examples.targets[rows], None if weights is None else weights[rows]
-        learnt = Members(encoder, [member.network for member in members], targets.scaling)
+        networks, importances = [each.network for each in members], ensemble.worth.importances()
+        bars = None
+        if targets.output in ("identity", "exp"):
+            residuals = Residuals(task.features, rows, truth - votes, weights)
+            deadline = inf if self.max_time is None else monotonic() + self.max_time / 10
+            bars = ErrorBars.learn(
+                residuals, networks[0], importances, truth.var(axis=0), deadline, self.n_threads
+            )
         return {
             **attributes,
-            **self._calibrate(targets, logits, truth, weights),
-            "_learnt": learnt,
+            **self._calibrate(targets, votes, truth, weights),
+            "_learnt": Members(encoder, networks, targets.units, bars),
             "n_members_": len(members),
-            "feature_importances_": ensemble.worth.importances(),
+            "feature_importances_": importances,
         }
 
     def _answer(self, X: MatrixLike, finish: Callable[[Floats], Any]) -> Any:
-        """Apply a function to the members' logits, a block of rows at a time."""
+        """Apply a function to the members' votes, a block of rows at a time."""
+        return self._joined(X, lambda table: map(finish, self._learnt.votes(table, self.n_threads)))
+
+    def _joined(self, X: MatrixLike, blocks: Callable[[Table], Iterator[Any]]) -> Any:
         if self._learnt is None:
             check_is_fitted(self, "n_members_")
         table = fitted_table(self, self._learnt.encoder, X)
-        results = [finish(logits) for logits in self._learnt.logits(table, self.n_threads)]
+        results = list(blocks(table))
         for complaint in table.complaints.values():
             warn(complaint)
         return np.concatenate(results) if len(results) > 1 else results[0]
 
     def _store_learnt(self, state: State) -> None:
-        if self._learnt is not None:
-            encoder, networks, scaling = (
-                self._learnt.encoder,
-                self._learnt.networks,
-                self._learnt.scaling,
-            )
-            state["_names"] = encoder.names
-            state["_columns"] = list(map(store_column, encoder.columns))
-            state["_networks"] = [network.__getstate__() for network in networks]
-            if scaling is not None:
-                state["_shift"], state["_scale"] = scaling
+        if (learnt := self._learnt) is not None:
+            state["_names"] = learnt.encoder.names
+            state["_columns"] = list(map(store_column, learnt.encoder.columns))
+            state["_networks"] = [network.__getstate__() for network in learnt.networks]
+            if learnt.units is not None:
+                state["_shift"], state["_scale"], state["_signed"] = learnt.units
+            if learnt.bars is not None:
+                state["_error_bars"] = learnt.bars.stored()
 
     def _restore_learnt(self, state: State) -> Attributes:
         if "_networks" not in state:
             return {}
         networks = list(map(restore_network, state.pop("_networks")))
-        scaling = Scaling(state.pop("_shift"), state.pop("_scale")) if "_shift" in state else None
+        units = bars = None
+        if "_shift" in state:  # format 1 has no signs and no error bars
+            units = Units(state.pop("_shift"), state.pop("_scale"), state.pop("_signed", True))
+        if "_error_bars" in state:
+            bars = ErrorBars.restored(state.pop("_error_bars"))
         # Format 1 knew only the names that scikit-learn does, and had no `column_types_`.
         names = state.pop("_names", None) or list(state.get("feature_names_in_", ())) or None
         encoder = Encoder(names, list(map(restore_column, state.pop("_columns"))))
         state.setdefault("column_types_", column_attributes(encoder, {})["column_types_"])
-        return {"_learnt": Members(encoder, networks, scaling)}
+        return {"_learnt": Members(encoder, networks, units, bars)}
 
     @classmethod
     def _check_stored(cls, state: State) -> None:
@@ -291,7 +305,10 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             require((sizes[0], sizes[-1]) == (n_inputs, n_outputs), "a network")
         if classifies:
             require(state["temperature_"] > 0, "temperature_")
-        else:
-            require(
-                all(is_floats(state[key], n_outputs) for key in ("_shift", "_scale")), "the scale"
+            return
+        require(all(is_floats(state[key], n_outputs) for key in ("_shift", "_scale")), "the scale")
+        require(np.shape(state.get("_signed", True)) in ((), (n_outputs,)), "the signs")
+        if "_error_bars" in state:
+            ErrorBars.check_stored(
+                state["_error_bars"], len(state["_columns"]), n_inputs, n_outputs
             )

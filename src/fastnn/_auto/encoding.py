@@ -16,10 +16,11 @@ from fastnn._auto.reading.categories import Categories
 from fastnn._auto.reading.readers import Reader, choose_readers
 from fastnn._auto.reading.tables import Table
 from fastnn._auto.reading.times import Dates, Durations
-from fastnn._auto.scales import curves_of, fit_scales, width_of
+from fastnn._auto.scales import curves_of, extremes, fit_scales, strangeness, width_of
 from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Indices, Rows, as_dense, is_sparse
 from fastnn._basics.memory import check_fits
 from fastnn._files.state import State
+from fastnn._model.scaling import Scaling
 
 _MOST_BINS, _BINS_IN_ALL, _CYCLE_BINS = 48, 400, 6
 _MOST_INDICATORS, _LEAST_COUNT = 48, 3
@@ -39,6 +40,12 @@ class Features(NamedTuple):
         if self.origin is None:
             return Rows(self.values)
         return Rows(self.values).scaled(-self.origin, np.ones_like(self.origin))
+
+    def reading(self, scaling: Scaling | None) -> Scaling | None:
+        """Return a scaling to train under, which also gives sparse rows their origin back."""
+        if self.origin is None:
+            return scaling
+        return Scaling(-self.origin, scaling.scale if scaling else np.ones_like(self.origin))
 
     def followed_by(self, other: "Features") -> "Features":
         """Return these rows and then some others, stored as these are."""
@@ -97,6 +104,21 @@ class Encoder:
             for j in self.categories
         )
         return self.assemble(_signals(table, columns, self.numbers, times), blocks)
+
+    def strangeness(self, table: Table) -> Floats:
+        """Say how unlike those of `fit` each cell is. A new category counts as 1, if unexpected."""
+        columns: list[Any] = self.columns
+        result, measured = np.zeros((table.n_rows, len(columns))), self.numbers + self.times
+        numbers = as_dense(_signals(table, columns, self.numbers, {}))
+        values = np.column_stack(
+            [numbers, *(_read(table, j, columns[j].reader) for j in self.times)]
+        )
+        result[:, measured] = strangeness(values, [columns[j].scales[0] for j in measured])
+        for j in self.categories:
+            reader = columns[j].reader
+            is_new = np.equal(reader.read(table.column(j)), len(reader.categories))
+            result[:, j] = is_new * (1 - reader.novelty)
+        return result
 
     def assemble(self, signals: Any, blocks: Iterable[Floats]) -> Features:
         """Join the features of the signals, and a block for each column of categories."""
@@ -190,8 +212,9 @@ def fit_encoder(
     bins = {
         j: [most] + [min(most, _CYCLE_BINS)] * 2 * len(columns[j].cycles) for j in numbers + timed
     }
-    sample = signals if teaching.weights is None else signals[_in_proportion(teaching.weights)]
-    scales = iter(fit_scales(sample, [count for counts in bins.values() for count in counts]))
+    sample = signals if teaching.weights is None else signals[in_proportion(teaching.weights)]
+    fitted = fit_scales(sample, [count for counts in bins.values() for count in counts])
+    scales = iter([a | b for a, b in zip(fitted, extremes(signals), strict=True)])
     for j, counts in bins.items():
         own = [next(scales) for _ in counts]
         for scale in own[1:]:  # one flag serves the column
@@ -208,7 +231,7 @@ def fit_encoder(
     return encoder, encoder.assemble(signals, (block() for block in blocks))
 
 
-def _in_proportion(weights: Floats) -> Indices:
+def in_proportion(weights: Floats) -> Indices:
     """Return as many rows as there are, each about as often as its weight says."""
     totals = np.cumsum(weights)
     return totals.searchsorted((np.arange(len(totals)) + 0.5) / len(totals) * totals[-1])

@@ -12,7 +12,7 @@ from fastnn._model.examples import Examples
 from fastnn._model.network import Network, answer
 
 _FORWARD_ROWS, _BLOCK_ROWS = 200_000, 8192  # over all the columns
-_POWER, _LEAST_SHARE = 0.25, 1e-5
+_LEAST_SHARE = 1e-5
 
 
 class Worth(NamedTuple):
@@ -28,12 +28,12 @@ class Worth(NamedTuple):
         shares = next(choice for choice in choices if choice.any())
         return shares / shares.sum()
 
-    def gains(self) -> Floats:
+    def gains(self, power: float) -> Floats:
         """Return a factor for each feature. Those of one column share theirs."""
         # One standard error more gives the benefit of the doubt where there are few rows.
         worths = np.append(np.maximum(self.rises, 0) + self.errors, 0)  # the last feature is zero
         shares = np.maximum(worths / (worths.max() or 1.0), _LEAST_SHARE)
-        gains = np.repeat(shares**_POWER, [*self.widths, 1])
+        gains = np.repeat(shares**power, [*self.widths, 1])
         return gains / np.sqrt(np.mean(gains**2))
 
 

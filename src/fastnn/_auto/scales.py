@@ -71,6 +71,31 @@ def _fit_ramps(x: Floats, n_bins: int) -> State:
     return {"edges": edges, "ramp_means": (within + beyond) / len(known)}
 
 
+def extremes(signals: Any) -> list[State]:
+    """Return the lowest and the highest value of each column, or NaN if it has none."""
+    if is_sparse(signals):
+        known = signals.copy()
+        known.data = np.nan_to_num(known.data)  # such a column is nearly all zeros anyway
+        ends = [as_dense(end).ravel() for end in (known.min(axis=0), known.max(axis=0))]
+    else:
+        ends = [np.fmin.reduce(signals), np.fmax.reduce(signals)]
+    return [{"low": low, "high": high} for low, high in (np.transpose(ends) / 4).tolist()]
+
+
+def strangeness(signals: Floats, scales: list[State]) -> Floats:
+    """Measure how far values lie beyond the extremes, in quarters of their span.
+
+    A gap where there were none counts as 1, and so does another value than a constant's.
+    """
+    low, high, has_gaps = (
+        np.array([s[key] for s in scales]) for key in ("low", "high", "has_gaps")
+    )
+    beyond = np.fmax(np.fmax(low - signals / 4, signals / 4 - high), 0)
+    with np.errstate(all="ignore"):
+        distances = np.where(high > low, np.minimum(beyond / (high - low) * 4, 1e9), beyond > 0)
+    return np.where(signals == signals, distances, np.logical_not(has_gaps))
+
+
 def width_of(scale: State) -> int:
     """Count a scale's features."""
     return bool(scale["has_gaps"]) + bool(scale["scale"]) + len(scale["ramp_means"])

@@ -83,5 +83,6 @@ def stored_width(stored: State) -> int:
         require(is_floats(scale["ramp_means"], n_ramps), "a column")
         require(is_floats(scale["edges"], n_ramps and n_ramps + 1), "a column")
         require((np.diff(scale["edges"]) > 0).all(), "a column")
+        require(all(isinstance(scale.get(end, 0), Real) for end in ("low", "high")), "a column")
         require(scale["scale"] >= 0 and isinstance(scale["median"], Real), "a column")
     return sum(map(width_of, state["scales"]))

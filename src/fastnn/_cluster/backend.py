@@ -37,7 +37,9 @@ class Cluster:
     ) -> tuple[AveragingTrainer, Iterator[None]]:
         """Return what runs local SGD."""
         shards, shuffler = self._shards, epochs.stream if epochs.shuffle else None
-        self._hands = self._hands or deal(shards, count_replicas(shards, epochs.batch_size), shuffler)
+        self._hands = self._hands or deal(
+            shards, count_replicas(shards, epochs.batch_size), shuffler
+        )
         trainer = AveragingTrainer(shards.client, self._hands, self.n_rows, problem, rule, epochs)
         return trainer, repeat(None)
 

@@ -87,7 +87,9 @@ class Shards:
 
     def each(self, function: Callable[..., Any], *columns: Any) -> list[Any]:
         """Fetch the same, as one list."""
-        return [item for items in fetch(self.client, self.map(function, *columns)) for item in items]
+        return [
+            item for items in fetch(self.client, self.map(function, *columns)) for item in items
+        ]
 
     def total(self, function: Callable[..., tuple[Any, ...]], *columns: Any) -> tuple[Any, ...]:
         """Sum ``function(shard, its share of the weight, its items)`` where there is weight."""

@@ -47,7 +47,9 @@ def arrange(
             split = _split_rows(rows.examples, network, fraction, stream)
             rows, held_out = (rows._replace(rows=chosen) for chosen in split)
         else:
-            rows, held_out = rows.split(fraction, is_classifier(mlp) and data[0].y.ndim == 1, stream)
+            rows, held_out = rows.split(
+                fraction, is_classifier(mlp) and data[0].y.ndim == 1, stream
+            )
     return rows, _validator(mlp, problem, part, data[-1], held_out), first_stream
 
 

@@ -20,7 +20,7 @@ from fastnn._estimators.data import Data, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.mlp import BaseMLP, trains_by_steps
 from fastnn._estimators.parameters import POSITIVE, Interval, StrOptions
-from fastnn._estimators.scores import r_squared
+from fastnn._estimators.scores import pinball_score, r_squared
 from fastnn._files.state import State, is_floats, require
 from fastnn._model.functions import LOSSES, outputs_per_target
 from fastnn._model.network import Network, with_weights
@@ -167,20 +167,14 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return model
 
     def _learn_coding(self, data: Data, network: Network | None) -> Values:
-        output, n_targets = _output(self.loss, self.quantile), data.y.size // len(data.y)
-        if output == "sorted":
-            if n_targets > 1:
-                raise ValueError(f"Several quantiles need one target, but y has {n_targets}.")
-            n_outputs = len(options.quantiles(self.quantile))
-        elif network is not None and network.output == output:
-            n_outputs = network.layer_sizes[-1]
-        else:
-            n_outputs = n_targets * outputs_per_target(output, n_targets)
-        return Values(output, n_outputs, self._needs_positive_targets())
+        coding = values_coding(self, data.y.size // len(data.y))
+        if network is not None and network.output == coding.output != "sorted":
+            return coding._replace(n_outputs=network.layer_sizes[-1])
+        return coding
 
     def _coding(self, network: Network) -> Values:
         self._check_suits(network)
-        return Values(network.output, network.layer_sizes[-1], self._needs_positive_targets())
+        return Values(network.output, network.layer_sizes[-1], _needs_positive_targets(self))
 
     def _check_suits(self, network: Network) -> None:
         n_outputs = network.layer_sizes[-1]
@@ -192,9 +186,6 @@ class MLPRegressor(RegressorMixin, BaseMLP):
                 f"outputs of {network}."
             )
 
-    def _needs_positive_targets(self) -> bool:
-        return self.loss == "gamma" or (self.loss == "tweedie" and self.tweedie_power >= 2)
-
     def _one_target(self, network: Network, y: Any, classes: Any) -> Any:
         if type(y) not in (np.ndarray, list):
             return None
@@ -204,7 +195,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             # One column would get a warning.
             if values.dtype.kind not in "fiu" or values.shape == (1, 1) or len(values) != 1:
                 return None
-            coding = Values(network.output, n_outputs, self._needs_positive_targets())
+            coding = Values(network.output, n_outputs, _needs_positive_targets(self))
             return coding.encode(values, None, network.dtype)[0]
         except (ValueError, TypeError):
             return None
@@ -329,7 +320,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         -------
         float
         """
-        from sklearn.metrics import d2_pinball_score, r2_score  # slow to import
+        from sklearn.metrics import r2_score  # slow to import
 
         predictions, weights = self.predict(X), sample_weight
         if self.missing_targets == "ignore" or np.asarray(weights).ndim == 2:
@@ -337,10 +328,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         refuse_masked(y)
         if self.out_activation_ == "sorted":
             self._check_suits(fitted.current_network(self))
-            pairs = zip(predictions.T, options.quantiles(self.quantile), strict=True)
-            return float(
-                np.mean([d2_pinball_score(y, q, sample_weight=weights, alpha=a) for q, a in pairs])
-            )
+            return pinball_score(y, predictions, weights, options.quantiles(self.quantile))
         if np.asarray(weights).ndim < 2:
             return r2_score(y, predictions, sample_weight=weights)
         targets = as_numbers(y, "y").astype(FLOAT64)
@@ -349,6 +337,23 @@ class MLPRegressor(RegressorMixin, BaseMLP):
                 f"y has shape {targets.shape}, but the predictions {predictions.shape}."
             )
         return r_squared(targets, predictions, np.asarray(weights))
+
+
+def values_coding(regressor: Any, n_targets: int) -> Values:
+    """Return the output layer that a regressor's loss needs for so many targets."""
+    output = _output(regressor.loss, regressor.quantile)
+    if output != "sorted":
+        n_outputs = n_targets * outputs_per_target(output, n_targets)
+        return Values(output, n_outputs, _needs_positive_targets(regressor))
+    if n_targets > 1:
+        raise ValueError(f"Several quantiles need one target, but y has {n_targets}.")
+    return Values(output, len(options.quantiles(regressor.quantile)))
+
+
+def _needs_positive_targets(regressor: Any) -> bool:
+    return regressor.loss == "gamma" or (
+        regressor.loss == "tweedie" and regressor.tweedie_power >= 2
+    )
 
 
 def _output(loss: Any, quantile: Any) -> str:

@@ -1,4 +1,4 @@
-"""The usual scores, without scikit-learn's checks, and with a weight for each row or target."""
+"""Scores that scikit-learn lacks: with a weight for each target, or of several quantiles."""
 
 from math import nan
 from typing import Any
@@ -34,3 +34,13 @@ def accuracy(labels: NDArray[Any], predictions: NDArray[Any], weights: Floats | 
     if weights is None:
         return float(right.all(axis=1).mean())
     return float(np.average((right | (weights == 0)).all(axis=1), weights=weights.mean(axis=1)))
+
+
+def pinball_score(y: Any, predictions: Floats, weights: Any, levels: tuple[float, ...]) -> float:
+    """Average D² over the quantiles, each of which has a column of the predictions."""
+    from sklearn.metrics import d2_pinball_score  # slow to import
+
+    pairs = zip(predictions.T, levels, strict=True)
+    return float(
+        np.mean([d2_pinball_score(y, q, sample_weight=weights, alpha=a) for q, a in pairs])
+    )

@@ -77,7 +77,7 @@ cdef extern from "kernels/kernels.h" nogil:
 
     ctypedef struct Step:
         Rule rule
-        double rate, first_decay, second_decay, epsilon, scale, penalty, shrink
+        double rate, first_decay, second_decay, epsilon, scale, penalty, shrink, cut
         Py_ssize_t first_moment, second_moment, gradient, part_step, parts
         Writing writing
 
@@ -127,6 +127,7 @@ cdef extern from "kernels/kernels.h" nogil:
         void outer_products(Matrix *, Matrix *, Matrix *) noexcept nogil
         double update(Step *, void *, Py_ssize_t, bint) noexcept nogil
         double update_visited(Step *, Matrix *, Visits *) noexcept nogil
+        void sparsify(void *, Py_ssize_t, double) noexcept nogil
         void forward_row(void *, Matrix *, void *, Matrix *, bint) noexcept nogil
         void backward_row(Matrix *, Matrix *, Matrix *, Gating, void *) noexcept nogil
         double learn_row(Step *, Matrix *, void *, Matrix *, Matrix *) noexcept nogil

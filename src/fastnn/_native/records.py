@@ -33,6 +33,7 @@ class UpdateRule(NamedTuple):
     second_decay: float
     epsilon: float
     weight_decay: float = 0
+    lasso: float = 0  # a decoupled L1 penalty on the first layer; not for online or lazy steps
 
 
 class PerceptronRule(NamedTuple):

@@ -64,12 +64,25 @@ def add_model(g: Graph, model: Any, X: str, labels: np.ndarray | None = None) ->
     networks = networks_of(model)
     if isinstance(model, CLASSIFIERS):
         return _classify(g, model, networks[0], X, labels_of(model) if labels is None else labels)
-    members = [_finish(g, network, add_logits(g, network, X)) for network in networks]
-    mean = members[0] if len(members) == 1 else g("Div", g("Sum", *members), len(members))
-    n_outputs = networks[0].layer_sizes[-1]
+    mean, n_outputs = mean_output(g, networks, X), networks[0].layer_sizes[-1]
     if networks[0].output == "gaussian" and not isinstance(model, Network):
         mean, n_outputs = _columns(g, mean, 0, n_outputs // 2), n_outputs // 2
     return [Output("prediction", mean, g.dtype, (n_outputs,))]
+
+
+def mean_output(g: Graph, networks: list[Network], X: str) -> str:
+    """Add the mean of some networks' outputs."""
+    members = [_finish(g, network, add_logits(g, network, X)) for network in networks]
+    return members[0] if len(members) == 1 else g("Div", g("Sum", *members), len(members))
+
+
+def chosen_labels(g: Graph, chances: str, shape: tuple[int, ...]) -> list[Output]:
+    """Add the decisions on multiple labels, and return them with their probabilities."""
+    chosen = g.cast(g("Greater", chances, 0.5), np.int64)
+    return [
+        Output("label", chosen, np.dtype(np.int64), shape),
+        Output("probabilities", chances, g.dtype, shape),
+    ]
 
 
 def add_logits(g: Graph, network: Network, units: str) -> str:
@@ -123,11 +136,7 @@ def _classify(g: Graph, model: Any, network: Network, X: str, labels: np.ndarray
     scores = _finish(g, network, logits)
     role = "scores" if is_linear else "probabilities"
     if not is_linear and is_multilabel(network.output, n_outputs):
-        chosen = g.cast(g("Greater", scores, 0.5), np.int64)
-        return [
-            Output("label", chosen, np.dtype(np.int64), (n_outputs,)),
-            Output(role, scores, g.dtype, (n_outputs,)),
-        ]
+        return chosen_labels(g, scores, (n_outputs,))
     ranks = scores
     if n_outputs == 1:
         first = g("Neg", scores) if is_linear else g("Sub", 1, scores)

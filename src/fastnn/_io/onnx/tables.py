@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastnn._auto import scales
+from fastnn._auto.classifier import AutoMLPClassifier
 from fastnn._auto.encoding import Encoder
-from fastnn._auto.estimators import AutoMLPClassifier, AutoMLPRegressor
+from fastnn._auto.regressor import AutoMLPRegressor
 from fastnn._io.onnx.graph import Graph
-from fastnn._io.onnx.models import Output, add_logits, labels_of
+from fastnn._io.onnx.models import Output, add_logits, chosen_labels, labels_of, mean_output
 
 ENSEMBLES = (AutoMLPClassifier, AutoMLPRegressor)
 # What converting a column to text makes of its gaps and its booleans.
@@ -46,13 +47,16 @@ def inputs_of(model: Any) -> list[Input]:
 
 def add_ensemble(g: Graph, model: Any, inputs: list[Input]) -> list[Output]:
     """Add a model's predictions for the tensors of its inputs."""
-    networks, scaling = model._learnt.networks, model._learnt.scaling
+    networks, units = model._learnt.networks, model._learnt.units
     X = _features(g, model._learnt.encoder, {each.column: each.name for each in inputs})
-    mean = g("Div", g("Sum", *(add_logits(g, network, X) for network in networks)), len(networks))
     shape = networks[0].layer_sizes[-1:]
     if isinstance(model, AutoMLPRegressor):
-        prediction = g("Add", g("Mul", mean, scaling.scale), scaling.shift)
-        return [Output("prediction", prediction, g.dtype, shape)]
+        prediction = g("Add", g("Mul", mean_output(g, networks, X), units.scale), units.shift)
+        floor = np.where(units.is_signed, np.finfo(g.dtype).min, 0)
+        return [Output("prediction", g("Max", prediction, floor), g.dtype, shape)]
+    mean = g("Div", g("Sum", *(add_logits(g, network, X) for network in networks)), len(networks))
+    if networks[0].output == "logistic":
+        return chosen_labels(g, g.activate("logistic", g("Div", mean, model.temperature_)), shape)
     labels, winner = labels_of(model), g("ArgMax", mean, axis=1, keepdims=0)
     probabilities = g.activate("softmax", g("Div", mean, model.temperature_))
     return [

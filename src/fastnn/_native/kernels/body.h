@@ -43,6 +43,7 @@ const Kernels TABLE = {
     .outer_products = outer_products,
     .update = update,
     .update_visited = update_visited,
+    .sparsify = sparsify,
     .forward_row = forward_row,
     .backward_row = backward_row,
     .learn_row = learn_row,

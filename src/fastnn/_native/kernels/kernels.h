@@ -79,10 +79,11 @@ typedef enum { OVERWRITE, ACCUMULATE, STREAM } Writing;
 
 /* One step of an update rule. The gradient is scale * (sum of the parts + penalty * w).
  * The parts, and the two moments, lie at fixed byte offsets from the weights. Before the step
- * the weights are multiplied by `shrink`. Biases get neither that nor the penalty. */
+ * the weights are multiplied by `shrink`. Biases get neither that nor the penalty.
+ * After it, `cut` is for `sparsify`. */
 typedef struct {
     Rule rule;
-    double rate, first_decay, second_decay, epsilon, scale, penalty, shrink;
+    double rate, first_decay, second_decay, epsilon, scale, penalty, shrink, cut;
     ptrdiff_t first_moment, second_moment, gradient, part_step, parts;
     Writing writing; /* of the weights: OVERWRITE or STREAM */
 } Step;
@@ -194,6 +195,8 @@ typedef struct {
     double (*update)(const Step *step, void *weights, ptrdiff_t count, int are_biases);
     /* `update` for the visited rows alone. It leaves their gradient zero, and forgets them. */
     double (*update_visited)(const Step *step, const Matrix *weights, Visits *visits);
+    /* Move weights towards zero by `cut`, but not past it: the proximal step of an L1 penalty. */
+    void (*sparsify)(void *weights, ptrdiff_t count, double cut);
 
     /* `forward` for one row, with a bias. */
     void (*forward_row)(const void *inputs, const Matrix *weights, const void *bias,

@@ -134,3 +134,10 @@ KERNEL double update_visited(const Step *step, const Matrix *weights, Visits *vi
         visits->is_listed[visits->rows[--visits->count]] = 0;
     return step->penalty ? v_sum(squares) : 0;
 }
+
+KERNEL void sparsify(void *weights, ptrdiff_t count, double cut)
+{
+    const vec most = v_all((real)cut);
+    for (char *w = weights, *end = w + count * REAL_BYTES; w < end; w += VECTOR_BYTES)
+        v_store(w, v_load(w) - v_at_least(-most, v_at_most(most, v_load(w))));
+}

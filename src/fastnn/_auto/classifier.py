@@ -1,4 +1,4 @@
-"""Ensembles of MLPs for raw tables, with nothing to tune."""
+"""The ensemble that classifies the rows of a raw table."""
 
 from __future__ import annotations
 
@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
-from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
+from scipy.special import log_expit, log_softmax
+from sklearn.utils import Tags
 
 from fastnn._auto.base import AutoMLP, Targets
-from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_sample_weight
+from fastnn._basics.arrays import FLOAT32, Floats, MatrixLike, as_sample_weight
 from fastnn._basics.memory import check_fits
 from fastnn._estimators.adoption import Attributes
+from fastnn._estimators.coding import Classes
 from fastnn._estimators.labels import Classifier, class_numbers, class_weights, find_classes
 from fastnn._estimators.parameters import StrOptions
-from fastnn._model.examples import as_targets
-from fastnn._model.scaling import Scaling
 
 _MAX_CLASSES = 10_000
 _MOST_ENCODED_CLASSES = 16
@@ -38,7 +36,7 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         The seconds that `fit` may take. Unfinished members are dropped; if all are, the short
         pilot network that is trained first stands in.
     class_weight : dict, "balanced" or None, default=None
-        The weight of each class's rows, in training and in calibration.
+        The weight of each class's rows, in training and in calibration. Not for multiple labels.
     n_threads : int or None, default=None
         The most threads to use, as in `MLPClassifier`.
     random_state : int, numpy.random.RandomState or None, default=None
@@ -49,7 +47,7 @@ class AutoMLPClassifier(Classifier, AutoMLP):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels, in order.
+        The labels, in order. With multiple labels, the numbers of their columns.
     temperature_ : float
         What the mean logits are divided by. It minimises the log loss on held-out rows.
     column_types_ : dict
@@ -70,6 +68,7 @@ class AutoMLPClassifier(Classifier, AutoMLP):
 
     __module__ = "fastnn"
 
+    _takes_many_targets = True
     _parameter_constraints = AutoMLP._parameter_constraints | {
         "class_weight": [dict, StrOptions({"balanced"}), None]
     }
@@ -87,7 +86,14 @@ class AutoMLPClassifier(Classifier, AutoMLP):
     ) -> None:
         self._store_parameters(locals())
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self.class_weight is None
+        return tags
+
     def _learn_targets(self, y: NDArray[Any], weights: Floats | None) -> Targets:
+        if y.ndim == 2:
+            return self._multiple_labels(y)
         classes = find_classes(y, _MAX_CLASSES)
         if len(classes) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class")
@@ -100,26 +106,43 @@ class AutoMLPClassifier(Classifier, AutoMLP):
             factors = np.maximum(factors, 1e-9 * heaviest)  # no fold may weigh nothing
         commonest = np.argsort(-np.bincount(numbers, weights), kind="stable")
         encoded = commonest[1 : _MOST_ENCODED_CLASSES + 1]
+        coding = Classes("softmax", len(classes), classes)
         return Targets(
-            "softmax",
-            len(classes),
-            encode=lambda labels: class_numbers(classes, labels),
+            *coding[:2],
+            encode=lambda labels: coding.encode(labels, None, FLOAT32)[0],
             columns=lambda numbers: 1.0 * (numbers[:, np.newaxis] == encoded),
             classes=classes,
             factors=factors,
         )
 
-    def _calibrate(self, targets: Targets, logits: Floats, truth: Any, weights: Any) -> Attributes:
-        places, loss_weights = (np.arange(len(truth)), truth), targets.weigh(truth, weights)
+    def _multiple_labels(self, y: NDArray[Any]) -> Targets:
+        coding = Classes("logistic", y.shape[1], np.arange(y.shape[1]))
+
+        def encode(labels: NDArray[Any]) -> Floats:
+            return np.array(coding.encode(labels, None, FLOAT32)[0], FLOAT32, order="C")
+
+        commonest = np.argsort(-encode(y).sum(axis=0), kind="stable")[:_MOST_ENCODED_CLASSES]
+        if self.class_weight is not None:
+            raise ValueError("class_weight does not apply to multiple labels. Use sample_weight.")
+        return Targets(*coding[:2], encode, lambda y: y[:, commonest], classes=coding.classes)
+
+    def _calibrate(self, targets: Targets, votes: Floats, truth: Any, weights: Any) -> Attributes:
+        is_multilabel, loss_weights = truth.ndim == 2, targets.weigh(truth, weights)
 
         def loss(temperature: float) -> float:
-            losses = -log_softmax(logits / temperature, axis=1)[places]
+            if is_multilabel:
+                losses = -log_expit(votes / temperature * (2 * truth - 1)).sum(axis=1)
+            else:
+                losses = -log_softmax(votes / temperature, axis=1)[np.arange(len(truth)), truth]
             return np.average(losses, weights=loss_weights)
 
+        right = (
+            ((votes > 0) == truth).all(axis=1) if is_multilabel else votes.argmax(axis=1) == truth
+        )
         return {
             "classes_": targets.classes,
             "temperature_": float(minimize_scalar(loss, bounds=(0.2, 4)).x),
-            "held_out_score_": float(np.average(logits.argmax(axis=1) == truth, weights=weights)),
+            "held_out_score_": float(np.average(right, weights=weights)),
         }
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
@@ -134,9 +157,9 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         Returns
         -------
         ndarray of shape (n_samples,)
+            With multiple labels, a column of 0 and 1 for each.
         """
-        winners = self._answer(X, lambda logits: logits.sum(axis=0).argmax(axis=1))
-        return self.classes_[winners]
+        return self._answer(X, self._decisions)
 
     def predict_proba(self, X: MatrixLike) -> Floats:
         """Predict the probability of each of ``classes_``, for `X` as in `predict`.
@@ -151,96 +174,16 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         """Predict the logarithm of `predict_proba`. It stays finite where that underflows."""
         return self._answer(X, self._log_chances)
 
+    def _decisions(self, logits: Floats) -> NDArray[Any]:
+        scores = logits.sum(axis=0)
+        if self._learnt.output == "logistic":
+            return (scores > 0).astype(int)
+        return self.classes_[scores.argmax(axis=1)]
+
     def _log_chances(self, logits: Floats) -> Floats:
         """Do what `log_softmax` does, whose checks take as long as a network on one row."""
         scores = logits.sum(axis=0) / (len(logits) * self.temperature_)
+        if self._learnt.output == "logistic":
+            return log_expit(scores)
         scores -= scores.max(axis=1, keepdims=True)
         return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
-
-
-class AutoMLPRegressor(RegressorMixin, AutoMLP):
-    """An ensemble of MLPs that takes a raw table, and gives error bars.
-
-    Parameters
-    ----------
-    n_members, column_types, max_time, n_threads, random_state, verbose
-        As in `AutoMLPClassifier`.
-
-    Attributes
-    ----------
-    residual_std_ : ndarray of shape (n_outputs,)
-        The root mean squared error of the members on the rows that they held out.
-    column_types_, feature_importances_, held_out_score_
-        As in `AutoMLPClassifier`.
-    n_members_, stop_reason_, n_features_in_, feature_names_in_
-        As in `AutoMLPClassifier`.
-    """
-
-    __module__ = "fastnn"
-
-    _takes_many_targets = True
-
-    def __init__(
-        self,
-        n_members: int = 6,
-        *,
-        column_types: dict[Any, str] | None = None,
-        max_time: float | None = None,
-        n_threads: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool | int = False,
-    ) -> None:
-        self._store_parameters(locals())
-
-    def _learn_targets(self, y: NDArray[Any], weights: Floats | None) -> Targets:
-        n_outputs = y.size // len(y)
-        values = as_targets(y, "identity", n_outputs, FLOAT64).astype(FLOAT64)
-        shift, scale = Scaling.of(values, "y", weights)
-        varies = np.ptp(values if weights is None else values[weights > 0], axis=0) > 0
-
-        def encode(y: NDArray[Any]) -> Floats:
-            values = as_targets(y, "identity", n_outputs, FLOAT64)
-            return np.subtract(values, shift, order="C") / scale
-
-        scaling = Scaling(shift, np.where(varies, scale, 0.0))
-        return Targets("identity", n_outputs, encode, lambda standard: standard, scaling)
-
-    def _calibrate(self, targets: Targets, logits: Floats, truth: Any, weights: Any) -> Attributes:
-        scale = targets.scaling.scale
-        variance = np.average((logits - truth) ** 2, axis=0, weights=weights)
-        predictions = np.where(scale > 0, logits, truth)  # a constant is predicted exactly
-        score = r2_score(truth, predictions, sample_weight=weights) if len(truth) > 1 else np.nan
-        return {"residual_std_": np.sqrt(variance) * scale, "held_out_score_": float(score)}
-
-    def predict(self, X: MatrixLike, return_std: bool = False) -> Any:
-        """Predict the targets and, if asked, how far off they may be.
-
-        Parameters
-        ----------
-        X : table
-            Anything that `fit` takes, with the same columns, or one row as a dict or a pandas
-            Series. New categories and missing values are fine.
-        return_std : bool, default=False
-            Whether to return the deviations too.
-
-        Returns
-        -------
-        mean : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-        std : ndarray of the same shape
-            From ``residual_std_`` and the members' disagreement about each row.
-        """
-        both = self._answer(X, _mean_and_variance if return_std else _mean)
-        shift, scale = self._learnt.scaling
-        columns = 0 if len(shift) == 1 else slice(None)
-        mean = (both[:, 0] * scale + shift)[:, columns]
-        if not return_std:
-            return mean
-        return mean, np.hypot(self.residual_std_, np.sqrt(both[:, 1]) * scale)[:, columns]
-
-
-def _mean(logits: Floats) -> Floats:
-    return logits.sum(axis=0)[:, np.newaxis] / len(logits)
-
-
-def _mean_and_variance(logits: Floats) -> Floats:
-    return np.hstack([_mean(logits), logits.var(axis=0)[:, np.newaxis]])

@@ -1,0 +1,132 @@
+"""How far off a regressor's ensemble may be at a row, learnt from its held-out residuals."""
+
+from math import inf
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from fastnn._auto import recipe
+from fastnn._auto.encoding import Features, in_proportion
+from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Indices, Rows
+from fastnn._files.state import State, is_floats, require
+from fastnn._model.examples import Examples
+from fastnn._model.functions import Loss
+from fastnn._model.network import (
+    Network,
+    answer,
+    check_stored_network,
+    restore_network,
+    with_scaling,
+    with_weights,
+)
+from fastnn._train.local import Local
+from fastnn._train.problem import Problem
+from fastnn._train.stopping import Watch
+from fastnn._train.train import Settings, train
+
+_LEAST_ROWS = 25  # with fewer, all rows get the same deviation
+_MOST_SCORES = 1999
+_LEAST_WORTH = 0.01  # of all the columns together, however little they seemed to matter
+
+
+class Residuals(NamedTuple):
+    """The targets minus the predictions, for the rows of some features that were held out."""
+
+    features: Features
+    rows: Indices
+    values: Floats
+    weights: Floats | None
+
+
+class ErrorBars(NamedTuple):
+    """All of it is in the units of the networks' targets, with a column for each of those."""
+
+    network: Network  # gives the deviation of the error
+    scores: Floats  # the held-out errors over their deviations, at evenly spaced ranks
+    reach: Floats  # for each column, the variance of a target that it explains
+
+    @classmethod
+    def learn(
+        cls,
+        residuals: Residuals,
+        member: Network,
+        importances: Floats,
+        variances: Floats,
+        deadline: float,
+        n_threads: int | None,
+    ) -> Self:
+        """Teach a copy of a member the size of the errors, and then calibrate it."""
+        features, rows, errors, weights = residuals
+        # The member's hidden units already tell large targets from small ones.
+        coefs, intercepts = list(member.coefs), list(member.intercepts)
+        coefs[-1], intercepts[-1] = 0 * coefs[-1], 0 * intercepts[-1]
+        network = Network.from_weights(coefs, intercepts, member.activations, "exp")
+        if len(rows) >= _LEAST_ROWS:
+            network = _taught_sizes(network, residuals, deadline, n_threads)
+        scores = errors / answer(network, features.rows(), "outputs", FLOAT32, n_threads, rows)
+        factors = np.sqrt(np.average(scores**2, axis=0, weights=weights)).clip(1e-9)
+        network.intercepts[-1][:] += np.log(factors)
+
+        count = min(len(rows), _MOST_SCORES)
+        scores = scores if weights is None else scores[in_proportion(weights)]
+        scores = np.quantile(scores / factors, _ranks(count), axis=0, method="weibull")
+        shares = importances + _LEAST_WORTH / len(importances)
+        return cls(network, scores, np.outer(shares, variances))
+
+    def variances(self, rows: Rows, strangeness: Floats, n_threads: int | None) -> Floats:
+        """Add to the network's own what the columns might do where their values are strange."""
+        deviations = answer(self.network, rows, "outputs", FLOAT64, n_threads)
+        return deviations**2 + strangeness**2 @ self.reach
+
+    def factors(self, tail: float) -> Floats:
+        """Return each target's scores that cut both tails off. Past the last, those are normal."""
+        known, wanted = ndtri(_ranks(len(self.scores))), ndtri(tail) * np.array([1, -1])
+        beyond = wanted - wanted.clip(known[0], known[-1])
+        return np.array([np.interp(wanted, known, scores) + beyond for scores in self.scores.T])
+
+    def stored(self) -> State:
+        """Return the stored form."""
+        return self._asdict() | {"network": self.network.__getstate__()}
+
+    @classmethod
+    def restored(cls, state: State) -> Self:
+        """Undo `stored`."""
+        return cls(restore_network(state["network"]), state["scores"], state["reach"])
+
+    @staticmethod
+    def check_stored(state: State, n_columns: int, n_features: int, n_targets: int) -> None:
+        """Refuse a stored form that does not suit the members."""
+        check_stored_network(state["network"])
+        sizes, n_scores = state["network"]["layer_sizes"], len(state["scores"])
+        require(
+            (sizes[0], sizes[-1]) == (n_features, n_targets)
+            and is_floats(state["scores"], max(n_scores, 1), n_targets)
+            and is_floats(state["reach"], n_columns, n_targets),
+            "the error bars",
+        )
+
+
+def _ranks(count: int) -> Floats:
+    """Return the chance that a new score lies below each of so many old ones."""
+    return np.arange(1, count + 1) / (count + 1)
+
+
+def _taught_sizes(
+    network: Network, residuals: Residuals, deadline: float, n_threads: int | None
+) -> Network:
+    """Fit the absolute errors under the gamma loss, which is a Laplace scale's likelihood."""
+    features, rows, errors, weights = residuals
+    usual = np.average(np.abs(errors), axis=0, weights=weights)
+    sizes = np.ones((features.values.shape[0], errors.shape[1]))
+    sizes[rows] = np.abs(errors) / usual.clip(1e-9) + 1e-3
+    all_weights = None if weights is None else np.bincount(rows, weights, len(sizes))
+    examples, stream = Examples.of(features.values, sizes, all_weights), np.random.RandomState(0)
+    held_out, rows = np.split(stream.permutation(rows), [len(rows) // 5])
+
+    problem = Problem(with_scaling(network, features.reading(None), None), Loss("gamma"))
+    objective = Local(examples, n_threads, held_out).objective(problem, FLOAT32)
+    watch = Watch(0.0, inf, validate=recipe.judge_by(objective), deadline=deadline)
+    descent = recipe.RECIPE.descent(recipe.RECIPE.error_bars, len(rows), stream)
+    result = train(problem, Settings(descent, watch), Local(examples, n_threads, rows))
+    return with_weights(network, result.weights)

@@ -1,0 +1,200 @@
+"""The ensemble that predicts amounts from the rows of a raw table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags
+
+from fastnn._auto import recipe
+from fastnn._auto.base import AutoMLP, Targets
+from fastnn._auto.members import Units
+from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike
+from fastnn._estimators import options
+from fastnn._estimators.adoption import Attributes
+from fastnn._estimators.coding import Values
+from fastnn._estimators.parameters import StrOptions
+from fastnn._estimators.regressor import MLPRegressor, values_coding
+from fastnn._estimators.scores import pinball_score
+from fastnn._model.functions import LOSSES, Loss
+from fastnn._model.scaling import Scaling
+
+_LEAST_VARIATION = 0.3  # the deviation over the mean, below which exp is all but linear
+
+
+class AutoMLPRegressor(RegressorMixin, AutoMLP):
+    """An ensemble of MLPs that takes a raw table, and gives error bars that follow the row.
+
+    Parameters
+    ----------
+    n_members, column_types, max_time, n_threads, random_state, verbose
+        As in `AutoMLPClassifier`.
+    loss : str, default="squared_error"
+        ``"squared_error"``, ``"poisson"``, ``"gamma"`` and ``"tweedie"`` all estimate the mean.
+        The first gives way to the second for targets that are skewed and never negative.
+        ``"quantile"`` estimates `quantile`.
+    quantile, tweedie_power
+        As in `MLPRegressor`.
+
+    Attributes
+    ----------
+    residual_std_ : ndarray of shape (n_outputs,)
+        The root mean squared error of the members on the rows that they held out.
+    column_types_, feature_importances_, held_out_score_
+        As in `AutoMLPClassifier`.
+    n_members_, stop_reason_, n_features_in_, feature_names_in_
+        As in `AutoMLPClassifier`.
+    """
+
+    __module__ = "fastnn"
+
+    _takes_many_targets = True
+    _parameter_constraints = AutoMLP._parameter_constraints | {
+        "loss": [StrOptions({"squared_error", "quantile", *LOSSES["exp"]})],
+        **{key: MLPRegressor._parameter_constraints[key] for key in ("quantile", "tweedie_power")},
+    }
+
+    def __init__(
+        self,
+        n_members: int = 6,
+        *,
+        loss: str = "squared_error",
+        quantile: float | Sequence[float] = 0.5,
+        tweedie_power: float = 1.5,
+        column_types: dict[Any, str] | None = None,
+        max_time: float | None = None,
+        n_threads: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in LOSSES["exp"]
+        return tags
+
+    def _learn_targets(self, y: NDArray[Any], weights: Floats | None) -> Targets:
+        coding, loss = values_coding(self, y.size // len(y)), options.loss(self)
+        values = _checked(coding, y)
+        mean, deviation = Scaling.of(values, "y", weights)
+        if weights is not None:
+            values, weights = values[weights > 0], weights[weights > 0]
+        varies, is_signed = np.ptp(values, axis=0) > 0, values.min(axis=0) < 0
+        output = coding.output
+        if self.loss == "squared_error" and not is_signed.any():
+            skew = np.average(((values - mean) / deviation) ** 3, axis=0, weights=weights)
+            if np.all((skew > recipe.RECIPE.most_skew) & (deviation > _LEAST_VARIATION * mean)):
+                output, loss = "exp", Loss("poisson")
+        shift, scale = (0 * mean, np.where(mean, mean, 1)) if output == "exp" else (mean, deviation)
+
+        def encode(y: NDArray[Any]) -> Floats:
+            targets = np.subtract(_checked(coding, y), shift, order="C") / scale
+            return targets.clip(0) if output == "exp" else targets  # y_val may have negative ones
+
+        def standard(targets: Floats) -> Floats:
+            return (targets * (scale / deviation))[:, : 1 if output == "sorted" else None]
+
+        units = Units(np.where(varies, shift, mean), np.where(varies, scale, 0.0), is_signed)
+        return Targets(output, coding.n_outputs, encode, standard, loss, units)
+
+    def _calibrate(self, targets: Targets, votes: Floats, truth: Any, weights: Any) -> Attributes:
+        shift, scale, is_signed = targets.units
+        with np.errstate(all="ignore"):  # in the networks' units, in which nothing overflows
+            floor = np.where(is_signed, -np.inf, -shift / scale)
+        votes = np.where(scale > 0, np.fmax(votes, floor), truth)  # a constant is predicted exactly
+        variance = np.average((votes - truth) ** 2, axis=0, weights=weights)
+        truth = truth[:, 0] if targets.output == "sorted" else truth
+        score = self._score(targets.output, truth, votes, weights) if len(truth) > 1 else np.nan
+        return {"residual_std_": np.sqrt(variance) * scale, "held_out_score_": score}
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return R² or, for several quantiles, the mean of their D² under the pinball loss.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+        """
+        predictions = self.predict(X)
+        return self._score(self._learnt.output, y, predictions, sample_weight)
+
+    def _score(self, output: str, y: Any, predictions: Floats, weights: Any) -> float:
+        if output == "sorted":
+            return pinball_score(y, predictions, weights, options.quantiles(self.quantile))
+        return float(r2_score(y, predictions, sample_weight=weights))
+
+    def predict(self, X: MatrixLike, return_std: bool = False) -> Any:
+        """Predict the targets and, if asked, how far off they may be.
+
+        Parameters
+        ----------
+        X : table
+            Anything that `fit` takes, with the same columns, or one row as a dict or a pandas
+            Series. New categories and missing values are fine.
+        return_std : bool, default=False
+            Whether to return the deviations too.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,), (n_samples, n_outputs) or (n_samples, n_quantiles)
+            Never negative for a target that never was.
+        std : ndarray of the same shape
+            The root mean squared error to expect at each row. It grows far from the data.
+        """
+        if return_std:
+            return tuple(map(self._shaped, self._mean_and_deviation(X)))
+        outputs = self._answer(X, lambda votes: votes.sum(axis=0) / len(votes))
+        return self._shaped(self._learnt.units.undo(outputs))
+
+    def predict_interval(self, X: MatrixLike, confidence_level: float = 0.9) -> Floats:
+        """Predict a range for each target, calibrated on the held-out rows.
+
+        Parameters
+        ----------
+        X : table
+            As in `predict`.
+        confidence_level : float, default=0.9
+            The share of the targets that should fall inside. As many fall below as above.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
+            The lower and the upper ends.
+        """
+        if not (isinstance(confidence_level, Real) and 0 < confidence_level < 1):
+            raise ValueError(f"confidence_level must be between 0 and 1, got {confidence_level!r}.")
+        mean, deviation = self._mean_and_deviation(X)
+        tail, bars = (1 - float(confidence_level)) / 2, self._learnt.bars
+        factors = ndtri(tail) * np.array([[1, -1]]) if bars is None else bars.factors(tail)
+        floor = np.where(self._learnt.units.is_signed, -np.inf, 0)
+        ends = [np.maximum(mean + factor * deviation, floor) for factor in factors.T]
+        return self._shaped(np.stack(ends, axis=-1))
+
+    def _mean_and_deviation(self, X: MatrixLike) -> tuple[Floats, Floats]:
+        both = self._joined(X, lambda table: self._learnt.moments(table, self.n_threads))
+        if self._learnt.output == "sorted":
+            raise ValueError("A model of several quantiles has no error bars: they are its range.")
+        units = self._learnt.units
+        deviation = np.sqrt(both[:, 1]) * units.scale
+        if self._learnt.bars is None:  # it was stored in format 1
+            deviation = np.hypot(self.residual_std_, deviation)
+        return units.undo(both[:, 0]), deviation
+
+    def _shaped(self, values: Floats) -> Floats:
+        return values[:, 0] if values.shape[1] == 1 and self._learnt.output != "sorted" else values
+
+
+def _checked(coding: Values, y: NDArray[Any]) -> Floats:
+    return coding.encode(y, None, FLOAT64)[0].astype(FLOAT64)
