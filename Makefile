@@ -42,6 +42,11 @@ UNDER_ASAN := not (no_new_native_code or measures_process_memory or needs_full_s
 # ThreadSanitizer cannot see.
 UNDER_TSAN := threaded and not (forks or simd_kernels or float64)
 
+# Other files import polars, whose allocator crashes under ThreadSanitizer.
+THREADED_TESTS = $(shell grep -rl --include='*.py' mark.threaded tests)
+# A short quarantine still catches a use after free, and lets memory be used again.
+ASAN_OPTIONS := detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=8:malloc_context_size=2
+
 SIDE_BY_SIDE := --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 # The tests of what leans on the behaviour of SciPy and scikit-learn.
@@ -82,14 +87,15 @@ sanitize: sanitize-address sanitize-thread
 # of its memory; tests/core/test_resources.py looks for leaks instead.
 sanitize-address: $(VENV)/extra-build $(VENV)/extra-test
 	CC=gcc FASTNN_SANITIZE=address,undefined $(BUILD_APART)
-	$(call preload,asan) ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	$(call preload,asan) ASAN_OPTIONS=$(ASAN_OPTIONS) \
 		$(TEST_APART) --capture=sys -m "$(UNDER_ASAN)" $(PYTEST_ARGS)
 
 # ThreadSanitizer needs fixed addresses, and cannot follow OpenBLAS's threads or a fork.
 sanitize-thread: $(VENV)/extra-build $(VENV)/extra-test
 	CC=gcc FASTNN_SANITIZE=thread $(BUILD_APART)
 	setarch --addr-no-randomize env $(call preload,tsan) TSAN_OPTIONS=halt_on_error=1 \
-		OPENBLAS_NUM_THREADS=1 $(TEST_APART) --capture=sys -m "$(UNDER_TSAN)" $(PYTEST_ARGS)
+		OPENBLAS_NUM_THREADS=1 $(TEST_APART) --capture=sys -m "$(UNDER_TSAN)" \
+		$(or $(PYTEST_ARGS),$(THREADED_TESTS))
 
 warnings: warnings-gcc warnings-clang
 

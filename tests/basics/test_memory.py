@@ -19,6 +19,8 @@ from fastnn import (
 )
 from fastnn._estimators import posing
 
+pytestmark = pytest.mark.measures_process_memory
+
 
 @pytest.fixture(scope="module")
 def X():

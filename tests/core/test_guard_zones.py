@@ -22,5 +22,5 @@ def test_every_vector_and_matrix_has_a_zone():
     memory = learner.workspace.memory
     addresses = range(memory.ctypes.data, memory.ctypes.data + memory.nbytes, 64)
     poisoned = np.array([is_poisoned(ctypes.c_void_p(address)) for address in addresses])
-    # The weights and the bias in each of three vectors, six matrices in the block, and a panel.
-    assert (np.diff(poisoned) == 1).sum() == 2 * 3 + 6 + 1
+    # The weights and the bias in each of three vectors, seven matrices in the block, and a panel.
+    assert (np.diff(poisoned) == 1).sum() == 2 * 3 + 7 + 1

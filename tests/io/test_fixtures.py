@@ -43,6 +43,8 @@ def test_fixture(path, kind):
 
 @pytest.mark.parametrize("path", sorted((TESTS / "fixtures").glob("format*/findings.pickle")))
 def test_pickled_findings(path):
+    if np.__version__.startswith("1."):
+        pytest.skip("NumPy 1 cannot unpickle the arrays of NumPy 2")
     diagnosis, bound = pickle.loads(path.read_bytes())
     expected_diagnosis, expected_bound = findings()
     assert type(diagnosis) is type(expected_diagnosis) and type(bound) is type(expected_bound)

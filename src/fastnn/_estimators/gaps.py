@@ -22,7 +22,8 @@ def without_gaps(y: Any) -> tuple[Any, NDArray[np.bool_] | None]:
         values = np.asarray(y, object)  # among text, NumPy would spell a gap as "nan"
     if values.ndim == 0:
         return y, None
-    known = _are_known(values).astype(bool) if values.dtype == object else values == values
+    with np.errstate(invalid="ignore"):  # which comparing Python's own NaN may signal
+        known = _are_known(values).astype(bool) if values.dtype == object else values == values
     if (mask := mask_of(y)) is not None:
         known &= ~mask
     if known.all():
