@@ -37,7 +37,8 @@ KERNELS := src/fastnn/_native/kernels
 # These select by the markers that pyproject.toml declares.
 # Sanitizers skip the long suites that reach no further native code, the measures of a process's
 # memory, which they distort, and a test that needs its first gradient before a timer fires.
-UNDER_ASAN := not (no_new_native_code or measures_process_memory or needs_full_speed)
+UNDER_ASAN := not (no_new_native_code or measures_process_memory or needs_full_speed) \
+	and not (threaded and float64)
 # Threads divide the work alike for all kernels, and only the portable ones have no store that
 # ThreadSanitizer cannot see.
 UNDER_TSAN := threaded and not (forks or simd_kernels or float64)

@@ -95,6 +95,7 @@ def test_products_in_both_ways_of_dividing_a_batch(rng, sizes, n):
 
 @pytest.mark.threaded
 @pytest.mark.parametrize("hidden", [(30, 20), (200, 170)])
+@pytest.mark.no_new_native_code
 def test_curvature_is_the_same_for_any_thread_count(eight_cores, rng, hidden):
     X, y = rng.normal(size=(1500, 9)), rng.integers(3, size=1500)
     model = MLPClassifier(hidden, "tanh", max_iter=1, random_state=0).fit(X, y)
@@ -141,6 +142,7 @@ def test_eigen(rng, k):
 
 
 @pytest.mark.parametrize("k", [3, 10, 11, 25])
+@pytest.mark.no_new_native_code
 def test_repeated_eigenvalues_are_all_found(rng, k, monkeypatch):
     X = rng.normal(size=(200, 30))
     surface = ErrorSurface(Network((30, 10), random_state=0), X, X[:, :10])
@@ -165,6 +167,7 @@ def test_lanczos_on_spectra_whose_last_value_fills_the_rest(rng, spectrum, k, sc
     assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-12)
 
 
+@pytest.mark.no_new_native_code
 def test_200_000_weights_work_without_the_matrix_and_are_refused_with_it(rng):
     network, data = example(rng, (400, 500, 3), n=20)
     surface = ErrorSurface(network, *data)

@@ -61,6 +61,7 @@ def test_every_kind_of_column_is_learnt_from_as_shipped(rng):
     assert 0.92 < np.mean(np.abs(truth + rng.normal(0, 0.3, 2000) - mean) < 1.96 * std) < 0.99
 
 
+@pytest.mark.no_new_native_code
 def test_probabilities_are_calibrated(rng):
     X = rng.normal(size=(9000, 3))
     chances = expit(2 * X[:, 0] - 1)

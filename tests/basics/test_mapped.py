@@ -43,6 +43,7 @@ def test_the_perceptron_reads_the_file_in_place(X):
     assert np.array_equal(model.coef_, twin.fit(np.array(X), LABELS).coef_)
 
 
+@pytest.mark.no_new_native_code
 def test_the_perceptron_does_not_hold_every_score(tmp_path, rng):
     X, n_classes = mapped(tmp_path, rng.integers(9, size=(200_000, 4), dtype=np.uint8)), 40
     model = Perceptron(max_iter=1).fit(X[:999], np.arange(999) % n_classes)

@@ -35,6 +35,7 @@ def ctrl_c(function):
 
 @pytest.mark.parametrize("n_threads", [1, 2])
 @pytest.mark.parametrize("batch_size", [32, len(X)], ids=["long epoch", "long batch"])
+@pytest.mark.no_new_native_code
 def test_training(batch_size, n_threads):
     parameters = {"hidden_layer_sizes": HIDDEN, "n_threads": n_threads, "shuffle": False}
     model = mlp("regression", batch_size=batch_size, **parameters)
@@ -61,6 +62,7 @@ def test_prediction():
         Network((4, *HIDDEN, 1)).predict(X)
 
 
+@pytest.mark.no_new_native_code
 def test_gradient():
     with ctrl_c("loss_and_gradient"):
         Network((4, *HIDDEN, 1)).gradient(X, Y)

@@ -101,6 +101,7 @@ def test_error_bars_cover_and_widen_away_from_the_data(rng):
     assert model.effective_parameters_ < 20
 
 
+@pytest.mark.no_new_native_code
 def test_misfit_that_averaging_removes_is_not_noise(rng):
     X = rng.uniform(-2, 2, (3000, 4))
     y = np.sin(2 * X).sum(axis=1) * X[:, 0]  # exact, and too much for one small network
@@ -154,6 +155,7 @@ def test_a_large_network_is_refused_and_the_model_kept(rng):
     assert_array_equal(model.predict(X), expected)
 
 
+@pytest.mark.no_new_native_code
 def test_a_small_table_of_pure_noise_is_not_learnt(rng):
     X, y = rng.normal(size=(2100, 8)), rng.normal(size=2100)
     mean, std = BayesianMLPRegressor(random_state=0).fit(X[:100], y[:100]).predict(X[100:], True)

@@ -23,6 +23,7 @@ def fan(n_rows):
 
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs", "lm"])
+@pytest.mark.no_new_native_code
 def test_the_deviation_follows_the_row_and_the_mean_stays_good(solver):
     (X, y, _, _), (X_new, _, mean, std) = fan(2000), fan(500)
     options = {"solver": solver, "standardize": True, "random_state": 0, "max_iter": 100}

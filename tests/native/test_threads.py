@@ -65,6 +65,7 @@ def test_any_number_of_threads_gives_the_same_bits(isa, dtype, split, container,
     ],
     ids=str,
 )
+@pytest.mark.no_new_native_code
 def test_other_solvers_and_batches_give_the_same_bits(split, parameters):
     data = problem("multioutput", n_rows=1201, n_features=40)
     assert len({*results(*data, "multioutput", **SPLITS[split] | parameters)}) == 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle, product
+from itertools import cycle, islice, product
 from math import inf, isfinite
 from time import monotonic
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from fastnn._auto import recipe
 from fastnn._auto.encoding import Features
 from fastnn._auto.members import as_votes
 from fastnn._auto.recipe import Variant
-from fastnn._auto.relevance import Worth, measure_worth
+from fastnn._auto.relevance import measure_worth
 from fastnn._basics.arrays import FLOAT32, Floats, Indices
 from fastnn._basics.threads import thread_count
 from fastnn._model.examples import Examples
@@ -27,7 +27,7 @@ from fastnn._train.train import Settings, train
 
 VALIDATION = -1
 _GRACE = 0.2  # the seconds past the deadline in which the columns' worth may still be measured
-_RACE_EVERY = 6  # one fold in so many is raced on
+_FEW_FOLDS = 6  # pilots and races are judged on one row in so many, however many members there are
 _BLOCKS = 24  # of held-out rows, whose errors show how sure a difference is
 
 
@@ -53,28 +53,30 @@ class Task(NamedTuple):
     loss: Loss
     folds: Indices  # with VALIDATION for the rows of a validation set
 
-    def held_out(self, i: int) -> Any:
+    def held_out(self, i: int, most_folds: int) -> Any:
         """Mark the rows that network i is judged on: the validation set, or else its own fold."""
-        has_validation = self.folds[-1] == VALIDATION
-        return self.folds == (VALIDATION if has_validation else i % (self.folds.max() + 1))
+        if self.folds[-1] == VALIDATION:
+            return self.folds == VALIDATION
+        n_folds = min(self.folds.max() + 1, most_folds)
+        return self.folds % n_folds == i % n_folds
 
 
 class Ensemble:
     """One run. Each member trains on all the rows but those that it is judged on.
 
-    A short pilot goes first. The members see the columns that mattered to it enlarged. The first
-    member is the best of several variants, and those that came close take turns at the rest.
+    Short pilots go first, and find what each column is worth. The first member is the best of
+    several variants, and those that came close to it take turns at the rest.
     """
 
-    worth: Worth  # known once the pilot is
+    worth: Any = None  # once there is a pilot
 
     def __init__(self, task: Task, seeds: Indices, deadline: float, verbose: bool) -> None:
-        """Take a seed for each member, and a last one for the pilot."""
+        """Take a seed for each member, and a last one for the first pilot."""
         self._task, self._recipe = task, recipe.RECIPE
         self._seeds, self._deadline, self._verbose = seeds, deadline, verbose
 
     def train(self, n_threads: int | None) -> Generator[Member, None, None]:
-        """Yield the pilot as far as it got, and then the members that are finished in time.
+        """Yield a pilot as far as it got, and then the members that are finished in time.
 
         Closing the generator calls off those that are still training.
         """
@@ -83,32 +85,51 @@ class Ensemble:
         work = 3 * settings.least_epochs * len(task.folds) * n_weights
         n_threads = thread_count(n_threads, work * n_members)
         n_workers = min(n_threads, n_members)
+        n_each = n_threads // n_workers
+        n_raced = max(n_members // _FEW_FOLDS, 1)
+        trials: dict[Variant, list[Any]] = {}
 
         def train_member(job: tuple[Variant, int]) -> Member | None:
             if monotonic() > self._deadline:
                 return None
-            member = self._train(*job, n_threads // n_workers)
+            member = self._train(*job, task.held_out(job[1], len(task.folds)), n_each)
             return member if member.is_finished else None
+
+        def race(variants: list[Variant]) -> list[Variant]:
+            new = [variant for variant in variants if variant not in trials]
+            results = pool.map(train_member, product(new, range(n_raced)))
+            trials.update({variant: list(islice(results, n_raced)) for variant in new})
+            return _leaders({variant: trials[variant] for variant in variants}, settings.tie)
 
         with ThreadPoolExecutor(n_workers) as pool:
             try:
-                pilot = pool.submit(self._train, settings.pilot, n_members, n_threads).result()
-                self.worth = measure_worth(
-                    pilot.network, *task[:3], pilot.held_out, self._deadline + _GRACE, n_threads
-                )
-                yield self._announced("Pilot", pilot)
-
-                variants, n_raced = settings.variants[:n_members], max(n_members // _RACE_EVERY, 1)
-                trials = list(pool.map(train_member, product(variants, range(n_raced))))
-                race = {each: trials[i * n_raced :][:n_raced] for i, each in enumerate(variants)}
-                best = _leaders(race, settings.tie)
-                turns = list(zip(cycle(best), range(n_members)))
+                yield self._announced("Pilot", pool.submit(self._fly_pilots, n_threads).result())
+                variants = list(settings.variants[:n_members])
+                if self.worth.doubtful(settings.proof).any():
+                    selective = [variant._replace(is_selective=True) for variant in variants]
+                    if race([variants[0], selective[0]])[:1] == selective[:1]:
+                        variants = selective
+                turns = list(zip(cycle(race(variants)), range(n_members)))
                 later = pool.map(train_member, turns[n_raced:])
                 for variant, i in turns:
-                    if member := race[variant][i] if i < n_raced else next(later):
+                    if member := trials[variant][i] if i < n_raced else next(later):
                         yield self._announced(f"Member {i + 1} of {n_members}", member)
             finally:  # after Ctrl-C, the pool would wait for them all
                 self._deadline = -inf
+
+    def _fly_pilots(self, n_threads: int) -> Member:
+        """Let each pilot profit from the worth that those before it found, and return the last."""
+        task, pilots = self._task, list[Member]()
+        while not pilots or (len(pilots) < self._recipe.n_pilots and monotonic() < self._deadline):
+            i = -1 - len(pilots)  # from the other end than the race, which should be on fresh rows
+            pilot = self._train(self._recipe.pilot, i, task.held_out(i, _FEW_FOLDS), n_threads)
+            if pilots and not pilot.is_finished:
+                break
+            pilots.append(pilot)
+            deadline = self._deadline + _GRACE
+            worth = measure_worth(pilot.network, *task[:3], pilot.held_out, deadline, n_threads)
+            self.worth = self.worth.pooled(worth, len(pilots)) if self.worth else worth
+        return pilots[-1]
 
     def begin(self) -> None:
         """Be an `Observer` of every member."""
@@ -136,17 +157,20 @@ class Ensemble:
         loss = Loss("squared_error") if task.output in ("softmax", "logistic") else task.loss
         return Local(task.examples, n_threads, rows).objective(Problem(network, loss), FLOAT32)
 
-    def _train(self, variant: Variant, i: int, n_threads: int) -> Member:
-        task, start, stream = self._task, monotonic(), np.random.RandomState(self._seeds[i])
+    def _train(self, variant: Variant, i: int, is_held_out: Any, n_threads: int) -> Member:
+        task, start = self._task, monotonic()
+        stream = np.random.RandomState(self._seeds[i % len(self._seeds)])
         hidden = [variant.width * size for size in self._recipe.hidden]
         sizes = (task.examples.inputs.n_columns, *hidden, task.n_outputs)
         network = Network(sizes, "relu", task.output, dtype=FLOAT32, random_state=stream)
         network.coefs[0][:] *= variant.first_gain
-        gains = self.worth.gains(variant.focus) if variant.focus else None
-        scaling = None if gains is None else Scaling(np.zeros_like(gains), 1 / gains)
+        scaling = None
+        if self.worth:
+            muted = variant.is_selective and self.worth.doubtful(self._recipe.proof)
+            gains = self.worth.gains(variant.focus, muted)
+            scaling = Scaling(np.zeros_like(gains), 1 / gains)
         network = with_scaling(network, task.features.reading(scaling), None)
 
-        is_held_out = task.held_out(i)
         rows, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
         validate = recipe.judge_by(self._judge(network, held_out, n_threads))
         watch = Watch(0.0, inf, validate=validate, deadline=self._deadline, observer=self)
@@ -162,9 +186,10 @@ class Ensemble:
         errors = np.array([self._judge(network, block, 1).value(weights) for block in blocks])
         network = with_scaling(with_weights(network, weights), scaling, None).folded()
         logits = answer(network, task.features.rows(), "logits", FLOAT32, n_threads, held_out)
+        name = variant.name + variant.is_selective * " on proved columns"
         report = (
             f"held-out error {-monitor.best_score:.4f} in epoch {np.nanargmax(monitor.scores) + 1} "
-            f"of {len(monitor.scores)}, {variant.name}, {monotonic() - start:.1f} s"
+            f"of {len(monitor.scores)}, {name}, {monotonic() - start:.1f} s"
         )
         votes = as_votes(logits, task.output)
         return Member(network, held_out, votes, errors, stop is not Stop.MAX_TIME, report)

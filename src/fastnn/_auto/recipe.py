@@ -25,6 +25,7 @@ class Variant(NamedTuple):
     focus: float = 0.35  # the power of a column's worth by which its features are scaled
     width: int = 1  # times the recipe's
     length: float = 1.0  # the same
+    is_selective: bool = False  # whether it leaves out the columns whose worth is not proved
 
 
 class Recipe(NamedTuple):
@@ -37,7 +38,9 @@ class Recipe(NamedTuple):
         Variant("fast", 0.25, peak_rate=0.01),
         Variant("fast and sparse", 0.6, peak_rate=0.01, first_gain=0.3),
     )
-    pilot: Variant = Variant("pilot", 0.5, focus=0.0, length=1 / 3)
+    pilot: Variant = Variant("pilot", 0.5, length=1 / 3)
+    n_pilots: int = 3
+    proof: float = 2.0  # the standard errors by which a column's worth must pass zero
     error_bars: Variant = Variant("error bars", 0.5, length=1 / 3)
     tie: float = 1.0  # a variant goes on if it is within so many standard errors of the best
     hidden: tuple[int, ...] = (128, 64)

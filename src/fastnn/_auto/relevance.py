@@ -12,7 +12,7 @@ from fastnn._model.examples import Examples
 from fastnn._model.network import Network, answer
 
 _FORWARD_ROWS, _BLOCK_ROWS = 200_000, 8192  # over all the columns
-_LEAST_SHARE = 1e-5
+_LEAST_SHARE, _MUTED = 1e-5, 1e-6
 
 
 class Worth(NamedTuple):
@@ -28,12 +28,24 @@ class Worth(NamedTuple):
         shares = next(choice for choice in choices if choice.any())
         return shares / shares.sum()
 
-    def gains(self, power: float) -> Floats:
+    def pooled(self, other: "Worth", count: int) -> "Worth":
+        """Return the mean of `count` measurements, given this one of all but the other."""
+        rises = (other.rises + (count - 1) * self.rises) / count
+        return Worth(rises, np.hypot(other.errors, (count - 1) * self.errors) / count, self.widths)
+
+    def doubtful(self, proof: float) -> Any:
+        """Mark the columns whose rise is within so many standard errors, unless all are."""
+        is_proved = self.rises > proof * self.errors
+        return ~is_proved & (self.widths > 0) & is_proved.any()
+
+    def gains(self, power: float, muted: Any = False) -> Floats:
         """Return a factor for each feature. Those of one column share theirs."""
         # One standard error more gives the benefit of the doubt where there are few rows.
         worths = np.append(np.maximum(self.rises, 0) + self.errors, 0)  # the last feature is zero
         shares = np.maximum(worths / (worths.max() or 1.0), _LEAST_SHARE)
-        gains = np.repeat(shares**power, [*self.widths, 1])
+        gains = shares**power
+        gains[:-1] = np.where(muted, _MUTED, gains[:-1])
+        gains = np.repeat(gains, [*self.widths, 1])
         return gains / np.sqrt(np.mean(gains**2))
 
 

@@ -38,7 +38,9 @@ class Shard(NamedTuple):
 
     def take(self, rows: Indices) -> "Shard":
         """Copy some rows."""
-        return Shard(*(None if values is None else values[rows] for values in self[:3]))
+        return Shard(
+            self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows]
+        )
 
 
 def joined(*shards: Shard) -> Shard:

@@ -52,7 +52,7 @@ def add_ensemble(g: Graph, model: Any, inputs: list[Input]) -> list[Output]:
     shape = networks[0].layer_sizes[-1:]
     if isinstance(model, AutoMLPRegressor):
         prediction = g("Add", g("Mul", mean_output(g, networks, X), units.scale), units.shift)
-        floor = np.where(units.is_signed, np.finfo(g.dtype).min, 0)
+        floor = np.where(units.is_signed, np.finfo(g.dtype.name).min, 0)
         return [Output("prediction", g("Max", prediction, floor), g.dtype, shape)]
     mean = g("Div", g("Sum", *(add_logits(g, network, X) for network in networks)), len(networks))
     if networks[0].output == "logistic":
