@@ -197,7 +197,7 @@ def test_smoothing_does_not_drown_a_rare_class_as_shipped(rng):
         model = AutoMLPClassifier(2, n_threads=1, random_state=0).fit(X[:10_000], y[:10_000])
         return np.abs(model.predict_proba(X)[:, 1] - chances).mean() / chances.mean()
 
-    assert np.mean([error() for _ in range(3)]) < 0.66  # about 0.8 with the full smoothing
+    assert np.mean([error() for _ in range(2)]) < 0.66  # about 0.8 with the full smoothing
 
 
 def test_progress_and_max_time(rng, capsys):

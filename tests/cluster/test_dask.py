@@ -259,7 +259,7 @@ def test_chunks_sorted_by_class_cost_no_accuracy(rng):
 def test_the_number_of_workers_changes_no_bit(client, monkeypatch, solver):
     X, y = problem("multiclass")
     monkeypatch.setattr("fastnn._cluster.stochastic._LEAST_STEPS", 1)
-    model = mlp("multiclass", solver=solver, batch_size=4, max_iter=1)
+    model = mlp("multiclass", solver=solver, batch_size=4 if solver == "adam" else "auto", max_iter=1)
     expected = flat(fd.fit(model, chunked(X, 5), y))
     for n_threads in 1, 9:
         monkeypatch.setattr(client, "nthreads", partial(dict.fromkeys, ["tcp://none"], n_threads))
@@ -277,7 +277,7 @@ def test_the_number_of_workers_changes_no_bit(client, monkeypatch, solver):
 )
 def test_a_validation_set_judges_as_on_one_machine(task, scoring, is_spread, rng):
     (X, y), weights = problem(task), rng.uniform(size=20)
-    model = mlp(task, solver="lbfgs", scoring=scoring, standardize=True, max_iter=3)
+    model = mlp(task, shuffle=False, batch_size=8, scoring=scoring, standardize=True)
     validation = {"X_val": X[40:], "y_val": y[40:], "sample_weight_val": weights}
     local = clone(model).fit(X[:40], y[:40], **validation)
     validation["X_val"] = chunked(X[40:], 7) if is_spread else X[40:]

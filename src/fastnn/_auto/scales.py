@@ -76,7 +76,7 @@ def extremes(signals: Any) -> list[State]:
     if is_sparse(signals):
         known = signals.copy()
         known.data = np.nan_to_num(known.data)  # such a column is nearly all zeros anyway
-        ends = [as_dense(end).ravel() for end in (known.min(axis=0), known.max(axis=0))]
+        ends = [end.toarray().ravel() for end in (known.min(axis=0), known.max(axis=0))]
     else:
         ends = [np.fmin.reduce(signals), np.fmax.reduce(signals)]
     return [{"low": low, "high": high} for low, high in (np.transpose(ends) / 4).tolist()]
