@@ -75,6 +75,12 @@ def test_probabilities_are_calibrated(rng):
     assert np.abs(balanced.predict_proba(X)[:, 1] - expected).mean() < 0.03
 
 
+def test_a_few_rows_without_a_mistake_give_no_certainty(rng):
+    X = np.repeat([[-1.0], [1.0]], 20, axis=0) + rng.normal(0, 0.01, (40, 1))
+    chances = AutoMLPClassifier(5, random_state=0).fit(X, X[:, 0] > 0).predict_proba(X)
+    assert chances.max(axis=1).mean() == pytest.approx(1 - 1 / 84, abs=0.005)
+
+
 def test_a_row_never_sees_its_own_target(rng):
     table, y = pd.DataFrame({"id": [f"{i}x" for i in range(2000)]}), rng.normal(size=(2000, 1))
     features = encoded(table, y)[1].values

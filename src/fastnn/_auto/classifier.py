@@ -128,12 +128,16 @@ class AutoMLPClassifier(Classifier, AutoMLP):
 
     def _calibrate(self, targets: Targets, votes: Floats, truth: Any, weights: Any) -> Attributes:
         is_multilabel, loss_weights = truth.ndim == 2, targets.weigh(truth, weights)
+        doubt = 1 / (len(truth) + 2)  # as in Platt's scaling: the next row may be the first mistake
 
         def loss(temperature: float) -> float:
             if is_multilabel:
-                losses = -log_expit(votes / temperature * (2 * truth - 1)).sum(axis=1)
+                signed = votes / temperature * (2 * truth - 1)
+                losses = (doubt * signed - log_expit(signed)).sum(axis=1)
             else:
-                losses = -log_softmax(votes / temperature, axis=1)[np.arange(len(truth)), truth]
+                logs = log_softmax(votes / temperature, axis=1)
+                own = logs[np.arange(len(truth)), truth]
+                losses = -(1 - doubt) * own - doubt * logs.mean(axis=1)
             return np.average(losses, weights=loss_weights)
 
         right = (

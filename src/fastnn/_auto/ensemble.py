@@ -107,8 +107,8 @@ class Ensemble:
                 variants = list(settings.variants[:n_members])
                 if self.worth.doubtful(settings.proof).any():
                     selective = [variant._replace(is_selective=True) for variant in variants]
-                    if race([variants[0], selective[0]])[:1] == selective[:1]:
-                        variants = selective
+                    is_proved = race([variants[0], selective[0]]) == selective[:1]
+                    variants = selective if is_proved else variants + selective[:1]
                 turns = list(zip(cycle(race(variants)), range(n_members)))
                 later = pool.map(train_member, turns[n_raced:])
                 for variant, i in turns:
