@@ -14,7 +14,7 @@
 #   make bench          compare speeds; DATA=dir uses public data sets, and BENCH_ARGS goes to
 #                       pytest, as in BENCH_ARGS="-k tiny --cores 1 --rounds 5"
 #   make bench-report   run the benchmark, and write docs/performance.md and its chart
-#   make peers          add PyTorch, JAX, ONNX Runtime and CatBoost to the benchmarks (large)
+#   make peers          add PyTorch, JAX, ONNX Runtime and boosting to the benchmarks (large)
 #   make clean          remove .venv and all that was built
 
 PYTHON ?= python3

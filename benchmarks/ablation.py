@@ -1,6 +1,6 @@
-"""What each part of the AutoMLP recipe is worth: the error after a change, over that before.
+"""What each part of the AutoMLP recipe is worth: the loss after a change, over that before.
 
-It reads the tables that raw_tables.py reads, and trains two members to save time.
+It reads some of the tables that raw_tables.py reads, two of them with added columns of noise.
 """
 
 import argparse
@@ -8,52 +8,56 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from raw_tables import CHOSEN_ON, kind_of, load, score
+from raw_tables import load, measure
 from scipy.stats import gmean
 
-import fastnn
-from fastnn._auto import encoding, ensemble, relevance
+from fastnn._auto import recipe, scales
+
+TABLES = {
+    "Computers": ("Ecdat/Computers/price", 0),
+    "mlc_churn": ("modeldata/mlc_churn/churn", 0),
+    "car_prices": ("modeldata/car_prices/Price", 0),
+    "energy": ("energy", 0),
+    "concrete with noise": ("concrete", 20),
+    "phoneme with noise": ("phoneme", 20),
+}
+VARIANTS = recipe.RECIPE.variants
 
 
-def recipe(**changes):
-    return patch.object(ensemble, "RECIPE", ensemble.RECIPE._replace(**changes))
+def changed(**changes):
+    return patch.object(recipe, "RECIPE", recipe.RECIPE._replace(**changes))
 
 
 CHANGES = {
-    "no ramps": patch.object(encoding, "_RAMP_GAIN", 0.0),
-    "no scale for each column": patch.object(relevance, "_POWER", 0.0),
-    "no label smoothing": recipe(label_smoothing=0.0),
-    "dropout 0.1": recipe(dropout=0.1),
-    "weight decay 0.05": recipe(weight_decay=0.05),
-    "three layers of 128": recipe(hidden=(128, 128, 128)),
-    "SELU": recipe(activation="selu"),
+    "no lasso": changed(variants=tuple(variant._replace(lasso=0) for variant in VARIANTS)),
+    "only the first variant": changed(variants=VARIANTS[:1]),
+    "no column is left out": changed(proof=-1e9),
+    "one pilot": changed(n_pilots=1),
+    "no ramps": patch.object(scales, "_RAMP_GAIN", 0.0),
 }
 
 
-def errors(folder: Path, n_splits: int) -> np.ndarray:
-    """Return each table's mean test error."""
-    means = []
-    for table in CHOSEN_ON.split():
-        model = getattr(fastnn, "AutoMLP" + kind_of(table))(2, random_state=0)
-        X, y = load(folder, table)
-        means.append(np.mean([score(model, X, y, seed)[0] for seed in range(n_splits)]))
-    return np.array(means)
+def losses(folder: Path, n_splits: int) -> np.ndarray:
+    """Return each table's mean test loss."""
+    tables = (load(folder, *table) for table in TABLES.values())
+    runs = [[measure("AutoMLP", *table, seed)[0] for seed in range(n_splits)] for table in tables]
+    return np.mean(runs, axis=1)
 
 
 def main() -> None:
     """Print a Markdown table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--splits", type=int, default=1)
     arguments = parser.parse_args()
 
-    usual, tables = errors(arguments.folder, arguments.splits), CHOSEN_ON.split()
+    usual, tables = losses(arguments.folder, arguments.splits), list(TABLES)
     print("| change | geometric mean | best | worst |\n|---|--:|---|---|")
     for name, change in CHANGES.items():
         with change:
-            ratios = errors(arguments.folder, arguments.splits) / usual
+            ratios = losses(arguments.folder, arguments.splits) / usual
         ends = " | ".join(f"{ratios[i]:.2f} {tables[i]}" for i in ratios.argsort()[[0, -1]])
-        print(f"| {name} | {gmean(ratios):.3f} | {ends} |", flush=True)
+        print(f"| {name} | {gmean(ratios):.2f} | {ends} |", flush=True)
 
 
 if __name__ == "__main__":

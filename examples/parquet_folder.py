@@ -3,7 +3,7 @@
     python examples/parquet_folder.py [FOLDER] [--target COLUMN] [--scheduler ADDRESS]
 
 Without a folder it writes scikit-learn's digits, with a file for each digit: the worst order for
-training on parts. Without a scheduler it starts two workers here. It needs the `dask` extra.
+training on parts. Without a scheduler it starts two workers here. It needs dask[complete].
 """
 
 import argparse
