@@ -16,9 +16,11 @@ from tabular import encoded, small_members  # noqa: F401
 import fastnn
 from fastnn import AutoMLPClassifier, AutoMLPRegressor, Network
 from fastnn._auto.encoding import Features
+from fastnn._auto.preparation import Task
 from fastnn._auto.reading.tables import as_table
 from fastnn._auto.relevance import measure_worth
 from fastnn._model.examples import Examples
+from fastnn._model.functions import Loss
 
 
 def messy(rng, n):
@@ -103,7 +105,8 @@ def test_gains_follow_what_a_column_is_worth(rng):
     X[:, -1] = 0
     network = Network.from_weights([coef, [[1.0]]], [[0.0], [0.0]], "identity")
     features, examples = Features(X.copy()), Examples.of(X, X @ coef)
-    worth = measure_worth(network, features, [0, 1, 3, 3, 4], examples, np.arange(2000), np.inf, 1)
+    task = Task(features, [0, 1, 3, 3, 4], examples, "identity", 1, Loss(), np.zeros(2000, int))
+    worth = measure_worth(network, task, np.arange(2000), np.inf, 1)
     assert_allclose(worth.rises, [32, 2, 0, 0], rtol=0.1)
     gains = worth.gains(0.25)
     # A swap adds twice the variance that a column explains: 32 and 2, whose fourth roots are 2 : 1.

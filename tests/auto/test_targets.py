@@ -13,6 +13,9 @@ from tabular import flats, small_members  # noqa: F401
 
 import fastnn
 from fastnn import AutoMLPClassifier, AutoMLPRegressor
+from fastnn._auto import error_bars
+from fastnn._auto.ensemble import Member, _leaders
+from fastnn._train.stopping import Watch
 
 pytestmark = pytest.mark.no_new_native_code
 
@@ -114,6 +117,35 @@ def test_error_bars_grow_far_from_the_data(rng):
     assert_allclose([model.predict(row, return_std=True)[1][0] for row in rows], std, rtol=1e-5)
 
 
+def test_an_empty_column_widens_no_error_bar(rng):
+    X = rng.uniform(size=(2000, 2)) * [1, np.nan]
+    model = regressor(2).fit(X, X[:, 0] + rng.normal(0, 0.005, 2000))
+    assert np.median(model.predict(X, return_std=True)[1]) < 1.3 * model.residual_std_
+
+
+def test_a_column_that_only_moves_a_quantile_is_worth_something(rng):
+    X = rng.uniform(size=(4000, 3))
+    model = regressor(1, loss="quantile", quantile=0.9)
+    model.fit(X, X[:, 0] + X[:, 1] * rng.normal(size=4000))
+    assert model.feature_importances_[1] > 0.3 > 10 * model.feature_importances_[2]
+
+
+def test_a_column_that_is_constant_in_the_validation_set_is_worth_something(rng):
+    X = np.column_stack([rng.normal(size=900), np.arange(900) // 300 % 2])
+    y = X[:, 0] + 2 * X[:, 1]
+    model = regressor(1).fit(X[:600], y[:600], X_val=X[600:], y_val=y[600:])
+    assert model.feature_importances_[1] > 0.3
+
+
+def test_ctrl_c_ends_a_fit_while_the_error_bars_are_learnt(monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(error_bars, "Watch", lambda *a, **_: Watch(*a, validate=interrupt))
+    with pytest.raises(KeyboardInterrupt):
+        regressor(1).fit(*flats())
+
+
 def test_intervals_nest_for_any_number_of_rows_and_targets(rng):
     for n_rows in 2, 9, 200:
         X = sparse.random_array((n_rows, 400), density=0.05, format="csr", random_state=0)
@@ -163,8 +195,6 @@ def test_columns_of_noise_cost_little_as_shipped(rng):
 
 
 def test_the_race_keeps_the_variants_that_tie_and_that_finished():
-    from fastnn._auto.ensemble import Member, _leaders
-
     def trial(*errors):
         return Member(None, None, None, np.array(errors), True, "")
 

@@ -259,7 +259,9 @@ def test_chunks_sorted_by_class_cost_no_accuracy(rng):
 def test_the_number_of_workers_changes_no_bit(client, monkeypatch, solver):
     X, y = problem("multiclass")
     monkeypatch.setattr("fastnn._cluster.stochastic._LEAST_STEPS", 1)
-    model = mlp("multiclass", solver=solver, batch_size=4 if solver == "adam" else "auto", max_iter=1)
+    model = mlp(
+        "multiclass", solver=solver, batch_size=4 if solver == "adam" else "auto", max_iter=1
+    )
     expected = flat(fd.fit(model, chunked(X, 5), y))
     for n_threads in 1, 9:
         monkeypatch.setattr(client, "nthreads", partial(dict.fromkeys, ["tcp://none"], n_threads))
@@ -293,6 +295,17 @@ def test_early_stopping_judges_on_rows_that_it_does_not_train_on(model):
     fd.fit(model, chunked(X, 50), y)
     assert model.n_iter_ < 99 and model.score(X, y) < 0.9
     assert (model.t_ - isinstance(model, Perceptron)) % 60 == 0
+
+
+def test_a_class_with_one_row_in_each_chunk_falls_on_both_sides(client):
+    from fastnn._cluster import dealing
+    from fastnn._cluster.shards import Shard, Shards
+
+    shard = Shard(np.zeros((8, 1)), np.array([0, 1, 1, 1, 1, 1, 1, 2]), None)
+    shards = Shards(client, client.scatter([shard]) * 24)
+    held_out = dealing.split(shards, 0.25, True, np.random.RandomState(0))[1]
+    counts = np.bincount(np.concatenate(held_out.each(lambda part: part.y[part.rows])))
+    assert_allclose(counts, [6, 36, 6], atol=4)
 
 
 def test_callbacks_watch_and_stop():

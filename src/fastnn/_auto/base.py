@@ -18,11 +18,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastnn._auto.encoding import Encoder, Teaching
-from fastnn._auto.ensemble import VALIDATION, Ensemble, Member, Task
+from fastnn._auto.ensemble import Ensemble, Member
 from fastnn._auto.error_bars import ErrorBars, Residuals
 from fastnn._auto.members import Members, Units
 from fastnn._auto.names import column_attributes, fitted_table
-from fastnn._auto.preparation import deal, encode_in_time, group_numbers
+from fastnn._auto.preparation import VALIDATION, Task, deal, encode_in_time, group_numbers
 from fastnn._auto.reading.readers import declared_types
 from fastnn._auto.reading.tables import Table, as_table
 from fastnn._auto.stored import restore_column, store_column, stored_width
@@ -197,7 +197,8 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             warn(complaint)
         examples = Examples.of(features.values, truth, targets.weigh(truth, weights))
         head = targets.output, targets.n_outputs, targets.loss
-        task = Task(features, encoder.bounds, examples, *head, folds)
+        groups = None if groups is None or call.validation else groups[rows]
+        task = Task(features, encoder.bounds, examples, *head, folds, groups)
         return _Prepared(task, targets, weights, encoder, attributes, len(rows) == len(kept))
 
     def _train(
@@ -235,7 +236,8 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         networks, importances = [each.network for each in members], ensemble.worth.importances()
         bars = None
         if targets.output in ("identity", "exp"):
-            residuals = Residuals(task.features, rows, truth - votes, weights)
+            groups = rows if task.groups is None else task.groups[rows]
+            residuals = Residuals(task.features, rows, truth - votes, weights, groups)
             deadline = inf if self.max_time is None else monotonic() + self.max_time / 10
             bars = ErrorBars.learn(
                 residuals, networks[0], importances, truth.var(axis=0), deadline, self.n_threads

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastnn._auto import recipe
-from fastnn._auto.encoding import Features
 from fastnn._auto.members import as_votes
+from fastnn._auto.preparation import Task
 from fastnn._auto.recipe import Variant
 from fastnn._auto.relevance import measure_worth
 from fastnn._basics.arrays import FLOAT32, Floats, Indices
 from fastnn._basics.threads import thread_count
-from fastnn._model.examples import Examples
 from fastnn._model.functions import Loss
 from fastnn._model.network import Network, answer, with_scaling, with_weights
 from fastnn._model.scaling import Scaling
@@ -25,7 +24,6 @@ from fastnn._train.problem import Objective, Problem
 from fastnn._train.stopping import Monitor, Stop, Watch
 from fastnn._train.train import Settings, train
 
-VALIDATION = -1
 _GRACE = 0.2  # the seconds past the deadline in which the columns' worth may still be measured
 _FEW_FOLDS = 6  # pilots and races are judged on one row in so many, however many members there are
 _BLOCKS = 24  # of held-out rows, whose errors show how sure a difference is
@@ -37,28 +35,9 @@ class Member(NamedTuple):
     network: Network
     held_out: Indices
     votes: Floats
-    errors: Floats  # on blocks of those rows
+    errors: Floats  # on blocks of those rows, times their mean weight
     is_finished: bool
     report: str
-
-
-class Task(NamedTuple):
-    """The encoded rows, and what is to be learnt from them."""
-
-    features: Features
-    bounds: list[int]  # of each column's features
-    examples: Examples
-    output: str
-    n_outputs: int
-    loss: Loss
-    folds: Indices  # with VALIDATION for the rows of a validation set
-
-    def held_out(self, i: int, most_folds: int) -> Any:
-        """Mark the rows that network i is judged on: the validation set, or else its own fold."""
-        if self.folds[-1] == VALIDATION:
-            return self.folds == VALIDATION
-        n_folds = min(self.folds.max() + 1, most_folds)
-        return self.folds % n_folds == i % n_folds
 
 
 class Ensemble:
@@ -127,8 +106,10 @@ class Ensemble:
                 break
             pilots.append(pilot)
             deadline = self._deadline + _GRACE
-            worth = measure_worth(pilot.network, *task[:3], pilot.held_out, deadline, n_threads)
-            self.worth = self.worth.pooled(worth, len(pilots)) if self.worth else worth
+            worth = measure_worth(pilot.network, task, pilot.held_out, deadline, n_threads)
+            self.worth = (
+                self.worth.pooled(worth, len(pilots), task.has_validation) if self.worth else worth
+            )
         return pilots[-1]
 
     def begin(self) -> None:
@@ -184,6 +165,7 @@ class Ensemble:
 
         blocks = np.array_split(held_out, min(_BLOCKS, len(held_out)))
         errors = np.array([self._judge(network, block, 1).value(weights) for block in blocks])
+        errors *= [task.examples.total_weight(block) / len(block) for block in blocks]
         network = with_scaling(with_weights(network, weights), scaling, None).folded()
         logits = answer(network, task.features.rows(), "logits", FLOAT32, n_threads, held_out)
         name = variant.name + variant.is_selective * " on proved columns"

@@ -22,10 +22,10 @@ from fastnn._model.network import (
 )
 from fastnn._train.local import Local
 from fastnn._train.problem import Problem
-from fastnn._train.stopping import Watch
+from fastnn._train.stopping import Stop, Watch
 from fastnn._train.train import Settings, train
 
-_LEAST_ROWS = 25  # with fewer, all rows get the same deviation
+_LEAST_GROUPS = 25  # with fewer, all rows get the same deviation
 _MOST_SCORES = 1999
 _LEAST_WORTH = 0.01  # of all the columns together, however little they seemed to matter
 
@@ -37,6 +37,7 @@ class Residuals(NamedTuple):
     rows: Indices
     values: Floats
     weights: Floats | None
+    groups: Indices  # of rows whose errors may go together
 
 
 class ErrorBars(NamedTuple):
@@ -57,12 +58,12 @@ class ErrorBars(NamedTuple):
         n_threads: int | None,
     ) -> Self:
         """Teach a copy of a member the size of the errors, and then calibrate it."""
-        features, rows, errors, weights = residuals
+        features, rows, errors, weights, groups = residuals
         # The member's hidden units already tell large targets from small ones.
         coefs, intercepts = list(member.coefs), list(member.intercepts)
         coefs[-1], intercepts[-1] = 0 * coefs[-1], 0 * intercepts[-1]
         network = Network.from_weights(coefs, intercepts, member.activations, "exp")
-        if len(rows) >= _LEAST_ROWS:
+        if len(np.unique(groups)) >= _LEAST_GROUPS:
             network = _taught_sizes(network, residuals, deadline, n_threads)
         scores = errors / answer(network, features.rows(), "outputs", FLOAT32, n_threads, rows)
         factors = np.sqrt(np.average(scores**2, axis=0, weights=weights)).clip(1e-9)
@@ -116,17 +117,20 @@ def _taught_sizes(
     network: Network, residuals: Residuals, deadline: float, n_threads: int | None
 ) -> Network:
     """Fit the absolute errors under the gamma loss, which is a Laplace scale's likelihood."""
-    features, rows, errors, weights = residuals
+    features, rows, errors, weights, groups = residuals
     usual = np.average(np.abs(errors), axis=0, weights=weights)
     sizes = np.ones((features.values.shape[0], errors.shape[1]))
     sizes[rows] = np.abs(errors) / usual.clip(1e-9) + 1e-3
     all_weights = None if weights is None else np.bincount(rows, weights, len(sizes))
     examples, stream = Examples.of(features.values, sizes, all_weights), np.random.RandomState(0)
-    held_out, rows = np.split(stream.permutation(rows), [len(rows) // 5])
+    is_held_out = np.isin(groups, stream.permutation(np.unique(groups))[::5])
+    held_out, rows = rows[is_held_out], rows[~is_held_out]
 
     problem = Problem(with_scaling(network, features.reading(None), None), Loss("gamma"))
     objective = Local(examples, n_threads, held_out).objective(problem, FLOAT32)
     watch = Watch(0.0, inf, validate=recipe.judge_by(objective), deadline=deadline)
     descent = recipe.RECIPE.descent(recipe.RECIPE.error_bars, len(rows), stream)
     result = train(problem, Settings(descent, watch), Local(examples, n_threads, rows))
+    if result.stop is Stop.INTERRUPTED:
+        raise KeyboardInterrupt
     return with_weights(network, result.weights)

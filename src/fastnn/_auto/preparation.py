@@ -10,8 +10,36 @@ from fastnn._auto.encoding import Encoder, Features, Teaching, fit_encoder
 from fastnn._auto.reading.categories import spell
 from fastnn._auto.reading.tables import Table
 from fastnn._basics.arrays import Floats, Indices, is_sparse
+from fastnn._model.examples import Examples
+from fastnn._model.functions import Loss
 
+VALIDATION = -1
 _TRIAL_CELLS, _LEAST_TRIAL_ROWS = 20_000, 500
+
+
+class Task(NamedTuple):
+    """The encoded rows, and what is to be learnt from them."""
+
+    features: Features
+    bounds: list[int]  # of each column's features
+    examples: Examples
+    output: str
+    n_outputs: int
+    loss: Loss
+    folds: Indices  # with VALIDATION for the rows of a validation set
+    groups: Indices | None = None  # if the rows are held out by these
+
+    @property
+    def has_validation(self) -> bool:
+        """Whether the last rows are a validation set."""
+        return bool(self.folds[-1] == VALIDATION)
+
+    def held_out(self, i: int, most_folds: int) -> Any:
+        """Mark the rows that network i is judged on: the validation set, or else its own fold."""
+        if self.has_validation:
+            return self.folds == VALIDATION
+        n_folds = min(self.folds.max() + 1, most_folds)
+        return self.folds % n_folds == i % n_folds
 
 
 def deal(

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastnn._auto.encoding import Features
+from fastnn._auto.preparation import Task
 from fastnn._basics.arrays import FLOAT32, Floats, Indices, Rows
-from fastnn._model.examples import Examples
 from fastnn._model.network import Network, answer
 
 _FORWARD_ROWS, _BLOCK_ROWS = 200_000, 8192  # over all the columns
@@ -16,7 +15,7 @@ _LEAST_SHARE, _MUTED = 1e-5, 1e-6
 
 
 class Worth(NamedTuple):
-    """For each column, the rise of the squared error when its values change places."""
+    """For each column, the rise of the error when its values change places."""
 
     rises: Floats
     errors: Floats  # the standard errors of those
@@ -28,10 +27,11 @@ class Worth(NamedTuple):
         shares = next(choice for choice in choices if choice.any())
         return shares / shares.sum()
 
-    def pooled(self, other: "Worth", count: int) -> "Worth":
+    def pooled(self, other: "Worth", count: int, on_same_rows: bool) -> "Worth":
         """Return the mean of `count` measurements, given this one of all but the other."""
+        join = np.add if on_same_rows else np.hypot
         rises = (other.rises + (count - 1) * self.rises) / count
-        return Worth(rises, np.hypot(other.errors, (count - 1) * self.errors) / count, self.widths)
+        return Worth(rises, join(other.errors, (count - 1) * self.errors) / count, self.widths)
 
     def doubtful(self, proof: float) -> Any:
         """Mark the columns whose rise is within so many standard errors, unless all are."""
@@ -50,22 +50,17 @@ class Worth(NamedTuple):
 
 
 def measure_worth(
-    network: Network,
-    features: Features,
-    bounds: list[int],
-    examples: Examples,
-    rows: Indices,
-    deadline: float,
-    n_threads: int,
+    network: Network, task: Task, rows: Indices, deadline: float, n_threads: int
 ) -> Worth:
     """Measure every column on some of `rows`, and on fewer if time runs out.
 
     A swap only adds to the first layer's sums, so the cost does not grow as the columns squared.
     """
-    widths = np.diff(bounds)
+    features, examples, widths = task.features, task.examples, np.diff(task.bounds)
     owners, n_columns = np.repeat(np.arange(len(widths)), widths), len(widths)
     # Tables often come sorted, so neither the sample nor the swaps may follow their order.
-    rows = np.random.RandomState(0).permutation(rows)
+    stream = np.random.RandomState(0)
+    rows = stream.permutation(rows)
     changes = (
         2 * features.values.nnz / features.values.shape[0]
         if features.origin is not None
@@ -74,6 +69,8 @@ def measure_worth(
     changes = int(np.clip(changes, 1, n_columns))  # in a row, about
     rows = rows[: np.clip(_FORWARD_ROWS // changes, 64, 2000)]
     others = np.roll(rows, 1)
+    if task.has_validation or task.groups is not None:  # a column may not vary among those rows
+        others = stream.randint(len(task.folds), size=len(rows))
 
     (first, *coefs), (bias, *intercepts) = network.coefs, network.intercepts
     head = Network.from_weights([first], [bias])
@@ -90,7 +87,10 @@ def measure_worth(
 
     def errors(some_sums: Floats, which: Any) -> Floats:
         outputs = answer(tail, Rows(some_sums), "outputs", FLOAT32, n_threads)
-        return np.sum((outputs - 1.0 * wanted[which]) ** 2, axis=1)
+        misses = 1.0 * wanted[which] - outputs
+        if task.loss.name == "quantile":  # squares are blind to a column that sets only the spread
+            return np.sum(misses * (np.array(task.loss.parameter) - (misses < 0)), axis=1)
+        return np.sum(misses**2, axis=1)
 
     usual, (totals, squares) = errors(sums, slice(None)), np.zeros((2, n_columns))
     weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]

@@ -93,7 +93,7 @@ def strangeness(signals: Floats, scales: list[State]) -> Floats:
     beyond = np.fmax(np.fmax(low - signals / 4, signals / 4 - high), 0)
     with np.errstate(all="ignore"):
         distances = np.where(high > low, np.minimum(beyond / (high - low) * 4, 1e9), beyond > 0)
-    return np.where(signals == signals, distances, np.logical_not(has_gaps))
+    return np.where(signals == signals, distances, np.logical_not(has_gaps) & (high > low))
 
 
 def width_of(scale: State) -> int:

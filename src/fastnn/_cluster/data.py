@@ -54,7 +54,7 @@ class ClusterData(Data):
             columns = DataFrame(columns, columns=call.X.columns)
         elif any(survey.is_sparse for survey in surveys):
             columns = csr_array(columns.shape, dtype=dtype)
-        super().__init__(estimator, Call(columns, labels, None), new)
+        super().__init__(estimator, Call(columns, labels, None, call.validation), new)
         self.counts = np.concatenate([survey.counts for survey in surveys])
         self.label_weights = np.concatenate([survey.weights for survey in surveys])
 

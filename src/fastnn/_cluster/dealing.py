@@ -83,9 +83,11 @@ def _is_due(fraction: float, offset: int, count: int) -> Any:
 def _side(
     fraction: float, stratify: bool, side: int, shard: Shard, offset: int, seed: int
 ) -> Indices:
-    rows = np.random.default_rng(seed).permutation(len(shard.y))
-    if stratify:
+    stream = np.random.default_rng(seed)
+    rows = stream.permutation(len(shard.y))
+    if stratify:  # from a random start, or a rare class would fall on the same side in every shard
         rows = rows[np.argsort(shard.y.ravel()[rows], kind="stable")]
+        rows = np.roll(rows, stream.integers(len(rows)))
     return np.sort(rows[_is_due(fraction, offset, len(rows)) == side])
 
 
