@@ -19,7 +19,7 @@ from distributed import Client, LocalCluster, wait
 
 import fastnn.dask
 from fastnn import MLPClassifier, MLPRegressor
-from fastnn._cluster.data import ClusterData
+from fastnn._cluster import data
 from fastnn._estimators.data import Call
 
 N_FEATURES, HIDDEN, EPOCHS = 256, (256, 256), 15
@@ -32,8 +32,8 @@ def evaluation(client, n_rows, n_chunks):
     X, model = client.persist(X), MLPRegressor(hidden_layer_sizes=HIDDEN, solver="lbfgs")
     wait(X)
     client.rebalance()
-    data = ClusterData(client, model, Call(X, X[:, 0], None), True)
-    problem, backend, _ = model._pose(data, None, np.random.RandomState(0))
+    rows = data.ClusterData(client, model, Call(X, X[:, 0], None), True)
+    problem, backend, _ = model._pose(rows, None, np.random.RandomState(0))
     return partial(backend.objective(problem).value_and_gradient, problem.network.weights)
 
 
@@ -69,17 +69,14 @@ def report_estimate(rounds, row_seconds):
         sizes = seconds / row_seconds * np.array([1 / (1 - 1 / workers), workers])
         rounded = [float(f"{rows:.2g}") for rows in sizes]
         cells = [f"{rows:,.0f} rows ({4 * rows * N_FEATURES / 1e9:.2g} GB)" for rows in rounded]
-        print(f"| {workers} | {1000 * seconds:.0f} ms | {' | '.join(cells)} |")
+        print(f"| {workers} | {1000 * seconds:,.0f} ms | {' | '.join(cells)} |")
 
 
 def round_as_if(client, n_workers):
-    """Time the tasks of a round on so many workers, each of which has four chunks."""
-    with patch.object(client, "nthreads", lambda real=client.nthreads: padded(real(), n_workers)):
-        return median_seconds(evaluation(client, 4 * n_workers, 4 * n_workers))[0]
-
-
-def padded(threads, total):
-    return dict.fromkeys(threads, total // len(threads))
+    """Time a round with a task for each of so many workers. The two that there are run them all."""
+    threads = dict.fromkeys(client.nthreads(), n_workers // 2)
+    with patch.object(client, "nthreads", lambda: threads), patch.object(data, "_LEAST_ROWS", 1):
+        return median_seconds(evaluation(client, n_workers, n_workers))[0]
 
 
 def main():
@@ -99,18 +96,20 @@ def main():
     with cluster, Client(cluster) as client:
         if arguments.fashion_mnist:
             report_accuracy(arguments.fashion_mnist)
-        rounds = {n: median_seconds(evaluation(client, n, n))[0] for n in (2, 10, 100)}
-        larger = {n: round_as_if(client, n) for n in (10, 100)}
+        rounds = {n: round_as_if(client, n) for n in (2, 10, 100)}
+        small = median_seconds(evaluation(client, 100, 100))[0]
         # A single chunk keeps a single worker busy.
-        one, two = median_seconds(*(evaluation(client, arguments.rows, n) for n in (1, 2)))
+        one, two, many = median_seconds(
+            *(evaluation(client, arguments.rows, n) for n in (1, 2, 100))
+        )
 
     shape = "-".join(map(str, (N_FEATURES, *HIDDEN, 1)))
     print(f"\n| One loss and gradient of a {shape} network | Time |\n|---|--:|")
     print(f"| {arguments.rows:,} rows, one worker | {one:.2f} s |")
     print(f"| {arguments.rows:,} rows, two workers | {two:.2f} s ({one / two:.2f} times as fast) |")
-    for n_chunks, seconds in rounds.items():
-        print(f"| the round alone: {n_chunks} chunks of one row | {1000 * seconds:.0f} ms |")
-    report_estimate(larger, (one - rounds[2]) / arguments.rows)
+    print(f"| the same in 100 chunks | {many:.2f} s ({one / many:.2f} times as fast) |")
+    print(f"| the round alone: 100 chunks of one row | {1000 * small:.0f} ms |")
+    report_estimate(rounds, (one - rounds[2]) / arguments.rows)
 
 
 if __name__ == "__main__":

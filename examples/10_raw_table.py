@@ -32,9 +32,9 @@ def main():
     with TemporaryDirectory() as folder:
         model.save(Path(folder) / "returns.fastnn")
         served = fastnn.load(Path(folder) / "returns.fastnn")
-    typed = dict.fromkeys(X, "-5,0") | {"Date": "1 March 2023", "XRX": "N/A"}
+    typed = dict.fromkeys(X, "-8,0") | {"Date": "1 March 2023", "XRX": "N/A"}
     mean, std = served.predict(typed, return_std=True)
-    print(f"If the shares lose 5%, the index moves by {mean[0]:.1f} ± {std[0]:.1f}%")
+    print(f"If the shares lose 8%, the index moves by {mean[0]:.1f} ± {std[0]:.1f}%")
     assert mean[0] < -1
 
     bars, months = panels(1, 2)

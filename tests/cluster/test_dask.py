@@ -45,6 +45,11 @@ def client():
         yield client
 
 
+@pytest.fixture(autouse=True)
+def few_rows_stay_apart(monkeypatch):
+    monkeypatch.setattr("fastnn._cluster.data._LEAST_ROWS", 1)
+
+
 def chunked(array, rows=UNEVEN):
     return da.from_array(array, chunks=(rows, *array.shape[1:]))
 
@@ -99,6 +104,19 @@ def test_a_shuffling_loader_runs_once_and_keeps_rows_whole(kind, tmp_path, rng):
     local = mlp("regression", solver="lbfgs", max_iter=1).fit(table[["a", "b"]], table.y, table.w)
     assert_allclose(flat(fd.fit(clone(local), *data)), flat(local))
     assert [log.read_text() for log in tmp_path.iterdir()] == ["read", "read"]
+
+
+def test_small_chunks_are_joined_for_a_batch_solver(client, monkeypatch, rng):
+    from fastnn._cluster.data import ClusterData
+    from fastnn._estimators.data import Call
+
+    monkeypatch.setattr("fastnn._cluster.data._LEAST_ROWS", 20)
+    (X, y), weights = problem("multiclass"), rng.uniform(size=60)
+    local = mlp("multiclass", solver="lbfgs", max_iter=1).fit(X, y, weights)
+    spread = chunked(X, (5, 5, 10, 25, 5, 10))
+    shards = client.gather(ClusterData(client, local, Call(spread, y, None), True)._futures)
+    assert [len(shard.y) for shard in shards] == [20, 25, 15]
+    assert_allclose(flat(fd.fit(clone(local), spread, y, weights)), flat(local))
 
 
 def test_annotations_hold(tmp_path):

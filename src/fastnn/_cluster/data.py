@@ -12,12 +12,16 @@ from sklearn.base import is_classifier
 from fastnn._basics.arrays import as_numbers, as_sample_weight, is_sparse
 from fastnn._cluster.backend import Cluster
 from fastnn._cluster.chunks import aligned
-from fastnn._cluster.shards import Shard, Shards
+from fastnn._cluster.shards import Shard, Shards, joined
 from fastnn._cluster.tasks import apply, fetch
 from fastnn._estimators.coding import Coding
 from fastnn._estimators.data import Call, Data
 from fastnn._estimators.inputs import learn_columns, training_rows, with_contiguous_rows
 from fastnn._estimators.labels import check_y, class_numbers, find_classes
+from fastnn._train.batch import BATCH_SOLVERS
+
+# A shard's term of a gradient costs as much as some hundred rows, so batch solvers join small ones.
+_LEAST_ROWS, _LEAST_ENTRIES = 1024, 2**21  # either is enough
 
 
 class _Survey(NamedTuple):
@@ -57,6 +61,17 @@ class ClusterData(Data):
         super().__init__(estimator, Call(columns, labels, None, call.validation), new)
         self.counts = np.concatenate([survey.counts for survey in surveys])
         self.label_weights = np.concatenate([survey.weights for survey in surveys])
+        if getattr(estimator, "solver", None) in BATCH_SOLVERS:
+            self._join_small(surveys)
+
+    def _join_small(self, surveys: list[_Survey]) -> None:
+        least = max(min(_LEAST_ROWS, _LEAST_ENTRIES // surveys[0].n_features), 1)
+        sizes = np.array([survey.counts.sum() for survey in surveys])
+        numbers = (sizes.cumsum() - sizes) // least  # the same for chunks that start close together
+        groups = np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(numbers)) + 1)
+        parts = ([self._futures[i] for i in group] for group in groups)
+        submit = partial(self._client.submit, joined, pure=False)
+        self._futures = [submit(*part) if part[1:] else part[0] for part in parts]
 
     def backend(self, coding: Coding, dtype: np.dtype, n_threads: int | None) -> Cluster:
         """Check the values on the workers, and return the back end that trains on them there."""
