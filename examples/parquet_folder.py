@@ -28,7 +28,14 @@ def write_digits(folder):
 def train(folder, target="target"):
     """Return the accuracy on a fifth of the rows, which training does not see."""
     training, test = dd.read_parquet(folder).random_split([0.8, 0.2], random_state=0)
-    model = MLPClassifier(standardize=True, early_stopping=True, batch_size=32, random_state=0)
+    model = MLPClassifier(
+        standardize=True,
+        early_stopping=True,
+        n_iter_no_change=3,
+        batch_size=32,
+        learning_rate_init=0.01,
+        random_state=0,
+    )
     fastnn.dask.fit(model, training.drop(columns=target), training[target])
     print(f"Stopped after {model.n_iter_} epochs, at {model.best_validation_score_:.1%} held out")
 

@@ -12,7 +12,7 @@ from fastnn._auto.reading.tables import as_table
 @pytest.fixture(autouse=True)
 def small_members(monkeypatch, request):
     if "as_shipped" not in request.node.name:
-        small = recipe.RECIPE._replace(hidden=(24,), least_epochs=12, most_epochs=25)
+        small = recipe.RECIPE._replace(hidden=(24,), least_epochs=12, most_epochs=25, n_pilots=1)
         monkeypatch.setattr(recipe, "RECIPE", small)
 
 

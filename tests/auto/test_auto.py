@@ -44,7 +44,7 @@ def messy(rng, n):
 
 @pytest.mark.no_new_native_code
 @parametrize_with_checks(
-    [AutoMLPClassifier(2), AutoMLPRegressor(2)],
+    [AutoMLPClassifier(1), AutoMLPRegressor(1)],
     expected_failed_checks=lambda _: {
         f"check_sample_weight_equivalence_on_{kind}_data": "repeated rows fall into other folds"
         for kind in ("dense", "sparse")
@@ -203,7 +203,7 @@ def test_smoothing_does_not_drown_a_rare_class_as_shipped(rng):
         X = rng.normal(size=(30_000, 3))
         chances = expit(1.5 * X[:, 0] - 5.7)
         y = rng.random(30_000) < chances
-        model = AutoMLPClassifier(2, n_threads=1, random_state=0).fit(X[:10_000], y[:10_000])
+        model = AutoMLPClassifier(1, n_threads=1, random_state=0).fit(X[:10_000], y[:10_000])
         return np.abs(model.predict_proba(X)[:, 1] - chances).mean() / chances.mean()
 
     assert np.mean([error() for _ in range(2)]) < 0.66  # about 0.8 with the full smoothing

@@ -187,7 +187,7 @@ def test_columns_of_noise_cost_little_as_shipped(rng):
     y = truth[:1500] + rng.normal(0, 0.5, 1500)
     errors = [
         np.hypot(
-            0.5, np.std(regressor(3).fit(X[:1500, :n], y).predict(X[1500:, :n]) - truth[1500:])
+            0.5, np.std(regressor(1).fit(X[:1500, :n], y).predict(X[1500:, :n]) - truth[1500:])
         )
         for n in (3, 23)
     ]
