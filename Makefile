@@ -37,14 +37,18 @@ KERNELS := src/fastnn/_native/kernels
 # These select by the markers that pyproject.toml declares.
 # Sanitizers skip the long suites that reach no further native code, the measures of a process's
 # memory, which they distort, and a test that needs its first gradient before a timer fires.
+# To save time, AddressSanitizer sees the vector kernels only in float32.
 UNDER_ASAN := not (no_new_native_code or measures_process_memory or needs_full_speed) \
-	and not (threaded and float64)
+	and not (threaded and (float64 or simd_kernels)) and not (float64 and simd_kernels)
 # Threads divide the work alike for all kernels, and only the portable ones have no store that
 # ThreadSanitizer cannot see.
-UNDER_TSAN := threaded and not (forks or simd_kernels or float64)
+UNDER_TSAN := threaded and not (forks or simd_kernels or float64 or no_new_native_code)
 
 # Other files import polars, whose allocator crashes under ThreadSanitizer.
 THREADED_TESTS = $(shell grep -rl --include='*.py' mark.threaded tests)
+# The other tests reach the compiled code only as these do.
+ASAN_TESTS := $(addprefix tests/,analysis basics core model native train) \
+	$(patsubst %,tests/estimators/test_%.py,one_row perceptron perceptron_variants standardize)
 # A short quarantine still catches a use after free, and lets memory be used again.
 ASAN_OPTIONS := detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=8:malloc_context_size=2
 
@@ -89,7 +93,7 @@ sanitize: sanitize-address sanitize-thread
 sanitize-address: $(VENV)/extra-build $(VENV)/extra-test
 	CC=gcc FASTNN_SANITIZE=address,undefined $(BUILD_APART)
 	$(call preload,asan) ASAN_OPTIONS=$(ASAN_OPTIONS) \
-		$(TEST_APART) --capture=sys -m "$(UNDER_ASAN)" $(PYTEST_ARGS)
+		$(TEST_APART) --capture=sys -m "$(UNDER_ASAN)" $(or $(PYTEST_ARGS),$(ASAN_TESTS))
 
 # ThreadSanitizer needs fixed addresses, and cannot follow OpenBLAS's threads or a fork.
 sanitize-thread: $(VENV)/extra-build $(VENV)/extra-test
