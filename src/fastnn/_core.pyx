@@ -485,11 +485,9 @@ cdef class Trainer(Backpropagation):
         self.step.rule, self.step.epsilon = rule_named(rule.name), rule.epsilon
         self.step.first_decay, self.step.second_decay = rule.first_decay, rule.second_decay
         self.batch_size, self.weight_decay, self.lasso = batch_size, rule.weight_decay, rule.lasso
-        self.keeps_slopes, self.lazy = dropout > 0, lazy
+        self.keeps_slopes, self.lazy, self.rounds = dropout > 0, lazy, bfloat16
         self.prepare(shape, dtype, data, batch_size, n_threads)
         self.workspace.net.dropout = dropout
-        if bfloat16:
-            self.workspace.allow_rounding()
 
     def epoch(
         self, const Py_ssize_t[::1] order, double rate, const double[::1] rate_factors=None,

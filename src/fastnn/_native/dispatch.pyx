@@ -44,40 +44,57 @@ cdef const Kernels *kernels_for(cnp.dtype dtype) except NULL:
     raise ValueError(f"The kernels compute in float32 or float64, not {dtype}.")
 
 
-# No path is chosen unasked: the portable one is slow, and the other has never been run.
+# The paths are sought when they are wanted, so that an import asks the system for nothing.
 cdef extern from *:
-    "static _Atomic int chosen_path = -1; /* a place in `paths` */"
-    int chosen_path
-
-cdef Bfloat16Path paths[MAX_BFLOAT16_PATHS]
-cdef int n_paths = bfloat16_paths(paths)
+    "static const Kernels *_Atomic forced; /* the products of a path, or NULL */"
+    const Kernels *forced
 
 
-def available_bfloat16():
-    """The ways to multiply in bfloat16 that can serve beside the current instruction set."""
-    return [paths[i].name.decode() for i in range(n_paths) if serves(i, available[chosen].float32)]
+cdef int paths_beside(const Kernels *k, Bfloat16Path *paths) noexcept:
+    cdef int i, count = 0
+    for i in range(bfloat16_paths(paths) if k.itemsize == sizeof(float) else 0):
+        if paths[i].products.lanes <= k.lanes:
+            paths[count] = paths[i]
+            count += 1
+    return count
 
 
-def current_bfloat16():
-    """The one that new work will use where it may, or None for float32."""
-    cdef int i = chosen_path
-    return paths[i].name.decode() if serves(i, available[chosen].float32) else None
-
-
-def use_bfloat16(name):
-    """Choose that."""
-    global chosen_path
-    if name is not None and name not in available_bfloat16():
-        raise ValueError(f"this CPU supports {', '.join(available_bfloat16())}, but not {name!r}")
-    names = [paths[i].name.decode() for i in range(n_paths)]
-    chosen_path = -1 if name is None else names.index(name)
-
-
-cdef inline bint serves(int path, const Kernels *k) noexcept:
-    return path >= 0 and k.itemsize == sizeof(float) and paths[path].products.lanes <= k.lanes
+cdef Bfloat16Path path_beside(const Kernels *k) noexcept:
+    """Without a name, it is `k` itself."""
+    cdef Bfloat16Path[MAX_BFLOAT16_PATHS] paths
+    cdef Bfloat16Path path
+    for path in paths[:paths_beside(k, paths)]:
+        if path.products == forced if forced else path.pays:
+            return path
+    return Bfloat16Path(NULL, k, False)
 
 
 cdef const Kernels *rounding_products(const Kernels *k) noexcept:
     """The table for the products that may be in bfloat16, beside `k`: which may be `k` itself."""
-    cdef int i = chosen_path
-    return paths[i].products if serves(i, k) else k
+    return path_beside(k).products
+
+
+def available_bfloat16():
+    """The ways to multiply in bfloat16 that can serve beside the current instruction set."""
+    cdef Bfloat16Path[MAX_BFLOAT16_PATHS] paths
+    return [paths[i].name.decode() for i in range(paths_beside(available[chosen].float32, paths))]
+
+
+def current_bfloat16():
+    """The one that new work will use where it may, or None for float32."""
+    cdef const char *name = path_beside(available[chosen].float32).name
+    return name.decode() if name else None
+
+
+def use_bfloat16(name):
+    """Force that choice. With None, the first path that is faster than float32 is chosen."""
+    global forced
+    cdef Bfloat16Path[MAX_BFLOAT16_PATHS] paths
+    names = available_bfloat16()
+    if name is not None and name not in names:
+        raise ValueError(f"this CPU supports {', '.join(names)}, but not {name!r}")
+    paths_beside(available[chosen].float32, paths)
+    if name is None:
+        forced = NULL
+    else:
+        forced = paths[<int>names.index(name)].products

@@ -147,5 +147,6 @@ cdef extern from "kernels/kernels.h" nogil:
     ctypedef struct Bfloat16Path:
         const char *name
         const Kernels *products
+        bint pays
 
     int bfloat16_paths "fastnn_bfloat16_paths" (Bfloat16Path *)

@@ -19,6 +19,7 @@ cdef enum:
     CHUNK_ROWS = 128
     BLOCK_ROWS = 512
     TILE_ROWS = 6
+    STRIP_ROWS = 32  # what a product in bfloat16 has for a tile
     LAZY_PIECES = 4
 
     # Handing a cache line to another core takes from tens to hundreds of nanoseconds, and on a
@@ -56,7 +57,7 @@ cdef Plan make_plan(
 cdef int cut_pieces(Net *net, Plan plan, Py_ssize_t n_weights, Piece *pieces) noexcept:
     """Divide the weights among the threads, and return the number of pieces."""
     cdef bint divisible = plan.chunks > 1 or n_weights > SMALL_NETWORK
-    cdef Py_ssize_t first, count, least_rows, rows, step
+    cdef Py_ssize_t first, count, least_rows, grain, rows, step
     cdef int i, j, parts, most, n = 0
     cdef Place weights, bias
     for i in range(net.depth):
@@ -64,14 +65,15 @@ cdef int cut_pieces(Net *net, Plan plan, Py_ssize_t n_weights, Piece *pieces) no
         rows, step = weights.rows, weights.row_step
         if i == net.depth - 1:  # stored transposed
             rows, step = weights.columns, weights.column_step
+        grain = TILE_ROWS if net.layers[i].products == net.k else STRIP_ROWS
         # Each piece of a sparse layer's gradient reads all the entries of the batch.
-        least_rows = 512 if net.sparse and i == 0 and plan.chunks == 1 else 4 * TILE_ROWS
+        least_rows = 512 if net.sparse and i == 0 and plan.chunks == 1 else 4 * grain
         parts, most = 1, LAZY_PIECES if plan.lazy and i == 0 else MAX_PIECES
         while divisible and parts < most and rows >= 2 * parts * least_rows:
             parts *= 2
         for j in range(parts):
-            first = boundary(rows, j, parts, TILE_ROWS)
-            count = boundary(rows, j + 1, parts, TILE_ROWS) - first
+            first = boundary(rows, j, parts, grain)
+            count = boundary(rows, j + 1, parts, grain) - first
             pieces[n] = Piece(
                 i, (j * plan.shares // parts + i) % plan.shares, False, first, count,
                 weights.start + first * step, count * step, 0, NULL, NULL,

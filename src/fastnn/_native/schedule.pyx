@@ -53,6 +53,8 @@ cdef class Learner(Job):
         self.workspace.read_examples(data)
         if self.online:
             self.workspace.prepare_online()
+        if self.rounds:
+            self.workspace.allow_rounding()
 
         pieces = bytearray(shape.depth * (MAX_PIECES + 1) * sizeof(Piece))
         self.pieces = <Piece *><char *>pieces

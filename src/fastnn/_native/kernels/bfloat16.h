@@ -1,19 +1,38 @@
 /* A layer's three products, with bfloat16 operands and float32 sums, and their table.
  *
- * A bfloat16 is the upper half of a float32. Two neighbours along the summed dimension are packed
- * into the room of one float32, the earlier in the lower half. The tiles then work on those pairs
- * as they do on floats, through the target's `v_multiply_add`. */
+ * A bfloat16 is the upper half of a float32, so a pair of them has the room of one. Both operands
+ * are packed into squares of LANES by LANES pairs, each of two terms that lie LANES apart in the
+ * sum. The vectors of a left square are rows of the result, and the lanes of a right one are its
+ * columns. A strip is SIDE of those rows or columns: two squares for every SIDE terms.
+ *
+ * A target defines `v_pairs`, and either `v_add_pairs` or all of `multiply_strips`. */
 #include "vector.h"
 
-#include "tiles.h"
+#include "operands.h"
 
-/* The operands are packed on the stack, BAND rows of the left one and PAIRS pairs at a time. */
-enum { BAND = 132, PAIRS = 128, PANEL_STEP = TILE_WIDTH < 3 ? 3 : TILE_WIDTH };
-enum { BAND_STEP = 144 * REAL_BYTES }; /* has room for BAND or PAIRS, in whole vectors */
+enum { SIDE = 2 * LANES };
+/* The stack holds BAND rows of the left operand and a strip of the right one, DEPTH terms long. */
+enum { BAND = 128, DEPTH = 512, STRIP_VECTORS = DEPTH };
 
-/* To the nearest, and from a tie to the even one. */
-INLINE bits rounded(vec x) { return ((bits)x + 0x7fff + ((bits)x >> 16 & 1)) & 0xffff0000; }
-INLINE vec v_pairs(vec first, vec second) { return (vec)(rounded(first) >> 16 | rounded(second)); }
+#ifndef OWN_STRIPS
+INLINE void begin_strips(void) {}
+INLINE void end_strips(void) {}
+
+/* The SIDE by SIDE sums of two strips, row by row. */
+INLINE void multiply_strips(const vec *left, const vec *right, ptrdiff_t steps, vec *out)
+{
+    enum { height = LANES / 2, width = 2 };
+    for (int top = 0; top < SIDE; top += height) {
+        vec sums[height][width];
+        EACH_SUM sums[i][j] = v_zero();
+        for (ptrdiff_t first = 0; first < steps * SIDE; first += SIDE)
+            for (int k = 0; k < LANES; k++)
+                EACH_SUM sums[i][j] = v_add_pairs((const real *)(left + first + top + i) + k,
+                                                  right[first + j * LANES + k], sums[i][j]);
+        EACH_SUM out[2 * (top + i) + j] = sums[i][j];
+    }
+}
+#endif
 
 /* A vector of a row-major matrix, with zeros for whatever lies outside it. */
 INLINE vec v_within(const Matrix *m, ptrdiff_t i, ptrdiff_t j)
@@ -26,72 +45,87 @@ INLINE vec v_within(const Matrix *m, ptrdiff_t i, ptrdiff_t j)
     return x;
 }
 
-/* Pack the columns of `m` in pairs. The result has its orientation, with `step` as the long one. */
-KERNEL Matrix pair_columns(Matrix m, char *to, ptrdiff_t step)
+/* One square of an operand whose columns are the terms. `whole` promises that it lies inside. */
+INLINE void pack_square(const int whole, const Matrix *m, ptrdiff_t top, ptrdiff_t term,
+                        int is_right, vec *to)
 {
-    const ptrdiff_t pairs = (m.columns + 1) / 2;
-    if (is_row_major(&m)) {
-        for (ptrdiff_t i = 0; i < m.rows; i++)
-            for (ptrdiff_t j = 0; j < pairs; j += LANES) {
-                const vec a = v_within(&m, i, 2 * j), b = v_within(&m, i, 2 * j + LANES);
-                v_store(to + i * step + j * REAL_BYTES,
-                        v_pairs(EVERY_OTHER(a, b, 0), EVERY_OTHER(a, b, 1)));
-            }
-        return (Matrix){to, m.rows, pairs, step, REAL_BYTES};
-    }
-    const Matrix stored = transposed(&m);
-    for (ptrdiff_t j = 0; j < pairs; j++)
-        for (ptrdiff_t i = 0; i < m.rows; i += LANES)
-            v_store(to + j * step + i * REAL_BYTES,
-                    v_pairs(v_within(&stored, 2 * j, i), v_within(&stored, 2 * j + 1, i)));
-    return (Matrix){to, m.rows, pairs, REAL_BYTES, step};
+    const int upright = is_row_major(m);
+    const Matrix stored = upright ? *m : transposed(m);
+    const ptrdiff_t i = upright ? top : term, j = upright ? term : top;
+    const ptrdiff_t down = upright ? 0 : LANES, across = LANES - down;
+    const char *first = at(&stored, i, j), *second = at(&stored, i + down, j + across);
+    vec square[LANES];
+    UNROLL for (int n = 0; n < LANES; n++)
+        square[n] = whole ? v_pairs(v_load(first + n * stored.row_step),
+                                    v_load(second + n * stored.row_step))
+                          : v_pairs(v_within(&stored, i + n, j),
+                                    v_within(&stored, i + n + down, j + across));
+    if (upright == is_right)
+        v_transpose(square);
+    UNROLL for (int n = 0; n < LANES; n++)
+        to[n] = square[n];
 }
 
-INLINE Matrix block_of(const Matrix *m, ptrdiff_t top, ptrdiff_t rows, ptrdiff_t first,
-                       ptrdiff_t columns)
+KERNEL void pack_strip(const Matrix *given, ptrdiff_t top, int is_right, vec *to)
 {
-    return (Matrix){at(m, top, first), smaller(rows, m->rows - top),
-                    smaller(columns, m->columns - first), m->row_step, m->column_step};
+    const Matrix m = *given;
+    for (ptrdiff_t term = 0; term < m.columns; term += SIDE)
+        for (ptrdiff_t i = top; i < top + SIDE; i += LANES, to += LANES)
+            if (i + LANES <= m.rows && term + SIDE <= m.columns)
+                pack_square(1, &m, i, term, is_right, to);
+            else
+                pack_square(0, &m, i, term, is_right, to);
 }
 
-/* Pack some columns of the right operand, given transposed, into a row-major panel. */
-INLINE void pack_panel(const Matrix *columns, char *panel, ptrdiff_t step)
+/* Add the start to the sums of two strips, and write them from row `top` and `column` on. */
+INLINE void finish(const Product *p, const vec *sums, ptrdiff_t top, ptrdiff_t column)
 {
-    if (!is_row_major(columns)) {
-        pair_columns(*columns, panel, step);
-        return;
-    }
-    for (ptrdiff_t top = 0; top < columns->rows; top += LANES) {
-        _Alignas(64) char strip[LANES * BAND_STEP];
-        if (top + LANES > columns->rows)
-            memset(strip, 0, sizeof strip);
-        const Matrix paired =
-            pair_columns(block_of(columns, top, LANES, 0, 2 * PAIRS), strip, BAND_STEP);
-        pack_transposed(&paired, 0, panel + top * REAL_BYTES, step);
-    }
+    const ptrdiff_t height = smaller(SIDE, p->out.rows - top);
+    const ptrdiff_t width = smaller(2, vectors_in(p->out.columns - column));
+    for (ptrdiff_t j = 0; j < width; j++)
+        for (ptrdiff_t i = 0; i < height; i++) {
+            const ptrdiff_t along = column * REAL_BYTES + j * VECTOR_BYTES;
+            const ptrdiff_t offset = (top + i) * p->out.row_step + along;
+            vec x = sums[2 * i + j];
+            if (p->start)
+                x += v_load(p->start + (top + i) * p->start_step + along);
+            if (p->rectify)
+                x = v_at_least(v_zero(), x);
+            if (p->gating != OPEN)
+                x = gated(p->gating, x, p->gate + offset);
+            v_store(p->out.data + offset, x);
+        }
+}
+
+INLINE Matrix terms_of(const Matrix *m, ptrdiff_t first)
+{
+    return (Matrix){at(m, 0, first), m->rows, smaller(DEPTH, m->columns - first), m->row_step,
+                    m->column_step};
 }
 
 KERNEL void multiply(const Product *whole)
 {
-    _Alignas(64) char band[BAND * BAND_STEP], panel[PAIRS * PANEL_STEP * VECTOR_BYTES];
-    const Matrix right = transposed(&whole->right);
-    const ptrdiff_t depth = whole->left.columns, vectors = vectors_in(whole->out.columns);
-    for (ptrdiff_t top = 0; top < whole->out.rows; top += BAND)
-        for (ptrdiff_t first = 0; first < depth; first += 2 * PAIRS) {
+    vec band[BAND / SIDE][STRIP_VECTORS], strip[STRIP_VECTORS], sums[2 * SIDE];
+    const Matrix columns = transposed(&whole->right);
+    const ptrdiff_t rows = whole->out.rows, depth = whole->left.columns;
+    begin_strips();
+    for (ptrdiff_t top = 0; top < rows; top += BAND)
+        for (ptrdiff_t first = 0; first < depth; first += DEPTH) {
+            const Matrix left = terms_of(&whole->left, first), right = terms_of(&columns, first);
+            const ptrdiff_t strips = (smaller(BAND, rows - top) + SIDE - 1) / SIDE;
             Product p = *whole;
-            p.left = pair_columns(block_of(&p.left, top, BAND, first, 2 * PAIRS), band, BAND_STEP);
-            p.out = block_of(&p.out, top, BAND, 0, p.out.columns);
-            p.start = p.start ? p.start + top * p.start_step : NULL;
-            p.gate = p.gate ? p.gate + top * p.out.row_step : NULL;
-            as_stretch(&p, first == 0, first + 2 * PAIRS >= depth);
-            for (ptrdiff_t done = 0; done < vectors; done += panel_width(vectors - done)) {
-                const int width = panel_width(vectors - done);
-                const Matrix some = block_of(&right, done * LANES, width * LANES, first, 2 * PAIRS);
-                p.right = (Matrix){.row_step = width * VECTOR_BYTES};
-                pack_panel(&some, panel, p.right.row_step);
-                multiply_panel(width, &p, panel, done * VECTOR_BYTES);
+            as_stretch(&p, first == 0, first + DEPTH >= depth);
+            for (ptrdiff_t n = 0; n < strips; n++)
+                pack_strip(&left, top + n * SIDE, 0, band[n]);
+            for (ptrdiff_t column = 0; column < p.out.columns; column += SIDE) {
+                pack_strip(&right, column, 1, strip);
+                for (ptrdiff_t n = 0; n < strips; n++) {
+                    multiply_strips(band[n], strip, (left.columns + SIDE - 1) / SIDE, sums);
+                    finish(&p, sums, top + n * SIDE, column);
+                }
             }
         }
+    end_strips();
 }
 
 KERNEL void forward(const Matrix *inputs, const Matrix *weights, const void *bias,
@@ -113,7 +147,7 @@ KERNEL void gradient(const Matrix *inputs, const Matrix *errors, const Matrix *o
 {
     multiply(&(Product){.left = transposed(inputs), .right = *errors, .out = *out,
                         .start = writing == ACCUMULATE ? out->data : NULL,
-                        .start_step = out->row_step, .stream = writing == STREAM});
+                        .start_step = out->row_step});
 }
 
 const Kernels TABLE = {

@@ -3,6 +3,7 @@
 
 #include "elementary.h"
 #include "rows.h"
+#include "operands.h"
 #include "tiles.h"
 #include "products.h"
 #include "dots.h"

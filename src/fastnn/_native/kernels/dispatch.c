@@ -12,6 +12,9 @@ extern const Kernels fastnn_portable_float32, fastnn_portable_float64;
 #if defined(__APPLE__)
 #include <stdio.h>
 #include <sys/utsname.h>
+#elif HAS_AMX_PATH
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 /* Groups of registers, as bits of XCR0. */
@@ -73,16 +76,32 @@ int fastnn_instruction_sets(InstructionSet *sets)
     return count;
 }
 
-extern const Kernels fastnn_avx512_bfloat16, fastnn_portable_bfloat16;
+extern const Kernels fastnn_amx_bfloat16, fastnn_avx512_bfloat16, fastnn_portable_bfloat16;
+
+#if HAS_AMX_PATH
+static int may_use_amx(void)
+{
+    enum { BF16_AND_TILE = 1 << 22 | 1 << 24, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    unsigned a, b, c, d;
+    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && has_all(d, BF16_AND_TILE) &&
+           syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+}
+#endif
 
 int fastnn_bfloat16_paths(Bfloat16Path *paths)
 {
     int count = 0;
 #if defined(__x86_64__)
     unsigned a, b, c, d;
-    if (has_avx512() && __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, bit_AVX512BF16))
-        paths[count++] = (Bfloat16Path){"avx512", &fastnn_avx512_bfloat16};
+    if (has_avx512() && __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, bit_AVX512BF16)) {
+#if HAS_AMX_PATH
+        if (may_use_amx())
+            paths[count++] = (Bfloat16Path){"amx", &fastnn_amx_bfloat16, 1};
 #endif
-    paths[count++] = (Bfloat16Path){"portable", &fastnn_portable_bfloat16};
+        const int is_amd = __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx;
+        paths[count++] = (Bfloat16Path){"avx512", &fastnn_avx512_bfloat16, is_amd};
+    }
+#endif
+    paths[count++] = (Bfloat16Path){"portable", &fastnn_portable_bfloat16, 0};
     return count;
 }

@@ -234,10 +234,18 @@ int fastnn_instruction_sets(InstructionSet *sets);
 typedef struct {
     const char *name;
     const Kernels *products;
+    int pays; /* whether it is faster than float32 on this CPU */
 } Bfloat16Path;
 
-/* Fill `paths` with those that this CPU and OS support, fastest first, and count them. */
-enum { MAX_BFLOAT16_PATHS = 2 };
+/* Fill `paths` with those that this CPU and OS support, fastest first, and count them. This asks
+ * Linux for AMX, after which the process's signal stacks must have room for the tiles. */
+enum { MAX_BFLOAT16_PATHS = 3 };
 int fastnn_bfloat16_paths(Bfloat16Path *paths);
+
+#if defined(__x86_64__) && defined(__linux__) && (__GNUC__ >= 11 || __clang_major__ >= 12)
+#define HAS_AMX_PATH 1
+#else
+#define HAS_AMX_PATH 0
+#endif
 
 #endif

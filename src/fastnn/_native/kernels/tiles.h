@@ -1,42 +1,10 @@
 /* Matrix products as register tiles: spread one value of the left operand over the lanes,
  * and multiply it into a few vectors of one row of the right operand. */
 
-/* out = finish(start + left . right), where `right` and `out` are row-major and padded. */
-typedef struct {
-    Matrix left, right, out;
-    const char *start; /* NULL for zero; a step of 0 repeats one row, such as a bias */
-    ptrdiff_t start_step;
-    int rectify;
-    Gating gating;
-    const char *gate;
-    int stream;
-    int large; /* too large for the near caches, and so worth prefetching */
-} Product;
-
 /* The widest tile, in vectors, and the tallest that fits the registers at each width. */
 #define TILE_WIDTH (REGISTERS == 32 ? 4 : 2)
 #define TILE_HEIGHT(width) \
     (REGISTERS == 32 ? (width == 4 ? 6 : 8) : (width == 3 ? 4 : width == 2 ? 6 : 8))
-
-/* Make a product one of several that divide its sum among them. */
-INLINE void as_stretch(Product *p, int is_first, int is_last)
-{
-    if (!is_first)
-        p->start = p->out.data, p->start_step = p->out.row_step;
-    if (!is_last)
-        p->rectify = p->stream = 0, p->gating = OPEN;
-}
-
-#ifndef v_multiply_add /* a bfloat16 target has its own */
-#define v_multiply_add(left, right, sum) v_fma(v_spread(left), right, sum)
-#endif
-
-INLINE vec gated(Gating gating, vec error, const char *gate)
-{
-    return gating == WHERE_POSITIVE ? v_only(v_load(gate) > 0, error) : error * v_load(gate);
-}
-
-#define EACH_SUM UNROLL for (int i = 0; i < height; i++) UNROLL for (int j = 0; j < width; j++)
 
 /* One tile at row `top`, `offset` bytes along the rows of `out`. If it `fetches`, each term asks
  * for its operands a few terms early, and for the line that lies `ahead` bytes from its right one. */
@@ -63,7 +31,7 @@ INLINE void tile(const int height, const int width, const Product *p, const char
         vec row[4];
         UNROLL for (int j = 0; j < width; j++)
             row[j] = v_load(right + j * VECTOR_BYTES);
-        EACH_SUM sums[i][j] = v_multiply_add(left + i * down, row[j], sums[i][j]);
+        EACH_SUM sums[i][j] = v_fma(v_spread(left + i * down), row[j], sums[i][j]);
         if (fetches) {
             UNROLL for (int j = 0; j < width; j++)
                 __builtin_prefetch(right + 6 * right_step + j * VECTOR_BYTES);

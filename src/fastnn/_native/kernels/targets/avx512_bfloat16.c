@@ -1,12 +1,10 @@
 /* AVX512-BF16, which has twice the float32 peak on AMD's Zen 4 and 5, and half of it on Intel. */
 #if defined(__x86_64__)
-#define REAL_BITS 32
 #define TABLE fastnn_avx512_bfloat16
 #define MORE_FEATURES ",avx512bf16"
-#include "avx512.h"
+#include "avx512_pairs.h"
 
-#define v_multiply_add add_pairs
-INLINE vec add_pairs(const char *left, vec right, vec sum)
+INLINE vec v_add_pairs(const void *left, vec right, vec sum)
 {
     int32_t pair;
     memcpy(&pair, left, sizeof pair);

@@ -1,11 +1,14 @@
-/* The arithmetic of x86's VDPBF16PS in plain C, so that any machine can test the logic. */
+/* Products of bfloat16 pairs in plain C, so that any machine can test the logic. */
 #define REAL_BITS 32
 #define TABLE fastnn_portable_bfloat16
 #include "portable.h"
 
-/* The products are exact. The later of each pair is added first. */
-#define v_multiply_add add_pairs
-INLINE vec add_pairs(const char *left, vec right, vec sum)
+/* To the nearest, and from a tie to the even one. */
+INLINE bits rounded(vec x) { return ((bits)x + 0x7fff + ((bits)x >> 16 & 1)) & 0xffff0000; }
+INLINE vec v_pairs(vec first, vec second) { return (vec)(rounded(first) >> 16 | rounded(second)); }
+
+/* As in x86's VDPBF16PS, the products are exact, and the later of each pair is added first. */
+INLINE vec v_add_pairs(const void *left, vec right, vec sum)
 {
     uint32_t pair;
     memcpy(&pair, left, sizeof pair);
