@@ -21,10 +21,11 @@ from libc.math cimport INFINITY, NAN, isfinite, pow, sqrt
 from fastnn._native.crew cimport clock, stay_alert
 from fastnn._native.forecast cimport Forecast, Question
 from fastnn._native.kernels cimport (
-    ACCUMULATE, ADAM, IDENTITY, RELU, TIMES_SLOPE, Matrix, Neuron, Row, Selection, Step, Targets,
+    ACCUMULATE, ADAM, IDENTITY, OVERWRITE, RELU, TIMES_SLOPE, Matrix, Neuron, Row, Selection, Step, Targets,
 )
 from fastnn._native.lesson cimport Lesson, Problem, Verdict, fill_pocket, is_due
 from fastnn._native.plan cimport ONLINE_ROWS, Piece, weights_of
+from fastnn._native.rounding cimport round_all_weights, round_errors, round_weights
 from fastnn._native.rows cimport Rows, aligned, copy, real_source, select
 from fastnn._native.schedule cimport (
     GRADIENT, LOSSES, UPDATE, Assignment, Learner, Tally, all_finite, go_through_batch,
@@ -37,7 +38,7 @@ from fastnn._native.views cimport (
 from fastnn._native.weighting cimport (
     blank_weightless, load_row_weights, row_weights, targets_in_turn, targets_of,
 )
-from fastnn._native.workspace cimport WEIGHTS, Layer, Net, pack, unpack
+from fastnn._native.workspace cimport WEIGHTS, Layer, Net, Rounded, pack, unpack
 
 cnp.import_array()
 
@@ -237,8 +238,10 @@ cdef void weigh_inputs(
     if i == 0 and net.sparse:
         net.k.sparse_forward(&net.examples.inputs, &span.rows, &W, b, out, rectify)
         blank_weightless(net, blocks, span, out[0])
+    elif layer.rounded.products:
+        layer.rounded.products.forward(&z, &layer.rounded.weights, b, out, rectify)
     else:
-        layer.products.forward(&z, &W, b, out, rectify)
+        net.k.forward(&z, &W, b, out, rectify)
 
 
 cdef inline bint rectifies(Layer *layer) noexcept nogil:
@@ -283,15 +286,20 @@ cdef void backward(
 ) noexcept nogil:
     """The errors of each hidden layer from those above it: h'(a) (errors W') (5.56)."""
     cdef Matrix above, W, errors, gate
+    cdef Rounded *upper
     cdef int i
     for i in range(net.depth - 2, -1, -1):
         above = part(blocks, net.layers[i + 1].errors, span)
         W = matrix(weights, net.layers[i + 1].weights)
         errors = part(blocks, net.layers[i].errors, span)
-        gate = part(blocks, net.layers[i].gate, span)
-        net.layers[i + 1].products.backward(
-            &above, &W, &errors, net.layers[i].gating, gate.data, panel
-        )
+        gate, gating = part(blocks, net.layers[i].gate, span), net.layers[i].gating
+        upper = &net.layers[i + 1].rounded
+        if upper.products:
+            upper.products.backward(&above, &upper.transposed, &errors, gating, gate.data)
+        else:
+            net.k.backward(&above, &W, &errors, gating, gate.data, panel)
+        if net.layers[i].rounded.products:
+            round_errors(&net.layers[i].rounded, errors, span)
 
 
 cdef void differentiate(
@@ -319,8 +327,12 @@ cdef void differentiate(
             row_weights(net, with_inputs, assignment.span), &errors, &gradient, first_input,
             ACCUMULATE if piece.visits else assignment.writing, piece.visits,
         )
+    elif layer.rounded.products:
+        layer.rounded.products.gradient(
+            &inputs, &layer.rounded.errors, &gradient, assignment.writing
+        )
     else:
-        layer.products.gradient(&inputs, &errors, &gradient, assignment.writing)
+        net.k.gradient(&inputs, &errors, &gradient, assignment.writing)
 
 
 # The update (PRML 5.2.4)
@@ -329,7 +341,11 @@ cdef void update(Net *net, Step *step, real[:, ::1] vectors, Piece *piece) noexc
     """w -= rate * gradient (5.41), by way of the rule's moments, for a piece of the weights."""
     cdef Matrix weights
     cdef Step own = step[0]
+    cdef Rounded *rounded = &net.layers[piece.layer].rounded
+    cdef bint has_copies = rounded.products and not piece.is_bias
     own.gradient -= piece.reuse
+    if has_copies:  # which are all that other threads read
+        own.writing = OVERWRITE
     if piece.visits:
         weights = weights_of(net, piece, vectors, WEIGHTS)
         piece.squares[0] = net.k.update_visited(step, &weights, piece.visits)
@@ -339,6 +355,8 @@ cdef void update(Net *net, Step *step, real[:, ::1] vectors, Piece *piece) noexc
         )
         if step.cut and piece.layer == 0 and not piece.is_bias:
             net.k.sparsify(&vectors[WEIGHTS, piece.start], piece.size, step.cut)
+    if has_copies:
+        round_weights(rounded, weights_of(net, piece, vectors, WEIGHTS), piece.first)
 
 
 cdef inline flat_void backpropagate(
@@ -524,6 +542,7 @@ cdef class Trainer(Backpropagation):
                 pack[float](self.workspace, vectors[i], i)
             else:
                 pack[double](self.workspace, vectors[i], i)
+        round_all_weights(self.workspace)
 
     def store(self, *vectors):
         """Write out the weights and, if given room, the moments after them."""

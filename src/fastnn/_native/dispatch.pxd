@@ -1,7 +1,7 @@
 cimport numpy as cnp
 
-from fastnn._native.kernels cimport Kernels
+from fastnn._native.kernels cimport Bfloat16, Kernels
 
 
 cdef const Kernels *kernels_for(cnp.dtype dtype) except NULL
-cdef const Kernels *rounding_products(const Kernels *k) noexcept
+cdef const Bfloat16 *rounding_products(const Kernels *k) noexcept

@@ -3,8 +3,8 @@
 cimport numpy as cnp
 
 from fastnn._native.kernels cimport (
-    MAX_BFLOAT16_PATHS, MAX_INSTRUCTION_SETS, Bfloat16Path, InstructionSet, Kernels, bfloat16_paths,
-    instruction_sets,
+    MAX_BFLOAT16_PATHS, MAX_INSTRUCTION_SETS, Bfloat16, Bfloat16Path, InstructionSet, Kernels,
+    bfloat16_paths, instruction_sets,
 )
 
 cnp.import_array()
@@ -46,8 +46,8 @@ cdef const Kernels *kernels_for(cnp.dtype dtype) except NULL:
 
 # The paths are sought when they are wanted, so that an import asks the system for nothing.
 cdef extern from *:
-    "static const Kernels *_Atomic forced; /* the products of a path, or NULL */"
-    const Kernels *forced
+    "static const Bfloat16 *_Atomic forced; /* the products of a path, or NULL */"
+    const Bfloat16 *forced
 
 
 cdef int paths_beside(const Kernels *k, Bfloat16Path *paths) noexcept:
@@ -60,17 +60,16 @@ cdef int paths_beside(const Kernels *k, Bfloat16Path *paths) noexcept:
 
 
 cdef Bfloat16Path path_beside(const Kernels *k) noexcept:
-    """Without a name, it is `k` itself."""
     cdef Bfloat16Path[MAX_BFLOAT16_PATHS] paths
     cdef Bfloat16Path path
     for path in paths[:paths_beside(k, paths)]:
         if path.products == forced if forced else path.pays:
             return path
-    return Bfloat16Path(NULL, k, False)
+    return Bfloat16Path(NULL, NULL, False)
 
 
-cdef const Kernels *rounding_products(const Kernels *k) noexcept:
-    """The table for the products that may be in bfloat16, beside `k`: which may be `k` itself."""
+cdef const Bfloat16 *rounding_products(const Kernels *k) noexcept:
+    """The products in bfloat16 that serve beside `k`, or NULL."""
     return path_beside(k).products
 
 

@@ -144,9 +144,16 @@ cdef extern from "kernels/kernels.h" nogil:
 
     int instruction_sets "fastnn_instruction_sets" (InstructionSet *)
 
+    ctypedef struct Bfloat16:
+        Py_ssize_t lanes
+        void round(Matrix *, Matrix *) noexcept nogil
+        void forward(Matrix *, Matrix *, const void *, Matrix *, bint) noexcept nogil
+        void backward(Matrix *, Matrix *, Matrix *, Gating, void *) noexcept nogil
+        void gradient(Matrix *, Matrix *, Matrix *, Writing) noexcept nogil
+
     ctypedef struct Bfloat16Path:
         const char *name
-        const Kernels *products
+        const Bfloat16 *products
         bint pays
 
     int bfloat16_paths "fastnn_bfloat16_paths" (Bfloat16Path *)

@@ -6,7 +6,7 @@ cdef enum:
     SMALL_NETWORK = 32_768  # weights; so few are cheaper to exchange than a batch's units
     MAX_CHUNKS = 16
     MAX_PIECES = 16  # in one layer
-    ROW_GRAIN = 16  # threads divide a block at multiples of this: a cache line of each logit
+    ROW_GRAIN = 16  # a cache line of each logit
     ONLINE_ROWS = 16  # are gathered at a time, when each is a batch
     ROUND_COST = 20_000_000  # multiplications for each thread between looks at the clock
 
@@ -14,6 +14,7 @@ cdef enum:
 cdef struct Plan:
     int chunks, shares
     Py_ssize_t chunk_rows  # the most that a chunk takes in one round
+    Py_ssize_t row_grain  # threads divide the one block at multiples of this
     double row_cost
     bint lazy  # whether a step leaves out the first layer's rows that its inputs do not reach
 

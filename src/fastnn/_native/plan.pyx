@@ -11,6 +11,7 @@ cannot change a bit of the result. There are two ways to split a batch:
 Either way, a batch that is larger than the block goes through in several rounds.
 """
 
+from fastnn._native.rounding cimport ROUNDED_GRAIN
 from fastnn._native.views cimport Place, ceil_div, round_up
 from fastnn._native.workspace cimport Net
 
@@ -19,7 +20,6 @@ cdef enum:
     CHUNK_ROWS = 128
     BLOCK_ROWS = 512
     TILE_ROWS = 6
-    STRIP_ROWS = 32  # what a product in bfloat16 has for a tile
     LAZY_PIECES = 4
 
     # Handing a cache line to another core takes from tens to hundreds of nanoseconds, and on a
@@ -34,7 +34,7 @@ cdef double LAP_SECONDS = 5e-4
 cdef Plan make_plan(
     Py_ssize_t n_weights, double row_cost, Py_ssize_t batch_size, int n_threads, bint lazy
 ) noexcept:
-    cdef Plan plan = Plan(1, 1, 0, row_cost, lazy)
+    cdef Plan plan = Plan(1, 1, 0, ROW_GRAIN, row_cost, lazy)
     cdef double affordable = row_cost * batch_size / SHARE_COST
     if lazy:  # one gradient, whose visited rows cost more to update than to multiply
         plan.chunk_rows = min(batch_size, BLOCK_ROWS)
@@ -65,9 +65,10 @@ cdef int cut_pieces(Net *net, Plan plan, Py_ssize_t n_weights, Piece *pieces) no
         rows, step = weights.rows, weights.row_step
         if i == net.depth - 1:  # stored transposed
             rows, step = weights.columns, weights.column_step
-        grain = TILE_ROWS if net.layers[i].products == net.k else STRIP_ROWS
-        # Each piece of a sparse layer's gradient reads all the entries of the batch.
-        least_rows = 512 if net.sparse and i == 0 and plan.chunks == 1 else 4 * grain
+        grain = ROUNDED_GRAIN if net.layers[i].rounded.products else TILE_ROWS
+        least_rows = max(4 * TILE_ROWS, 2 * grain)
+        if net.sparse and i == 0 and plan.chunks == 1:  # each piece reads all the batch's entries
+            least_rows = 512
         parts, most = 1, LAZY_PIECES if plan.lazy and i == 0 else MAX_PIECES
         while divisible and parts < most and rows >= 2 * parts * least_rows:
             parts *= 2

@@ -31,7 +31,7 @@ cdef struct Tally:
 
 cdef class Learner(Job):
     cdef readonly Workspace workspace
-    cdef object owners
+    cdef object owners, copies
     cdef Py_ssize_t n_rows
     cdef const Py_ssize_t[::1] order  # of the one batch, after `prepare_batch`
     cdef Plan plan

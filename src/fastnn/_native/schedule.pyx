@@ -10,9 +10,9 @@ from fastnn._native.kernels cimport (
     ACCUMULATE, KEEP_GRADIENT, OVERWRITE, RULE_RECORDS, STREAM, Matrix, Visits,
 )
 from fastnn._native.plan cimport (
-    MAX_PIECES, ONLINE_ROWS, ROW_GRAIN, boundary, cut_pieces, keep_pace, make_plan,
-    reuse_gradients,
+    MAX_PIECES, ONLINE_ROWS, boundary, cut_pieces, keep_pace, make_plan, reuse_gradients,
 )
+from fastnn._native.rounding cimport ROUNDED_GRAIN, allow_rounding
 from fastnn._native.rows cimport Rows, aligned, select
 from fastnn._native.views cimport Place, ceil_div, fetch, rows_of, skipping
 from fastnn._native.workspace cimport FIRST_MOMENT, SECOND_MOMENT, Needs, new_workspace, unpack
@@ -53,8 +53,10 @@ cdef class Learner(Job):
         self.workspace.read_examples(data)
         if self.online:
             self.workspace.prepare_online()
-        if self.rounds:
-            self.workspace.allow_rounding()
+        elif self.rounds:
+            self.copies = allow_rounding(&self.workspace.net, plan.chunk_rows)
+            if self.copies is not None:
+                plan.row_grain = ROUNDED_GRAIN
 
         pieces = bytearray(shape.depth * (MAX_PIECES + 1) * sizeof(Piece))
         self.pieces = <Piece *><char *>pieces
@@ -248,8 +250,8 @@ cdef inline void learn_from_chunks(Learner job, int share) noexcept nogil:
 
 cdef inline void learn_from_rows(Learner job, int share) noexcept nogil:
     """Find the errors of the share's rows in the one block."""
-    cdef Py_ssize_t first = boundary(job.round.count, share, job.plan.shares, ROW_GRAIN)
-    cdef Py_ssize_t end = boundary(job.round.count, share + 1, job.plan.shares, ROW_GRAIN)
+    cdef Py_ssize_t first = boundary(job.round.count, share, job.plan.shares, job.plan.row_grain)
+    cdef Py_ssize_t end = boundary(job.round.count, share + 1, job.plan.shares, job.plan.row_grain)
     cdef Assignment assignment
     if first < end:
         assignment.span = Span(skipping(job.round.rows, first), end - first, 0, first)

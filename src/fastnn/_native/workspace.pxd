@@ -2,7 +2,7 @@ cimport cython
 cimport numpy as cnp
 
 from fastnn._native.kernels cimport (
-    Activation, Gating, Kernels, Loss, Matrix, Output, Source, Targets,
+    Activation, Bfloat16, Gating, Kernels, Loss, Matrix, Output, Source, Targets,
 )
 from fastnn._native.rows cimport Rows
 from fastnn._native.shape cimport Shape
@@ -22,6 +22,11 @@ cdef struct OnlineNet:
     Targets targets  # of the block's first row
 
 
+cdef struct Rounded:
+    const Bfloat16 *products  # NULL if the layer multiplies in the working type
+    Matrix weights, transposed, errors  # copies, of the one block's errors
+
+
 cdef struct Layer:
     # The output layer is column-major throughout, so that its few units waste no lanes.
     Place weights, bias  # in each vector
@@ -29,7 +34,7 @@ cdef struct Layer:
     Place gate  # what the errors pass through on their way back: the slopes, or else the units
     Activation activation
     Gating gating
-    const Kernels *products  # the network's table, or one that multiplies in bfloat16
+    Rounded rounded
     OnlineLayer online
 
 
@@ -81,7 +86,6 @@ cdef class Workspace:
     cdef int read_inputs(self, Rows inputs) except -1
     cdef int read_examples(self, data) except -1
     cdef void prepare_online(self) noexcept
-    cdef void allow_rounding(self) noexcept
 
 
 cdef Workspace new_workspace(Shape shape, const Kernels *k, Needs needs)

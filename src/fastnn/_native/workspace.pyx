@@ -5,7 +5,6 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from fastnn._native.arena cimport Arena, allocate, padded_step, take_copies, take_matrix
-from fastnn._native.dispatch cimport rounding_products
 from fastnn._native.kernels cimport (
     FLOAT32, FLOAT64, IDENTITY, OPEN, PANEL_VECTORS, RELU, SOFTMAX_OUTPUT, TIMES_SLOPE,
     WHERE_POSITIVE, Storage,
@@ -20,10 +19,6 @@ cdef enum:
     # Bytes left between what different threads write. Hardware prefetchers run on past the
     # end of an array, and would pull in another thread's lines.
     GAP = 4096
-    # Rounding and packing for bfloat16 cost about what they save in anything smaller.
-    ROUNDED_SIDE = 64
-    ROUNDED_WEIGHTS = 32_768
-    ROUNDED_ROWS = 32
 
 
 @cython.final
@@ -75,18 +70,6 @@ cdef class Workspace:
             net.online.targets.row_weights = first_row(self, net.row_weights).data
         if net.examples.has_shares:
             net.online.targets.shares = first_row(self, net.shares).data
-
-    cdef void allow_rounding(self) noexcept:
-        """Let the hidden layers that are large enough multiply in bfloat16."""
-        cdef Place weights
-        cdef int i
-        for i in range(self.net.depth - 1 if self.needs.block_rows >= ROUNDED_ROWS else 0):
-            weights = self.net.layers[i].weights
-            if (
-                min(weights.rows, weights.columns) >= ROUNDED_SIDE
-                and weights.rows * weights.columns >= ROUNDED_WEIGHTS
-            ):
-                self.net.layers[i].products = rounding_products(self.net.k)
 
 
 cdef inline Matrix first_row(Workspace work, Place place) noexcept:
@@ -227,7 +210,7 @@ cdef int lay_out_blocks(Workspace work, Arena *arena) except -1:
     for i in range(net.depth):
         layer, width = &net.layers[i], work.shape.sizes[i + 1]
         layer.activation = <Activation><int>work.shape.activations[i]
-        layer.inputs, layer.products = below, net.k
+        layer.inputs = below
         if i < net.depth - 1 or not needs.vectors:
             layer.units = row_major(&block, rows, width)
         else:

@@ -11,15 +11,17 @@
 #include "operands.h"
 
 enum { SIDE = 2 * LANES };
-/* The stack holds BAND rows of the left operand and a strip of the right one, DEPTH terms long. */
-enum { BAND = 128, DEPTH = 512, STRIP_VECTORS = DEPTH };
+/* The left operand is packed on the stack, BAND rows of DEPTH terms at a time. */
+enum { BAND = 128, DEPTH = 512 };
 
 #ifndef OWN_STRIPS
 INLINE void begin_strips(void) {}
 INLINE void end_strips(void) {}
 
-/* The SIDE by SIDE sums of two strips, row by row. */
-INLINE void multiply_strips(const vec *left, const vec *right, ptrdiff_t steps, vec *out)
+/* The SIDE by SIDE sums of two strips, row by row. A fast target prefetches a quarter of a strip
+ * meanwhile, from `ahead` on. */
+INLINE void multiply_strips(const vec *left, const vec *right, ptrdiff_t steps, vec *out,
+                            const vec *ahead __attribute__((unused)))
 {
     enum { height = LANES / 2, width = 2 };
     for (int top = 0; top < SIDE; top += height) {
@@ -77,6 +79,13 @@ KERNEL void pack_strip(const Matrix *given, ptrdiff_t top, int is_right, vec *to
                 pack_square(0, &m, i, term, is_right, to);
 }
 
+KERNEL void round_copy(const Matrix *values, const Matrix *copy)
+{
+    const Matrix columns = transposed(values);
+    for (ptrdiff_t j = 0; j < values->columns; j += SIDE)
+        pack_strip(&columns, j, 1, (vec *)at(copy, 0, j));
+}
+
 /* Add the start to the sums of two strips, and write them from row `top` and `column` on. */
 INLINE void finish(const Product *p, const vec *sums, ptrdiff_t top, ptrdiff_t column)
 {
@@ -97,33 +106,27 @@ INLINE void finish(const Product *p, const vec *sums, ptrdiff_t top, ptrdiff_t c
         }
 }
 
-INLINE Matrix terms_of(const Matrix *m, ptrdiff_t first)
-{
-    return (Matrix){at(m, 0, first), m->rows, smaller(DEPTH, m->columns - first), m->row_step,
-                    m->column_step};
-}
-
 KERNEL void multiply(const Product *whole)
 {
-    vec band[BAND / SIDE][STRIP_VECTORS], strip[STRIP_VECTORS], sums[2 * SIDE];
-    const Matrix columns = transposed(&whole->right);
+    vec band[BAND / SIDE][DEPTH], sums[2 * SIDE];
     const ptrdiff_t rows = whole->out.rows, depth = whole->left.columns;
     begin_strips();
     for (ptrdiff_t top = 0; top < rows; top += BAND)
         for (ptrdiff_t first = 0; first < depth; first += DEPTH) {
-            const Matrix left = terms_of(&whole->left, first), right = terms_of(&columns, first);
-            const ptrdiff_t strips = (smaller(BAND, rows - top) + SIDE - 1) / SIDE;
             Product p = *whole;
+            p.left.data = at(&p.left, 0, first), p.left.columns = smaller(DEPTH, depth - first);
             as_stretch(&p, first == 0, first + DEPTH >= depth);
+            const ptrdiff_t strips = (smaller(BAND, rows - top) + SIDE - 1) / SIDE;
+            const ptrdiff_t steps = (p.left.columns + SIDE - 1) / SIDE;
             for (ptrdiff_t n = 0; n < strips; n++)
-                pack_strip(&left, top + n * SIDE, 0, band[n]);
-            for (ptrdiff_t column = 0; column < p.out.columns; column += SIDE) {
-                pack_strip(&right, column, 1, strip);
+                pack_strip(&p.left, top + n * SIDE, 0, band[n]);
+            for (ptrdiff_t column = 0; column < p.out.columns; column += SIDE)
                 for (ptrdiff_t n = 0; n < strips; n++) {
-                    multiply_strips(band[n], strip, (left.columns + SIDE - 1) / SIDE, sums);
+                    const vec *right = (vec *)at(&p.right, first, column);
+                    const vec *next = (vec *)at(&p.right, first, column + SIDE);
+                    multiply_strips(band[n], right, steps, sums, next + n * steps * SIDE / 4);
                     finish(&p, sums, top + n * SIDE, column);
                 }
-            }
         }
     end_strips();
 }
@@ -135,10 +138,10 @@ KERNEL void forward(const Matrix *inputs, const Matrix *weights, const void *bia
                         .rectify = rectify});
 }
 
-KERNEL void backward(const Matrix *errors, const Matrix *weights, const Matrix *out,
-                     Gating gating, const void *gate, void *panel __attribute__((unused)))
+KERNEL void backward(const Matrix *errors, const Matrix *transposed_weights, const Matrix *out,
+                     Gating gating, const void *gate)
 {
-    multiply(&(Product){.left = *errors, .right = transposed(weights), .out = *out,
+    multiply(&(Product){.left = *errors, .right = *transposed_weights, .out = *out,
                         .gating = gating, .gate = gate});
 }
 
@@ -150,10 +153,4 @@ KERNEL void gradient(const Matrix *inputs, const Matrix *errors, const Matrix *o
                         .start_step = out->row_step});
 }
 
-const Kernels TABLE = {
-    .itemsize = REAL_BYTES,
-    .lanes = LANES,
-    .forward = forward,
-    .backward = backward,
-    .gradient = gradient,
-};
+const Bfloat16 TABLE = {LANES, round_copy, forward, backward, gradient};

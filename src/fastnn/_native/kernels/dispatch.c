@@ -76,7 +76,7 @@ int fastnn_instruction_sets(InstructionSet *sets)
     return count;
 }
 
-extern const Kernels fastnn_amx_bfloat16, fastnn_avx512_bfloat16, fastnn_portable_bfloat16;
+extern const Bfloat16 fastnn_amx_bfloat16, fastnn_avx512_bfloat16, fastnn_portable_bfloat16;
 
 #if HAS_AMX_PATH
 static int may_use_amx(void)

@@ -229,11 +229,28 @@ typedef struct {
 enum { MAX_INSTRUCTION_SETS = 3 };
 int fastnn_instruction_sets(InstructionSet *sets);
 
-/* A way to multiply in bfloat16. Its table has only `lanes`, `forward`, `backward` and `gradient`,
- * for row-major float32 weights. It can serve beside any table with at least as many lanes. */
+/* A layer's three products with bfloat16 operands and float32 sums. They can serve beside a float32
+ * table with at least as many lanes. The left operand and `out` are row-major float32.
+ *
+ * The right operand is a rounded copy, in strips of 2 * lanes columns. That is also the grain of
+ * its rows and columns: both are padded to it, and only there may the copy be divided. Its
+ * `row_step` is 4 * lanes, and its `column_step` is twice its padded rows. */
+typedef struct {
+    ptrdiff_t lanes;
+    /* Write a rounded copy, with its padding. */
+    void (*round)(const Matrix *values, const Matrix *copy);
+    /* These are like those of `Kernels`, with a bias and without PLUS. */
+    void (*forward)(const Matrix *inputs, const Matrix *weights, const void *bias,
+                    const Matrix *out, int rectify);
+    void (*backward)(const Matrix *errors, const Matrix *transposed_weights, const Matrix *out,
+                     Gating gating, const void *gate);
+    void (*gradient)(const Matrix *inputs, const Matrix *errors, const Matrix *out,
+                     Writing writing);
+} Bfloat16;
+
 typedef struct {
     const char *name;
-    const Kernels *products;
+    const Bfloat16 *products;
     int pays; /* whether it is faster than float32 on this CPU */
 } Bfloat16Path;
 

@@ -26,7 +26,8 @@ INLINE void begin_strips(void)
 INLINE void end_strips(void) { _tile_release(); }
 
 /* The left strip passes by once, and the right one should stay in the first cache. */
-INLINE void multiply_strips(const vec *left, const vec *right, ptrdiff_t steps, vec *out)
+INLINE void multiply_strips(const vec *left, const vec *right, ptrdiff_t steps, vec *out,
+                            const vec *ahead)
 {
     barrier(left), barrier(right);
     _tile_zero(0);
@@ -42,6 +43,8 @@ INLINE void multiply_strips(const vec *left, const vec *right, ptrdiff_t steps, 
         _tile_stream_loadd(5, left + LANES, VECTOR_BYTES);
         _tile_dpbf16ps(2, 5, 6);
         _tile_dpbf16ps(3, 5, 7);
+        UNROLL for (int line = 0; line < LANES / 2; line++)
+            __builtin_prefetch(ahead++, 0, 2);
     }
     _tile_stored(0, out, 2 * VECTOR_BYTES);
     _tile_stored(1, out + 1, 2 * VECTOR_BYTES);
