@@ -70,6 +70,27 @@ def test_every_number_of_pieces(dtype):
         check((width, 40, 2), untidy_csr(np.random.default_rng(0), 600, width, dtype), dtype)
 
 
+def mostly_zeros(rng, shape, dtype):
+    return (rng.normal(size=shape) * (rng.random(shape) < 0.3)).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "n_rows"), [((1601, 141, 2), 133), ((151, 275, 160, 2), 600), ((140, 128, 2), 33)]
+)
+def test_large_products_that_skip_zeros(dtype, rng, sizes, n_rows):
+    X = mostly_zeros(rng, (n_rows, sizes[0]), dtype)
+    X[3], X[:, 5], X[7] = 0, 0, 1
+    check(sizes, X, dtype, "relu")
+
+
+def test_skipping_zeros_changes_no_bit(dtype, rng):
+    network = Network((203, 300, 2), "tanh", dtype=dtype, random_state=0)
+    X = mostly_zeros(rng, (96, 203), dtype)
+    among_full_rows = rng.normal(size=(3 * 96, 203)).astype(dtype)
+    among_full_rows[1::3] = X
+    assert_array_equal(network.predict(X), network.predict(among_full_rows)[1::3])
+
+
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_every_activation_with_every_output(dtype, output):
     for activation in ACTIVATIONS:

@@ -36,17 +36,6 @@ INLINE void multiply_strips(const vec *left, const vec *right, ptrdiff_t steps, 
 }
 #endif
 
-/* A vector of a row-major matrix, with zeros for whatever lies outside it. */
-INLINE vec v_within(const Matrix *m, ptrdiff_t i, ptrdiff_t j)
-{
-    vec x = v_zero();
-    if (i < m->rows && j + LANES <= m->columns)
-        return v_load(at(m, i, j));
-    if (i < m->rows && j < m->columns)
-        memcpy(&x, at(m, i, j), (size_t)(m->columns - j) * REAL_BYTES);
-    return x;
-}
-
 /* One square of an operand whose columns are the terms. `whole` promises that it lies inside. */
 INLINE void pack_square(const int whole, const Matrix *m, ptrdiff_t top, ptrdiff_t term,
                         int is_right, vec *to)
@@ -94,39 +83,32 @@ INLINE void finish(const Product *p, const vec *sums, ptrdiff_t top, ptrdiff_t c
     for (ptrdiff_t j = 0; j < width; j++)
         for (ptrdiff_t i = 0; i < height; i++) {
             const ptrdiff_t along = column * REAL_BYTES + j * VECTOR_BYTES;
-            const ptrdiff_t offset = (top + i) * p->out.row_step + along;
-            vec x = sums[2 * i + j];
+            vec sum = sums[2 * i + j];
             if (p->start)
-                x += v_load(p->start + (top + i) * p->start_step + along);
-            if (p->rectify)
-                x = v_at_least(v_zero(), x);
-            if (p->gating != OPEN)
-                x = gated(p->gating, x, p->gate + offset);
-            v_store(p->out.data + offset, x);
+                sum += v_load(p->start + (top + i) * p->start_step + along);
+            write_sum(p, (top + i) * p->out.row_step + along, sum);
         }
 }
 
 KERNEL void multiply(const Product *whole)
 {
     vec band[BAND / SIDE][DEPTH], sums[2 * SIDE];
-    const ptrdiff_t rows = whole->out.rows, depth = whole->left.columns;
     begin_strips();
-    for (ptrdiff_t top = 0; top < rows; top += BAND)
-        for (ptrdiff_t first = 0; first < depth; first += DEPTH) {
-            Product p = *whole;
-            p.left.data = at(&p.left, 0, first), p.left.columns = smaller(DEPTH, depth - first);
-            as_stretch(&p, first == 0, first + DEPTH >= depth);
-            const ptrdiff_t strips = (smaller(BAND, rows - top) + SIDE - 1) / SIDE;
+    for (ptrdiff_t top = 0; top < whole->out.rows; top += BAND)
+        for (ptrdiff_t first = 0; first < whole->left.columns; first += DEPTH) {
+            const Product some = band_of(whole, top, BAND), p = stretch_of(&some, first, DEPTH);
+            const ptrdiff_t strips = (p.out.rows + SIDE - 1) / SIDE;
             const ptrdiff_t steps = (p.left.columns + SIDE - 1) / SIDE;
             for (ptrdiff_t n = 0; n < strips; n++)
-                pack_strip(&p.left, top + n * SIDE, 0, band[n]);
-            for (ptrdiff_t column = 0; column < p.out.columns; column += SIDE)
+                pack_strip(&p.left, n * SIDE, 0, band[n]);
+            for (ptrdiff_t column = 0; column < p.out.columns; column += SIDE) {
+                const vec *right = (vec *)at(&p.right, 0, column);
+                const vec *next = (vec *)at(&p.right, 0, column + SIDE);
                 for (ptrdiff_t n = 0; n < strips; n++) {
-                    const vec *right = (vec *)at(&p.right, first, column);
-                    const vec *next = (vec *)at(&p.right, first, column + SIDE);
                     multiply_strips(band[n], right, steps, sums, next + n * steps * SIDE / 4);
-                    finish(&p, sums, top + n * SIDE, column);
+                    finish(&p, sums, n * SIDE, column);
                 }
+            }
         }
     end_strips();
 }

@@ -5,6 +5,7 @@
 #include "rows.h"
 #include "operands.h"
 #include "tiles.h"
+#include "skipping.h"
 #include "products.h"
 #include "dots.h"
 

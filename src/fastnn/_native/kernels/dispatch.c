@@ -49,7 +49,8 @@ static int system_keeps(unsigned registers)
 
 static int has_avx2(void)
 {
-    return has_features(bit_OSXSAVE | bit_AVX | bit_FMA, bit_AVX2) && system_keeps(XMM_AND_YMM);
+    return has_features(bit_OSXSAVE | bit_AVX | bit_FMA, bit_AVX2 | bit_BMI) &&
+           system_keeps(XMM_AND_YMM);
 }
 
 static int has_avx512(void)

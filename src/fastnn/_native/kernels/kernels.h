@@ -9,7 +9,8 @@
  * the kernels keep it so. Along a dimension of data rows it holds anything.
  *
  * The bits of a result never depend on which other rows were in the same call. That is
- * what lets threads divide the work without changing the answer.
+ * what lets threads divide the work without changing the answer. Only the sign of a zero, or
+ * whether zero times an infinity makes a NaN, can: see skipping.h.
  */
 #ifndef FASTNN_KERNELS_H
 #define FASTNN_KERNELS_H

@@ -1,7 +1,7 @@
 /* AVX2 with FMA: 16 registers of 32 bytes. */
 #include <immintrin.h>
 
-#define TARGET __attribute__((target("avx2,fma")))
+#define TARGET __attribute__((target("avx2,fma,bmi")))
 #define VECTOR_BYTES 32
 #define REGISTERS 16
 #include "../types.h"

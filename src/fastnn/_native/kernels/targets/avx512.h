@@ -4,7 +4,8 @@
 #ifndef MORE_FEATURES
 #define MORE_FEATURES ""
 #endif
-#define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma" MORE_FEATURES)))
+#define TARGET \
+    __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,bmi" MORE_FEATURES)))
 #define VECTOR_BYTES 64
 #define REGISTERS 32
 #include "../types.h"
