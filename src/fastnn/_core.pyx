@@ -26,7 +26,7 @@ from fastnn._native.kernels cimport (
 from fastnn._native.lesson cimport Lesson, Problem, Verdict, fill_pocket, is_due
 from fastnn._native.plan cimport ONLINE_ROWS, Piece, weights_of
 from fastnn._native.rounding cimport round_all_weights, round_errors, round_weights
-from fastnn._native.rows cimport Rows, aligned, copy, real_source, select
+from fastnn._native.rows cimport Rows, aligned, copy, fetch_row, real_source, select
 from fastnn._native.schedule cimport (
     GRADIENT, LOSSES, UPDATE, Assignment, Learner, Tally, all_finite, go_through_batch,
 )
@@ -389,6 +389,8 @@ cdef inline bint learn_from_row(
     if turn == 0:
         load_inputs(net, blocks, span)
         load_targets(net, blocks, span)
+    fetch_row(&net.examples.inputs, rows, 2 * ONLINE_ROWS)
+    fetch_row(&net.examples.targets, rows, 2 * ONLINE_ROWS)
     total.loss, total.weight = 0, (<real *>targets.row_weights)[0] if targets.row_weights else 1
     if total.weight == 0:
         return False

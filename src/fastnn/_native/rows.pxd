@@ -2,6 +2,7 @@ cimport cython
 cimport numpy as cnp
 
 from fastnn._native.kernels cimport FLOAT32, FLOAT64, Kernels, Matrix, Selection, Source, Storage
+from fastnn._native.views cimport prefetch
 
 ctypedef fused number_t:
     double
@@ -41,3 +42,13 @@ cdef inline Source real_source(const Kernels *k, Matrix values) noexcept nogil:
 cdef inline void copy(const Kernels *k, Source source, Matrix out) noexcept nogil:
     cdef Selection everything = Selection(NULL, 0, out.rows)
     k.gather(&source, &everything, &out)
+
+
+cdef inline void fetch_row(const Source *source, Selection rows, Py_ssize_t ahead) noexcept nogil:
+    """Ask early for both ends of a shuffled, dense row. Many such requests at once would stall."""
+    cdef const Matrix *values = &source.values
+    cdef const char *row
+    if rows.order and rows.first + ahead < rows.end:
+        row = values.data + rows.order[rows.first + ahead] * values.row_step
+        prefetch(row)
+        prefetch(row + (values.columns - 1) * values.column_step)

@@ -10,12 +10,15 @@
 #define LN2_HIGH BY_TYPE(0x1.62e4p-1f, 0x1.62e42fee00000p-1)
 #define LN2_LOW BY_TYPE(0x1.7f7d1cp-20f, 0x1.a39ef35793c76p-33)
 
+/* Horner's rule on the even terms and on the odd ones, which need not wait for each other. */
 INLINE vec v_polynomial(vec x, const double *coefficients, int count)
 {
-    vec sum = v_all((real)coefficients[count - 1]);
-    UNROLL for (int i = count - 2; i >= 0; i--)
-        sum = v_fma(sum, x, v_all((real)coefficients[i]));
-    return sum;
+    vec sums[2];
+    UNROLL for (int i = count - 1; i >= 0; i--) {
+        const vec term = v_all((real)coefficients[i]);
+        sums[i % 2] = i + 2 < count ? v_fma(sums[i % 2], x * x, term) : term;
+    }
+    return v_fma(sums[1], x, sums[0]);
 }
 
 /* Write x = n ln 2 + r with |r| <= ln 2 / 2. Return exp(r) - 1, and 2^(n + shift). */
