@@ -33,7 +33,9 @@ def load(folder, part):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, metavar="DIR", help="holds the four *-ubyte.gz files")
-    folder = parser.parse_args().folder
+    parser.add_argument("--precision", choices=["bfloat16"], help="allow rounding in the products")
+    arguments = parser.parse_args()
+    folder, options = arguments.folder, {"batch_size": 128, "precision": arguments.precision}
     try:
         (X, y), (X_test, y_test) = load(folder, "train"), load(folder, "t10k")
     except (OSError, EOFError, ValueError) as error:
@@ -43,7 +45,7 @@ def main():
     warnings.simplefilter("ignore", ConvergenceWarning)  # stopping at ten epochs is the plan
     accuracies = []
     for seed in range(3):
-        model = MLPClassifier((256, 128), batch_size=128, max_iter=10, random_state=seed)
+        model = MLPClassifier((256, 128), max_iter=10, random_state=seed, **options)
         start = time.perf_counter()
         model.fit(X, y)
         seconds = time.perf_counter() - start

@@ -21,7 +21,8 @@ from libc.math cimport INFINITY, NAN, isfinite, pow, sqrt
 from fastnn._native.crew cimport clock, stay_alert
 from fastnn._native.forecast cimport Forecast, Question
 from fastnn._native.kernels cimport (
-    ACCUMULATE, ADAM, IDENTITY, OVERWRITE, RELU, TIMES_SLOPE, Matrix, Neuron, Row, Selection, Step, Targets,
+    ACCUMULATE, ADAM, IDENTITY, OVERWRITE, RELU, TIMES_SLOPE, Matrix, Neuron, Row, Selection, Step,
+    Targets,
 )
 from fastnn._native.lesson cimport Lesson, Problem, Verdict, fill_pocket, is_due
 from fastnn._native.plan cimport ONLINE_ROWS, Piece, weights_of
@@ -505,7 +506,7 @@ cdef class Trainer(Backpropagation):
         self.step.rule, self.step.epsilon = rule_named(rule.name), rule.epsilon
         self.step.first_decay, self.step.second_decay = rule.first_decay, rule.second_decay
         self.batch_size, self.weight_decay, self.lasso = batch_size, rule.weight_decay, rule.lasso
-        self.keeps_slopes, self.lazy, self.rounds = dropout > 0, lazy, bfloat16
+        self.keeps_slopes, self.lazy, self.bfloat16 = dropout > 0, lazy, bfloat16
         self.prepare(shape, dtype, data, batch_size, n_threads)
         self.workspace.net.dropout = dropout
 

@@ -112,6 +112,23 @@ def test_threads_change_no_bit(eight_cores, rounding):
     assert_array_equal(more, [one, one])
 
 
+@pytest.mark.no_new_native_code
+def test_the_stated_stack_is_enough():
+    script = """
+import threading
+from support import mlp, problem
+def fit():
+    for precision in None, "bfloat16":
+        mlp("binary", hidden_layer_sizes=(256, 256), precision=precision).fit(*problem("binary"))
+    print("fitted")
+threading.stack_size(256 * 1024)
+thread = threading.Thread(target=fit)
+thread.start()
+thread.join()
+"""
+    assert run_python("-c", script, FASTNN_BFLOAT16=dispatch.available_bfloat16()[0]).stdout
+
+
 def test_all_else_is_float32():
     X, y = problem("regression")
     model, single = (mlp("regression", **o).fit(X, y) for o in (BFLOAT16, {"dtype": "float32"}))

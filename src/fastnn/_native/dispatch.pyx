@@ -44,7 +44,7 @@ cdef const Kernels *kernels_for(cnp.dtype dtype) except NULL:
     raise ValueError(f"The kernels compute in float32 or float64, not {dtype}.")
 
 
-# The paths are sought when they are wanted, so that an import asks the system for nothing.
+# The paths are sought when they are wanted, since that asks Linux for AMX.
 cdef extern from *:
     "static const Bfloat16 *_Atomic forced; /* the products of a path, or NULL */"
     const Bfloat16 *forced

@@ -6,7 +6,7 @@ cimport numpy as cnp
 from fastnn._native.arena cimport Arena, allocate, take
 from fastnn._native.dispatch cimport rounding_products
 from fastnn._native.kernels cimport Bfloat16, Matrix
-from fastnn._native.views cimport Span, columns_of, matrix, round_up, rows_of, transposed
+from fastnn._native.views cimport Place, Span, columns_of, matrix, round_up, rows_of, transposed
 from fastnn._native.workspace cimport Layer, Net, Rounded, Workspace
 
 cdef enum:
@@ -18,31 +18,35 @@ cdef enum:
 
 cdef inline cnp.ndarray allow_rounding(Net *net, Py_ssize_t block_rows):
     """Choose the layers. The result owns their copies, and is None if there are none."""
-    cdef const Bfloat16 *products = rounding_products(net.k)
     cdef Arena arena = Arena(NULL, 0)
-    if products == NULL or block_rows < ROUNDED_GRAIN:
+    cdef const Bfloat16 *products = NULL
+    cdef Place w
+    cdef int i
+    for i in range(net.sparse, net.depth - 1 if block_rows >= ROUNDED_GRAIN else 0):
+        w = net.layers[i].weights
+        if min(w.rows, w.columns) >= ROUNDED_SIDE and w.rows * w.columns >= ROUNDED_WEIGHTS:
+            if products == NULL:
+                products = rounding_products(net.k)
+            net.layers[i].rounded.products = products
+    if products == NULL:
         return None
-    lay_out_copies(net, products, block_rows, &arena)
-    memory = allocate(&arena) if arena.used else None
-    lay_out_copies(net, products, block_rows, &arena)
+    lay_out_copies(net, block_rows, &arena)
+    memory = allocate(&arena)
+    lay_out_copies(net, block_rows, &arena)
     return memory
 
 
-cdef inline void lay_out_copies(
-    Net *net, const Bfloat16 *products, Py_ssize_t block_rows, Arena *arena
-) noexcept:
-    cdef Py_ssize_t fan_in, fan_out
+cdef inline void lay_out_copies(Net *net, Py_ssize_t block_rows, Arena *arena) noexcept:
+    cdef Place w
     cdef Rounded *rounded
     cdef int i
-    for i in range(net.sparse, net.depth - 1):
-        fan_in, fan_out = net.layers[i].weights.rows, net.layers[i].weights.columns
-        if min(fan_in, fan_out) >= ROUNDED_SIDE and fan_in * fan_out >= ROUNDED_WEIGHTS:
-            rounded = &net.layers[i].rounded
-            rounded.products = products
-            rounded.weights = take_copy(arena, products, fan_in, fan_out)
+    for i in range(net.depth):
+        w, rounded = net.layers[i].weights, &net.layers[i].rounded
+        if rounded.products:
+            rounded.weights = take_copy(arena, rounded.products, w.rows, w.columns)
             # No errors go back through the first layer.
-            rounded.transposed = take_copy(arena, products, fan_out, fan_in if i else 0)
-            rounded.errors = take_copy(arena, products, block_rows, fan_out)
+            rounded.transposed = take_copy(arena, rounded.products, w.columns, w.rows if i else 0)
+            rounded.errors = take_copy(arena, rounded.products, block_rows, w.columns)
 
 
 cdef inline Matrix take_copy(

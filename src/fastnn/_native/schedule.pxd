@@ -37,7 +37,7 @@ cdef class Learner(Job):
     cdef Plan plan
     cdef Piece *pieces
     cdef int n_pieces, moments
-    cdef bint keeps_slopes, always_transposes, losses_only, lazy, rounds  # for the subclass to set
+    cdef bint keeps_slopes, always_transposes, losses_only, lazy, bfloat16  # a subclass sets these
     cdef bint online  # whether each batch is one dense row, with no vector for its gradient
     cdef bint paced
     cdef Writing shared_writing  # of what other threads will read

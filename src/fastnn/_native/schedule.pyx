@@ -53,7 +53,7 @@ cdef class Learner(Job):
         self.workspace.read_examples(data)
         if self.online:
             self.workspace.prepare_online()
-        elif self.rounds:
+        elif self.bfloat16 and plan.chunks == 1:  # there is one copy of the errors
             self.copies = allow_rounding(&self.workspace.net, plan.chunk_rows)
             if self.copies is not None:
                 plan.row_grain = ROUNDED_GRAIN

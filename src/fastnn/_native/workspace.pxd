@@ -24,7 +24,7 @@ cdef struct OnlineNet:
 
 cdef struct Rounded:
     const Bfloat16 *products  # NULL if the layer multiplies in the working type
-    Matrix weights, transposed, errors  # copies, of the one block's errors
+    Matrix weights, transposed, errors  # rounded copies; the errors are those of the one block
 
 
 cdef struct Layer:

@@ -240,7 +240,7 @@ typedef struct {
     ptrdiff_t lanes;
     /* Write a rounded copy, with its padding. */
     void (*round)(const Matrix *values, const Matrix *copy);
-    /* These are like those of `Kernels`, with a bias and without PLUS. */
+    /* These are like those of `Kernels`, with a bias, and without PLUS or streaming. */
     void (*forward)(const Matrix *inputs, const Matrix *weights, const void *bias,
                     const Matrix *out, int rectify);
     void (*backward)(const Matrix *errors, const Matrix *transposed_weights, const Matrix *out,

@@ -62,10 +62,11 @@ INLINE void add_terms(const Product p, ptrdiff_t along, const uint64_t *terms,
                       vec panel[][SKIP_WIDTH], ptrdiff_t offset)
 {
     for (ptrdiff_t i = 0; i < p.out.rows; i++) {
-        const char *start = p.start + i * p.start_step + offset, *left = at(&p.left, i, 0);
+        const char *left = at(&p.left, i, 0);
+        const ptrdiff_t start = i * p.start_step + offset;
         vec sums[SKIP_WIDTH];
         UNROLL for (int j = 0; j < SKIP_WIDTH; j++)
-            sums[j] = p.start ? v_load(start + j * VECTOR_BYTES) : v_zero();
+            sums[j] = p.start ? v_load(p.start + start + j * VECTOR_BYTES) : v_zero();
         for (uint64_t rest = terms[i]; rest; rest &= rest - 1) {
             const ptrdiff_t k = (unsigned)__builtin_ctzll(rest);
             const vec x = v_spread(left + k * along);

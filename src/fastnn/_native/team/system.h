@@ -113,9 +113,15 @@ static inline void *enter_thread(void *thread)
     return NULL;
 }
 
+/* musl's default stack would not hold the kernels' panels. */
 static inline int start_thread(Thread *thread)
 {
-    return pthread_create(&thread->handle, NULL, enter_thread, thread) == 0;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 2 << 20);
+    const int failed = pthread_create(&thread->handle, &attributes, enter_thread, thread);
+    pthread_attr_destroy(&attributes);
+    return !failed;
 }
 
 static inline void join_thread(Thread *thread) { pthread_join(thread->handle, NULL); }
