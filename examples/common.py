@@ -18,12 +18,12 @@ def panels(rows, columns, height=3.4, **options):
 
 
 def best_time(function, *arguments):
-    """Return the least processor time, in seconds, of several calls."""
+    """Return the least time, in seconds, of several calls."""
     times = []
     while len(times) < 3 or sum(times) < 0.015:  # short calls are the noisiest
-        start = time.process_time()
+        start = time.perf_counter()
         function(*arguments)
-        times.append(time.process_time() - start)
+        times.append(time.perf_counter() - start)
     return min(times)
 
 

@@ -14,16 +14,16 @@ pytestmark = pytest.mark.no_new_native_code
 ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^ *```python[ \t]*\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+OPTIONAL = re.compile(r"(?:import|from) (onnxruntime|skl2onnx|dask|sklearn\.callback)\b")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "Agg")
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
-        if "import skl2onnx" in block[1]:
-            pytest.importorskip("skl2onnx", exc_type=ImportError)
+        for name in OPTIONAL.findall(block[1]):
+            pytest.importorskip(name, exc_type=ImportError)
         # The blank lines make a traceback point to the line of the page.
         source = "\n" * text.count("\n", 0, block.start(1)) + textwrap.dedent(block[1])
         exec(compile(source, str(page), "exec"), namespace)

@@ -19,7 +19,6 @@ def test_example(script, tmp_path, monkeypatch):
     picture = tmp_path / "picture.png"
     monkeypatch.syspath_prepend(script.parent)
     monkeypatch.setattr(sys, "argv", [str(script), str(picture)])
-    pyplot.switch_backend("Agg")
     try:
         with matplotlib.rc_context():
             runpy.run_path(str(script), run_name="__main__")

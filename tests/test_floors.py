@@ -23,7 +23,7 @@ def name_of(path):
 def imports_of(path):
     """Yield every module of fastnn that a file imports, even inside a function."""
     statement = r"^\s*(?:from ([\w.]+) )?c?import (\([^)]*\)|.*)"
-    for package, names in re.findall(statement, path.read_text(), re.MULTILINE):
+    for package, names in re.findall(statement, path.read_text("utf-8"), re.MULTILINE):
         for name in re.findall(r"([\w.]+)(?: as \w+)?", names.partition("#")[0]):
             full = f"{package}.{name}" if package else name
             assert not full.startswith("."), f"{path} has a relative import"
@@ -62,5 +62,5 @@ def test_estimators_know_nothing_of_the_compiled_loops():
 
 def test_one_module_uses_private_names_of_scikit_learn():
     private = r"sklearn[\w.]*\._|\._skl_|\._validate_params|\._init_callback|\._label_binarizer"
-    users = [name_of(path) for path in FILES if re.search(private, path.read_text())]
+    users = [name_of(path) for path in FILES if re.search(private, path.read_text("utf-8"))]
     assert users == ["_estimators.sklearn_private"]

@@ -81,7 +81,6 @@ def test_many_lines_are_drawn_only_on_request(ax, rng, units, lines, drawn):
 
 
 def test_legends_are_outside_the_axes_and_inside_the_figure():
-    pyplot.switch_backend("Agg")
     corners, both, many = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1], np.arange(len(X)) % 30
     for ax in (
         plot.decision_regions(Perceptron().fit(corners, both), corners, both),
@@ -211,7 +210,6 @@ def test_the_band_is_the_models(ax, model, as_series):
 
 
 def test_without_axes_there_is_a_new_figure_and_without_noise_no_band():
-    pyplot.switch_backend("Agg")
     ax = plot.error_band(LinearRegression().fit(X[:, :1], y), X[:, 0], y)
     assert ax is pyplot.gca() and len(ax.collections) == 1
     pyplot.close(ax.figure)

@@ -46,9 +46,8 @@ build/newest/ready build/free-threaded/ready: build/%/ready: build/needs-%.txt
 
 # Windows
 
-# Dask's cluster of processes never gets going under Wine 8.
 test-windows: build/windows/installed
-	$(WINE_PYTHON) -m pytest --quiet --ignore tests/cluster $(PYTEST_ARGS)
+	$(WINE_PYTHON) -m pytest --quiet $(PYTEST_ARGS)
 
 bench-windows: build/windows/installed $(VENV)/built
 	$(BIN)/python benchmarks/systems.py $(WINE_PYTHON)
@@ -64,13 +63,16 @@ build/windows/installed: $(PACKAGE_SOURCES) build/windows/ready $(ZIG)
 	touch $@
 
 # Later Pythons crash in Wine 8's WMI.
-build/windows/ready: build/needs-windows.txt
+build/windows/ready: build/needs-windows.txt | $(ZIG)
 	tools/need_debian.sh wine wine64 binutils
 	rm -rf $(@D)
 	$(CONDA) --platform win-64 --prefix "$(CURDIR)/$(@D)/python" python=3.11 ucrt
 	$(FETCH) --platform win_amd64 --python-version 3.11 --requirement $< \
 		--target $(@D)/python/Lib/site-packages
+	cp tools/wine/sitecustomize.py $(@D)/python/Lib/site-packages
 	tools/wine.sh winecfg -v win10
+	$(ZIG) cc -target x86_64-windows-gnu -shared tools/wine/bcryptprimitives.c \
+		-o $(@D)/drive/drive_c/windows/system32/bcryptprimitives.dll
 	touch $@
 
 $(ZIG): build/needs-zig.txt

@@ -23,11 +23,7 @@ lists = extras | {
     "free-threaded": [*to_run, *to_test],
     "arm": [*to_run, *to_test],
     # pip on Linux leaves out what is marked as for Windows alone: zig, and the last two here.
-    # polars does not load under Wine 8.
-    "windows": [
-        *(name for name in (*to_build, *to_run, *extras["test"]) if name != "polars"),
-        *("pip", "colorama", "tzdata"),
-    ],
+    "windows": [*to_build, *to_run, *extras["test"], "pip", "colorama", "tzdata"],
     "zig": [name.partition(";")[0] for name in to_build if name.startswith("ziglang")],
 }
 for name in sys.argv[1:]:

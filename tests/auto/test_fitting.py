@@ -191,12 +191,12 @@ class Recorder:
 
 
 def test_callbacks_see_each_network_and_can_stop_the_fit():
-    pytest.importorskip("sklearn.callback")
+    callback = type("Callback", (Recorder, pytest.importorskip("sklearn.callback").FitCallback), {})
     X, y = flats()
-    model = regressor(3).set_callbacks(recorder := Recorder()).fit(X, y)
+    model = regressor(3).set_callbacks(recorder := callback()).fit(X, y)
     assert "".join(recorder.events) == "(()()()())teardown" and recorder.expected == 4
     assert recorder.scores[-2:] == [model.score(X, y)] * 2
     assert_array_equal(model.predict(X), regressor(3).fit(X, y).predict(X))
-    model.set_callbacks(Recorder(stop_at=2)).fit(X, y)
+    model.set_callbacks(callback(stop_at=2)).fit(X, y)
     assert (model.stop_reason_, model.n_members_) == ("callback", 1)
     assert model.score(X, y) == recorder.scores[1]

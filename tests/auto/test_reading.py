@@ -166,7 +166,9 @@ def test_gaps_and_a_few_new_categories_are_no_cause_for_a_warning():
     ],
 )
 def test_dates_as_text(layout):
-    texts = [stamp.strftime(layout) for stamp in STAMPS]
+    # Windows's strftime takes only the characters of its code page.
+    escaped = layout.encode("unicode_escape").decode()
+    texts = [stamp.strftime(escaped).encode().decode("unicode_escape") for stamp in STAMPS]
     expected = [dt.datetime.strptime(t, layout).replace(tzinfo=dt.UTC).timestamp() for t in texts]
     assert_reads([*texts, "", None], "date", [*expected, np.nan, np.nan])
     assert_reads([f" {text.upper()}" for text in texts], "date", expected)

@@ -148,7 +148,7 @@ def test_ctrl_c_ends_a_fit_while_the_error_bars_are_learnt(monkeypatch):
 
 def test_intervals_nest_for_any_number_of_rows_and_targets(rng):
     for n_rows in 2, 9, 200:
-        X = sparse.random_array((n_rows, 400), density=0.05, format="csr", random_state=0)
+        X = sparse.random(n_rows, 400, density=0.05, format="csr", random_state=0)
         model = regressor(1).fit(X, rng.normal(-5, 1, (n_rows, 2)), rng.uniform(1, 2, n_rows))
         ends = np.array([model.predict_interval(X, level) for level in (0.5, 0.99, 1 - 1e-12)])
         assert ends.shape == (3, n_rows, 2, 2) and (np.diff(ends[0]) > 0).all()

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+import scipy
 from allocations import BUDGET, N_COLUMNS, N_ROWS, peak
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -84,6 +85,8 @@ def test_the_memory_check_is_close_to_what_a_fit_takes(monkeypatch, rng, n_featu
     monkeypatch.setattr(posing, "check_fits", lambda n_bytes, what: estimates.append(n_bytes))
     taken = peak(model.fit, X, X[:, 0])
     least = 0.9 if os.name == "nt" else 0.95  # NumPy reuses no temporary arrays on Windows
+    if model.solver == "lbfgs" and np.lib.NumpyVersion(scipy.__version__) < "1.15.0":
+        least = 0.8  # SciPy 1.11 holds more
     assert least * taken < estimates[0] < 2 * taken
 
 

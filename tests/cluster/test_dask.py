@@ -464,18 +464,19 @@ def test_a_dead_worker_changes_nothing_or_gives_an_error(client, monkeypatch):
     monkeypatch.setattr("fastnn._cluster.stochastic._LEAST_STEPS", 1)  # for three replicas
     model = mlp("multiclass", dropout=0.2, batch_size=4, early_stopping=True)
     expected = flat(fd.fit(clone(model), chunked(X, 10), y))
-    record, (victim, survivor) = Monitor.record, client.nthreads()
+    record, victims = Monitor.record, [min(client.nthreads())]
 
     def record_and_kill(monitor, *arguments):
         if len(monitor.losses) == 1:
-            os.kill(client.run(os.getpid, workers=[victim])[victim], KILL)
+            for process in client.run(os.getpid, workers=victims).values():
+                os.kill(process, KILL)
         return record(monitor, *arguments)
 
     monkeypatch.setattr(Monitor, "record", record_and_kill)
     assert_array_equal(flat(fd.fit(clone(model), chunked(X, 10), y)), expected)
 
-    victim = survivor
-    block = da.from_delayed(client.scatter(X, workers=[victim]), X.shape, X.dtype)
+    victims = None  # all of them, since any may have a copy
+    block = da.from_delayed(client.scatter(X), X.shape, X.dtype)
     with pytest.raises(RuntimeError, match="lost some of the data"):
         fd.fit(model, block, y)
     assert not hasattr(model, "coefs_")

@@ -1,6 +1,7 @@
 """The short ways for single rows give the answers, and the errors, of the long ways."""
 
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from sklearn.preprocessing import StandardScaler
 from support import TASKS, mlp, problem, snapshot
 
 from fastnn._estimators import inputs
@@ -16,6 +18,8 @@ from fastnn._estimators.stepper import Stepper
 
 NAMES = list("abcde")
 ODD_VALUES = [np.nan, np.inf, 1e300, None, "1.5", "x", True, 7, -1, 2**70, 1j, [1.0], np.float32(2)]
+# scikit-learn 1.6 finds no names in the frames of polars 2.
+READS_POLARS = hasattr(StandardScaler().fit(pl.DataFrame({"a": [1.0]})), "feature_names_in_")
 
 
 def outcome(call, *arguments, **keywords):
@@ -35,10 +39,12 @@ def forms(row):
     yield from ([row], row, [row[1:]], [row, row[1:]], [], [[]], [[row]], (row,))
     for names in NAMES, NAMES[::-1], range(5):
         yield pd.DataFrame([row], columns=names)
-    yield pd.DataFrame([row], columns=NAMES).convert_dtypes()
+    with suppress(OverflowError):  # pandas's own, for a huge integer with NumPy 1
+        yield pd.DataFrame([row], columns=NAMES).convert_dtypes()
     yield pd.DataFrame([row], columns=NAMES)[:0]
     if all(type(value) is float for value in row):
-        yield pl.DataFrame([row], NAMES, orient="row")
+        if READS_POLARS:
+            yield pl.DataFrame([row], NAMES, orient="row")
         yield pd.DataFrame([row], columns=NAMES, dtype="float32")
         yield pd.DataFrame([row], columns=NAMES, dtype="float32").astype({"a": bool})
 

@@ -210,5 +210,5 @@ def test_estimator_checks(options):
 
 
 def test_the_manual_runs():
-    page = (TESTS.parent / "docs" / "perceptron.md").read_text()
+    page = (TESTS.parent / "docs" / "perceptron.md").read_text("utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})

@@ -268,8 +268,8 @@ def table(rng, monkeypatch):
 def test_an_ensemble_takes_an_input_for_each_column(table, cls, ignored, dtype, rng):
     y = rng.choice(WORDS, 300) if cls is AutoMLPClassifier else 5 + rng.normal(size=(300, 2))
     model = cls(2, column_types=dict.fromkeys(ignored, "ignore"), random_state=0).fit(table, y)
-    table.loc[:1, "label"], table.loc[:1, "concat_1"], table.loc[2, "label"] = "new", -1e30, None
-    table["concat_1"] = table["concat_1"].astype(np.float32)
+    table.loc[:1, "label"], table.loc[2, "label"] = "new", None
+    table["concat_1"] = np.where(table.index <= 1, -1e30, table["concat_1"]).astype(np.float32)
     feeds = {
         name: np.array([[str(cell)] for cell in table[name]], object)
         if kind == "category"

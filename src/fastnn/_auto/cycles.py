@@ -35,6 +35,7 @@ def _phase(seconds: Floats, cycle: str) -> Floats:
     if cycle == "week":
         return seconds // _DAY % 7 / 7
     day: Any = (np.nan_to_num(seconds) // _DAY).astype(np.int64).astype("M8[D]")
-    whole = day.astype("M8[M]" if cycle == "month" else "M8[Y]")
-    first, after = whole.astype(day.dtype), (whole + 1).astype(day.dtype)
+    unit: Any = "M" if cycle == "month" else "Y"
+    whole = day.astype(f"M8[{unit}]")
+    first, after = whole.astype(day.dtype), (whole + np.timedelta64(1, unit)).astype(day.dtype)
     return np.where(seconds == seconds, (day - first) / (after - first), np.nan)
