@@ -72,6 +72,8 @@ preload = LD_PRELOAD="$$(gcc -print-file-name=lib$(1).so) $$(g++ -print-file-nam
 .NOTPARALLEL:
 # Some packages are installed uncompiled, and the tests import them in many processes.
 unexport PYTHONDONTWRITEBYTECODE
+# OpenBLAS's idle threads would spin on cores that other tests need.
+test sanitize-address test-oldest test-middle test-newest: export OPENBLAS_THREAD_TIMEOUT := 4
 
 demo: $(VENV)/built
 	$(BIN)/python examples/demo.py

@@ -150,6 +150,10 @@ def test_sparse_rows(dtype, stored, index_type, rng):
         for width in WIDTHS[::3]:
             check((11, width), X, dtype, output="logistic")
             check((11, width, 3), X, dtype, "relu", "softmax", weighted=True)
+
+
+@pytest.mark.parametrize(("stored", "index_type"), [(np.float32, np.int64), (np.float64, np.int32)])
+def test_sparse_rows_in_several_rounds(dtype, stored, index_type, rng):
     for sizes in (300, 100), (300, 120), (3000, 12), (60, 300, 3), (60, 600, 3):
         check(sizes, untidy_csr(rng, 1100, sizes[0], stored, index_type), dtype)
 
