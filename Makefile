@@ -2,6 +2,7 @@
 #
 #   make demo           train on the digits, beside scikit-learn
 #   make test           run the tests; PYTEST_ARGS="tests/train" selects some
+#   make test-examples  run the examples, which check their own claims
 #   make lint           check style and types
 #   make sanitize       test under ASan, UBSan and bounds checks, then under ThreadSanitizer
 #   make warnings       build with gcc and clang, with warnings as errors
@@ -66,7 +67,7 @@ TEST_APART = PYTHONPATH="$(CURDIR)/build/$@/lib" $(BIN)/python -m pytest --quiet
 # Python itself has no sanitizer, so the runtime must be loaded before it.
 preload = LD_PRELOAD="$$(gcc -print-file-name=lib$(1).so) $$(g++ -print-file-name=libstdc++.so)"
 
-.PHONY: demo test lint bench bench-report peers clean
+.PHONY: demo test test-examples lint bench bench-report peers clean
 .PHONY: sanitize sanitize-address sanitize-thread warnings warnings-gcc warnings-clang
 .PHONY: package test-oldest test-middle test-python test-huge
 .NOTPARALLEL:
@@ -79,7 +80,10 @@ demo: $(VENV)/built
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/built $(VENV)/extra-test
-	$(BIN)/python -m pytest --quiet $(SIDE_BY_SIDE) $(PYTEST_ARGS)
+	$(BIN)/python -m pytest --quiet $(SIDE_BY_SIDE) --ignore tests/test_examples.py $(PYTEST_ARGS)
+
+test-examples: $(VENV)/built $(VENV)/extra-test
+	$(BIN)/python -m pytest --quiet tests/test_examples.py $(PYTEST_ARGS)
 
 # cython-lint looks for pycodestyle on the PATH.
 lint: $(VENV)/built $(VENV)/extra-lint
@@ -155,7 +159,7 @@ clean:
 # `build` makes the wheel from the sdist, so a file that the sdist lacks fails here.
 build/wheel: $(PACKAGE_SOURCES) MANIFEST.in README.md $(VENV)/extra-build
 	rm -rf dist
-	$(BIN)/python -m build --quiet
+	$(BIN)/python -m build --quiet --no-isolation
 	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist dist/*.whl
 	rm dist/*-linux_*.whl
 	mkdir -p build && touch $@

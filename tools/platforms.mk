@@ -18,7 +18,7 @@ THREAD_TESTS := tests/native/test_threads.py tests/basics/test_process_state.py
 .PHONY: test-platforms test-windows bench-windows test-arm test-neon test-cpus compile-mac
 .PHONY: test-newest test-free-threaded lint-workflow
 
-test-platforms: compile-mac warnings-clang test-free-threaded test-arm test-windows
+test-platforms: test-middle compile-mac warnings-clang test-free-threaded test-arm test-windows
 	$(MAKE) test-oldest test-newest PYTEST_ARGS='$(or $(PYTEST_ARGS),tests)'
 
 # A list keeps its time unless it changes, and so what was installed from it stays.
