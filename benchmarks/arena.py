@@ -59,7 +59,7 @@ class Arena:
             "model": case.describe(),
             "unit": case.unit,
             "dtype": case.dtype,
-            "flops": case.flops,
+            "flops": None if case.bfloat16 else case.flops,  # the peak is that of float32
             "beside": case.beside,
             "published": case.published,
             "contested": len(case.contenders) > 1,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
-from tables import NAMES, TIMES, Results, timed
+from tables import NAMES, TIMES, Results, number, timed
 
 # Shapes differ as well as colours, for colour-blind readers.
 STYLES = {
@@ -33,7 +33,7 @@ def draw(results: Results, cpu: str, path: Path) -> None:
         style = {"color": colour, "marker": marker, "s": 70 if ours else 24, "zorder": 4 - ours}
         axes.scatter(list(speeds.values()), list(speeds), label=name, **style)
         for line, speed in speeds.items() if ours else ():
-            text = f"{speed:.{int(speed < 10)}f}{TIMES}"
+            text = number(speed) + TIMES
             place = {"xytext": (8, 0), "textcoords": "offset points", "va": "center"}
             times = timed(rows[line])
             rightmost = times["scikit-learn"] / min(times.values())

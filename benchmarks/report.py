@@ -32,6 +32,8 @@ def main() -> None:
 
     machine = output["machine_info"]
     cpu = machine["cpu"].get("brand_raw", machine["machine"])
+    if "model" in machine["cpu"]:  # a virtual machine's brand may say next to nothing
+        cpu += f", model {machine['cpu']['model']}"
     hardware = f"Measured on {cpu} ({machine['system']}, {machine['machine']})."
     draw(results, cpu, arguments.docs / "images" / "performance.png")
     block = f"{START}\n\n{hardware}\n{render(results, for_manual=True)}\n\n{END}"

@@ -218,6 +218,12 @@ cdef void load_inputs(Net *net, real[:, ::1] blocks, Span span) noexcept nogil:
         blank_weightless(net, blocks, span, inputs)
 
 
+cdef inline Matrix inputs_of(Net *net, int i, real[:, ::1] blocks, Span span) noexcept nogil:
+    if i == 0 and net.in_place:
+        return rows_of(net.examples.inputs.values, span.rows.first, span.count)
+    return part(blocks, net.layers[i].inputs, span)
+
+
 cdef void forward(Net *net, const real[::1] weights, real[:, ::1] blocks, Span span) noexcept nogil:
     """a = z W + b (5.48) and z = h(a) (5.49), layer by layer, as far as the logits."""
     cdef Matrix units
@@ -234,7 +240,7 @@ cdef void weigh_inputs(
 ) noexcept nogil:
     """out = z W + b, for the inputs z of layer `i`."""
     cdef Layer *layer = &net.layers[i]
-    cdef Matrix z = part(blocks, layer.inputs, span), W = matrix(weights, layer.weights)
+    cdef Matrix z = inputs_of(net, i, blocks, span), W = matrix(weights, layer.weights)
     cdef const real *b = &weights[layer.bias.start]
     if i == 0 and net.sparse:
         net.k.sparse_forward(&net.examples.inputs, &span.rows, &W, b, out, rectify)
@@ -581,14 +587,15 @@ cdef inline bint predict(
     Net *net, const real[::1] weights, real[:, ::1] blocks, Span span, Question *question
 ) noexcept nogil:
     """Write the answers for some rows, and return whether their inputs are finite."""
-    cdef Matrix inputs = part(blocks, net.layers[0].inputs, span)
+    cdef Matrix inputs = inputs_of(net, 0, blocks, span)
     cdef Matrix logits = part(blocks, net.logits, span)
     cdef Matrix units = part(blocks, net.layers[net.depth - 1].units, span)
-    load_inputs(net, blocks, span)
-    inputs.columns = round_up(inputs.columns, net.k.lanes)
-    if not net.sparse and not net.k.all_finite(&inputs):
-        return False
+    if not net.in_place:
+        load_inputs(net, blocks, span)
+        inputs.columns = round_up(inputs.columns, net.k.lanes)
     forward(net, weights, blocks, span)
+    if not net.sparse and not net.k.all_finite(&inputs):  # which are in cache by now
+        return False
     if question.hidden_layer >= 0:
         units = part(blocks, net.layers[question.hidden_layer].units, span)
     else:

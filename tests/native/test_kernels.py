@@ -159,8 +159,9 @@ def test_sparse_rows_in_several_rounds(dtype, stored, index_type, rng):
 
 
 @pytest.mark.parametrize("stored", [np.float16, np.float32, np.float64])
-def test_one_bad_value_is_found_anywhere(dtype, stored):
-    network = Network((37, 2), dtype=dtype)
+@pytest.mark.parametrize("sizes", [(37, 2), (37, 3, 2)], ids=str)
+def test_one_bad_value_is_found_anywhere(dtype, stored, sizes):
+    network = Network(sizes, dtype=dtype)
     for i, bad in enumerate([np.nan, np.inf, -np.inf] * 25):
         X = np.ones((50, 37), stored)
         X[-i % 50, -i % 37] = bad
@@ -173,6 +174,15 @@ def test_one_bad_value_is_found_anywhere(dtype, stored):
         assert Rows(X).is_finite(dtype)
         X[0, position] = np.nan
         assert not Rows(X).is_finite(dtype)
+
+
+@pytest.mark.parametrize("sizes", [SMALL, (203, 300, 2)], ids=str)
+def test_a_prediction_reads_nothing_between_the_rows(dtype, rng, sizes):
+    network = Network(sizes, dtype=dtype, random_state=0)
+    X = mostly_zeros(rng, (70, sizes[0]), dtype)
+    framed = np.pad(X, 1, constant_values=np.nan)[1:-1, 1:-1]
+    assert_array_equal(network.predict(framed), network.predict(np.asfortranarray(X)))
+    assert_array_equal(network.predict(framed[::-1]), network.predict(X)[::-1])
 
 
 @pytest.mark.parametrize("rule", RULES)

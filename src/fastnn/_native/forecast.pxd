@@ -10,6 +10,8 @@ from fastnn._native.workspace cimport Workspace
 
 cdef extern from "<stdatomic.h>" nogil:
     ctypedef bint atomic_int  # C makes plain reads and assignments of it atomic
+    ctypedef Py_ssize_t atomic_ptrdiff_t
+    Py_ssize_t atomic_fetch_add(atomic_ptrdiff_t *, Py_ssize_t)
 
 
 cdef struct Question:
@@ -29,6 +31,7 @@ cdef class Forecast(Job):
     cdef Question question
     cdef Py_ssize_t block_rows
     cdef Span round
+    cdef atomic_ptrdiff_t rows_taken  # of the round
     cdef atomic_int saw_non_finite  # any thread may set it
 
     cdef bint perform(self, Span span) noexcept nogil

@@ -7,12 +7,12 @@ from fastnn._native.crew cimport run, stay_alert
 from fastnn._native.dispatch cimport kernels_for
 from fastnn._native.kernels cimport (
     BOTH_CLASSES, DECISIONS, LOGISTIC_OUTPUT, LOGITS, OUTPUTS, SOFTMAX_OUTPUT, STEP_OUTPUT,
-    Kernels, Selection,
+    Kernels, Selection, Source,
 )
-from fastnn._native.plan cimport ROUND_COST, ROW_GRAIN, SMALL_NETWORK, boundary
-from fastnn._native.rows cimport aligned, select
-from fastnn._native.views cimport CACHE_LINE, skipping
-from fastnn._native.workspace cimport WEIGHTS, Needs, new_workspace, pack
+from fastnn._native.plan cimport ROUND_COST, ROW_GRAIN, SMALL_NETWORK
+from fastnn._native.rows cimport aligned, real_source, select
+from fastnn._native.views cimport CACHE_LINE, ceil_div, skipping
+from fastnn._native.workspace cimport WEIGHTS, Needs, Net, new_workspace, pack
 
 cnp.import_array()
 
@@ -64,6 +64,7 @@ cdef class Forecast(Job):
         cdef cnp.ndarray out
         try:
             prepare(self, k, inputs, rows.end, row_cost, n_threads)
+            self.workspace.net.in_place = order is None and can_read_in_place(&self.workspace.net)
             out = cnp.PyArray_EMPTY(2, dimensions, dtype.type_num, False)
             self.question.out = Matrix(
                 out.data, dimensions[0], dimensions[1], dimensions[1] * k.itemsize, k.itemsize
@@ -106,8 +107,7 @@ cdef int prepare(
     # A small network keeps its block in the first cache; a large one reuses its weights more.
     job.block_rows = 48 if job.shape.n_weights <= SMALL_NETWORK else 192
     job.crew.size = max(1, min(n_threads, n_rows // ROW_GRAIN, 256))
-    if job.crew.size == 1:
-        job.block_rows = max(1, min(job.block_rows, n_rows))
+    job.block_rows = max(1, min(job.block_rows, ceil_div(n_rows, job.crew.size)))
     cdef Needs needs = Needs(
         block_rows=job.block_rows, blocks=job.crew.size, vectors=not in_place, learners=0,
         slopes=False, sparse=inputs.is_sparse,
@@ -126,6 +126,17 @@ cdef int prepare(
     return 0
 
 
+cdef inline bint can_read_in_place(Net *net) noexcept:
+    """Whether the tiles can take the user's rows, and so work while those come from memory."""
+    cdef Source *rows = &net.examples.inputs
+    return (
+        net.depth > 1 and rows.indptr == NULL and rows.shift == NULL
+        and rows.storage == real_source(net.k, rows.values).storage
+        and rows.values.column_step == net.k.itemsize
+        and (<size_t>rows.values.data | <size_t>rows.values.row_step) % net.k.itemsize == 0
+    )
+
+
 cdef inline bint meets(Needs kept, Needs needs) noexcept:
     return (
         kept.block_rows >= needs.block_rows and kept.blocks >= needs.blocks
@@ -140,6 +151,7 @@ cdef int answer_all(Forecast job, Selection rows, double row_cost) except -1 nog
     job.saw_non_finite = False
     while rows.first < rows.end and not job.saw_non_finite:
         job.round = Span(rows, min(round_rows, rows.end - rows.first), 0, 0)
+        job.rows_taken = 0
         run(&job.crew, rows_task, <void *>job)
         rows.first += round_rows
         stay_alert(&job.crew, (row_cost + 1000) * job.round.count)
@@ -147,14 +159,19 @@ cdef int answer_all(Forecast job, Selection rows, double row_cost) except -1 nog
 
 
 cdef inline void answer_rows(Forecast job, int share) noexcept nogil:
-    cdef Py_ssize_t first = boundary(job.round.count, share, job.crew.size, 1)
-    cdef Py_ssize_t end = boundary(job.round.count, share + 1, job.crew.size, 1)
-    cdef Span span
-    while first < end:
-        span = Span(skipping(job.round.rows, first), min(job.block_rows, end - first), share, 0)
-        if not job.perform(span):
-            job.saw_non_finite = True
-        first += job.block_rows
+    """Take part of what is left until nothing is, so that no thread waits for a slower one."""
+    cdef Py_ssize_t first, end, count, block = job.block_rows
+    while True:
+        count = block * max(1, (job.round.count - job.rows_taken) // (2 * job.crew.size * block))
+        first = atomic_fetch_add(&job.rows_taken, count)
+        end = min(first + count, job.round.count)
+        if first >= end:
+            return
+        while first < end:
+            count = min(block, end - first)
+            if not job.perform(Span(skipping(job.round.rows, first), count, share, 0)):
+                job.saw_non_finite = True
+            first += count
 
 
 cdef void rows_task(void *job, int share) noexcept nogil:

@@ -53,6 +53,7 @@ cdef struct Net:
     unsigned long long dropout_key  # a new one for each epoch
     Examples examples
     bint sparse  # whether the first layer reads sparse rows where they are
+    bint in_place  # the same for dense rows, which only a prediction may ask for
     Place logits, targets, shares, row_weights, row_losses  # in each block
     OnlineNet online
 
