@@ -19,7 +19,7 @@ THREAD_TESTS := tests/native/test_threads.py tests/basics/test_process_state.py
 .PHONY: test-newest test-free-threaded lint-workflow
 
 test-platforms: test-middle compile-mac warnings-clang test-free-threaded test-arm test-windows
-	$(MAKE) test-oldest test-newest PYTEST_ARGS='$(or $(PYTEST_ARGS),tests)'
+	$(MAKE) test-oldest test-newest PYTEST_ARGS='$(SIDE_BY_SIDE) $(PYTEST_ARGS)'
 
 # A list keeps its time unless it changes, and so what was installed from it stays.
 build/needs-%.txt: pyproject.toml tools/requirements.py | $(VENV)/created
