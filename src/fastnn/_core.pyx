@@ -219,6 +219,7 @@ cdef void load_inputs(Net *net, real[:, ::1] blocks, Span span) noexcept nogil:
 
 
 cdef inline Matrix inputs_of(Net *net, int i, real[:, ::1] blocks, Span span) noexcept nogil:
+    """The z of layer `i`. A prediction may read the user's rows where they are."""
     if i == 0 and net.in_place:
         return rows_of(net.examples.inputs.values, span.rows.first, span.count)
     return part(blocks, net.layers[i].inputs, span)
