@@ -1,10 +1,11 @@
 """A call leaves the process as it found it, whichever threads are at work."""
 
 import multiprocessing
+import os
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,7 +19,10 @@ from fastnn._basics.threads import thread_count
 from fastnn._train.batch import BATCH_SOLVERS
 from fastnn._train.objective import LocalObjective
 
-ENTER, LEAVE = single_threaded_blas.__enter__, single_threaded_blas.__exit__
+ENTER, LEAVE = (
+    single_threaded_blas.__enter__,
+    partial(single_threaded_blas.__exit__, None, None, None),
+)
 
 
 def counts():
@@ -33,11 +37,26 @@ def other():
 
 
 @pytest.fixture
-def two_blas_threads():
-    with threadpool_limits(2, "blas"):
-        if counts() != {2}:
-            pytest.skip("needs a BLAS whose threads can be set")
+def two_blas_threads(other):
+    """Set the count in both threads, since some libraries have one for each.
+
+    Inside a `with`, threadpoolctl would let no other thread set OpenBLAS's count.
+    """
+
+    def set_count(limits):
+        threadpool_limits(limits, "blas")
+        with threadpool_limits():
+            pass
+
+    blas._blas()  # loads all the libraries
+    before = threadpool_info()
+    set_count(2), other(set_count, 2)
+    if counts() == {2}:
         yield
+        set_count(before)
+    else:
+        set_count(before)
+        pytest.skip("needs a BLAS whose threads can be set")
 
 
 def test_a_fit_leaves_the_limit_to_any_thread(other):
@@ -49,14 +68,59 @@ def test_a_fit_leaves_the_limit_to_any_thread(other):
     assert other(limited) <= {1}
 
 
-def test_overlapping_blocks_hold_blas_until_the_last_has_left(other, two_blas_threads):
-    before = other(counts)
+@pytest.mark.parametrize("solver", BATCH_SOLVERS)
+def test_a_solver_runs_on_one_blas_thread(solver, two_blas_threads, monkeypatch):
+    def spy(search):
+        during.update(counts())
+        solve(search)
+
+    solve, during = BATCH_SOLVERS[solver], set()
+    monkeypatch.setitem(BATCH_SOLVERS, solver, spy)
+    mlp("binary", solver=solver).fit(*problem("binary"))
+    assert (during, counts()) == ({1}, {2})
+
+
+def test_blocks_nest_and_an_error_restores_the_count(two_blas_threads):
+    with pytest.raises(ZeroDivisionError), single_threaded_blas:
+        with single_threaded_blas:
+            assert counts() == {1}
+        assert counts() == {1}
+        raise ZeroDivisionError
+    assert counts() == {2}
+
+
+@pytest.mark.parametrize("first_in_is_first_out", [True, False])
+def test_overlapping_blocks_leave_no_limit_behind(other, two_blas_threads, first_in_is_first_out):
     ENTER()
     other(ENTER)
-    LEAVE()
-    during = other(counts)
-    other(LEAVE)
-    assert (during, counts(), other(counts)) == ({1}, {2}, before)
+    during = counts(), other(counts)
+    if first_in_is_first_out:
+        LEAVE(), other(LEAVE)
+    else:
+        other(LEAVE), LEAVE()
+    assert (during, counts(), other(counts)) == (({1}, {1}), {2}, {2})
+
+
+def test_racing_blocks_leave_no_limit_behind(other, two_blas_threads):
+    def race():
+        for _ in range(300):
+            with single_threaded_blas:
+                pass
+
+    racers = [threading.Thread(target=race) for _ in range(3)]
+    for racer in racers:
+        racer.start()
+    race()
+    for racer in racers:
+        racer.join()
+    assert (counts(), other(counts)) == ({2}, {2})
+
+
+def test_the_libraries_are_found_once(monkeypatch):
+    with single_threaded_blas:
+        monkeypatch.setattr(blas, "ThreadpoolController", None)
+    with single_threaded_blas:
+        assert counts() <= {1}
 
 
 def test_a_limit_that_ends_during_a_fit_stays_ended(other, two_blas_threads):
@@ -66,32 +130,17 @@ def test_a_limit_that_ends_during_a_fit_stays_ended(other, two_blas_threads):
     assert counts() == {2}
 
 
-def test_a_count_for_each_thread_is_restored_in_each(other, monkeypatch):
-    state = threading.local()
-
-    def swap(count):
-        before, state.count = getattr(state, "count", 0), count
-        return before
-
-    native = SimpleNamespace(MKL_Set_Num_Threads_Local=swap)
-    mkl = SimpleNamespace(internal_api="mkl", dynlib=native, get_num_threads=0, set_num_threads=0)
-    monkeypatch.setattr(blas, "_dials", lambda: [blas._dial(mkl)])
-    with single_threaded_blas, single_threaded_blas:
-        other(ENTER)
-    during = state.count, other(lambda: state.count)
-    other(LEAVE)
-    assert (during, other(lambda: state.count)) == ((0, 1), 0)
+def counts_in_a_block():
+    with single_threaded_blas:
+        return counts()
 
 
 @pytest.mark.forks
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_child_is_not_held_by_its_parents_fit(other, two_blas_threads):
-    other(ENTER)
-    try:
-        with multiprocessing.get_context("fork").Pool(1) as pool:
-            assert pool.apply_async(counts).get(timeout=120) == {2}
-    finally:
-        other(LEAVE)
+def test_a_child_does_not_wait_for_its_parents_lock():
+    counts_in_a_block()
+    with blas._locks[os.getpid()], multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(counts_in_a_block).get(timeout=120) <= {1}
 
 
 def test_a_seed_gives_the_same_weights_in_any_thread(other, two_blas_threads):

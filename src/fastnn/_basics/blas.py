@@ -2,89 +2,38 @@
 
 import os
 import threading
-from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
-import threadpoolctl
+from threadpoolctl import ThreadpoolController
 
-
-class _Dial(NamedTuple):
-    """A library's thread count. `swap` sets it, and returns what would set it back."""
-
-    swap: Callable[[int], int]
-    is_shared: bool  # by the whole process, or else each thread has its own
-
-
-def _dial(library: Any) -> _Dial:
-    """Call the library itself where threadpoolctl's setter depends on its version.
-
-    From 3.8, that lets one thread own OpenBLAS's count, and ignores all the others.
-    """
-    native, get, put = library.dynlib, library.get_num_threads, library.set_num_threads
-    if library.internal_api == "mkl":
-        return _Dial(native.MKL_Set_Num_Threads_Local, False)
-    if library.internal_api == "openblas":
-        if library.threading_layer == "openmp" and hasattr(native, "omp_set_num_threads"):
-            get, put = native.omp_get_max_threads, native.omp_set_num_threads
-            return _Dial(partial(_swap, get, put), False)
-        name = next(name for name in library.check_symbols if hasattr(native, name))
-        get, put = getattr(native, name), getattr(native, name.replace("_get_", "_set_"))
-    return _Dial(partial(_swap, get, put), True)
-
-
-def _swap(get: Callable[[], int], put: Callable[[int], None], count: int) -> int:
-    if (before := get()) != count:
-        put(count)
-    return before
+# Each process has its own, since a fork may copy a lock that another thread holds.
+_locks: dict[int, threading.Lock] = {}
 
 
 @cache
-def _dials() -> list[_Dial]:
+def _blas() -> ThreadpoolController:
+    """Find the libraries once, since that takes milliseconds."""
     import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found too)
 
-    libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
-    return [_dial(library) for library in libraries]
+    return ThreadpoolController().select(user_api="blas")
 
 
-class SingleThreadedBlas:
-    """A block that threads may nest, overlap, and leave in any order."""
+class _SingleThreadedBlas(threading.local):
+    """A context manager that may be nested, and used by several threads at once."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._shared: dict[_Dial, int] = {}  # the counts that the last to leave puts back
-        self._inside: dict[int, list[dict[_Dial, int]]] = {}  # each thread's own, for each block
+        self._limits: list[Any] = []
 
     def __enter__(self) -> None:
-        dials, own = _dials(), dict[_Dial, int]()
-        with self._lock:
-            for dial in dials:
-                if (before := dial.swap(1)) != 1:
-                    (self._shared if dial.is_shared else own)[dial] = before
-            self._inside.setdefault(threading.get_ident(), []).append(own)
+        blas = _blas()
+        # A count of one may be another thread's limit. Restoring it later would make it permanent.
+        with _locks.setdefault(os.getpid(), threading.Lock()):
+            threaded = [pool["filepath"] for pool in blas.info() if pool["num_threads"] != 1]
+            self._limits.append(blas.select(filepath=threaded).limit(limits=1).__enter__())
 
     def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            blocks = self._inside[threading.get_ident()]
-            for dial, count in blocks.pop().items():
-                dial.swap(count)
-            if not blocks:
-                del self._inside[threading.get_ident()]
-            self._release()
-
-    def _release(self) -> None:
-        while self._shared and not self._inside:
-            dial, count = self._shared.popitem()
-            if (newer := dial.swap(count)) != 1:  # someone else has set it meanwhile
-                dial.swap(newer)
-
-    def after_fork(self) -> None:
-        """Forget the other threads, which are not there to unlock or to leave."""
-        self._lock, me = threading.Lock(), threading.get_ident()
-        self._inside = {me: self._inside[me]} if me in self._inside else {}
-        self._release()
+        self._limits.pop().__exit__(*exception)
 
 
-single_threaded_blas = SingleThreadedBlas()
-if hasattr(os, "register_at_fork"):  # Windows has no fork
-    os.register_at_fork(after_in_child=single_threaded_blas.after_fork)
+single_threaded_blas = _SingleThreadedBlas()
