@@ -4,6 +4,7 @@ import ast
 import re
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 from support import TASKS, mlp, problem, run_python, snapshot
 
-from fastnn import BayesianMLPRegressor, MLPClassifier, Network, Perceptron, to_c
+from fastnn import BayesianMLPRegressor, MLPClassifier, MLPRegressor, Network, Perceptron, to_c
 from fastnn._basics import memory
 from fastnn._io.c.functions import ACTIVATION_BODIES, OUTPUT_BODIES
 from fastnn._model.functions import ACTIVATIONS, OUTPUTS
@@ -27,6 +28,7 @@ STRICT = [
     *("-Wconversion", "-Wdouble-promotion", "-Wshadow", "-Wmissing-prototypes", "-Wvla"),
 ]
 CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
+LIBM = [] if sys.platform == "win32" else ["-lm"]  # Windows has the maths in its C library
 MATHS = {"erfcf", "expf", "expm1f", "fabsf", "log1pf", "tanhf"}
 AWKWARD = ["a*/b/*c", "*??/\n/", "back\\", "*\\\n/", "\r\n#error", "größe 日本\u202e", "'\"$x%s{}"]
 
@@ -44,6 +46,8 @@ def case(model, X, atol=2e-6):
     rows = np.asarray(X, np.float32)
     if isinstance(model, Perceptron):
         expected = model.decision_function(rows.astype(float)).reshape(len(rows), -1)
+    elif isinstance(model, MLPRegressor):
+        expected = model.predict(rows.astype(float)).reshape(len(rows), -1)
     else:
         expected = getattr(model, "network_", model).predict(rows.astype(float))
     return model, rows, expected, atol * np.abs(expected).max()
@@ -97,6 +101,23 @@ def estimator_cases():
     yield "awkward", case(named(AWKWARD, AWKWARD), np.eye(len(AWKWARD)))
 
 
+def regression_loss_cases():
+    """The Gaussian network has more outputs than its regressor predicts."""
+    for name, task, options in [
+        ("one_target", "regression", {}),
+        ("scaled", "multioutput", {"standardize": True}),
+        ("linear", "multioutput", {"standardize": True, "hidden_layer_sizes": ()}),
+        ("deep", "multioutput", {"hidden_layer_sizes": (4, 3), "activation": ("tanh", "gelu")}),
+    ]:
+        X, y = problem(task)
+        model = mlp(task, loss="gaussian", **options).fit(X + 1, 3 * y + 2)
+        yield f"means_{name}", case(model, X[:6])
+        yield f"deviations_{name}", case(model.network_, X[:6])
+    X, y = problem("regression")
+    model = mlp("regression", loss="quantile", quantile=(0.1, 0.5, 0.9), standardize=True)
+    yield "quantiles", case(model.fit(X, y), X[:6])
+
+
 def named(columns, labels):
     X = pd.DataFrame(np.eye(len(labels), len(columns)), columns=pd.Index(columns, dtype=object))
     return MLPClassifier((2,), max_iter=1, random_state=0).fit(X, np.array(labels, object))
@@ -104,7 +125,7 @@ def named(columns, labels):
 
 @pytest.fixture(scope="module")
 def cases():
-    return dict([*function_cases(), *network_cases(), *estimator_cases()])
+    return dict([*function_cases(), *network_cases(), *estimator_cases(), *regression_loss_cases()])
 
 
 @pytest.fixture
@@ -154,7 +175,7 @@ def test_every_function_has_its_c():
 
 @pytest.mark.parametrize(("compiler", "level"), [("gcc", "-O2"), ("clang", "-O0")])
 def test_the_answers_are_the_models(cases, folder, compiler, level):
-    run(compiler, *STRICT, level, "main.c", "-o", "main.exe", "-lm", cwd=folder)
+    run(compiler, *STRICT, level, "main.c", "-o", "main.exe", *LIBM, cwd=folder)
     check_answers(cases, run(str(folder / "main.exe"), cwd=folder))
 
 
@@ -209,6 +230,11 @@ def test_names_and_labels_stay_text(texts):
     assert source.partition("*/")[2] == bare.partition("*/")[2]
     assert source.isascii() and source.count("/*") == 1
     assert "??" not in source and "\\\n" not in source
+
+
+def test_the_comment_counts_a_gaussian_models_outputs(cases):
+    assert "outputs: 3 float(s)" in to_c(cases["means_scaled"][0])
+    assert "outputs: 6 float(s)" in to_c(cases["deviations_scaled"][0])
 
 
 def test_a_single_output_says_which_class_it_is_for():

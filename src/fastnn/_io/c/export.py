@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastnn._io.c.source import quoted, source
-from fastnn._model.network import Network
+from fastnn._model.network import Network, architecture_of, with_scaling
+from fastnn._model.scaling import Scaling
 
 # Those of C99 to C23, but for the ones that begin with an underscore.
 _KEYWORD = re.compile(
@@ -27,7 +28,9 @@ def to_c(model: Any, name: str = "model") -> str:
     Parameters
     ----------
     model : Network, or a fitted MLPClassifier, MLPRegressor or Perceptron
-        A classifier of two classes has one output, which is for the second.
+        A classifier of two classes has one output, which is for the second. A regressor with
+        ``loss="gaussian"`` has its means, as in its `predict`. For the deviations too, pass its
+        ``network_``.
     name : str, default="model"
         What stands before ``_predict``, and begins every other name that the file defines.
 
@@ -68,7 +71,8 @@ def _network_of(model: Any) -> Network:
     from fastnn._estimators.regressor import MLPRegressor
 
     if type(model) in (MLPClassifier, MLPRegressor):
-        return current_network(model)
+        network = current_network(model)
+        return _means_of(network) if network.output == "gaussian" else network
     if type(model) is not Perceptron:  # a subclass may predict in its own way
         raise TypeError(
             "to_c takes fastnn's own Network, MLPClassifier, MLPRegressor or Perceptron, not "
@@ -78,3 +82,14 @@ def _network_of(model: Any) -> Network:
     n_classes, n_features = len(model.classes_), np.shape(model.coef_)[-1]
     coef, intercept = checked_weights(model.coef_, model.intercept_, n_classes, n_features)
     return Network.from_weights([coef.T], [intercept])
+
+
+def _means_of(network: Network) -> Network:
+    """Return a Gaussian network without the second half of its outputs, the deviations."""
+    n_targets, architecture = network.layer_sizes[-1] // 2, architecture_of(network)
+    coefs, intercepts = list(network.coefs), list(network.intercepts)
+    coefs[-1], intercepts[-1] = coefs[-1][:, :n_targets], intercepts[-1][:n_targets]
+    means = Network.from_weights(coefs, intercepts, network.activations)
+    if (outputs := architecture.outputs) is not None:
+        outputs = Scaling(outputs.shift[:n_targets], outputs.scale[:n_targets])
+    return with_scaling(means, architecture.inputs, outputs)
