@@ -19,10 +19,10 @@ except ImportError as error:
 from fastnn._auto.base import AutoMLP
 from fastnn._basics.arrays import as_dense
 from fastnn._cluster.chunks import by_rows
-from fastnn._cluster.data import ClusterData
+from fastnn._cluster.data import ClusterData, in_memory
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.callbacks import with_callbacks
-from fastnn._estimators.data import Call, Data, validation_call
+from fastnn._estimators.data import Call, validation_call
 from fastnn._estimators.mlp import BaseMLP
 from fastnn._estimators.perceptron import Perceptron
 
@@ -76,6 +76,9 @@ def fit(
 
     Raises
     ------
+    ValueError
+        If the pandas indexes of `X`, `y` and `sample_weight`, or those of the validation set,
+        show that their rows do not match by position.
     RuntimeError
         If the cluster loses data that it cannot compute again, or all its workers.
     """
@@ -112,7 +115,11 @@ def _placed(estimator: Any, validation: Call | None, read: Any) -> Call | None:
             f"scoring={estimator.scoring!r} needs all the validation rows in one place. Pass "
             'X_val and y_val from this process, or use None or "loss".'
         )
-    return validation and validation._replace(read=read if is_spread else Data)
+    if validation is None:
+        return None
+    if is_spread:
+        return validation._replace(read=partial(read, suffix="_val"))
+    return in_memory(validation)
 
 
 def predict(estimator: Any, X: Any) -> da.Array:
@@ -128,7 +135,8 @@ def predict(estimator: Any, X: Any) -> da.Array:
     Returns
     -------
     dask.array.Array
-        What the estimator's `predict` gives, always dense, with the rows chunked as in `X`.
+        What the estimator's `predict` gives, always dense, in the order of ``X.compute()``. It
+        has a chunk for each of `X`, except where Dask fuses or drops the partitions of a frame.
     """
     return _lazily("predict", estimator, X)
 
@@ -146,7 +154,7 @@ def predict_proba(estimator: Any, X: Any) -> da.Array:
     Returns
     -------
     dask.array.Array of shape (n_samples, n_classes)
-        With the rows chunked as in `X`.
+        With the rows ordered and chunked as by `predict`.
     """
     return _lazily("predict_proba", estimator, X)
 
@@ -159,23 +167,25 @@ def _lazily(method: str, estimator: Any, X: Any) -> da.Array:
     if isinstance(model, BaseMLP):
         model._learnt = model._learnt._replace(optimizer=None)  # large, and of no use there
 
+    # Dask's optimiser may fuse or drop partitions, so there need not be `X.npartitions` blocks.
+    blocks = np.ravel(X.to_delayed())
+    lengths = X.chunks[0] if isinstance(X, da.Array) else (np.nan,) * len(blocks)
     # One row checks the columns now, and shows the shape and type of the answer.
-    empty = as_dense(getattr(model, method)(_trial_row(model, X)))[:0]
-    lengths = X.chunks[0] if isinstance(X, da.Array) else (np.nan,) * X.npartitions
+    empty = as_dense(getattr(model, method)(_trial_row(model, X, blocks)))[:0]
     shared = dask.delayed(model, name=f"model-{uuid4().hex}", traverse=False)  # sent only once
     answer = dask.delayed(partial(_answer, method, empty), name=method)
     return da.concatenate(
         [
             da.from_delayed(answer(shared, block), (length, *empty.shape[1:]), meta=empty)
-            for block, length in zip(np.ravel(X.to_delayed()), lengths, strict=True)
+            for block, length in zip(blocks, lengths, strict=True)
         ]
     )
 
 
-def _trial_row(model: Any, X: Any) -> Any:
+def _trial_row(model: Any, X: Any, blocks: Any) -> Any:
     """Make a row up for fastnn's own models. What others take is not known, so read one."""
     if not isinstance(model, Estimator):
-        for block in np.ravel(X.to_delayed()):
+        for block in blocks:
             if (row := block[:1].compute()).shape[0]:
                 break
         return row

@@ -5,6 +5,7 @@ import pickle
 import runpy
 import signal
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -104,6 +105,89 @@ def test_a_shuffling_loader_runs_once_and_keeps_rows_whole(kind, tmp_path, rng):
     local = mlp("regression", solver="lbfgs", max_iter=1).fit(table[["a", "b"]], table.y, table.w)
     assert_allclose(flat(fd.fit(clone(local), *data)), flat(local))
     assert [log.read_text() for log in tmp_path.iterdir()] == ["read", "read"]
+
+
+def partitioned(rows, *cuts):
+    """Cut a frame or a series into partitions, keeping its order and its index."""
+    parts = [rows.iloc[start:stop] for start, stop in pairwise([0, *cuts, len(rows)])]
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed([dask.delayed(part) for part in parts], meta=rows.iloc[:0])
+
+
+@pytest.fixture
+def table(rng):
+    return pd.DataFrame(rng.uniform(size=(60, 4)), columns=list("abyw"))
+
+
+@pytest.mark.parametrize("is_spread", [True, False])
+@pytest.mark.parametrize(
+    ("name", "X_val_is_spread"),
+    [
+        *[(name, True) for name in ("y", "sample_weight", "y_val", "sample_weight_val")],
+        *[(name, False) for name in ("y_val", "sample_weight_val")],
+    ],
+)
+def test_an_argument_in_another_order_is_refused(table, name, is_spread, X_val_is_spread):
+    X = partitioned(table[["a", "b"]], 30)
+    arguments = {"y": table.y, "sample_weight": table.w}
+    arguments |= {f"{key}_val": values for key, values in arguments.items()}
+    shuffled = arguments[name].sample(frac=1, random_state=0)
+    arguments[name] = partitioned(shuffled, 10, 10, 45) if is_spread else shuffled
+    model, X_val = mlp("regression"), X if X_val_is_spread else table[["a", "b"]]
+    with pytest.raises(ValueError, match=f"and {name} have the same index labels"):
+        fd.fit(model, X, X_val=X_val, **arguments)
+    assert not hasattr(model, "coefs_")
+
+
+def test_separately_persisted_shuffles_are_refused(table):
+    X, y = (
+        partitioned(table, 30).sample(frac=1, random_state=seed)[columns].persist()
+        for seed, columns in enumerate([["a", "b"], "y"])
+    )
+    with pytest.raises(ValueError, match="X and y have the same index"):
+        fd.fit(mlp("regression"), X, y)
+    with pytest.raises(ValueError, match="y and sample_weight have the same index"):
+        fd.fit(mlp("regression"), X.values, y, table.w)
+
+
+def test_equal_or_unrelated_indexes_match_by_position(table):
+    table = table.sample(frac=1, random_state=0)
+    X, y, weights = table[["a", "b"]], table.y, table.w
+    local = mlp("regression", solver="lbfgs", max_iter=1).fit(X, y, weights)
+    X, spread_y = partitioned(X, 25, 25, 26), partitioned(y, 7, 40)
+    for arguments in [
+        (X, spread_y, weights),
+        (X, spread_y.reset_index(drop=True), weights.to_numpy()),
+        (X.reset_index(drop=True), spread_y.reset_index(drop=True), weights),
+        (X, partitioned(y.reset_index(drop=True), 30).values, weights),
+    ]:
+        assert_allclose(flat(fd.fit(clone(local), *arguments)), flat(local))
+
+
+CHANGED_BY_THE_OPTIMISER = {
+    "cast": lambda rows: rows[["a", "b"]].astype("float32"),
+    "filtered": lambda rows: rows[rows.y > 0.5][["a", "b"]],
+    "emptied": lambda rows: rows[rows.y > 2][["a", "b"]],
+    "sorted": lambda rows: rows.sort_values("a", shuffle_method="tasks")[["a", "b"]],
+    "sampled": lambda rows: rows[["a", "b"]].sample(frac=0.5, random_state=0),
+    "stacked": lambda rows: dd.concat([rows[["a", "b"]]] * 2),
+}
+
+
+@pytest.mark.parametrize("change", CHANGED_BY_THE_OPTIMISER)
+def test_predicting_from_parquet_files(table, tmp_path, change):
+    pytest.importorskip("pyarrow")
+    dd.from_pandas(table.assign(c=0.5, d=1.5, e=2.5, f=3.5), 6).to_parquet(
+        tmp_path, write_index=False
+    )
+    model = mlp("binary").fit(table[["a", "b"]], table.y > 0.5)
+    with dask.config.set(scheduler="synchronous"):
+        X = CHANGED_BY_THE_OPTIMISER[change](dd.read_parquet(tmp_path))
+        rows = X.compute()
+        expected = model.predict_proba(rows) if len(rows) else np.empty((0, 2))
+        assert X.optimize().npartitions < X.npartitions
+        assert_allclose(fd.predict_proba(model, X).compute(), expected, atol=1e-6)
+        assert_array_equal(fd.predict(model, X).compute(), expected[:, 1] > 0.5)
 
 
 def test_small_chunks_are_joined_for_a_batch_solver(client, monkeypatch, rng):

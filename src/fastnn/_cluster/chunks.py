@@ -10,6 +10,7 @@ import numpy as np
 from distributed import Client, Future
 
 from fastnn._basics.arrays import as_dense, mask_of
+from fastnn._cluster.indexes import IndexSummary, check_indexes, has_index, summarize_index
 from fastnn._cluster.tasks import fetch
 
 
@@ -25,11 +26,12 @@ def by_rows(X: Any) -> Any:
     return _whole_rows(X)
 
 
-def aligned(client: Client, X: Any, *others: Any) -> list[Sequence[Any]]:
+def aligned(client: Client, arguments: dict[str, Any]) -> list[Sequence[Any]]:
     """Return futures for the chunks of X that have rows, and for the same rows of the others.
 
-    An argument that is None or a scalar is repeated instead.
+    X is the first of the named arguments. One that is None or a scalar is repeated instead.
     """
+    X, *others = arguments.values()
     blocks = _computed_together(client, by_rows(X), *others)
     counts = [client.map(_count_rows, futures) for futures in blocks]
     edges = [np.cumsum([0, *fetch(client, futures)]) for futures in counts]
@@ -38,6 +40,13 @@ def aligned(client: Client, X: Any, *others: Any) -> list[Sequence[Any]]:
         raise ValueError(f"Found input variables with inconsistent numbers of samples: {sizes}")
     if not sizes[0]:
         raise ValueError("Found array with 0 sample(s), while a minimum of 1 is required.")
+    indexed: list[Any] = [
+        (name, values, futures, ends)
+        for (name, values), futures, ends in zip(arguments.items(), blocks, edges, strict=True)
+        if has_index(values)
+    ]
+    if len(indexed) > 1:
+        check_indexes({name: _index_summaries(client, *rest) for name, *rest in indexed})
 
     spans = {i: span for i, span in enumerate(pairwise(edges[0])) if span[0] < span[1]}
     columns: list[Sequence[Any]] = [[blocks[0][i] for i in spans]]
@@ -74,6 +83,16 @@ def _blocks(collection: Any) -> list[Any]:
 
 def _count_rows(block: Any) -> int:
     return block.shape[0]
+
+
+def _index_summaries(
+    client: Client, values: Any, blocks: list[Future], edges: Any
+) -> list[IndexSummary]:
+    if not dask.is_dask_collection(values):
+        return [summarize_index(values)]
+    filled = np.flatnonzero(np.diff(edges))
+    parts, starts = [blocks[i] for i in filled], edges[filled].tolist()
+    return fetch(client, client.map(summarize_index, parts, starts, pure=False))
 
 
 def _cut(client: Client, blocks: list[Future], edges: Any, start: int, stop: int) -> Future:

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any, NamedTuple
 
+import dask
 import numpy as np
 from distributed import Client
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from sklearn.base import is_classifier
 from fastnn._basics.arrays import as_numbers, as_sample_weight, is_sparse
 from fastnn._cluster.backend import Cluster
 from fastnn._cluster.chunks import aligned
+from fastnn._cluster.indexes import check_indexes, has_index, summarize_index
 from fastnn._cluster.shards import Shard, Shards, joined
 from fastnn._cluster.tasks import apply, fetch
 from fastnn._estimators.coding import Coding
@@ -39,10 +41,12 @@ class ClusterData(Data):
     `X` is sparse if any shard is.
     """
 
-    def __init__(self, client: Client, estimator: Any, call: Call, new: bool) -> None:
+    def __init__(
+        self, client: Client, estimator: Any, call: Call, new: bool, suffix: str = ""
+    ) -> None:
         self._client = client
         blank = type(estimator)()  # what the checks need of it, without its weights or callbacks
-        chunks = aligned(client, call.X, call.y, call.weights)
+        chunks = aligned(client, _named(call, suffix))
         self._futures = apply(client, partial(_check, blank), *chunks)
         surveys = fetch(
             client, apply(client, partial(_survey, is_classifier(estimator)), self._futures)
@@ -78,6 +82,24 @@ class ClusterData(Data):
         checked, self._futures = self._futures, []  # so that the workers can drop them
         encoded = apply(self._client, partial(_encode, self.name, coding, dtype), checked)
         return Cluster(Shards(self._client, encoded))
+
+
+def in_memory(validation: Call) -> Call:
+    """Bring the targets and weights to an `X_val` that is in this process, and check the rows."""
+    y, weights = (
+        values.compute() if dask.is_dask_collection(values) else values
+        for values in (validation.y, validation.weights)
+    )
+    validation = validation._replace(y=y, weights=weights)
+    named = _named(validation, "_val").items()
+    indexed = {name: values for name, values in named if has_index(values)}
+    if len(indexed) > 1 and len(set(map(len, indexed.values()))) == 1:  # `Data` checks lengths
+        check_indexes({name: [summarize_index(values)] for name, values in indexed.items()})
+    return validation
+
+
+def _named(call: Call, suffix: str) -> dict[str, Any]:
+    return {f"X{suffix}": call.X, f"y{suffix}": call.y, f"sample_weight{suffix}": call.weights}
 
 
 def _check(estimator: Any, X: Any, y: Any, weights: Any) -> Shard:
