@@ -176,13 +176,59 @@ def test_a_failure_in_place_puts_the_old_bytes_back(tmp_path, monkeypatch, rng, 
     assert path.read_bytes() == old
 
 
-def test_a_mount_point_is_written_in_place(tmp_path, monkeypatch, contents):
-    def busy(*paths):
-        raise OSError(errno.EBUSY, "Device or resource busy")
+@posix_only
+def test_an_open_temporary_file_sees_each_model(tmp_path):
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as file:
+        for sizes in (30, 2), (200, 200), (3, 1):
+            Network(sizes).save(file.name)
+            file.seek(0)
+            assert fastnn.load(file).layer_sizes == fastnn.load(file.name).layer_sizes == sizes
+    assert not os.listdir(tmp_path)
 
-    path = tmp_path / "model"
-    path.write_bytes(b"old")
-    monkeypatch.setattr(os, "replace", busy)
+
+@posix_only
+def test_a_temporary_file_sees_what_another_process_saves(tmp_path):
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as file:
+        run_python("-c", f"import fastnn; fastnn.Network((3, 2)).save({file.name!r})")
+        assert fastnn.load(file).layer_sizes == (3, 2)
+
+
+@posix_only
+def test_a_failed_save_leaves_an_open_temporary_file_as_it_was(tmp_path, monkeypatch, contents):
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as file:
+        NETWORK.save(file.name)
+        monkeypatch.setattr(os, "fsync", failing(errno.ENOSPC))
+        with pytest.raises(OSError, match="No space"):
+            Network((3, 2)).save(file.name)
+        assert file.read() == contents
+
+
+def failing(code):
+    def fail(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    return fail
+
+
+@pytest.mark.parametrize("old", [None, b"old", b"old" * 10**5], ids=["new", "short", "long"])
+@pytest.mark.parametrize("code", ["ENOSYS", "ENOTSUP", "EPERM", "EXDEV", "EIO", "EBUSY"])
+def test_a_mount_that_cannot_rename(tmp_path, monkeypatch, contents, code, old):
+    path, sync = tmp_path / "model", os.fsync
+    if old:
+        path.write_bytes(old)
+
+    def refuse_and_fill_the_disk(*paths):
+        monkeypatch.setattr(os, "fsync", failing(errno.ENOSPC))
+        failing(getattr(errno, code))()
+
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    monkeypatch.setattr(os, "replace", refuse_and_fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        NETWORK.save(path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == ([old] if old else [])
+
+    monkeypatch.setattr(os, "fsync", sync)
+    monkeypatch.setattr(os, "replace", failing(getattr(errno, code)))
     NETWORK.save(path)
     assert path.read_bytes() == contents and os.listdir(tmp_path) == ["model"]
 

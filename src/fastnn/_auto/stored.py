@@ -9,8 +9,9 @@ from fastnn._auto.cycles import PERIODS
 from fastnn._auto.encoding import Encoding
 from fastnn._auto.reading.amounts import Numbers
 from fastnn._auto.reading.categories import Categories
-from fastnn._auto.reading.times import Dates, Durations
+from fastnn._auto.reading.times import Dates, Durations, MissingTimeZoneError
 from fastnn._auto.scales import width_of
+from fastnn._files.archive import RefusalError
 from fastnn._files.state import State, is_floats, require
 
 # Each reader's class, and the keys of its arguments with their types.
@@ -77,7 +78,10 @@ def stored_width(stored: State) -> int:
     require(set(state["cycles"]) <= set(PERIODS if holds == "dates" else ()), "a column")
     require(len(state["scales"]) == (holds != "nothing") + 2 * len(state["cycles"]), "a column")
     if holds == "dates":
-        Dates(zone=state["zone"]).time_zone()  # which fails if there is no such zone
+        try:
+            Dates(zone=state["zone"]).time_zone()
+        except MissingTimeZoneError as error:
+            raise RefusalError(f"needs time-zone data. {error}") from None
     for scale in state["scales"]:
         n_ramps = len(scale["ramp_means"])
         require(is_floats(scale["ramp_means"], n_ramps), "a column")

@@ -9,12 +9,16 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from glob import glob
 from typing import BinaryIO, TypeAlias
+
+if sys.platform != "win32":
+    import fcntl
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Fill: TypeAlias = Callable[[BinaryIO], None]
 
-# What a system says when no new file may take an old one's folder, owner or mount point.
+# What a system says when no new file may take an old one's folder or owner.
 _IRREPLACEABLE = (
     *(errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY),
     *(errno.EINVAL, errno.ENOTSUP, errno.ENOSYS),
@@ -36,27 +40,23 @@ def write_whole(path: PathLike, fill: Fill) -> None:
 
 def _write(path: str, fill: Fill) -> None:
     if _is_new(path):
-        _replace(_followed(path), fill, None)
+        if not _replace(_followed(path), fill, None):
+            _create(_followed(path), _in_memory(fill))
         return
     with _open_intact(path) as file:  # closed again, since Windows replaces no open file
         old = os.fstat(file.fileno())
         if not stat.S_ISREG(old.st_mode):  # a pipe or a device
             _write_all(file, _in_memory(fill))
             return
-    if old.st_nlink == 1:
-        try:
-            _replace(_followed(path), fill, old)
-            return
-        except OSError as error:
-            if error.errno not in _IRREPLACEABLE:
-                raise
+    if not _is_shared(old) and _replace(_followed(path), fill, old):
+        return
     with _open_intact(path) as file:
         _overwrite(path, file, _in_memory(fill))
 
 
 def _open_intact(path: str) -> io.FileIO:
     """Open for writing without emptying. Whatever `open` refuses is refused, in its words."""
-    return open(path, "wb", 0, opener=lambda p, flags: os.open(p, flags & ~os.O_TRUNC))
+    return open(path, "wb", 0, opener=lambda p, flags: os.open(p, flags & ~os.O_TRUNC, 0o666))
 
 
 def _in_memory(fill: Fill) -> memoryview:
@@ -74,6 +74,19 @@ def _is_new(path: str) -> bool:
     return False
 
 
+def _is_shared(old: os.stat_result) -> bool:
+    """Say whether another name or an open handle expects the new contents in this very file."""
+    if old.st_nlink != 1 or not old.st_size:  # an empty one may be another process's temporary file
+        return True
+    if sys.platform != "win32":  # which refuses to replace an open file anyway
+        for descriptor in (int(os.path.basename(name)) for name in glob("/dev/fd/*")):
+            with suppress(OSError):  # it may have been closed since
+                access = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+                if access == os.O_RDWR and os.path.samestat(os.fstat(descriptor), old):
+                    return True
+    return False
+
+
 def _followed(path: str) -> str:
     """Follow symbolic links. Unlike `realpath`, this never makes a bad path into a good one."""
     while os.path.islink(path):
@@ -81,8 +94,8 @@ def _followed(path: str) -> str:
     return path
 
 
-def _replace(target: str, fill: Fill, old: os.stat_result | None) -> None:
-    """Write a draft, which takes the target's place once it is complete and on the disk."""
+def _replace(target: str, fill: Fill, old: os.stat_result | None) -> bool:
+    """Write a draft, and rename it once it is on the disk. Say whether the system allows that."""
     folder, mode = os.path.dirname(target) or os.curdir, 0o666 if old is None else 0o600
     draft = os.path.join(folder, f".fastnn-{os.urandom(8).hex()}.tmp")
     try:
@@ -93,17 +106,24 @@ def _replace(target: str, fill: Fill, old: os.stat_result | None) -> None:
             fill(file)
             file.flush()
             os.fsync(file.fileno())
-        _rename(draft, target)
-    except BaseException:
+        try:
+            _rename(draft, target)
+        except OSError:  # mounts that cannot rename do not agree on an errno
+            return False
+    except OSError as error:
+        if error.errno in _IRREPLACEABLE:
+            return False
+        raise
+    finally:
         with suppress(OSError):
             os.unlink(draft)
-        raise
     with suppress(OSError):  # some file systems cannot sync a folder
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+    return True
 
 
 def _rename(draft: str, target: str) -> None:
@@ -112,6 +132,19 @@ def _rename(draft: str, target: str) -> None:
             return os.replace(draft, target)
         time.sleep(pause)
     os.replace(draft, target)
+
+
+def _create(path: str, contents: memoryview) -> None:
+    """Write a new file under its own name, and remove it on any error."""
+    file = io.FileIO(path, "x")
+    try:
+        with file:
+            _write_all(file, contents)
+            os.fsync(file.fileno())
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(path)
+        raise
 
 
 def _overwrite(path: str, file: io.FileIO, contents: memoryview) -> None:

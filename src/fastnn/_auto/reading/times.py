@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from math import nan
 from typing import Any, NamedTuple, Self
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
@@ -35,6 +35,10 @@ _DURATION = re.compile(
     + "".join(rf"(?:t?(\d+(?:\.\d+)?) ?{unit},? ?)?" for unit in _UNITS)
     + rf"(?:\+?{_CLOCK})?"
 )
+
+
+class MissingTimeZoneError(ValueError):
+    """A time zone that is in neither the system's database nor the tzdata package."""
 
 
 class Dates(NamedTuple):
@@ -87,7 +91,13 @@ class Dates(NamedTuple):
     def time_zone(self) -> tzinfo:
         """Return the zone whose clock shows the time of day."""
         if isinstance(self.zone, str):
-            return ZoneInfo(self.zone)
+            try:
+                return ZoneInfo(self.zone)
+            except ZoneInfoNotFoundError:
+                raise MissingTimeZoneError(
+                    f"This machine has no data for the time zone {self.zone!r}. Install it with "
+                    "`pip install --upgrade tzdata` or `conda install python-tzdata`."
+                ) from None
         return timezone(timedelta(seconds=self.zone or 0))
 
 
