@@ -92,7 +92,7 @@ static int may_use_amx(void)
 int fastnn_bfloat16_paths(Bfloat16Path *paths)
 {
     int count = 0;
-#if defined(__x86_64__)
+#if HAS_AVX512_BF16_PATH
     unsigned a, b, c, d;
     if (has_avx512() && __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, bit_AVX512BF16)) {
 #if HAS_AMX_PATH

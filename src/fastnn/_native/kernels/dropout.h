@@ -18,6 +18,19 @@ INLINE words scramble_lanes(words x)
     return x ^ x >> 16;
 }
 
+/* In float64, a mask's lanes are wider than the words. */
+INLINE mask lanes_at_least(words x, uint32_t threshold)
+{
+#if defined(__clang__) || __GNUC__ >= 9
+    return __builtin_convertvector(x >= threshold, mask);
+#else
+    mask reached = {0};
+    for (int lane = 0; lane < LANES; lane++)
+        reached[lane] = -(x[lane] >= threshold);
+    return reached;
+#endif
+}
+
 KERNEL void drop(double probability, uint64_t key, const Matrix *units, void *slopes)
 {
     const Matrix m = *units;
@@ -26,7 +39,7 @@ KERNEL void drop(double probability, uint64_t key, const Matrix *units, void *sl
     for (ptrdiff_t i = 0; i < m.rows; i++) {
         words places = (words){EACH_LANE(1, 0)} * stride + (uint32_t)scramble(key + (uint64_t)i);
         for (ptrdiff_t j = 0; j < m.columns; j += LANES, places += LANES * stride) {
-            const mask kept = __builtin_convertvector(scramble_lanes(places) >= threshold, mask);
+            const mask kept = lanes_at_least(scramble_lanes(places), threshold);
             char *unit = at(&m, i, j), *slope = (char *)slopes + (unit - m.data);
             v_store(unit, v_only(kept, gain) * v_load(unit));
             v_store(slope, v_only(kept, gain) * v_load(slope));

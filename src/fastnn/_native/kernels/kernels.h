@@ -260,6 +260,13 @@ typedef struct {
 enum { MAX_BFLOAT16_PATHS = 3 };
 int fastnn_bfloat16_paths(Bfloat16Path *paths);
 
+/* These intrinsics came with gcc 10 and clang 9, and those of AMX with gcc 11 and clang 12. */
+#if defined(__x86_64__) && __has_include(<avx512bf16intrin.h>)
+#define HAS_AVX512_BF16_PATH 1
+#else
+#define HAS_AVX512_BF16_PATH 0
+#endif
+
 #if defined(__x86_64__) && defined(__linux__) && (__GNUC__ >= 11 || __clang_major__ >= 12)
 #define HAS_AMX_PATH 1
 #else

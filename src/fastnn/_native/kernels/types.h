@@ -25,8 +25,10 @@
 #define UNROLL /* every copy would get checks of its own, which take minutes to compile */
 #elif defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
-#else
+#elif __GNUC__ >= 8
 #define UNROLL _Pragma("GCC unroll 32")
+#else
+#define UNROLL
 #endif
 
 typedef BY_TYPE(float, double) real;

@@ -1,5 +1,7 @@
 /* AVX512-BF16, which has twice the float32 peak on AMD's Zen 4 and 5, and half of it on Intel. */
-#if defined(__x86_64__)
+#include "../kernels.h"
+
+#if HAS_AVX512_BF16_PATH
 #define TABLE fastnn_avx512_bfloat16
 #define MORE_FEATURES ",avx512bf16"
 #include "avx512_pairs.h"
