@@ -9,6 +9,7 @@
 #   make package        build an sdist and a wheel in dist/, install them and run the README
 #   make test-oldest    test what leans on dependencies, on the oldest that pyproject.toml allows
 #   make test-middle    the same, on versions in between
+#   make test-mkl       test the use of BLAS on MKL, which Anaconda ships (needs micromamba)
 #   make test-python    test on another Python, as in OTHER_PYTHON=python3.13
 #   make test-platforms test on other systems; tools/platforms.mk has this target and its parts
 #   make test-huge      train on more than 2**31 elements (needs 3 GB of memory)

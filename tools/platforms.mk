@@ -14,9 +14,10 @@ ARM_TESTS := tests/io/test_fixtures.py tests/estimators/test_agreement.py -k "no
 	$(addprefix tests/native/test_threads.py::test_,the_float_mode_is_unchanged \
 		workers_flush_denormals_as_their_leader_does fits_side_by_side_are_those_made_alone)
 THREAD_TESTS := tests/native/test_threads.py tests/basics/test_process_state.py
+BLAS_TESTS := tests/basics/test_process_state.py tests/train/test_batch_solvers.py
 
 .PHONY: test-platforms test-windows bench-windows test-arm test-neon test-cpus compile-mac
-.PHONY: test-newest test-free-threaded lint-workflow
+.PHONY: test-newest test-free-threaded test-mkl lint-workflow
 
 test-platforms: test-middle compile-mac warnings-clang test-free-threaded test-arm test-windows
 	$(MAKE) test-oldest test-newest PYTEST_ARGS='$(SIDE_BY_SIDE) $(PYTEST_ARGS)'
@@ -42,6 +43,22 @@ build/newest/ready build/free-threaded/ready: build/%/ready: build/needs-%.txt
 	rm -rf $(@D)
 	$(CONDA) --prefix "$(CURDIR)/$(@D)" "$(CONDA_PYTHON)" pip
 	$(@D)/bin/python -m pip install --quiet --no-compile --only-binary=:all: --requirement $<
+	touch $@
+
+# MKL
+
+test-mkl: build/mkl/ready build/wheel
+	build/mkl/bin/python -m pip install --quiet --no-deps --force-reinstall $(WHEEL)
+	build/mkl/bin/python -c 'import numpy, threadpoolctl; \
+		assert threadpoolctl.ThreadpoolController().select(internal_api="mkl").info()'
+	build/mkl/bin/python -m pytest --quiet $(or $(PYTEST_ARGS),$(BLAS_TESTS))
+
+# The wheel fits only the version of Python that built it.
+build/mkl/ready: | $(VENV)/created
+	rm -rf $(@D)
+	$(CONDA) --prefix "$(CURDIR)/$(@D)" "libblas=*=*mkl" numpy scipy scikit-learn narwhals \
+		python=$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())') \
+		pip pytest hypothesis
 	touch $@
 
 # Windows
