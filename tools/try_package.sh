@@ -19,5 +19,8 @@ for source in "$wheel" "git+file://$checkout"; do
     echo "Installing from $source"
     venv/bin/pip install --quiet --disable-pip-version-check "$source"
     venv/bin/python example.py
-    venv/bin/pip uninstall --quiet --yes fastnn
+    # This is how MLflow and the like find the requirement that they record.
+    venv/bin/python -c 'from importlib.metadata import packages_distributions
+assert packages_distributions()["fastnn"] == ["fastnn-mlp"]'
+    venv/bin/pip uninstall --quiet --yes fastnn-mlp
 done
