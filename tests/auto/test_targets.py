@@ -15,7 +15,7 @@ import fastnn
 from fastnn import AutoMLPClassifier, AutoMLPRegressor
 from fastnn._auto import error_bars
 from fastnn._auto.ensemble import Member, _leaders
-from fastnn._train.stopping import Watch
+from fastnn._train.stopping import Validation, Watch
 
 pytestmark = pytest.mark.no_new_native_code
 
@@ -141,7 +141,7 @@ def test_ctrl_c_ends_a_fit_while_the_error_bars_are_learnt(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(error_bars, "Watch", lambda *a, **_: Watch(*a, validate=interrupt))
+    monkeypatch.setattr(error_bars, "Watch", lambda *a, **_: Watch(*a, validation=Validation(interrupt)))
     with pytest.raises(KeyboardInterrupt):
         regressor(1).fit(*flats())
 

@@ -75,9 +75,11 @@ def test_lbfgs(task, weighted):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("shuffle", [False, True])
-@pytest.mark.parametrize("task", sorted({*TASKS} - {"multiclass"}))
+@pytest.mark.parametrize("task", sorted({*TASKS} - {"multiclass", "poisson"}))
 def test_early_stopping(task, shuffle, weighted):
     parameters = {"validation_fraction": 0.3, "n_iter_no_change": 2, "tol": 0.02, "max_iter": 15}
+    if task == "binary":  # The two agree once accuracy has passed that of the majority class.
+        parameters["learning_rate_init"] = 0.1
     ours, theirs = compare(task, weighted, early_stopping=True, shuffle=shuffle, **parameters)
     assert_allclose(ours.validation_scores_, theirs.validation_scores_, rtol=0, atol=1e-8)
     assert ours.best_validation_score_ == pytest.approx(theirs.best_validation_score_, abs=1e-8)

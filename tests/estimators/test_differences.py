@@ -22,13 +22,13 @@ def test_squared_error_is_summed_over_outputs():
 @pytest.fixture
 def held_out(monkeypatch):
     """Collect the validation rows of every fit."""
-    seen, validator = [], holdout._validator
+    seen, validator = [], holdout.validation
 
     def spy(estimator, problem, part, data, held_out):
         seen.append(held_out.rows)
         return validator(estimator, problem, part, data, held_out)
 
-    monkeypatch.setattr(holdout, "_validator", spy)
+    monkeypatch.setattr(holdout, "validation", spy)
     return seen
 
 
@@ -88,7 +88,7 @@ def test_partial_fit_keeps_the_stall_count_and_best_loss():
     model = mlp("regression", tol=99).partial_fit(X, Y)
     best = model.best_loss_
     model.partial_fit(X, Y + 9).partial_fit(X, Y + 9)
-    assert (model._no_improvement_count, model.best_loss_) == (2, best)
+    assert (model._learnt.stalled, model.best_loss_) == (2, best)
 
 
 @pytest.mark.parametrize(
@@ -205,10 +205,3 @@ def test_log_probabilities_stay_finite(task, dtype):
     else:
         exact = -np.logaddexp(0, -logits if task == "multilabel" else logits * [1, -1])
     assert_allclose(log_p[~normal], exact[~normal], rtol=1e-5)
-
-
-def test_the_optimiser_can_be_dropped_as_in_scikit_learn():
-    model = mlp("regression").partial_fit(X, Y).partial_fit(X, Y)
-    del model._optimizer
-    assert not hasattr(model, "_optimizer")
-    assert model.partial_fit(X, Y)._optimizer.steps == 1

@@ -68,11 +68,11 @@ def test_linear_outputs_are_each_their_own_least_squares():
     model = mlp("multioutput", **options, standardize=True, **IGNORE).fit(X, with_nan)
     assert_allclose(model.network_.output_shift, np.nanmean(with_nan, axis=0))
     assert_allclose(model.network_.output_scale, np.nanstd(with_nan, axis=0))
-    A, (predictions, std), scores = np.c_[X, np.ones(200)], model.predict(X, return_std=True), []
+    A, predictions, scores = np.c_[X, np.ones(200)], model.predict(X), []
     for k, rows in enumerate(known.T):
         expected = A @ np.linalg.lstsq(A[rows], y[rows, k], rcond=None)[0]
         assert_allclose(predictions[:, k], expected, atol=1e-5 * y[:, k].std())
-        assert_allclose(std[:, k], np.std((expected - y[:, k])[rows]))
+        assert_allclose(model.residual_std_[k], np.std((expected - y[:, k])[rows]))
         scores.append(r2_score(y[rows, k], expected[rows]))
     assert model.score(X, with_nan) == pytest.approx(np.mean(scores))
     assert 1 / model.noise_precision_ == pytest.approx(np.nanmean((predictions - with_nan) ** 2))

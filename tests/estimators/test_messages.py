@@ -33,8 +33,8 @@ def test_step_units_are_not_offered(cls, activation):
 
 
 def test_too_few_rows_to_fix_the_scaling():
-    with pytest.warns(UserWarning, match="1 row.* too few") as caught:
-        mlp("regression", standardize=True).partial_fit(X[:1], Y[:1])
+    with pytest.warns(UserWarning, match="5 rows are too few") as caught:
+        mlp("regression", standardize=True).partial_fit(X[:5], Y[:5])
     assert caught[0].filename == __file__
     with warnings.catch_warnings(action="error"):
         model = mlp("regression", standardize=True).partial_fit(np.tile(X, (2, 1)), np.tile(Y, 2))

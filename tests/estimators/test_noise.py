@@ -116,7 +116,8 @@ def test_squared_error_gives_each_output_its_own_deviation(rng):
     y = y * [1, 100, 1e4]
     model = mlp("multioutput", standardize=True).fit(X, y, s)
     found, std = model.predict(X, return_std=True)
-    assert_allclose(std, [np.sqrt(np.average((found - y) ** 2, axis=0, weights=s))] * 60)
+    assert_allclose(model.residual_std_, np.sqrt(np.average((found - y) ** 2, axis=0, weights=s)))
+    assert_allclose(std, [model.residual_std_] * 60, rtol=0.6)
     assert mlp("regression").fit(X, y[:, 0]).predict(X, return_std=True)[1].shape == (60,)
     for other in model.partial_fit(X, y), mlp("regression", loss="huber").fit(X, y):
         with pytest.raises(ValueError, match="return_std needs"):

@@ -70,8 +70,6 @@ CHANGES = [
     lambda model: model.set_params(activation="tanh"),
     lambda model: model.coefs_[0].__imul__(0.5),
     lambda model: model.coefs_.__setitem__(0, 2 * model.coefs_[0]),
-    lambda model: delattr(model, "_optimizer"),
-    lambda model: setattr(model, "_no_improvement_count", 3),
 ]
 
 

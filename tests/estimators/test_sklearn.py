@@ -10,6 +10,12 @@ from fastnn import MLPClassifier, MLPRegressor
 
 pytestmark = pytest.mark.no_new_native_code
 
+# These reach for _loss_grad_lbfgs, _optimizer or _no_improvement_count.
+TESTS_OF_PRIVATE_NAMES = [
+    *("test_gradient", "test_learning_rate_warmstart", "test_adaptive_learning_rate"),
+    "test_n_iter_no_change",
+]
+
 
 @parametrize_with_checks([MLPClassifier(max_iter=100), MLPRegressor(max_iter=100)])
 def test_estimator_checks(estimator, check):
@@ -20,7 +26,7 @@ def test_shipped_mlp_tests(tmp_path):
     result = run_python(
         *("-m", "pytest", "-q", "-p", "substitute", "-p", "no:cacheprovider"),
         *("--pyargs", "sklearn.neural_network.tests.test_mlp"),
-        *("-k", "not test_gradient"),  # calls the private _loss_grad_lbfgs
+        *("-k", f"not ({' or '.join(TESTS_OF_PRIVATE_NAMES)})"),
         cwd=tmp_path,
     )
     assert result.returncode == 0, result.stdout + result.stderr

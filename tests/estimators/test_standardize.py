@@ -16,7 +16,6 @@ from fastnn import ErrorSurface, MLPClassifier, MLPRegressor
 @pytest.fixture
 def data(rng):
     X = rng.normal(5, 3, (70, 19)) * (rng.random((70, 19)) < 0.6) * np.logspace(-3, 3, 19)
-    X[:, :2] = 0, 0.1
     return X, np.c_[X[:, 9] * 50 + 1000, np.sin(X[:, 10]) / 100]
 
 
@@ -32,7 +31,6 @@ def test_it_is_a_standard_scaler_on_both_sides(isa, rng, data, hidden, container
     (X, Y), s = data, rng.uniform(0, 2, 70)
     inputs, outputs = (StandardScaler().fit(A, sample_weight=s) for A in data)
     scaled = inputs.transform(X), outputs.transform(Y)
-    scaled[0][:, :2] = 0  # exactly, or Adam would blow their rounding errors up to whole steps
     options = options | ({} if "solver" in options else {"solver": "sgd"})
     plain = regressor(hidden, standardize=False, **options).fit(*scaled, s)
     model = regressor(hidden, **options).fit(container(X), Y, s)
@@ -93,7 +91,7 @@ def test_sparse_data_stays_sparse(rng):
 
 
 def test_a_sparse_column_that_float32_cannot_centre_is_refused(rng):
-    X = sparse.csr_array(np.c_[rng.normal(size=30), np.full(30, 1.7e9)], dtype=np.float32)
+    X = sparse.csr_array(rng.normal([0, 1.7e9], [1, 1e3], (30, 2)), dtype=np.float32)
     model, y = MLPRegressor(standardize=True, random_state=0, tol=1e9), rng.normal(size=30)
     with pytest.raises(ValueError, match="Column 1 of X varies too little"):
         model.fit(X, y)

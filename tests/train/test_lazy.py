@@ -56,7 +56,7 @@ def test_against_the_oracle(isa, dtype, rng, rule, sizes, n_rows, batch):
         losses = [lazy_step(oracle, dense[b], y[b], s[b], 0.02) * len(b) for b in batches]
         assert_close(model.partial_fit(X, y, s).loss_, sum(losses) / n_rows, dtype)
     assert_close(model.network_.weights, oracle.model.weights, dtype)
-    assert_close(model._optimizer.moments[0], oracle.first, dtype)
+    assert_close(model._learnt.optimizer.whole().moments[0], oracle.first, dtype)
 
 
 def test_it_is_the_usual_rule_where_every_column_occurs(rng):

@@ -153,8 +153,8 @@ class Ensemble:
         network = with_scaling(network, task.features.reading(scaling), None)
 
         rows, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
-        validate = recipe.judge_by(self._judge(network, held_out, n_threads))
-        watch = Watch(0.0, inf, validate=validate, deadline=self._deadline, observer=self)
+        validation = recipe.judge_by(self._judge(network, held_out, n_threads))
+        watch = Watch(0.0, inf, validation=validation, deadline=self._deadline, observer=self)
         weights, _, stop, monitor, *_ = train(
             Problem(network, self._loss()),
             Settings(self._recipe.descent(variant, len(rows), stream), watch),

@@ -128,7 +128,7 @@ def _taught_sizes(
 
     problem = Problem(with_scaling(network, features.reading(None), None), Loss("gamma"))
     objective = Local(examples, n_threads, held_out).objective(problem, FLOAT32)
-    watch = Watch(0.0, inf, validate=recipe.judge_by(objective), deadline=deadline)
+    watch = Watch(0.0, inf, validation=recipe.judge_by(objective), deadline=deadline)
     descent = recipe.RECIPE.descent(recipe.RECIPE.error_bars, len(rows), stream)
     result = train(problem, Settings(descent, watch), Local(examples, n_threads, rows))
     if result.stop is Stop.INTERRUPTED:

@@ -9,7 +9,7 @@ from fastnn._model.functions import UpdateRule
 from fastnn._train.problem import Epochs, Objective
 from fastnn._train.schedules import Schedule
 from fastnn._train.stochastic import Descent, Optimizer
-from fastnn._train.stopping import Validator
+from fastnn._train.stopping import Validation
 
 
 class Variant(NamedTuple):
@@ -65,11 +65,11 @@ class Recipe(NamedTuple):
 RECIPE = Recipe()
 
 
-def judge_by(held_out: Objective) -> Validator:
+def judge_by(held_out: Objective) -> Validation:
     """Return what makes a network keep the epoch with the least loss on some rows."""
 
     def validate(weights: Floats) -> tuple[float, float]:
         error = held_out.value(weights)
         return -error, error
 
-    return validate
+    return Validation(validate)

@@ -71,7 +71,7 @@ class Cluster:
         check_variance(variance, name)
         # As in StandardScaler, a spread within the rounding of the mean is that of a constant.
         deviation, rounding = np.sqrt(variance), self.n_rows * np.finfo(float).eps * np.abs(mean)
-        return Scaling(mean, np.where(deviation > rounding, deviation, 1.0))
+        return Scaling(mean, np.where(deviation > rounding, deviation, np.inf))
 
     def mean(self, measure: Callable[[Local], Any]) -> Any:
         """Take the weighted mean of the shards' means."""

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
 from sklearn.exceptions import ConvergenceWarning
 
-from fastnn._basics.arrays import FLOAT64, Floats, Rows
+from fastnn._basics.arrays import FLOAT64
 from fastnn._estimators.caller import warn
 from fastnn._model.examples import Examples
-from fastnn._model.functions import SCALABLE_OUTPUTS, TRAITS
-from fastnn._model.network import Network, answer, architecture_of, with_scaling
-from fastnn._model.weightless import weighted_mean
+from fastnn._model.functions import SCALABLE_OUTPUTS
+from fastnn._model.network import Network, answer
+from fastnn._train.constant import best_constant_loss
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.schedules import SPANNING_SCHEDULES
@@ -68,7 +67,7 @@ def _why_no_better(problem: Problem, loss: float, stop: Stop, rows: Local) -> st
     if (targets == targets[0]).all():
         return None
     unpenalised = problem._replace(alpha=0.0)
-    hurdle = 0.999 * _loss_of_best_constant(unpenalised, rows)
+    hurdle = 0.999 * best_constant_loss(unpenalised, rows)
     # The run's own figure usually settles it, and saves a pass over the data.
     if loss < 0.9 * hurdle:
         return None
@@ -86,44 +85,6 @@ def _counted(values: NDArray[Any], examples: Examples) -> NDArray[Any]:
 
 def _warn(message: str) -> None:
     warn(message, ConvergenceWarning)
-
-
-def _loss_of_best_constant(problem: Problem, rows: Local) -> float:
-    with np.errstate(all="ignore"):
-        logits = np.nan_to_num(_best_constant_logits(problem, rows.examples))
-    constant = Network.from_weights(
-        [np.zeros((1, len(logits)))], [logits], (), problem.network.output
-    )
-    constant = with_scaling(constant, None, architecture_of(problem.network).outputs)
-    zeros = np.broadcast_to(0.0, (rows.examples.n_rows(), 1))
-    no_inputs = rows.examples._replace(X=zeros, inputs=Rows(zeros))
-    objective = rows._replace(examples=no_inputs).objective(problem._replace(network=constant))
-    return objective.value(constant.weights)
-
-
-def _best_constant_logits(problem: Problem, examples: Examples) -> Floats:
-    """Return the exact optimum, or one near it for Huber's loss and for weighted quantiles."""
-    targets, weights, (network, loss, _) = examples.targets, examples.target_weights(), problem
-    n_outputs, optimum = network.layer_sizes[-1], TRAITS[str(loss.name)].optimum
-    if network.output == "softmax":
-        totals = np.bincount(targets, None if weights is None else weights[:, 0], n_outputs)
-        best: Floats = totals / totals.sum()
-    elif optimum in ("median", "quantile"):
-        levels = np.full(n_outputs, 0.5 if optimum == "median" else loss.parameter)
-        counted = np.broadcast_to(True if weights is None else weights > 0, targets.shape)
-        columns = zip(targets.T.astype(FLOAT64), counted.T, levels, strict=True)
-        best = np.array([np.quantile(t[c], level) if c.any() else 0 for t, c, level in columns])
-    else:
-        best = weighted_mean(targets, weights)
-    if network.output == "gaussian":
-        deviations = np.sqrt(weighted_mean((targets - best) ** 2, weights))
-        best[n_outputs // 2 :] = np.log(deviations[n_outputs // 2 :])
-    if network.output not in SCALABLE_OUTPUTS:
-        best += loss.smoothing * (1 / (n_outputs if network.output == "softmax" else 2) - best)
-        is_chance = network.output == "logistic"
-        best = logit(np.clip(best, 1e-15, 1 - 1e-15)) if is_chance else np.log(best.clip(1e-300))
-    scaling = architecture_of(network).logits
-    return best if scaling is None else (best - scaling.shift) / scaling.scale
 
 
 def _likely_cause(network: Network, loss: str | None, examples: Examples, stop: Stop) -> str:

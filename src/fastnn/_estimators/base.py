@@ -15,14 +15,13 @@ from fastnn._estimators.adoption import Attributes, Draws
 from fastnn._estimators.exchange import to_sklearn
 from fastnn._estimators.parameters import defaults
 from fastnn._estimators.sklearn_private import TIES, validate_parameters
+from fastnn._files.migrations import migrated
 from fastnn._files.models import save
 from fastnn._files.state import State, require, require_count, stamp, unstamp
 from fastnn._files.streams import Target
 
 # An estimator's private attributes. None is stored as it is.
 _PRIVATE = ("_learnt", "_draws", "_valid_parameters")
-# Keys of the format that an MLP also shows as properties.
-_SHOWN = ("_optimizer", "_no_improvement_count")
 
 
 class Estimator(BaseEstimator):
@@ -100,7 +99,7 @@ class Estimator(BaseEstimator):
         return stamp(state)
 
     def __setstate__(self, stamped: State) -> None:
-        state = unstamp(stamped)
+        state = unstamp(migrated(stamped))
         # Training changes these in place. They may be another model's, after a shallow copy,
         # or read-only, after joblib has mapped them from a file.
         for name, value in state.items():
@@ -129,9 +128,7 @@ class Estimator(BaseEstimator):
     def _check_stored(cls, state: State) -> None:
         """Raise ValueError unless this can be stored state. Parameters are left to `fit`."""
         for key in state:
-            hides_a_method = (
-                hasattr(getattr_static(cls, key, None), "__get__") and key not in _SHOWN
-            )
+            hides_a_method = hasattr(getattr_static(cls, key, None), "__get__")
             require(not hides_a_method and key not in _PRIVATE, key)
         if "_stream" in state:
             require(isinstance(state["_stream"][1], np.random.RandomState), "the random stream")

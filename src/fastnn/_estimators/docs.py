@@ -34,7 +34,8 @@ _PARAMETERS = """\
         The source of the initial weights, the validation split and the shuffles.
     tol : float, default=0.0001
         The least improvement that counts as progress. A batch solver has converged once no
-        component of the gradient is larger; L-BFGS also once the loss has all but stopped falling.
+        component of the gradient is larger. L-BFGS also stops once the loss has all but stopped
+        falling, by a threshold that shrinks to zero with `tol`.
     verbose : bool or int, default=False
         Whether to print each epoch's loss.
     warm_start : bool, default=False
@@ -67,14 +68,16 @@ _PARAMETERS = """\
     standardize : bool, default=False
         Whether the model scales X, and a regressor's y, to zero mean and unit variance. Poisson's
         y stays as it is, and gamma's and Tweedie's is divided by its mean. The first call fixes the
-        scale. Weights and losses are in scaled units.
+        scale, but a column that is constant there has no effect until it varies. Weights and losses
+        are in scaled units.
     dropout : float, default=0.0
         The chance that a hidden unit is silenced, for each row in each step.
     weight_decay : float, default=0.0
         Each step multiplies ``coefs_`` by 1 - learning rate * `weight_decay`, as in AdamW.
     scoring : str, callable or None, default=None
         What early stopping goes by: ``"loss"``, or a scikit-learn scorer or its name. None means
-        accuracy or R², but the loss if that is absolute, Huber's, a quantile's or Gaussian.
+        a classifier's accuracy, R² under squared error, and otherwise the loss. While accuracy is
+        no better than that of the majority class, the loss decides.
     max_time : float or None, default=None
         The seconds after which a call stops, at the end of a step or iteration.
     precision : "bfloat16" or None, default=None

@@ -7,7 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from fastnn._estimators import prediction_error
 from fastnn._estimators.adoption import ABSENT, Attributes
+from fastnn._estimators.data import Data
+from fastnn._estimators.prediction_error import ErrorEstimate
+from fastnn._estimators.standardization import RowsVaried
 from fastnn._files.state import State, require, require_count, require_with
 from fastnn._model.network import (
     Network,
@@ -17,6 +21,7 @@ from fastnn._model.network import (
     restore_network,
     with_scaling,
 )
+from fastnn._train.problem import Backend
 from fastnn._train.stochastic import Optimizer
 from fastnn._train.stopping import Monitor
 from fastnn._train.train import CUT_SHORT, Result
@@ -31,6 +36,19 @@ class MLPState(NamedTuple):
     holdout_stream: np.random.RandomState | None = None  # as it was before the first split
     sparse_labels: str | None = None  # a key of LABEL_CONTAINERS
     stepper: Any = None  # after a partial_fit of one row, a `Stepper` for the next
+    rows_varied: RowsVaried | None = None  # while some scale of `standardize` is not final
+    error_estimate: ErrorEstimate | None = None  # a regressor's, for `return_std`
+
+
+class FinishedCall(NamedTuple):
+    """What a call of `fit` or `partial_fit` has trained, and on which rows."""
+
+    network: Network  # with the weights that it started from
+    result: Result
+    sets: list[Data]  # the training set, and any validation set that was given
+    rows: Backend  # all of the training set
+    held_out: Backend | None
+    was_warm: bool
 
 
 NO_OUTCOME = {"stop_reason_": ABSENT, "restart_losses_": ABSENT}  # while a call is under way
@@ -48,9 +66,12 @@ def network_attributes(network: Network, state: MLPState) -> Attributes:
     }
 
 
-def untrained_attributes(network: Network, sparse_labels: str | None = None) -> Attributes:
+def untrained_attributes(
+    network: Network, sparse_labels: str | None = None, counts: RowsVaried | None = None
+) -> Attributes:
     """Return those of an MLP that has a network, and no history."""
-    return network_attributes(network, MLPState(sparse_labels=sparse_labels)) | {
+    record = MLPState(sparse_labels=sparse_labels, rows_varied=counts or RowsVaried.of(network))
+    return network_attributes(network, record) | {
         "t_": 0,
         "n_iter_": 0,
         "loss_curve_": [],
@@ -64,9 +85,11 @@ def trained_attributes(
 ) -> Attributes:
     """Return what training changes in an MLP, apart from its weights and ``loss_curve_``."""
     _, loss, stop, monitor, optimizer, restart_losses = result
-    network, labels = start._learnt.network, start._learnt.sparse_labels
+    record = start._learnt._replace(
+        optimizer=optimizer, stalled=monitor.stalled, holdout_stream=holdout_stream, stepper=stepper
+    )
     return progress_attributes(start, monitor) | {
-        "_learnt": MLPState(network, optimizer, monitor.stalled, holdout_stream, labels, stepper),
+        "_learnt": record,
         "loss_": loss,
         "restart_losses_": restart_losses,
         "stop_reason_": "partial_fit" if one_epoch and stop not in CUT_SHORT else stop.value,
@@ -83,7 +106,7 @@ def progress_attributes(start: Any, monitor: Monitor) -> Attributes:
         "validation_scores_": None,
         "validation_loss_curve_": None,
     }
-    if monitor.watch.validate is None:
+    if monitor.watch.validation is None:
         return attributes
     return attributes | {
         "best_loss_": None,
@@ -134,18 +157,25 @@ def store(mlp: Any, state: State) -> None:
         state["_optimizer"] = record.optimizer.stored()
     if record.holdout_stream is not None:
         state["_holdout_stream"] = record.holdout_stream
+    if record.rows_varied is not None:
+        state["_rows_varied"] = tuple(record.rows_varied)
+    if record.error_estimate is not None:
+        state["_error_estimate"] = prediction_error.stored(record.error_estimate)
 
 
 def restore(state: State) -> Attributes:
     """Undo `store`."""
     if "_network" not in state:
         return {}
-    optimizer = state.pop("_optimizer", None)
+    optimizer, counts = state.pop("_optimizer", None), state.pop("_rows_varied", None)
+    estimate = state.pop("_error_estimate", None)
     record = MLPState(
         optimizer=None if optimizer is None else Optimizer.restored(optimizer),
         stalled=state.pop("_no_improvement_count", 0),
         holdout_stream=state.pop("_holdout_stream", None),
         sparse_labels=state.pop("_sparse_labels", None),
+        rows_varied=counts and RowsVaried(*counts),
+        error_estimate=estimate and prediction_error.restored(estimate),
     )
     return network_attributes(restore_network(state.pop("_network")), record)
 
@@ -174,6 +204,10 @@ def check_stored(state: State, outputs: Collection[str]) -> None:
         require(state["_network"]["output"] in outputs, "out_activation_")
     if "_optimizer" in state:
         Optimizer.check_stored(state["_optimizer"])
+    if "_rows_varied" in state:
+        network, shapes = state["_network"], list(map(np.shape, state["_rows_varied"]))
+        sizes, is_scaled = network["layer_sizes"], network["input_scaling"] is not None
+        require(is_scaled and shapes == [sizes[:1], sizes[-1:]], "the scaling")
 
 
 def check_stored_layers(state: State, network: State) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from inspect import signature
-from math import ceil, isfinite, isnan, nan
+from math import ceil, isfinite, isnan, nan, sqrt
 from typing import Any
 
 import numpy as np
@@ -19,19 +19,18 @@ from fastnn._estimators.fitted import network_attributes
 from fastnn._estimators.scores import accuracy, explained
 from fastnn._estimators.strata import stratified_rows
 from fastnn._model.examples import Examples, split_weights
-from fastnn._model.functions import TRAITS
 from fastnn._model.network import Network, answer, with_weights
 from fastnn._model.weightless import weighted_mean, with_stand_ins
 from fastnn._train.local import Local
 from fastnn._train.part import Part
 from fastnn._train.problem import Backend, Problem
-from fastnn._train.stopping import Validator
+from fastnn._train.stopping import Validation
 
 
-def arrange(
+def split(
     mlp: Any, problem: Problem, part: Part, data: list[Data], stream: Any
-) -> tuple[Backend, Validator | None, Any]:
-    """Return the rows to train on, any judge of weights, and the stream that draws the split.
+) -> tuple[Backend, Backend | None, Any]:
+    """Return the rows to train on, any validation rows, and the stream that draws the split.
 
     `data` and the part's back ends are those of the training set, and of any validation set.
     """
@@ -44,13 +43,13 @@ def arrange(
         first_stream = deepcopy(stream)
         fraction, network = mlp.validation_fraction, problem.network
         if isinstance(rows, Local):
-            split = _split_rows(rows.examples, network, fraction, stream)
-            rows, held_out = (rows._replace(rows=chosen) for chosen in split)
+            sides = _split_rows(rows.examples, network, fraction, stream)
+            rows, held_out = (rows._replace(rows=chosen) for chosen in sides)
         else:
             rows, held_out = rows.split(
                 fraction, is_classifier(mlp) and data[0].y.ndim == 1, stream
             )
-    return rows, _validator(mlp, problem, part, data[-1], held_out), first_stream
+    return rows, held_out, first_stream
 
 
 def _split_rows(
@@ -88,13 +87,13 @@ def _strata(targets: NDArray[Any], network: Network, n_held_out: int) -> NDArray
     return None
 
 
-def _validator(mlp: Any, problem: Problem, part: Part, data: Data, held_out: Any) -> Validator:
-    """Return the function that judges weights on the held-out rows, by the MLP's `scoring`."""
+def validation(mlp: Any, problem: Problem, part: Part, data: Data, held_out: Any) -> Validation:
+    """Return what scores weights on the held-out rows, by the MLP's `scoring`."""
     trial = with_weights(problem.network, problem.network.weights)
     objective = held_out.objective(problem._replace(alpha=0.0), trial.dtype)
     score: Callable[[], float] | None = None
-    # R² rewards the mean, so for other losses it would restore an epoch from before their minimum.
-    if mlp.scoring is None and TRAITS[mlp.loss].optimum == "mean":
+    # R² measures squared error, so under another loss it would keep the wrong epoch.
+    if mlp.scoring is None and mlp.loss in ("log_loss", "squared_error"):
         score = _usual_score(trial, held_out)
     elif mlp.scoring not in (None, "loss"):
         score = _users_score(mlp, trial, part, held_out.rows, data)
@@ -109,7 +108,35 @@ def _validator(mlp: Any, problem: Problem, part: Part, data: Data, held_out: Any
             raise ValueError(f"scoring={mlp.scoring!r} gave NaN on the validation set.")
         return (nan, nan) if isnan(result) else (result, loss)
 
-    return validate
+    if mlp.scoring in (None, "accuracy") and len(getattr(mlp, "classes_", ())) > 1:
+        return Validation(validate, _uninformative_accuracy(trial, held_out))
+    return Validation(validate)
+
+
+def _uninformative_accuracy(network: Network, held_out: Backend) -> float:
+    """Return the highest accuracy that does not clearly beat always predicting the majority.
+
+    The rarer the other classes, the more one lucky row could decide. So the margin grows with the
+    imbalance, up to two standard errors.
+    """
+    frequencies = held_out.mean(partial(_label_frequencies, network))
+    majority = frequencies.argmax() if network.output == "softmax" else frequencies > 0.5
+    baseline = held_out.mean(partial(_constant_accuracy, majority))
+    standard_error = sqrt(baseline * max(1 - baseline, 0) / held_out.n_rows)
+    return baseline + 2 * standard_error * max(2 * baseline - 1, 0) + 1e-9
+
+
+def _label_frequencies(network: Network, rows: Local) -> Floats:
+    """Return the weighted fraction of the rows that have each class or label."""
+    if network.output != "softmax":
+        return _weighted_mean(_targets(rows), rows)
+    weights = _taken(rows.examples.weights, rows.rows)
+    totals = np.bincount(_targets(rows)[:, 0], weights, network.layer_sizes[-1])
+    return totals / totals.sum()
+
+
+def _constant_accuracy(prediction: Any, rows: Local) -> float:
+    return accuracy(_targets(rows), prediction, rows.examples.target_weights(rows.rows))
 
 
 def _usual_score(trial: Network, held_out: Backend) -> Callable[[], float]:

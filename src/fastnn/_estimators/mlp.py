@@ -32,10 +32,11 @@ from fastnn._estimators.callbacks import (
 )
 from fastnn._estimators.coding import Coding, sparse_kind
 from fastnn._estimators.data import Call, Data, validation_call
-from fastnn._estimators.fitted import MLPState, current_network
+from fastnn._estimators.fitted import FinishedCall, MLPState, current_network
 from fastnn._estimators.gaps import NoTargetsError
 from fastnn._estimators.inputs import check_inputs, refuse_values
 from fastnn._estimators.sklearn_private import has_callbacks
+from fastnn._estimators.standardization import rescaled
 from fastnn._estimators.stepper import Stepper
 from fastnn._files.state import State
 from fastnn._model.network import Network, answer, architecture_of, with_weights
@@ -43,7 +44,7 @@ from fastnn._train.local import Local
 from fastnn._train.part import Columns, Part
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.schedules import SPANNING_SCHEDULES
-from fastnn._train.stochastic import STOCHASTIC_SOLVERS, Optimizer
+from fastnn._train.stochastic import STOCHASTIC_SOLVERS
 from fastnn._train.stopping import Stop, Watch
 from fastnn._train.train import Result, train
 
@@ -77,8 +78,8 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
     def _one_target(self, network: Network, y: Any, classes: Any) -> Any:
         """Return the encoded target of a call on one row, if it is plainly good, or else None."""
 
-    def _findings(self, problem: Problem, weights: Floats | None, backend: Backend) -> Attributes:
-        """Return what a finished `fit` says about its data, or without weights, withdraw it."""
+    def _findings(self, record: MLPState, finished: FinishedCall | None) -> Attributes:
+        """Return what a call says about its data, or before it has finished, withdraw that."""
         return {}
 
     @with_callbacks
@@ -162,11 +163,14 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             if part.network is not problem.network:
                 problem, rows = problem._replace(network=part.network), part.backends[0]
             if callbacks is not None:
-                attempt.show(changes | self._findings(problem, None, rows) | fitted.NO_OUTCOME)
-            training, validate, holdout_stream = holdout.arrange(start, problem, part, sets, stream)
+                attempt.show(changes | self._findings(start._learnt, None) | fitted.NO_OUTCOME)
+            training, held_out, holdout_stream = holdout.split(start, problem, part, sets, stream)
+            validation = None
+            if held_out is not None:
+                validation = holdout.validation(start, problem, part, sets[-1], held_out)
             verbose = bool(self.verbose)
             reporter = None if callbacks is None else Reporter(callbacks, self, part)
-            watch = Watch(self.tol, self.n_iter_no_change, verbose, validate, deadline, reporter)
+            watch = Watch(self.tol, self.n_iter_no_change, verbose, validation, deadline, reporter)
             settings = posing.settings(
                 start, part.whole, training, stream, watch, n_starts, call.one_epoch
             )
@@ -181,8 +185,8 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             changes |= fitted.trained_attributes(
                 start, result, holdout_stream, stepper, call.one_epoch
             )
-            is_finished = is_whole and not call.one_epoch
-            changes |= self._findings(problem, result.weights if is_finished else None, rows)
+            finished = FinishedCall(problem.network, result, sets, rows, held_out, continuing)
+            changes |= self._findings(changes["_learnt"], finished)
             attempt.adopt(changes, *edits)
 
         if result.stop is Stop.INTERRUPTED:
@@ -206,14 +210,18 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         backend = data.backend(coding, dtype, self.n_threads)
         changes = data.columns | coding.attributes()
         if network is None:
-            network = posing.new_network(self, data, coding, dtype, backend, stream)
+            network, counts = posing.new_network(self, data, coding, dtype, backend, stream)
             architecture_of(network).check_differentiable()
             container = sparse_kind(data.call.y) if data.y.ndim == 2 else None
-            changes |= fitted.untrained_attributes(network, container)
+            changes |= fitted.untrained_attributes(network, container, counts)
         else:
             posing.check_unchanged(self, data, coding, dtype, network)
+            record = self._learnt
+            if record.rows_varied is not None:
+                network, counts = rescaled(network, record.rows_varied, data, backend)
+                record = record._replace(rows_varied=counts)
             if network is not self._learnt.network:
-                changes |= fitted.network_attributes(network, self._learnt)
+                changes |= fitted.network_attributes(network, record)
         return Problem(network, options.loss(self), self.alpha), backend, changes
 
     def _part(self, network: Network, data: Data, rows: Any) -> tuple[Part, list[Data]]:
@@ -320,27 +328,3 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
 
     def _drop_training_state(self, state: State) -> None:
         fitted.drop_training_state(state)
-
-    # Programs written for scikit-learn's MLPs often reach for these two.
-
-    @property
-    def _optimizer(self) -> Optimizer:
-        if self._learnt.optimizer is None:
-            raise AttributeError("No stochastic solver has trained this model.")
-        return self._learnt.optimizer
-
-    @_optimizer.setter
-    def _optimizer(self, optimizer: Optimizer | None) -> None:
-        self._learnt = self._learnt._replace(optimizer=optimizer, stepper=None)
-
-    @_optimizer.deleter
-    def _optimizer(self) -> None:
-        self._optimizer = None
-
-    @property
-    def _no_improvement_count(self) -> int:
-        return self._learnt.stalled
-
-    @_no_improvement_count.setter
-    def _no_improvement_count(self, count: int) -> None:
-        self._learnt = self._learnt._replace(stalled=count)

@@ -1,21 +1,91 @@
 """What a regressor's residuals say about the noise of its targets (PRML 5.2)."""
 
+from copy import deepcopy
 from functools import partial
 from math import inf, log, tau
+from typing import Any
 
 import numpy as np
 
 from fastnn._basics.arrays import FLOAT64, Floats
 from fastnn._estimators.adoption import ABSENT, Attributes
-from fastnn._model.network import Network, answer
+from fastnn._estimators.data import Call, Data
+from fastnn._estimators.fitted import FinishedCall
+from fastnn._estimators.prediction_error import (
+    LEAST_ROWS_PER_WEIGHT,
+    LEAST_VALIDATION_ROWS,
+    CrossValidation,
+    ErrorEstimate,
+    ErrorVariance,
+    NoEstimate,
+    corrected_variance,
+    effective_rows,
+    held_out_variance,
+    resolved,
+)
+from fastnn._model.network import Network, answer, with_weights
 from fastnn._model.weightless import with_stand_ins
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend
+from fastnn._train.stopping import Stop
+from fastnn._train.train import CUT_SHORT
 
-NO_NOISE = {"noise_precision_": ABSENT, "residual_std_": ABSENT}
+NO_NOISE: Attributes = {"noise_precision_": ABSENT, "residual_std_": ABSENT}
 
 
-def noise_attributes(network: Network, backend: Backend) -> Attributes:
+def after_training(mlp: Any, call: FinishedCall) -> tuple[Attributes, ErrorEstimate]:
+    """Return a regressor's attributes of the noise, and the estimate of its error on new rows."""
+    if call.sets[0].call.one_epoch:
+        return NO_NOISE, NoEstimate("partial_fit cannot tell new rows from those that it has seen")
+    if call.result.stop is Stop.INTERRUPTED:
+        return NO_NOISE, NoEstimate("its fit was interrupted")
+    network, held_out = with_weights(call.network, call.result.weights), call.held_out
+    attributes = NO_NOISE if network.output == "gaussian" else _noise_attributes(network, call.rows)
+
+    if held_out is not None and effective_rows(held_out).min() >= LEAST_VALIDATION_ROWS:
+        return attributes, held_out_variance(network, held_out)
+    n_rows, n_weights = effective_rows(call.rows), len(network.weights)
+    if n_rows.min() >= LEAST_ROWS_PER_WEIGHT * n_weights:
+        if network.output == "gaussian":
+            ones = np.ones(network.layer_sizes[-1] // 2)
+            in_training = ErrorVariance(ones, 0 * ones)
+        else:
+            variances = attributes["residual_std_"] ** 2
+            in_training = ErrorVariance(np.zeros_like(variances), variances)
+        return attributes, corrected_variance(in_training, n_rows, n_weights)
+    return attributes, _cross_validation(mlp, call)
+
+
+def _cross_validation(mlp: Any, call: FinishedCall) -> ErrorEstimate:
+    """Prepare to repeat a fit on parts of its rows, if that can be done."""
+    if call.was_warm:
+        return NoEstimate("cross-validation cannot repeat a fit that had a warm start")
+    is_local = isinstance(call.rows, Local) and all(type(data) is Data for data in call.sets)
+    if not (is_local and all(CrossValidation.can_keep(data.X) for data in call.sets)):
+        return NoEstimate("its training rows were in a file, on a cluster or too large to keep")
+    training, *validation = (Call(data.X, data.y, data.weights) for data in call.sets)
+    parameters = {name: getattr(mlp, name) for name in mlp._parameter_constraints}
+    parameters |= {"verbose": False, "max_time": None, "random_state": 0}
+    n_iter, n_weights = len(call.result.monitor.losses), len(call.network.weights)
+    if call.result.stop in CUT_SHORT:
+        parameters["max_iter"] = max(n_iter, 1)
+    # The cost of an iteration, in forward passes.
+    passes = {"lm": n_weights / 2, "newton-cg": 100}.get(mlp.solver, 3)
+    work = passes * n_iter * call.rows.n_rows * n_weights * mlp.n_init
+    refit = partial(_refit, type(mlp), parameters, deepcopy(validation))
+    return CrossValidation(training, refit, work)
+
+
+def _refit(cls: Any, parameters: dict[str, Any], validation: list[Call], call: Call) -> Network:
+    mlp = object.__new__(cls)  # A subclass may have a constructor of its own.
+    vars(mlp).update(parameters)
+    if mlp.batch_size != "auto":  # A batch that is larger than the rows would draw a warning.
+        mlp.batch_size = min(mlp.batch_size, int((1 - mlp.validation_fraction) * len(call.y)) or 1)
+    mlp._train_on(call._replace(validation=validation[0] if validation else None))
+    return mlp.network_
+
+
+def _noise_attributes(network: Network, backend: Backend) -> Attributes:
     """Return the likeliest precision of all outputs (5.15, 5.17), and the deviation of each."""
     squares, shares = backend.mean(partial(_mean_squares, network, network.dtype))
     with np.errstate(all="ignore"):
@@ -32,10 +102,12 @@ def log_density(network: Network, rows: Local, precision: float) -> float:
     return n_values * (log(precision / tau) - precision * variance) / 2
 
 
-def predicted_log_density(network: Network, rows: Local) -> float:
-    """Do the same under the deviations that Gaussian outputs give."""
+def predicted_log_density(network: Network, rows: Local, estimate: ErrorEstimate | None) -> float:
+    """Do the same under the deviations of Gaussian outputs, calibrated if they can be."""
     outputs = _outputs(network, FLOAT64, rows)
     means, deviations = np.hsplit(outputs, 2)
+    if isinstance(variance := estimate and resolved(estimate), ErrorVariance):
+        deviations = variance.std(deviations)
     with np.errstate(all="ignore"):
         scores = (np.hsplit(rows.examples.targets, 2)[0] - means) / deviations
         densities = -(scores**2 + log(tau)) / 2 - np.log(deviations)

@@ -6,27 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from fastnn._basics.arrays import FLOAT32, Floats, is_sparse
+from fastnn._basics.arrays import Floats, is_sparse
 from fastnn._basics.memory import check_fits
 from fastnn._estimators import options
 from fastnn._estimators.caller import warn
 from fastnn._estimators.coding import Coding
 from fastnn._estimators.data import Data
 from fastnn._estimators.parameters import hidden_sizes
-from fastnn._model.functions import SCALABLE_OUTPUTS
+from fastnn._estimators.standardization import RowsVaried, standardized, zero_constant_columns
 from fastnn._model.layout import Layout
-from fastnn._model.network import Network, architecture_of, with_scaling
-from fastnn._model.scaling import Scaling
+from fastnn._model.network import Network, architecture_of, with_weights
 from fastnn._train.batch import BATCH_SOLVERS, Limits
+from fastnn._train.constant import best_constant_logits
 from fastnn._train.objective import check_dense
-from fastnn._train.problem import Backend, Epochs
+from fastnn._train.problem import Backend, Epochs, Problem
 from fastnn._train.stochastic import Descent, Optimizer
 from fastnn._train.stopping import Watch
 from fastnn._train.train import Settings
 
-_MOST_MEAN_PER_DEVIATION = 1e5
-_LEAST_ROWS_TO_SCALE = 50
-_FOR_COSTS = ("gamma", "tweedie")
 # The vectors of weights, in float64, that each batch solver was measured to hold at its peak.
 _VECTORS = {"lbfgs": 47, "newton-cg": 28, "cg": 21, "gd": 15}
 
@@ -41,54 +38,47 @@ def layer_sizes(mlp: Any, data: Data, coding: Coding) -> tuple[int, ...]:
 
 def new_network(
     mlp: Any, data: Data, coding: Coding, dtype: np.dtype, backend: Backend, stream: Any
-) -> Network:
-    """Return a network with random weights, and any scaling that the rows call for."""
+) -> tuple[Network, RowsVaried | None]:
+    """Return a network with initial weights, and any scaling that the rows call for."""
     sizes = layer_sizes(mlp, data, coding)
     _check_memory(mlp, sizes, dtype, backend.n_rows, is_sparse(data.X))
-    network = _random_network(mlp, sizes, coding.output, dtype, backend, stream)
-    if mlp.standardize or not data.call.one_epoch:
+    network = Network(sizes, mlp.activation, coding.output, dtype=dtype, random_state=stream)
+    if not data.call.one_epoch:
         _warn_of_empty_outputs(data)
-    if not mlp.standardize:
-        return network
-    if data.call.one_epoch and backend.n_rows < _LEAST_ROWS_TO_SCALE:
-        warn(
-            f"The first call fixes the scaling of standardize=True for good, and {backend.n_rows} "
-            "row(s) are too few to tell it. Give the first partial_fit some hundreds of rows, or "
-            "scale the stream yourself with StandardScaler.partial_fit."
-        )
-    inputs = backend.scaling("X")
-    if dtype == FLOAT32 and is_sparse(data.X):
-        _check_centring(inputs)
-    if mlp.loss in _FOR_COSTS:
-        return with_scaling(network, inputs, Scaling(np.zeros(sizes[-1]), _typical_costs(backend)))
-    if coding.output not in SCALABLE_OUTPUTS:
-        return with_scaling(network, inputs, None)
-    outputs = backend.scaling("y")
-    if coding.output == "gaussian":
-        outputs.shift[coding.n_outputs // 2 :] = 0  # of the deviations
-    return with_scaling(network, inputs, outputs)
+    counts = None
+    if mlp.standardize:
+        network, counts = standardized(network, mlp.loss, data, backend)
+    is_validated = mlp.early_stopping or data.call.validation is not None
+    return _initialized(mlp, network, counts, backend, is_validated), counts
 
 
-def _random_network(
-    mlp: Any, sizes: tuple[int, ...], output: str, dtype: np.dtype, backend: Backend, stream: Any
+def _initialized(
+    mlp: Any, network: Network, counts: RowsVaried | None, backend: Backend, is_validated: bool
 ) -> Network:
-    network = Network(sizes, mlp.activation, output, dtype=dtype, random_state=stream)
-    if mlp.loss in _FOR_COSTS and not mlp.standardize:
-        network.intercepts[-1][:] += np.log(_typical_costs(backend))
+    """Adjust random weights to the data, unless they must be those that scikit-learn starts from.
+
+    The output starts at the best constant, or training would spend its first epochs on getting
+    there, and distort the hidden layers to do so.
+    """
+    is_as_in_sklearn = mlp.loss in ("log_loss", "squared_error") or (
+        mlp.loss == "poisson" and not (mlp.standardize or is_validated)
+    )
+    if not is_as_in_sklearn:
+        logits = backend.on_sample(
+            partial(best_constant_logits, Problem(network, options.loss(mlp)))
+        )
+        if logits is not None:
+            network.intercepts[-1][:] += np.where(np.isfinite(logits), logits, 0)
+    if counts is not None:
+        zero_constant_columns(network, counts)
     return network
-
-
-def _typical_costs(backend: Backend) -> Floats:
-    """Return where training should start: costs are far from 1, and the loss is steep below."""
-    means = backend.scaling("y").shift
-    return np.where(means > 0, means, 1.0)
 
 
 def _warn_of_empty_outputs(data: Data) -> None:
     if data.weights is not None and not (has_weight := data.weights.any(axis=0)).all():
         warn(
             f"Column {has_weight.argmin()} of y has no value of any weight, so this call learns "
-            "nothing about it, not even its scale."
+            "nothing about it."
         )
 
 
@@ -109,19 +99,6 @@ def _check_memory(
     block = min(batch, 512) * ((0 if sparse else padded[0]) + 3 * sum(padded[1:]))
     n_values = n_vectors * n_weights + 4 * padding + block
     check_fits(itemsize * n_values, f"A network of {n_weights:,} weights")
-
-
-def _check_centring(scaling: Scaling) -> None:
-    """Refuse to standardise a sparse column whose spread float32 would lose beside its mean.
-
-    Sparse rows stay sparse, so their means are taken off after the first layer's product.
-    """
-    ratios = np.abs(scaling.shift) / scaling.scale
-    if ratios.max() > _MOST_MEAN_PER_DEVIATION:
-        raise ValueError(
-            f"Column {ratios.argmax()} of X varies too little beside its mean for float32 to "
-            'standardise it while X is sparse. Drop it, or set dtype="float64".'
-        )
 
 
 def check_unchanged(
@@ -159,7 +136,7 @@ def settings(
     one_epoch: bool,
 ) -> Settings:
     """Return the solver that the parameters ask for. One epoch goes on from the last call's."""
-    draw = partial(_draw_weights, mlp, network, backend, stream)
+    draw = partial(_draw_weights, mlp, network, backend, stream, watch.validation is not None)
     if mlp.solver in BATCH_SOLVERS:
         return Settings(
             Limits(mlp.solver, mlp.max_iter, mlp.max_fun, mlp.tol), watch, n_starts, draw
@@ -179,5 +156,11 @@ def settings(
     return Settings(Descent(optimizer, epochs), watch, n_starts, draw)
 
 
-def _draw_weights(mlp: Any, like: Network, backend: Backend, stream: Any) -> Floats:
-    return _random_network(mlp, like.layer_sizes, like.output, like.dtype, backend, stream).weights
+def _draw_weights(
+    mlp: Any, like: Network, backend: Backend, stream: Any, is_validated: bool
+) -> Floats:
+    drawn = Network(
+        like.layer_sizes, mlp.activation, like.output, dtype=like.dtype, random_state=stream
+    )
+    network = with_weights(like, drawn.weights)
+    return _initialized(mlp, network, mlp._learnt.rows_varied, backend, is_validated).weights

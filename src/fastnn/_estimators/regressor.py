@@ -13,18 +13,18 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_numbers, refuse_masked
-from fastnn._estimators import fitted, noise, options
+from fastnn._estimators import fitted, noise, options, prediction_error
 from fastnn._estimators.adoption import Attributes
 from fastnn._estimators.coding import Values
 from fastnn._estimators.data import Data, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
+from fastnn._estimators.fitted import FinishedCall, MLPState
 from fastnn._estimators.mlp import BaseMLP, trains_by_steps
 from fastnn._estimators.parameters import POSITIVE, Interval, StrOptions
 from fastnn._estimators.scores import pinball_score, r_squared
 from fastnn._files.state import State, is_floats, require
 from fastnn._model.functions import LOSSES, outputs_per_target
-from fastnn._model.network import Network, with_weights
-from fastnn._train.problem import Backend, Problem
+from fastnn._model.network import Network
 
 _OUTPUT_OF_LOSS = {loss: out for out in ("identity", "exp", "gaussian") for loss in LOSSES[out]}
 _OUTPUTS = {*_OUTPUT_OF_LOSS.values(), "sorted"}
@@ -59,7 +59,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         One over the weighted mean squared residual of all the targets given to `fit`: the
         most likely precision of Gaussian noise. Only `fit` sets it, under squared error.
     residual_std_ : ndarray of shape (n_outputs,)
-        Likewise, the root of each output's own mean squared residual.
+        Likewise, the root of each output's own mean squared residual. The error on new rows is
+        larger, and ``predict(X, return_std=True)`` estimates that.
     """
 
     __module__ = "fastnn"
@@ -200,10 +201,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         except (ValueError, TypeError):
             return None
 
-    def _findings(self, problem: Problem, weights: Floats | None, backend: Backend) -> Attributes:
-        if weights is None or self.loss != "squared_error":
-            return noise.NO_NOISE
-        return noise.noise_attributes(with_weights(problem.network, weights), backend)
+    def _findings(self, record: MLPState, finished: FinishedCall | None) -> Attributes:
+        findings, estimate = noise.NO_NOISE, None
+        if finished is not None and self.loss in ("squared_error", "gaussian"):
+            findings, estimate = noise.after_training(self, finished)
+        return findings | {"_learnt": record._replace(error_estimate=estimate)}
 
     @classmethod
     def _check_stored(cls, state: State) -> None:
@@ -212,13 +214,17 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         if "residual_std_" in state:
             n_outputs = state["_network"]["layer_sizes"][-1]
             require(is_floats(state["residual_std_"], n_outputs), "residual_std_")
+        if "_error_estimate" in state:
+            output, n_outputs = state["_network"]["output"], state["_network"]["layer_sizes"][-1]
+            n_targets = n_outputs // outputs_per_target(output, n_outputs)
+            prediction_error.check_stored(state["_error_estimate"], n_targets)
 
     def log_likelihood(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         """Compute the log density of targets under Gaussian noise.
 
-        Its precision is ``noise_precision_`` or, with ``loss="gaussian"``, the predicted one.
+        Its precision is ``noise_precision_`` or, with ``loss="gaussian"``, that of `predict`.
 
         Parameters
         ----------
@@ -232,7 +238,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         """
         problem, rows = self._fitted_problem(X, y, sample_weight)
         if problem.network.output == "gaussian":
-            return noise.predicted_log_density(problem.network, rows)
+            return noise.predicted_log_density(problem.network, rows, self._learnt.error_estimate)
         if not hasattr(self, "noise_precision_"):
             raise ValueError(
                 "log_likelihood needs noise_precision_, which only a finished fit under "
@@ -265,8 +271,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The inputs.
         return_std : bool, default=False
-            Whether to return the deviation of the noise too. With ``loss="gaussian"`` it depends
-            on the row, and with squared error it is ``residual_std_``.
+            Whether to return the standard deviation of the error to expect on new rows too. It
+            depends on the row with ``loss="gaussian"``, and is one number with squared error.
+            Unless `fit` had 100 validation rows, or ten rows for each weight, the first such
+            call cross-validates the model, which takes up to four times as long as `fit` did.
 
         Returns
         -------
@@ -277,21 +285,29 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         y, std = self._answer(X, "outputs"), None
         if self.out_activation_ == "gaussian":
             y, std = map(np.ascontiguousarray, np.hsplit(y, 2))
-        elif return_std:
-            std = np.full(y.shape, self._residual_std(), y.dtype)
+        if return_std:
+            std = np.broadcast_to(self._error_std(std), y.shape).astype(y.dtype)
         if y.shape[1] == 1 and self.out_activation_ != "sorted":
             y, std = y[:, 0], None if std is None else std[:, 0]
         return (y, std) if return_std else y
 
-    def _residual_std(self) -> Any:
-        if hasattr(self, "residual_std_"):
-            return self.residual_std_
-        if hasattr(self, "noise_precision_") and self.n_outputs_ == 1:  # stored in format 1
-            return self.noise_precision_**-0.5
-        raise ValueError(
-            'return_std needs loss="gaussian", or the residual_std_ that a finished fit under '
-            'loss="squared_error" sets.'
-        )
+    def _error_std(self, predicted_std: Floats | None) -> Floats:
+        """Return the deviation of the error on new rows, given any that the network predicts."""
+        if self._learnt.error_estimate is None:
+            if predicted_std is not None:  # The weights were given, so they are taken on trust.
+                return predicted_std
+            raise ValueError(
+                'return_std needs a finished fit under loss="squared_error" or "gaussian".'
+            )
+        estimate = prediction_error.resolved(self._learnt.error_estimate)
+        if isinstance(estimate, prediction_error.NoEstimate):
+            raise ValueError(
+                "return_std needs an estimate of the error on new rows, and this model has none "
+                f"because {estimate.reason}. Fit it with early_stopping=True or with X_val, so "
+                f"that there are {prediction_error.LEAST_VALIDATION_ROWS} validation rows or more, "
+                "or use BayesianMLPRegressor or AutoMLPRegressor."
+            )
+        return estimate.std(predicted_std)
 
     def input_jacobian(self, X: MatrixLike) -> Floats:
         """Return the derivatives of `predict` by the inputs, in the units of the data.

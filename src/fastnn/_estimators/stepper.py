@@ -57,6 +57,9 @@ class Stepper:
         example.X[:], example.targets[:] = X, target
         if not example.inputs.is_finite(network.dtype):
             return False
+        counts = learnt.rows_varied
+        if counts is not None and counts.would_change(network, X, example.targets):
+            return False
 
         if self._trainer is None:
             epochs = Epochs(1, 1, mlp._draws.stream)
@@ -73,9 +76,7 @@ class Stepper:
         t = old.rows_seen + 1
         new = Optimizer(old.rule, old.schedule, old.learning_rate, t, old.steps + 1, old.moments)
         changes = {
-            "_learnt": MLPState(
-                network, new, stalled, learnt.holdout_stream, learnt.sparse_labels, self
-            ),
+            "_learnt": MLPState(network, new, stalled, *learnt[3:]),
             "t_": t,
             "loss_": loss,
             "best_loss_": best_loss,

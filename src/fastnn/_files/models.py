@@ -8,6 +8,7 @@ from typing import Any
 from fastnn._basics.version import VERSION
 from fastnn._files import archive, streams
 from fastnn._files.budget import Budget
+from fastnn._files.migrations import migrated
 from fastnn._files.state import State
 from fastnn._files.values import Decoder, Encoder
 
@@ -53,6 +54,7 @@ def opened(source: streams.Source, max_bytes: float) -> Iterator[tuple[str, Stat
 
 def restored(cls: Any, state: State) -> Any:
     """Make a model from stored state, checking it before anything is allocated."""
+    state = migrated(state)
     cls._check_stored(state)
     model = object.__new__(cls)
     model.__setstate__(state)

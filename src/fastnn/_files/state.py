@@ -2,7 +2,7 @@
 
 It is a dict of built-in values and NumPy objects, and names no private module. Each record
 writes itself under keys that it spells out, so no renaming can change it. To change its meaning,
-raise FORMAT and migrate in `unstamp`.
+raise FORMAT and add a step to `migrations.py`.
 """
 
 from numbers import Real
@@ -12,7 +12,7 @@ import numpy as np
 
 State: TypeAlias = dict[str, Any]
 
-FORMAT = 2
+FORMAT = 3
 
 
 def stamp(state: State) -> State:
@@ -21,7 +21,7 @@ def stamp(state: State) -> State:
 
 
 def unstamp(stamped: State) -> State:
-    """Return stored state in the current format, without its mark."""
+    """Check the mark of stored state, and return the state without it."""
     state = dict(stamped)
     version = state.pop("fastnn_format", None)
     if not isinstance(version, int) or version < 1:

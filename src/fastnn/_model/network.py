@@ -76,6 +76,7 @@ class Network:
         In the network of an MLP with ``standardize=True``, the layers see
         (X - input_shift) / input_scale, and a regressor's prediction is
         output_shift + output_scale * their output. The weights and the loss are in scaled units.
+        An input that never varied in training has an infinite scale, and so no effect.
     """
 
     __module__ = "fastnn"

@@ -17,18 +17,22 @@ class Scaling(NamedTuple):
     scale: Floats
 
     @classmethod
-    def of(cls, values: MatrixLike, name: str, weights: Floats | None = None) -> Self:
-        """Find the map to zero mean and unit variance. A constant column is only shifted."""
+    def of(
+        cls, values: MatrixLike, name: str, weights: Floats | None = None, if_constant: float = 1.0
+    ) -> Self:
+        """Find the map to zero mean and unit variance. A constant column gets the given scale."""
         scaler = fitted_scaler(values, weights)
         check_variance(scaler.var_, name)
-        return cls(scaler.mean_, scaler.scale_)
+        # The scaler replaces a deviation that is within the rounding of the mean.
+        is_constant = scaler.scale_ != np.sqrt(scaler.var_.clip(0))
+        return cls(scaler.mean_, np.where(is_constant, if_constant, scaler.scale_))
 
     @classmethod
-    def of_each(cls, values: Floats, name: str, weights: Floats) -> Self:
-        """Do the same with a weight for each value. A column that weighs nothing stays as it is."""
-        shift, scale = np.zeros(values.shape[1]), np.ones(values.shape[1])
+    def of_each(cls, values: Floats, name: str, weights: Floats, if_constant: float) -> Self:
+        """Do the same with a weight for each value. A column that weighs nothing is constant."""
+        shift, scale = np.zeros(values.shape[1]), np.full(values.shape[1], if_constant)
         for k in np.flatnonzero(weights.any(axis=0)):
-            (shift[k],), (scale[k],) = cls.of(values[:, [k]], name, weights[:, k])
+            (shift[k],), (scale[k],) = cls.of(values[:, [k]], name, weights[:, k], if_constant)
         return cls(shift, scale)
 
     def reading(self, rows: Rows) -> Rows:

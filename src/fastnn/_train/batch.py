@@ -16,6 +16,9 @@ from fastnn._train.problem import Backend, Objective, Problem
 from fastnn._train.stopping import Monitor, Run, Stop, Watch
 
 _NO_STEP = "no step lowers the loss, but the gradient is still above tol"
+# L-BFGS also stops once the loss falls by less than this fraction, as it does in scikit-learn at
+# the default `tol`. A lower `tol` lowers the fraction too.
+_LBFGS_FTOL, _DEFAULT_TOL = 2.220446049250313e-9, 1e-4
 
 
 class Limits(NamedTuple):
@@ -103,6 +106,8 @@ def _with_scipy(method: str, search: _Search) -> None:
     options = {"maxiter": search.limits.iterations, "gtol": 1e-150}
     if method == "L-BFGS-B":
         options["maxfun"] = search.limits.evaluations
+        # Near a minimum, the fall of the loss goes as the square of the gradient.
+        options["ftol"] = _LBFGS_FTOL * min(search.limits.gradient / _DEFAULT_TOL, 1) ** 2
     result = minimize(
         search.evaluate,
         search.weights,
@@ -184,7 +189,7 @@ BATCH_SOLVERS: dict[str, Callable[[_Search], None]] = {
 
 def solve(problem: Problem, limits: Limits, watch: Watch, backend: Backend) -> Run:
     """Run a batch solver. Ctrl-C ends that early, with a result."""
-    start, validated = problem.network.weights, watch.validate is not None
+    start, validated = problem.network.weights, watch.validation is not None
     # Without a validation score, they go by convergence tests of their own.
     monitor = Monitor(watch if validated else watch._replace(patience=inf))
     search = _Search(backend.objective(problem), start.astype(FLOAT64), limits, monitor)

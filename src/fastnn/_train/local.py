@@ -113,8 +113,9 @@ class Local(NamedTuple):
         """Find the map that standardises "X" or "y"."""
         X, _, targets, weights, shares = self.examples
         if name == "y" and weights is not None and shares is not None:
-            return Scaling.of_each(targets, name, shares * (weights / weights.max())[:, np.newaxis])
-        return Scaling.of(X if name == "X" else targets, name, weights)
+            each = shares * (weights / weights.max())[:, np.newaxis]
+            return Scaling.of_each(targets, name, each, np.inf)
+        return Scaling.of(X if name == "X" else targets, name, weights, np.inf)
 
     def mean(self, measure: Callable[["Local"], Any]) -> Any:
         """Apply a function that takes a weighted mean over examples."""

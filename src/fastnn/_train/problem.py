@@ -87,7 +87,7 @@ class Backend(PerceptronBackend, Protocol):
         """Return what runs the epochs of stochastic descent, and the order to give each."""
 
     def scaling(self, name: str) -> Scaling:
-        """Find the map that standardises "X" or "y"."""
+        """Find the map that standardises "X" or "y". A constant column has an infinite scale."""
 
     def mean(self, measure: Callable[[Any], Any]) -> Any:
         """Apply a function that takes a weighted mean over the examples of a `Local` back end."""

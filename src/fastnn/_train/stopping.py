@@ -4,12 +4,18 @@ from collections.abc import Callable
 from enum import Enum
 from math import inf, isfinite, nan
 from time import monotonic
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 from fastnn._basics.arrays import Floats
 
-# From a weight vector to its score, of which more is better, and its loss on held-out rows.
-Validator: TypeAlias = Callable[[Floats], tuple[float, float]]
+
+class Validation(NamedTuple):
+    """How weights are scored on held-out rows."""
+
+    # From a weight vector to its score, of which more is better, and its loss.
+    evaluate: Callable[[Floats], tuple[float, float]]
+    # Until a score is higher than this, it says nothing, and the loss decides instead.
+    uninformative_score: float = -inf
 
 
 class Stop(Enum):
@@ -37,12 +43,12 @@ class Observer(Protocol):
 
 
 class Watch(NamedTuple):
-    """How to judge progress: by `validate` if there is one, and else by the loss."""
+    """How to judge progress: by `validation` if there is one, and else by the loss."""
 
     tol: float
     patience: float
     verbose: bool = False
-    validate: Validator | None = None
+    validation: Validation | None = None
     deadline: float = inf  # on time.monotonic
     observer: Observer | None = None
     best_loss: float = inf  # these two are what earlier calls have left
@@ -59,7 +65,7 @@ class Monitor:
 
     def __init__(self, watch: Watch) -> None:
         self.watch, self.best_loss, self.stalled = watch, watch.best_loss, watch.stalled
-        self.best_score, self.complaint = -inf, ""
+        self.best_score, self.best_validation_loss, self.complaint = -inf, inf, ""
         self.best_weights: Floats | None = None
         self.rows_seen: int | None = None  # by a stochastic solver, in earlier calls too
         self.losses: list[float] = []
@@ -77,8 +83,8 @@ class Monitor:
         self.losses.append(loss)
         if self.watch.verbose:
             print(f"Iteration {len(self.losses)}, loss = {loss:.8f}")
-        if self.watch.validate is not None:
-            loss = self._judge_by_score(self.watch.validate, loss, copy_weights())
+        if self.watch.validation is not None:
+            loss = self._judge_by_score(self.watch.validation, loss, copy_weights())
         elif isfinite(loss):
             self.best_loss, self.stalled = judged(
                 loss, self.best_loss, self.stalled, self.watch.tol
@@ -91,22 +97,27 @@ class Monitor:
             return Stop.MAX_TIME
         return Stop.STALLED if self.stalled > self.watch.patience else None
 
-    def _judge_by_score(self, validate: Validator, loss: float, weights: Floats) -> float:
+    def _judge_by_score(self, validation: Validation, loss: float, weights: Floats) -> float:
         """Return the validation loss, which is NaN after divergence."""
-        score, loss = validate(weights) if isfinite(loss) else (nan, nan)
+        score, loss = validation.evaluate(weights) if isfinite(loss) else (nan, nan)
         self.scores.append(score)
         self.validation_losses.append(loss)
         if self.watch.verbose:
             print(f"Validation score: {score:f}")
-        self.stalled = 0 if score >= self.best_score + self.watch.tol else self.stalled + 1
-        if score > self.best_score:
-            self.best_score, self.best_weights = score, weights
+        has_improved, is_best = score >= self.best_score + self.watch.tol, score > self.best_score
+        self.best_score = max(self.best_score, score)
+        if self.best_score <= validation.uninformative_score:
+            has_improved |= loss <= self.best_validation_loss - self.watch.tol
+            is_best = loss < self.best_validation_loss
+        self.stalled = 0 if has_improved else self.stalled + 1
+        if is_best:
+            self.best_weights, self.best_validation_loss = weights, loss
         return loss
 
     def report_stall(self, consequence: str) -> None:
         """Print what follows from too many steps without improvement."""
         if self.watch.verbose:
-            measure = "Training loss" if self.watch.validate is None else "Validation score"
+            measure = "Training loss" if self.watch.validation is None else "Validation score"
             print(
                 f"{measure} did not improve more than tol={self.watch.tol:f} for "
                 f"{self.watch.patience} consecutive epochs. {consequence}"

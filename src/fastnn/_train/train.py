@@ -85,14 +85,17 @@ def _train_once(problem: Problem, settings: Settings, backend: Backend) -> Resul
 
 def _is_usable(result: Result) -> bool:
     """Only a validation score can pick weights from a run that diverged."""
-    is_lost = result.stop is Stop.DIVERGED and result.monitor.watch.validate is None
+    is_lost = result.stop is Stop.DIVERGED and result.monitor.watch.validation is None
     return not is_lost and bool(np.isfinite(result.weights).all())
 
 
-def _merit(result: Result) -> float:
-    """Higher is better: the validation score if there is one, and else minus the loss."""
+def _merit(result: Result) -> tuple[float, float]:
+    """Rank a run by its validation score, or by its loss if it has none that is informative."""
+    monitor, validation = result.monitor, result.monitor.watch.validation
     if not _is_usable(result):
-        return -inf
-    if result.monitor.watch.validate is not None:
-        return result.monitor.best_score
-    return -inf if isnan(result.loss) else -result.loss
+        return -inf, -inf
+    if validation is None:
+        return -inf if isnan(result.loss) else -result.loss, 0
+    if monitor.best_score <= validation.uninformative_score:
+        return -inf, -monitor.best_validation_loss
+    return monitor.best_score, 0

@@ -1,0 +1,48 @@
+"""Finding the rows that are copies of each other, which must stay in one fold."""
+
+import numpy as np
+
+from fastnn._basics.arrays import FLOAT64, Indices, MatrixLike, is_sparse
+
+_BLOCK_ENTRIES = 2**20
+
+
+def duplicate_groups(*matrices: MatrixLike) -> Indices:
+    """Give the same number to the rows that are equal in all the matrices, in order of appearance.
+
+    Rows are compared by a hash of 64 bits, in which NaN equals NaN. Dense and sparse copies of a
+    matrix give the same result.
+    """
+    hashes = np.zeros(matrices[0].shape[0], np.uint64)
+    for matrix in matrices:
+        hashes = _mixed(hashes) + _row_hashes(matrix)
+    _, first_rows, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first_rows))[groups]
+
+
+def _row_hashes(matrix: MatrixLike) -> np.ndarray:
+    """Sum the hashes of each row's values, each times an odd number that belongs to its column."""
+    matrix = matrix if matrix.ndim == 2 else matrix[:, np.newaxis]
+    multipliers = _mixed(np.arange(1, matrix.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+    hashes = np.zeros(matrix.shape[0], np.uint64)
+    if is_sparse(matrix):
+        entries = matrix.astype(FLOAT64).tocoo()
+        entries.sum_duplicates()
+        np.add.at(hashes, entries.row, _value_hashes(entries.data) * multipliers[entries.col])
+        return hashes
+    step = max(1, _BLOCK_ENTRIES // max(matrix.shape[1], 1))
+    for first in range(0, len(matrix), step):
+        hashes[first : first + step] = _value_hashes(matrix[first : first + step]) @ multipliers
+    return hashes
+
+
+def _value_hashes(values: np.ndarray) -> np.ndarray:
+    canonical = np.where(values == values, values.astype(FLOAT64) + 0.0, np.nan)  # -0.0 becomes 0.0
+    return _mixed(canonical.view(np.uint64))
+
+
+def _mixed(bits: np.ndarray) -> np.ndarray:
+    """Apply the finaliser of SplitMix64, which maps zero to zero."""
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)

@@ -1,0 +1,248 @@
+"""A regressor's error on new rows, which is what ``predict(return_std=True)`` reports.
+
+The residuals of the training rows understate it, by any amount if the network is large. So it comes
+from the first of these that applies:
+
+1. The residuals of a large enough validation set.
+2. The training residuals with Akaike's correction, if there are many rows for each weight.
+3. Cross-validation. That takes longer than the fit, so it waits until it is asked for.
+"""
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fastnn._basics.arrays import FLOAT64, Floats, Indices, MatrixLike, as_numbers, is_sparse
+from fastnn._basics.duplicates import duplicate_groups
+from fastnn._basics.mapped import is_mapped
+from fastnn._estimators.data import Call
+from fastnn._files.state import State, is_floats, require
+from fastnn._model.examples import as_examples
+from fastnn._model.network import Network, answer
+from fastnn._model.weightless import weighted_mean
+from fastnn._train.local import Local
+from fastnn._train.problem import Backend
+
+LEAST_VALIDATION_ROWS, LEAST_ROWS_PER_WEIGHT = 100, 10
+_MOST_COPIED_BYTES, _MOST_KEPT_BYTES = 2**17, 2**26
+_N_FOLDS, _ENOUGH_HELD_OUT_ROWS, _LEAST_ROWS = 5, 1000, 10
+# Storing a model first runs a cross-validation whose fits take at most this many multiplications.
+_MOST_WORK_TO_STORE = 2e9
+_CONSTANT_FRACTIONS = np.append(0, np.geomspace(1e-3, 1, 31))
+
+
+class ErrorVariance(NamedTuple):
+    """For each target: `factor` times the variance that the network predicts, plus `constant`."""
+
+    factor: Floats
+    constant: Floats
+
+    def std(self, predicted_std: Floats | None) -> Floats:
+        """Return the standard deviation of the error, given any that the network predicts."""
+        if predicted_std is None:
+            return np.sqrt(self.constant)
+        with np.errstate(invalid="ignore"):  # A factor of zero also cancels an overflow.
+            scaled = np.where(self.factor > 0, np.sqrt(self.factor) * predicted_std, 0)
+        return np.hypot(scaled, np.sqrt(self.constant))
+
+
+class NoEstimate(NamedTuple):
+    """The reason why the error on new rows is not known."""
+
+    reason: str
+
+
+class Residuals(NamedTuple):
+    """The squared errors of some rows, with a column for each target."""
+
+    squares: Floats
+    predicted_variances: Floats | None
+    weights: Floats
+
+    @classmethod
+    def of(cls, network: Network, rows: Local) -> "Residuals":
+        """Predict the rows of a back end."""
+        examples, n_threads, chosen = rows
+        outputs = answer(network, examples.inputs, "outputs", FLOAT64, n_threads, chosen)
+        targets = examples.targets if chosen is None else examples.targets[chosen]
+        weights = examples.target_weights(chosen)
+        weights = np.broadcast_to(1.0 if weights is None else weights, outputs.shape)
+        with np.errstate(all="ignore"):
+            if network.output != "gaussian":
+                return cls((outputs - targets) ** 2, None, weights)
+            means, deviations = np.hsplit(outputs, 2)
+            n = means.shape[1]
+            return cls((means - targets[:, :n]) ** 2, deviations**2, weights[:, :n])
+
+    def error_variance(self) -> ErrorVariance:
+        """Return the variance under which these errors are most likely.
+
+        A network that has overfitted predicts variances that say nothing about new rows, and the
+        constant then takes their place.
+        """
+        squares, predicted, weights = self
+        with np.errstate(all="ignore"):
+            mean_square = weighted_mean(squares, weights)
+            if predicted is None:
+                return ErrorVariance(np.zeros_like(mean_square), mean_square)
+            factors, constants, losses = [], [], []
+            for fraction in _CONSTANT_FRACTIONS:
+                variances = (1 - fraction) * predicted + fraction * mean_square
+                scale = weighted_mean(squares / variances, weights)
+                factors.append(scale * (1 - fraction))
+                constants.append(scale * fraction * mean_square)
+                losses.append(weighted_mean(np.log(scale * variances), weights))
+        candidates = np.array([factors, constants])
+        choices = np.where(np.isfinite(losses), losses, np.inf).argmin(axis=0)
+        best = candidates[:, choices, np.arange(len(mean_square))]
+        is_found = np.isfinite(losses).any(axis=0)
+        return ErrorVariance(*np.where(is_found, best, [0 * mean_square, mean_square]))
+
+
+def held_out_variance(network: Network, rows: Backend) -> ErrorVariance:
+    """Measure the error on rows that the network was not trained on."""
+    if network.output == "gaussian":
+        return rows.on_sample(lambda sample: Residuals.of(network, sample).error_variance())
+    squares, weights = rows.mean(partial(_weighted_squares, network))
+    with np.errstate(invalid="ignore"):
+        return ErrorVariance(np.zeros_like(squares), squares / weights)
+
+
+def _weighted_squares(network: Network, rows: Local) -> Floats:
+    squares, _, weights = Residuals.of(network, rows)
+    weighted = np.where(weights > 0, squares, 0) * weights
+    return np.array([weighted.sum(axis=0), weights.sum(axis=0)]) / weights.mean(axis=1).sum()
+
+
+def effective_rows(rows: Backend) -> Floats:
+    """Count the rows of each target by Kish's formula, in which unequal weights count for less."""
+
+    def moments(some: Local) -> Floats:
+        examples, _, chosen = some
+        if (weights := examples.target_weights(chosen)) is None:
+            return np.ones((2, 1))
+        weights = np.broadcast_to(weights, (len(weights), examples.targets.shape[1]))
+        return np.array([weights.mean(axis=0), (weights**2).mean(axis=0)])
+
+    mean, mean_square = rows.mean(moments)
+    return rows.n_rows * mean**2 / np.maximum(mean_square, np.finfo(float).tiny)
+
+
+def corrected_variance(variance: ErrorVariance, n_rows: Floats, n_weights: int) -> ErrorVariance:
+    """Turn the variance on the training rows into Akaike's final prediction error."""
+    correction = ((n_rows + n_weights) / (n_rows - n_weights))[: len(variance.factor)]
+    return ErrorVariance(variance.factor * correction, variance.constant * correction)
+
+
+class CrossValidation:
+    """Holds the training rows until the error on them has been measured.
+
+    `refit` trains a network on some rows as the model was trained on all. `work` is about the
+    number of multiplications in that. A large X is not copied, so a sample of its values is kept to
+    show whether it has been overwritten.
+    """
+
+    def __init__(self, call: Call, refit: Callable[[Call], Network], work: float) -> None:
+        X = call.X.copy() if _n_bytes(call.X) <= _MOST_COPIED_BYTES else call.X
+        self._pending: Any = Call(X, call.y.copy(), copy(call.weights)), refit, _fingerprint(X)
+        self._outcome: ErrorVariance | NoEstimate | None = None
+        self._work = work
+
+    @staticmethod
+    def can_keep(X: MatrixLike) -> bool:
+        """Say whether a model may keep these rows alive."""
+        return _n_bytes(X) <= _MOST_KEPT_BYTES and not is_mapped(X)
+
+    def outcome(self) -> ErrorVariance | NoEstimate:
+        """Run the cross-validation, unless that has been done."""
+        if (pending := self._pending) is not None:
+            call, refit, fingerprint = pending
+            if _fingerprint(call.X) == fingerprint:
+                self._outcome = _cross_validate(call, refit)
+            else:
+                self._outcome = NoEstimate("the array that it was trained on has since changed")
+            self._pending = None
+        assert self._outcome is not None
+        return self._outcome
+
+    def outcome_to_store(self) -> ErrorVariance | NoEstimate:
+        """Do the same if it is quick. The rows themselves are never stored."""
+        if self._pending is None or self._work <= _MOST_WORK_TO_STORE:
+            return self.outcome()
+        return NoEstimate(
+            "it was saved, pickled or copied before its first predict(return_std=True), which "
+            "cross-validates it, and its training rows are never stored"
+        )
+
+
+def _n_bytes(X: MatrixLike) -> int:
+    return X.data.nbytes + X.indices.nbytes if is_sparse(X) else X.nbytes
+
+
+def _fingerprint(X: MatrixLike) -> bytes:
+    """Return some thousand values from all over a matrix."""
+    values = X.data if is_sparse(X) else X
+    count = min(values.size, 997)  # A prime, so that the values are from different columns.
+    return values.flat[np.arange(count) * values.size // max(count, 1)].tobytes()
+
+
+def _taken(call: Call, rows: Indices) -> Call:
+    return Call(call.X[rows], call.y[rows], None if call.weights is None else call.weights[rows])
+
+
+def _cross_validate(call: Call, refit: Callable[[Call], Network]) -> ErrorVariance | NoEstimate:
+    """Hold out one fold after another, until there are enough residuals."""
+    n_rows = len(call.y)
+    call = call._replace(y=as_numbers(call.y, "y"))
+    if call.weights is not None:
+        call = _taken(call, np.flatnonzero(call.weights.reshape(n_rows, -1).any(axis=1)))
+    groups = duplicate_groups(call.X, call.y)
+    if groups.max() + 1 < _LEAST_ROWS:
+        return NoEstimate(f"it was trained on fewer than {_LEAST_ROWS} distinct rows")
+    folds, parts = np.random.RandomState(0).permutation(groups.max() + 1)[groups] % _N_FOLDS, []
+    for fold in range(_N_FOLDS):
+        try:
+            network = refit(_taken(call, np.flatnonzero(folds != fold)))
+        except ValueError as error:
+            return NoEstimate(f"a fit in its cross-validation failed ({error})")
+        X, y, weights, *_ = call
+        examples = as_examples(X, y, weights, network.layer_sizes, network.output, FLOAT64)
+        parts.append(Residuals.of(network, Local(examples, 1, np.flatnonzero(folds == fold))))
+        if np.count_nonzero(folds <= fold) >= _ENOUGH_HELD_OUT_ROWS:
+            break
+    joined: list[Any] = [
+        None if each[0] is None else np.vstack(each) for each in zip(*parts, strict=True)
+    ]
+    return Residuals(*joined).error_variance()
+
+
+ErrorEstimate: TypeAlias = ErrorVariance | NoEstimate | CrossValidation
+
+
+def resolved(estimate: ErrorEstimate) -> ErrorVariance | NoEstimate:
+    """Return an estimate, after any cross-validation that it needs."""
+    return estimate.outcome() if isinstance(estimate, CrossValidation) else estimate
+
+
+def stored(estimate: ErrorEstimate) -> State:
+    """Return the stored form."""
+    known = estimate.outcome_to_store() if isinstance(estimate, CrossValidation) else estimate
+    if isinstance(known, NoEstimate):
+        return {"reason": known.reason}
+    return {"factor": known.factor, "constant": known.constant}
+
+
+def restored(state: State) -> ErrorEstimate:
+    """Undo `stored`."""
+    if "reason" in state:
+        return NoEstimate(state["reason"])
+    return ErrorVariance(state["factor"], state["constant"])
+
+
+def check_stored(state: State, n_targets: int) -> None:
+    """Refuse a stored form that does not suit the network."""
+    has_variance = all(is_floats(state.get(key), n_targets) for key in ("factor", "constant"))
+    require(isinstance(state["reason"], str) if "reason" in state else has_variance, "the error")

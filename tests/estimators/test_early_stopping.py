@@ -1,0 +1,63 @@
+"""Early stopping where accuracy or R² would keep the wrong epoch."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+from support import mlp, problem
+
+from fastnn import MLPClassifier, MLPRegressor
+
+pytestmark = pytest.mark.no_new_native_code
+
+
+def rare(rng, kind):
+    """Return X, y and one of its labels, which about one row in fifty has."""
+    X = rng.normal(size=(12_000, 5))
+    first, second = (rng.random(12_000) < expit(1.5 * X[:, k] - 4.8) for k in (0, 1))
+    y = {"binary": first, "multiclass": np.where(first, 1, 2 * second)}.get(kind)
+    return X, np.c_[second, first] if y is None else y, first
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        *(("binary", {}), ("multiclass", {}), ("multilabel", {})),
+        *(("binary", {"scoring": "accuracy"}), ("binary", {"solver": "lbfgs", "n_init": 2})),
+    ],
+)
+def test_the_loss_decides_while_accuracy_is_that_of_the_majority(rng, kind, options):
+    X, y, label = rare(rng, kind)
+    model = MLPClassifier(32, early_stopping=True, random_state=0, **options)
+    chances = model.fit(X[:4000], y[:4000]).predict_proba(X[4000:])[:, 1]
+    assert roc_auc_score(label[4000:], chances) > 0.75
+    assert chances.mean() == pytest.approx(label.mean(), rel=0.5)
+    assert model.best_validation_score_ == max(model.validation_scores_) > 0.9
+
+
+def test_the_weights_of_the_lowest_loss_are_kept(rng):
+    X, y, _ = rare(rng, "binary")
+    model = MLPClassifier(32, random_state=0, learning_rate_init=0.02)
+    model.fit(X[:1000], y[:1000], X_val=X[1000:2000], y_val=y[1000:2000])
+    lowest = min(model.validation_loss_curve_)
+    assert model.network_.loss(X[1000:2000], y[1000:2000]) == pytest.approx(lowest)
+    assert lowest < model.validation_loss_curve_[-1]
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("mean", [100, 1e6])
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie", "quantile", "huber", "gaussian"])
+def test_large_targets_are_reached(rng, loss, mean, standardize):
+    X = rng.normal(size=(2000, 3))
+    y = rng.poisson(mean * np.exp(0.2 * X[:, 0]))
+    options = {"standardize": standardize, "early_stopping": True, "max_iter": 30}
+    model = MLPRegressor(loss, 32, random_state=0, **options).fit(X, y)
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.05)
+    assert model.validation_scores_ == [-loss for loss in model.validation_loss_curve_]
+
+
+def test_lbfgs_with_no_tolerance_goes_on_while_the_loss_falls():
+    X, y = problem("regression")
+    options = {"solver": "lbfgs", "hidden_layer_sizes": (), "alpha": 0, "max_iter": 500}
+    X, y = X * np.logspace(-3, 0, 5), y * 1e-3
+    assert mlp("regression", **options, tol=0).fit(X, y).loss_ < 1e-20
