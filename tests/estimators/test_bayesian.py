@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, qmc
 from sklearn.exceptions import NotFittedError
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -156,11 +156,62 @@ def test_a_large_network_is_refused_and_the_model_kept(rng):
 
 
 @pytest.mark.no_new_native_code
-def test_a_small_table_of_pure_noise_is_not_learnt(rng):
-    X, y = rng.normal(size=(2100, 8)), rng.normal(size=2100)
-    mean, std = BayesianMLPRegressor(random_state=0).fit(X[:100], y[:100]).predict(X[100:], True)
-    assert np.sqrt(np.mean((mean - y[100:]) ** 2)) < 1.08
-    assert np.mean(np.abs(mean - y[100:]) < 1.96 * std) > 0.9
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("n", "n_inputs", "function"),
+    [
+        (8, 1, lambda X: np.sin(X[:, 0])),
+        (10, 1, lambda X: X[:, 0] ** 2 / 3),
+        (12, 1, lambda X: np.sin(2 * X[:, 0])),
+        (16, 1, lambda X: np.c_[np.sin(2 * X), np.cos(X), np.full(len(X), 7)]),
+        (25, 2, lambda X: np.sin(X[:, 0]) + X[:, 1] ** 2 / 4),
+        (15, 5, lambda X: X @ [0.4, -0.3, 0.2, 0, 0]),
+    ],
+)
+def test_a_smooth_function_is_learnt_from_few_rows(n, n_inputs, function, seed):
+    rng = np.random.default_rng(seed)
+    X = qmc.LatinHypercube(n_inputs, seed=seed).random(n) * 6 - 3
+    y = rng.normal(function(X), 0.1 * (np.ptp(function(X), axis=0) > 0))
+    X_new = rng.uniform(X.min(axis=0), X.max(axis=0), (300, n_inputs))
+    truth = function(X_new)
+    mean, std = BayesianMLPRegressor(random_state=seed).fit(X, y).predict(X_new, True)
+    assert np.all(np.mean((mean - truth) ** 2, axis=0) <= 0.2 * truth.var(axis=0) + 1e-12)
+    assert np.mean(np.abs(mean - truth) < 1.96 * std) > 0.85
+
+
+@pytest.mark.no_new_native_code
+@pytest.mark.parametrize("seed", [3, 4])
+@pytest.mark.parametrize(
+    ("edge", "frequency", "phase"), [(1, 2, 0), (1.5, 2, 1.6), (2, 1.5, 0), (2, 1, 1.6), (3, 1, 0)]
+)
+def test_the_band_covers_a_gap_and_is_tight_among_the_rows(edge, frequency, phase, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(edge, edge + 2, 100) * np.repeat([-1, 1], 50)
+    y = rng.normal(np.sin(frequency * x + phase), 0.1)
+    model = BayesianMLPRegressor(random_state=seed).fit(x[:, np.newaxis], y)
+    gap = np.linspace(-0.9 * edge, 0.9 * edge, 100)
+    mean, std = model.predict(gap[:, np.newaxis], return_std=True)
+    assert np.mean(np.abs(mean - np.sin(frequency * gap + phase)) < 1.96 * std) > 0.8
+    assert model.predict(x[:, np.newaxis], return_std=True)[1].mean() < 0.13
+
+
+@pytest.mark.no_new_native_code
+@pytest.mark.parametrize(("n", "n_inputs"), [(10, 1), (20, 3), (40, 5), (100, 8), (200, 2)])
+def test_pure_noise_is_not_learnt(rng, n, n_inputs):
+    X, y = rng.normal(size=(n + 2000, n_inputs)), rng.normal(size=n + 2000)
+    mean, std = BayesianMLPRegressor(random_state=0).fit(X[:n], y[:n]).predict(X[n:], True)
+    assert np.sqrt(np.mean((mean - y[:n].mean()) ** 2)) < 0.2
+    assert np.median(std) == pytest.approx(y[:n].std(ddof=1) * (1 + 1 / n) ** 0.5, rel=0.05)
+    if n >= 100:
+        assert np.sqrt(np.mean((mean - y[n:]) ** 2)) < 1.08
+        assert np.mean(np.abs(mean - y[n:]) < 1.96 * std) > 0.9
+
+
+def test_a_column_that_never_varied_has_no_effect(rng):
+    X, y = wave(rng, 30)
+    model = BayesianMLPRegressor(4, n_init=2, random_state=0).fit(np.c_[X, np.full(30, 2)], y)
+    assert_allclose(*(model.predict(np.c_[X, np.full(30, value)]) for value in (2, 500)))
+    assert model.score(np.c_[X, np.full(30, 500)], y) > 0.9
 
 
 @pytest.mark.parametrize(("n", "n_outputs"), [(14, 1), (40, 2)])
@@ -301,7 +352,8 @@ def test_a_fit_that_found_only_noise_does_not_pass_for_sure():
     X, y = [[0], [0], [1], [1]], [1, -1, 1, -1]
     model = BayesianMLPRegressor(2, n_init=1, random_state=0).fit(X, y)
     with pytest.warns(UserWarning, match="took y for noise"):
-        model.predict(X, return_std=True, include_noise=False)
+        std = model.predict(X, return_std=True, include_noise=False)[1]
+    assert_allclose(std, np.std(y, ddof=1) / 2)  # the standard error of the mean
     with pytest.warns(UserWarning, match="took y for noise"):
         model.sample_y(X, include_noise=False)
 

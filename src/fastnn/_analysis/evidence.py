@@ -3,10 +3,16 @@
 Every weight and bias has a Gaussian prior of precision alpha, and output k has Gaussian noise
 of precision beta[k]. The Gauss-Newton matrix stands in for the Hessian. The data is expected
 to be standardised. A row of weight s counts as s rows.
+
+The prior's mean is random in the hidden layers, as in anchored ensembles (Pearce, Leibfried and
+Brintrup, 2020), and zero in the output layer. With a mean of zero throughout, a curved function
+would be improbable, and the units that the data does not need would vanish, together with their
+variance away from the data.
 """
 
 from collections.abc import Iterator
 from functools import partial
+from heapq import nlargest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +20,7 @@ from scipy.linalg.lapack import dpotrf, dpotri
 
 from fastnn._basics.arrays import FLOAT64, Floats, Indices, Rows
 from fastnn._files.state import State
+from fastnn._model.layout import Layout
 from fastnn._model.network import Network, answer, architecture_of, restore_network, with_weights
 from fastnn._model.sensitivity import weight_jacobians
 from fastnn._train.local import Local
@@ -22,11 +29,23 @@ from fastnn._train.objective import add_to_diagonal
 from fastnn._train.problem import Problem
 from fastnn._train.stopping import Monitor, Stop, Watch
 
-# A random network explains nothing, so its evidence would call everything noise and shrink
-# the weights to zero. The first steps therefore keep a fixed alpha and beta.
-_FIXED_STEPS, _BOLD_START, _CAUTIOUS_START = 10, (1.0, 10.0), (10.0, 2.0)
-# With more effective parameters than this for each target value, a fit may have learnt the noise.
-_SUSPICIOUS_SHARE = 1 / 4
+# An untrained network explains nothing, so its evidence would call everything noise. The first
+# steps therefore keep a fixed alpha and beta.
+_FIXED_STEPS, _FIRST_BETA = 10, 10.0
+# The scale of the prior's mean and the first alpha, for a wiggly function and for a smooth one.
+_STARTS = ((1.0, 1.0), (0.4, 10.0))
+# Units bend within this many deviations of the inputs' mean. Those past the last rows make the
+# error bars widen there.
+_REACH = 2.3
+# With this many target values for each effective parameter, the second start is skipped.
+_WELL_DETERMINED = 4
+# With so few target values, a random prior mean costs about as much evidence as a curve gains.
+# More means are then tried, and the constant must win by a margin in log evidence.
+_FEW_VALUES, _MARGIN = 40, 2.0
+# Residuals with fewer degrees of freedom than this cannot show that the noise is small.
+_MIN_DEGREES_OF_FREEDOM = 2
+# The largest factor on the hidden layers' prior variance in the error bars; see `_widened`.
+_MAX_WIDENING = 10
 # A target that is constant, or fitted exactly, would drive the precisions to infinity.
 _MAX_PRECISION = 1e12
 
@@ -86,6 +105,7 @@ class _Regression:
         examples = rows.examples._replace(targets=self._stand_ins)
         self._objective = rows._replace(examples=examples).objective(Problem(network))
         self.count = examples.total_weight()  # PRML's N
+        self.varying = np.ptp(self._targets, axis=0) > 0  # the outputs that the evidence counts
 
     def residuals(self, w: Floats) -> Floats:
         """Set the network's weights, and return its outputs minus the targets."""
@@ -98,13 +118,15 @@ class _Regression:
         weights = self._rows.examples.weights
         return (residuals**2).sum(axis=0) if weights is None else weights @ residuals**2
 
-    def error(self, alpha: float, beta: Floats, w: Floats) -> tuple[float, Floats]:
+    def error(self, mean: Floats, alpha: float, beta: Floats, w: Floats) -> tuple[float, Floats]:
         """Return minus the log posterior (PRML 5.165), and its gradient."""
         residuals = self.residuals(w)
         # Backpropagate beta times the residuals, by moving the targets until they are that.
         self._stand_ins[:] = self._targets + (1 - beta / beta.max()) * residuals
         gradient = self._objective.value_and_gradient(w)[1] * (self.count * beta.max())
-        return float(beta @ self.squares(residuals) + alpha * w @ w) / 2, gradient + alpha * w
+        offset = w - mean
+        value = float(beta @ self.squares(residuals) + alpha * offset @ offset) / 2
+        return value, gradient + alpha * offset
 
     def curvatures(self, w: Floats) -> list[Floats]:
         """Return J'J for each output."""
@@ -120,41 +142,125 @@ class Climb(NamedTuple):
     n_iter: int
 
 
-def maximise_evidence(network: Network, rows: Local, max_iter: int, watch: Watch) -> Climb:
-    """Climb from a bold start and, if that may have fitted noise, from a cautious one too."""
-    bold = _climb(network, rows, _BOLD_START, max_iter, watch)
-    n_values = rows.examples.total_weight() * network.layer_sizes[-1]
-    if bold.posterior.effective_parameters <= _SUSPICIOUS_SHARE * n_values:
-        return bold
-    cautious = _climb(network, rows, _CAUTIOUS_START, max_iter, watch)
-    return max(bold, cautious, key=lambda climb: climb.posterior.log_evidence)
+def maximise_evidence(
+    network: Network,
+    rows: Local,
+    varying_inputs: Floats,
+    n_init: int,
+    max_iter: int,
+    watch: Watch,
+    rng: np.random.RandomState,
+) -> list[Climb]:
+    """Return the `n_init` fits of highest evidence, among networks and the constant.
+
+    `network` gives the architecture. `varying_inputs` is 0 for a constant column, and else 1.
+    """
+    layout, data = Layout(network.layer_sizes), _Regression(network, rows)
+    constant = Climb(_constant(network, rows), Stop.STALLED, 1)
+    best, n_values = [constant] * n_init, data.count * data.varying.sum()
+    if not n_values:
+        return best
+    few = n_values <= _FEW_VALUES
+    # With several inputs, a network can fit a few rows of noise too easily to be given a margin.
+    margin = _MARGIN if few and varying_inputs.sum() == 1 else 0
+
+    def rank(climb: Climb) -> float:
+        return climb.posterior.log_evidence - (margin if climb is constant else 0)
+
+    for restart in range(2 * n_init if few else n_init):
+        if restart >= n_init and best[-1] is not constant:
+            break
+        for scale, alpha in _STARTS:
+            mean = _prior_mean(layout, varying_inputs, scale, rng)
+            climb = _climb(with_weights(network, mean), rows, alpha, max_iter, watch)
+            effective = climb.posterior.effective_parameters
+            if effective < 1:  # this is the constant, without its standard error
+                continue
+            best = nlargest(n_init, [*best, climb], key=rank)
+            if _WELL_DETERMINED * effective <= n_values:
+                break
+    return best
 
 
-def _climb(
-    network: Network, rows: Local, start: tuple[float, float], max_iter: int, watch: Watch
-) -> Climb:
-    """Alternate steps in the weights with new precisions, until the evidence stops rising."""
-    network, monitor = with_weights(network, network.weights), Monitor(watch)
-    data, marquardt, w = _Regression(network, rows), Marquardt(), network.weights.copy()
-    alpha, beta = start[0], np.full(network.layer_sizes[-1], start[1])
-    fixed_steps_left = _FIXED_STEPS
+def _prior_mean(
+    layout: Layout, varying_inputs: Floats, scale: float, rng: np.random.RandomState
+) -> Floats:
+    """Draw hidden units that bend at places all over the data, after Nguyen and Widrow (1990)."""
+    mean = np.zeros(layout.n_weights)
+    if len(layout.sizes) == 2 or not varying_inputs.any():
+        return mean
+    first, *middle, _ = layout.coefs(mean)
+    n_units = layout.sizes[1]
+    # The more units there are along each input, the narrower is the part that each must cover.
+    slope = scale * (1 + n_units ** (1 / varying_inputs.sum()) / 2)
+    first[:] = rng.standard_normal(first.shape) * varying_inputs[:, np.newaxis]
+    first *= slope / np.sqrt(varying_inputs.sum())
+    places = _REACH * (2 * (np.arange(n_units) + rng.uniform(size=n_units)) / n_units - 1)
+    signed_norms = np.linalg.norm(first, axis=0) * np.sign(first.sum(axis=0))
+    layout.intercepts(mean)[0][:] = -places * signed_norms
+    for coefs in middle:
+        coefs[:] = rng.standard_normal(coefs.shape) / np.sqrt(len(coefs))
+    return mean
+
+
+def _constant(network: Network, rows: Local) -> Posterior:
+    """Return the limit of a large alpha, in which the targets are noise about their mean."""
+    layout, data = Layout(network.layer_sizes), _Regression(network, rows)
+    count, squares = data.count, data.squares(rows.examples.targets)
+    log_evidence = _log_likelihood(_precision(count, squares) * data.varying, squares, count)
+    # The mean was estimated too, so it takes a degree of freedom and has a standard error.
+    beta = _precision(max(count - 1, count / 2), squares)
+    variances = np.zeros(layout.n_weights)
+    layout.intercepts(variances)[-1][:] = 1 / (count * beta)
+    network = with_weights(network, np.zeros(layout.n_weights))
+    return Posterior(network, np.diag(variances), _MAX_PRECISION, beta, 0.0, log_evidence)
+
+
+def _climb(network: Network, rows: Local, alpha: float, max_iter: int, watch: Watch) -> Climb:
+    """Alternate steps in the weights with new precisions, until the evidence stops rising.
+
+    The network's weights are the prior's mean, and become the most probable weights.
+    """
+    mean, monitor = network.weights.copy(), Monitor(watch)
+    data, marquardt, w = _Regression(network, rows), Marquardt(), mean
+    beta = _FIRST_BETA * data.varying
+    n_values, fixed_steps_left = data.count * data.varying.sum(), _FIXED_STEPS
     while True:
         curvatures = data.curvatures(w)
         if fixed_steps_left:
             fixed_steps_left -= 1
         else:
-            squares = data.squares(data.residuals(w))
-            posterior = _approximate(network, alpha, beta, curvatures, squares, data.count)
-            stop = monitor.record(-posterior.log_evidence / (data.count * len(beta)), w.copy)
+            squares, distance = data.squares(data.residuals(w)), float((w - mean) @ (w - mean))
+            likelihood = _log_likelihood(beta, squares, data.count)
+            posterior = _approximate(network, alpha, beta, curvatures, likelihood, distance)
+            stop = monitor.record(-posterior.log_evidence / n_values, w.copy)
             if stop is not None or len(monitor.losses) == max_iter:
+                posterior = _widened(posterior, curvatures, n_values)
                 return Climb(posterior, stop or Stop.MAX_ITER, len(monitor.losses))
             # How many weights each output's data determines; together, PRML's gamma.
             determined = beta * [np.vdot(posterior.covariance, c) for c in curvatures]
-            alpha = _precision(determined.sum(), w @ w)  # PRML 5.178
-            beta = _precision(data.count - determined, squares)  # PRML 5.180
-        error = partial(data.error, alpha, beta)
+            alpha = _precision(determined.sum(), distance)  # PRML 5.178
+            left = data.count - determined
+            estimate = _precision(left, squares) * data.varying  # PRML 5.180
+            beta = np.where(left < _MIN_DEGREES_OF_FREEDOM, np.minimum(beta, estimate), estimate)
+        error = partial(data.error, mean, alpha, beta)
         lower = marquardt.step(Point(w, *error(w)), _hessian(alpha, beta, curvatures), error)
         w = w if lower is None else lower.weights
+
+
+def _widened(posterior: Posterior, curvatures: list[Floats], n_values: float) -> Posterior:
+    """Return a posterior for error bars, with a wider prior on the hidden layers.
+
+    One mode leaves out the other arrangements of hidden units that fit as well, and these differ
+    where there are no rows. The factor is the number of target values for each effective
+    parameter, so that it adds little variance among the rows.
+    """
+    layout = Layout(posterior.network.layer_sizes)
+    factor = np.clip(n_values / max(posterior.effective_parameters, 1), 1, _MAX_WIDENING)
+    alpha = np.full(layout.n_weights, posterior.prior_precision / factor)
+    layout.coefs(alpha)[-1][:] = layout.intercepts(alpha)[-1][:] = posterior.prior_precision
+    beta = np.where(posterior.noise_precision > 0, posterior.noise_precision, _MAX_PRECISION)
+    return posterior._replace(covariance=_invert(alpha, beta, curvatures)[1], noise_precision=beta)
 
 
 def _precision(degrees_of_freedom: Any, squares: Any) -> Any:
@@ -162,7 +268,12 @@ def _precision(degrees_of_freedom: Any, squares: Any) -> Any:
     return np.clip(np.where(squares > 0, ratio, np.inf), 1 / _MAX_PRECISION, _MAX_PRECISION)
 
 
-def _hessian(alpha: float, beta: Floats, curvatures: list[Floats]) -> Floats:
+def _log_likelihood(beta: Floats, squares: Floats, count: float) -> float:
+    """Return the log of PRML 5.163, without the outputs whose beta is zero."""
+    return float(count * np.log(beta[beta > 0] / (2 * np.pi)).sum() - beta @ squares) / 2
+
+
+def _hessian(alpha: Floats | float, beta: Floats, curvatures: list[Floats]) -> Floats:
     """Return the precision matrix of the posterior, A (PRML 5.166)."""
     matrix = beta[0] * curvatures[0]
     for precision, curvature in zip(beta[1:], curvatures[1:], strict=True):
@@ -171,22 +282,27 @@ def _hessian(alpha: float, beta: Floats, curvatures: list[Floats]) -> Floats:
     return matrix
 
 
+def _invert(alpha: Any, beta: Floats, curvatures: list[Floats]) -> tuple[Any, Floats, float]:
+    """Return an alpha that makes A invertible, A's inverse, and the log of its determinant."""
+    factor, singular = dpotrf(_hessian(alpha, beta, curvatures).T, lower=True, overwrite_a=True)
+    if singular:  # the prior was lost in the rounding of an almost exact fit
+        return _invert(10 * alpha, beta, curvatures)
+    log_determinant = 2 * np.log(np.diag(factor)).sum()
+    triangle = dpotri(factor, lower=True, overwrite_c=True)[0]
+    return alpha, np.ascontiguousarray(triangle.T + np.tril(triangle, -1)), log_determinant
+
+
 def _approximate(
     network: Network,
     alpha: float,
     beta: Floats,
     curvatures: list[Floats],
-    squares: Floats,
-    count: float,
+    log_likelihood: float,
+    distance: float,
 ) -> Posterior:
-    factor, singular = dpotrf(_hessian(alpha, beta, curvatures).T, lower=True, overwrite_a=True)
-    if singular:  # the prior was lost in the rounding of an almost exact fit
-        return _approximate(network, 10 * alpha, beta, curvatures, squares, count)
-    log_determinant = 2 * np.log(np.diag(factor)).sum()
-    triangle = dpotri(factor, lower=True, overwrite_c=True)[0]
-    covariance = np.ascontiguousarray(triangle.T + np.tril(triangle, -1))
-    w = network.weights
-    normalisers = len(w) * np.log(alpha) + count * np.log(beta / (2 * np.pi)).sum()
-    log_evidence = (normalisers - beta @ squares - alpha * w @ w - log_determinant) / 2  # 5.175
-    effective = len(w) - alpha * np.trace(covariance)  # PRML 5.179
+    """Return the posterior around weights at a squared distance from the prior's mean."""
+    alpha, covariance, log_determinant = _invert(alpha, beta, curvatures)
+    log_occam_factor = (len(covariance) * np.log(alpha) - alpha * distance - log_determinant) / 2
+    log_evidence = log_likelihood + log_occam_factor  # PRML 5.175
+    effective = len(covariance) - alpha * np.trace(covariance)  # PRML 5.179
     return Posterior(network, covariance, float(alpha), beta, float(effective), float(log_evidence))

@@ -49,7 +49,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
 
     Levenberg-Marquardt finds the most probable weights while MacKay's evidence framework
     (PRML 5.7) re-estimates the prior and the noise. Inputs and targets are standardised
-    inside, and several restarts are averaged. It suits up to some tens of thousands of rows,
+    inside, and several restarts are averaged. It suits from about ten rows to some thousands,
     and takes at most 10,000 weights.
 
     Parameters
@@ -59,7 +59,8 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
     activation : str, default="tanh"
         The activation of the hidden units; any that `MLPRegressor` takes.
     n_init : int, default=4
-        The number of restarts to average.
+        The number of restarts to average. With few rows, more are run, and those of highest
+        evidence are kept.
     max_iter : int, default=100
         The most re-estimations in each.
     tol : float, default=0.001
@@ -67,7 +68,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
     n_iter_no_change : int, default=10
         A restart ends after more than this many iterations in a row without progress.
     random_state : int, numpy.random.RandomState or None, default=None
-        The source of the initial weights.
+        The source of each restart's prior mean, which is also its initial weights.
     verbose : bool or int, default=False
         Whether to print each iteration's loss: minus the log evidence for each target value.
     n_threads : int or None, default=None
@@ -81,12 +82,13 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         One over the noise variance of each output, in the units of `y`. That is the restarts'
         mean, less the share of their residuals that averaging them removes.
     prior_precision_ : float
-        The precision of the prior on every weight and bias, for the standardised data.
+        The precision of the prior on every weight and bias, for the standardised data. It is
+        huge if a restart took `y` for noise.
     effective_parameters_ : float
         How many weights the data determines.
     log_evidence_ : float
-        The log marginal likelihood of `y`, in its own units. Like the two before it, this is
-        the mean over the restarts.
+        The log marginal likelihood of `y`, in its own units and without any constant output.
+        Like the two before it, this is the mean over the restarts.
     stop_reason_ : str
         ``"max_iter"`` if any restart reached that, and otherwise ``"no_improvement"``.
     n_iter_ : int
@@ -161,14 +163,15 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         standard_y = np.subtract(y, outputs.shift, order="C") / outputs.scale
         rows = Local(Examples.of(X, standard_y, weights), self.n_threads)
         watch = Watch(self.tol, self.n_iter_no_change, bool(self.verbose))
+        varying = (X[0] != X).any(axis=0).astype(FLOAT64)
 
         with Attempt(self, continuing=False) as attempt, single_threaded_blas:
-            climbs = []
-            for _ in range(self.n_init):
-                network = Network(sizes, self.activation, random_state=attempt.stream)
-                architecture_of(network).check_differentiable()
-                start = with_scaling(network, inputs, None)
-                climbs.append(maximise_evidence(start, rows, self.max_iter, watch))
+            network = Network(sizes, self.activation, random_state=attempt.stream)
+            architecture_of(network).check_differentiable()
+            network = with_scaling(network, inputs, None)
+            climbs = maximise_evidence(
+                network, rows, varying, self.n_init, self.max_iter, watch, attempt.stream
+            )
             posteriors = [
                 posterior._replace(network=with_scaling(posterior.network, inputs, outputs))
                 for posterior, _, _ in climbs
@@ -333,7 +336,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
 
     def _check_size(self, n_weights: int, n_outputs: int) -> None:
         check_dense(n_weights, "BayesianMLPRegressor", 'MLPRegressor(solver="lbfgs")')
-        n_matrices = self.n_init + n_outputs + 4
+        n_matrices = self.n_init + n_outputs + 6
         check_fits(8 * n_matrices * n_weights**2, f"A posterior over {n_weights:,} weights")
 
     def _answers(self, members: list[Posterior], rows: Rows) -> Floats:
