@@ -85,25 +85,21 @@ def test_any_amount_is_read_back(cents, style):
 
 
 @pytest.mark.parametrize(
-    ("cells", "expected", "is_clear"),
+    ("cells", "expected"),
     [
-        (["1,23,456.5", "12,34,56,789"], [123456.5, 123456789], True),
-        (["1.200", "3,5"], [1200, 3.5], True),
-        (["1.200", "1.200.000"], [1200, 1200000], True),
-        (["1.200", "0.125"], [1.2, 0.125], True),
-        (["1,200", "950"], [1200, 950], True),
-        (["12,-", ".5", "7."], [12, 0.5, 7], True),
-        (["$950K", "$1.5M", "$2bn", "$70"], [950_000, 1.5e6, 2e9, 70], True),
-        (["1.200", "3.400"], [1.2, 3.4], False),
-        (["1,200", "3,400"], [1200, 3400], False),
-        (["1.200", "950"], [1200, 950], False),
-        (["1,200", "1.5", "2,5"], [1200, 1.5, 2.5], False),
+        (["1,23,456.5", "12,34,56,789"], [123456.5, 123456789]),
+        (["1.200", "3,5"], [1200, 3.5]),
+        (["1.200", "1.200.000"], [1200, 1200000]),
+        (["1.200", "0.125"], [1.2, 0.125]),
+        (["1,200", "950"], [1200, 950]),
+        (["$52,000", "$61,500"], [52_000, 61_500]),
+        (["12,-", ".5", "7.", "-3,-", "1e-3"], [12, 0.5, 7, -3, 0.001]),
+        (["$950K", "$1.5M", "$2bn", "$70"], [950_000, 1.5e6, 2e9, 70]),
+        (["1.2K", "900", "3M"], [1200, 900, 3e6]),
     ],
 )
-def test_the_column_settles_its_decimal_mark(cells, expected, is_clear):
-    _, numbers, complaints = read(cells)
-    assert numbers.tolist() == expected
-    assert not complaints if is_clear else f"{cells[0]!r} is read as {expected[0]}" in complaints
+def test_the_column_settles_its_decimal_mark(cells, expected):
+    assert_reads(cells, "number", expected)
     assert_reads(cells, "number", expected[:1], later=cells[:1])
 
 
@@ -111,44 +107,28 @@ def test_the_column_settles_its_decimal_mark(cells, expected, is_clear):
     ("fitted", "later", "said"),
     [
         ([1.5, 2], ["3", "many"], "'many', which is not a number"),
-        ([1.5, 2], ["12%"], "'12%', which is not a number"),
-        (["1 kg", "2 kg"], ["3 lb"], "'3 lb', which is not a number"),
-        (["1%", "2%"], [0.12], "0.12 is read as 0.12%"),
         ([*map(str, range(50)), "<5"], None, "'<5', which is not a number"),
         ([*"123" * 9, "many"], None, "'many', which is not a number"),
-        (
-            [f"4. März {1950 + i}" for i in range(40)],
-            None,
-            "'4. März 1950' is not a number or date",
-        ),
-        (["$1", "€2"], None, "mixes the currencies"),
+        ([f"4. März {1950 + i}" for i in range(40)], None, "'4. März 1950' is not a number or"),
         ([f"{i} {['kg', 'lb'][i % 2]}" for i in range(50)], None, "is read as categories"),
-        (
-            [f"{i}.5" if i % 3 else f"about {i}" for i in range(60)],
-            None,
-            "'about 0' is not a number",
-        ),
-        (["25/03/2021"], ["03/25/2021"], "'03/25/2021', which is not a date"),
-        (STAMPS, STAMPS.dt.tz_localize("UTC"), "had no time zone"),
-        (["03/04/2021", "05/06/2021"], None, "month first, as 2021-03-04"),
-        (["03.04.2021", "05.06.2021"], None, "day first, as 2021-04-03"),
-        (["01/04/2021", "01/05/2021"], None, "day first, as 2021-04-01"),
-        (["21-03-04", "21-04-28"], None, "year first, as 2021-03-04"),
+        ([f"{i} {['mW', 'MW'][i % 2]}" for i in range(50)], None, "is read as categories"),
+        ([f"{i}.5" if i % 3 else f"about {i}" for i in range(60)], None, "'about 0' is not a"),
+        (np.array([20210304, 20210305, 0]), None, "0, which is not a date"),
         (["Ash", "Elm"] * 9, [0, 1, 0], "such as 0 count as new"),
     ],
 )
-def test_doubts_name_the_column_and_a_value(fitted, later, said):
+def test_warnings_name_the_column_and_a_value(fitted, later, said):
     complaints = read(fitted, later)[2]
     assert complaints.startswith("Column 'x' ") and said in complaints
 
 
-def test_a_table_of_plain_numbers_is_doubted_too():
+def test_a_table_of_plain_numbers_is_checked_too():
     encoder, table = encoded({"x": ["1%", "2%"]})[0], as_table(pd.DataFrame({"x": [0.01, 0.02]}))
-    encoder.encode(table)
-    assert "0.01 is read as 0.01%" in " ".join(table.complaints.values())
+    with pytest.raises(ValueError, match=r"Column 'x' cannot take 0\.01"):
+        encoder.read(table)
 
 
-def test_gaps_and_a_few_new_categories_are_no_cause_for_a_warning():
+def test_missing_values_and_a_few_new_categories_are_no_cause_for_a_warning():
     assert_reads([1.5, 2], "number", [np.nan] * 5, later=["", " ", "?", "N/A", "null"])
     assert_reads(["a", "b"] * 9, "category", [0, 2, 1, 2], later=["a", "c", "b", None])
     assert_reads(["a", "b"] * 9, "category", [2, 2], later=[None, ""])
@@ -272,7 +252,7 @@ def test_codes_are_categories(column):
     assert_reads(column, "category", [0, 1, 0, 2, 3, 1, 0])
 
 
-def test_long_codes_keep_every_digit_beside_a_gap():
+def test_long_codes_keep_every_digit_beside_a_missing_value():
     ids = [2**60, 2**60 + 1, None]
     for column in pd.Series(ids, dtype="Int64"), pl.Series(ids), pa.chunked_array([ids]):
         assert_reads(column, "category", [0, 1, 2], kind="category")
@@ -345,7 +325,7 @@ def test_every_reader_of_files_gives_the_same_features():
     text = pandas(dtype=str, keep_default_na=False)
     arrow = pyarrow.csv.read_csv(io.BytesIO(CSV.encode()))
     clean = pandas(thousands=",", parse_dates=["day"], dayfirst=True)
-    encoder, (expected, _), _ = encoded(clean)
+    encoder, (expected, _), _ = encoded(clean, declared={"day": "day_first"})
     for X in (
         *(pandas(), pandas(dtype_backend="numpy_nullable"), pandas(dtype_backend="pyarrow"), text),
         *(text.to_numpy(), text.to_numpy().astype("U"), text.to_numpy().tolist()),
@@ -356,7 +336,7 @@ def test_every_reader_of_files_gives_the_same_features():
         _, (features, _), complaints = encoded(X, declared={table.keys[2]: "category"})
         assert not complaints
         assert_array_equal(features, expected)
-        assert_array_equal(encoder.encode(table).values, expected)
+        assert_array_equal(encoder.encode(encoder.read(table)).values, expected)
 
 
 COLUMNS = {
@@ -366,7 +346,7 @@ COLUMNS = {
     "span": ["1:30", "2 days"],
     "code": ["01", "a", "A", "(0, 60]", None] * 3,
 }
-ENCODER = encoded({name: (cells * 15)[:15] for name, cells in COLUMNS.items()})[0]
+READERS = choose_readers(as_table({name: (c * 15)[:15] for name, c in COLUMNS.items()}), {})
 CELLS = st.one_of(
     st.sampled_from(["1.200", "1,200", "03/04/2021", "13/04/2021", "04/13/2021", "(0.0, 60.0]"]),
     st.sampled_from([None, np.nan, True, 1, 1.0, "1", "a", " A", "1:30", "59:30", "1:00:30"]),
@@ -376,12 +356,18 @@ CELLS = st.one_of(
 
 @given(st.lists(CELLS, min_size=2, max_size=8))
 def test_a_row_does_not_depend_on_its_batch(cells):
-    def features(some):
-        return ENCODER.encode(as_table(pd.DataFrame(dict.fromkeys(COLUMNS, some), dtype=object)))[0]
+    def values(reader, some):
+        try:
+            return reader.read(as_table(pd.DataFrame({"x": some}, dtype=object)).column(0))
+        except ValueError:
+            return ["refused"]
 
-    assert_array_equal(features(cells), np.vstack([features([cell]) for cell in cells]))
+    for reader in READERS:
+        alone = [values(reader, [cell])[0] for cell in cells]
+        expected = ["refused"] if "refused" in alone else alone
+        assert list(map(str, values(reader, cells))) == list(map(str, expected))
 
 
-def test_a_gap_among_intervals_leaves_the_other_rows_alone():
+def test_a_missing_value_among_intervals_leaves_the_other_rows_alone():
     edges = [0, 60, 90]
     assert_reads(pd.cut([5, 70], edges), "category", [0, 1, 2], later=pd.cut([5, 70, 99], edges))

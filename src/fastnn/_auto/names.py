@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from fastnn._auto.encoding import Encoder
-from fastnn._auto.reading.readers import TYPES
+from fastnn._auto.reading.readers import KINDS, TYPES
 from fastnn._auto.reading.tables import Records, Table, as_table
 from fastnn._basics.arrays import MatrixLike
 from fastnn._estimators.adoption import ABSENT, Attributes
@@ -24,7 +24,8 @@ def column_attributes(encoder: Encoder, declared: dict[Any, str]) -> Attributes:
         "feature_names_in_": np.array(encoder.names, object)
         if _are_text(encoder.names)
         else ABSENT,
-        "column_types_": dict(zip(encoder.keys, types, strict=True)) | declared,
+        "column_types_": dict(zip(encoder.keys, types, strict=True))
+        | {name: TYPES[KINDS[kind][0]] for name, kind in declared.items()},
     }
 
 

@@ -9,16 +9,23 @@ from fastnn._auto.cycles import PERIODS
 from fastnn._auto.encoding import Encoding
 from fastnn._auto.reading.amounts import Numbers
 from fastnn._auto.reading.categories import Categories
-from fastnn._auto.reading.times import Dates, Durations, MissingTimeZoneError
+from fastnn._auto.reading.times import Dates, Durations
 from fastnn._auto.scales import width_of
 from fastnn._files.archive import RefusalError
 from fastnn._files.state import State, is_floats, require
 
 # Each reader's class, and the keys of its arguments with their types.
 _READERS: dict[str, tuple[Any, dict[str, Any]]] = {
-    "numbers": (Numbers, {"decimal": str, "unit": str, "is_boolean": bool}),
-    "dates": (Dates, {"order": str, "zone": str | int | None, "first_year": int}),
-    "durations": (Durations, {"omits_hours": bool}),
+    "numbers": (
+        Numbers,
+        {"decimal": str, "unit": str, "currency": str | None, "is_boolean": bool, "largest": float},
+    ),
+    "dates": (
+        Dates,
+        {"order": str, "zone": str | int | None, "has_dst": bool | None, "first_year": int}
+        | {"low": float, "high": float},
+    ),
+    "durations": (Durations, {"omits_hours": bool | None, "has_minutes": bool}),
     "categories": (Categories, {"categories": list, "aliases": dict, "novelty": float}),
     "nothing": (type(None), {}),
 }
@@ -31,38 +38,24 @@ def store_column(column: Encoding) -> State:
     state = {"holds": holds} | {key: getattr(column.reader, key) for key in _READERS[holds][1]}
     if holds == "categories":
         return state | {"features": column.features}
+    if column.codes is not None:
+        state |= {"features": column.features, "codes": column.codes}
     return state | {"scales": list(column.scales), "cycles": list(column.cycles)}
 
 
-def restore_column(stored: State) -> Encoding:
+def restore_column(state: State) -> Encoding:
     """Undo `store_column`."""
-    state = _upgraded(stored)
     cls, keys = _READERS[state["holds"]]
     reader = cls(*(state[key] for key in keys))
     if cls is Categories:
         return Encoding(reader, features=state["features"])
-    return Encoding(reader, state["scales"], state["cycles"])
+    return Encoding(
+        reader, state["scales"], state["cycles"], state.get("features"), state.get("codes")
+    )
 
 
-def _upgraded(state: State) -> State:
-    """Bring a column of format 1 up to date. It held categories, or numbers with a point."""
-    if "holds" in state:
-        return state
-    if "categories" in state:
-        # The counts were not kept. With many categories, new ones are taken to be usual.
-        novelty = 1.0 * (len(state["categories"]) > 48)
-        return state | {"holds": "categories", "aliases": {}, "novelty": novelty}
-    edges = state["edges"]
-    scale = {"has_gaps": state["has_gaps"], "median": 0.0, "scale": 0.0, "ramp_means": edges}
-    if len(edges):
-        scale |= {key: state[key] for key in ("median", "scale", "ramp_means")}
-    scale["edges"] = edges if len(edges) > 2 else edges[:0]
-    return store_column(Encoding(Numbers(), [scale]))
-
-
-def stored_width(stored: State) -> int:
+def stored_width(state: State) -> int:
     """Check a stored column, and return how many features it becomes."""
-    state = _upgraded(stored)
     holds = state["holds"]
     require(all(isinstance(state[k], kind) for k, kind in _READERS[holds][1].items()), "a column")
     if holds == "categories":
@@ -73,14 +66,14 @@ def stored_width(stored: State) -> int:
             all(type(c) is int and 0 <= c < count for c in state["aliases"].values()), "a column"
         )
         return width
-    require(state.get("decimal", ".") in (".", ","), "a column")
-    require(state.get("order", "dmy") in ("dmy", "mdy", "ymd"), "a column")
+    require(state.get("decimal", ".") in ("", ".", ","), "a column")
+    require(state.get("order", "dmy") in ("", "dmy", "mdy", "ymd"), "a column")
     require(set(state["cycles"]) <= set(PERIODS if holds == "dates" else ()), "a column")
     require(len(state["scales"]) == (holds != "nothing") + 2 * len(state["cycles"]), "a column")
     if holds == "dates":
         try:
             Dates(zone=state["zone"]).time_zone()
-        except MissingTimeZoneError as error:
+        except ValueError as error:
             raise RefusalError(f"needs time-zone data. {error}") from None
     for scale in state["scales"]:
         n_ramps = len(scale["ramp_means"])
@@ -89,4 +82,10 @@ def stored_width(stored: State) -> int:
         require((np.diff(scale["edges"]) > 0).all(), "a column")
         require(all(isinstance(scale.get(end, 0), Real) for end in ("low", "high")), "a column")
         require(scale["scale"] >= 0 and isinstance(scale["median"], Real), "a column")
-    return sum(map(width_of, state["scales"]))
+    width = 0
+    if "codes" in state or "features" in state:
+        codes, width = state["codes"], np.shape(state["features"])[-1]
+        require(holds == "numbers" and isinstance(codes, np.ndarray), "a column")
+        require(codes.ndim == 1 and len(codes) and (np.diff(codes) > 0).all(), "a column")
+        require(is_floats(state["features"], len(codes) + 1, width), "a column")
+    return width + sum(map(width_of, state["scales"]))

@@ -21,6 +21,23 @@ def _from_format_1(state: State) -> None:
     # An MLPRegressor had only the noise precision of all its outputs together.
     if "_network" in state and "noise_precision_" in state and state["n_outputs_"] == 1:
         state["residual_std_"] = np.array([state["noise_precision_"] ** -0.5])
+    if "_columns" in state:
+        state["_columns"] = list(map(_column_from_format_1, state["_columns"]))
+
+
+def _column_from_format_1(column: State) -> State:
+    """Upgrade an AutoMLP's column, which held categories, or numbers with a decimal point."""
+    if "categories" in column:
+        # The counts were not kept. With many categories, new ones are taken to be usual.
+        novelty = 1.0 * (len(column["categories"]) > 48)
+        return column | {"holds": "categories", "aliases": {}, "novelty": novelty}
+    edges = column["edges"]
+    scale = {"has_gaps": column["has_gaps"], "median": 0.0, "scale": 0.0, "ramp_means": edges}
+    if len(edges):
+        scale |= {key: column[key] for key in ("median", "scale", "ramp_means")}
+    scale["edges"] = edges if len(edges) > 2 else edges[:0]
+    reader = {"holds": "numbers", "decimal": ".", "unit": "", "is_boolean": False}
+    return reader | {"scales": [scale], "cycles": []}
 
 
 def _from_format_2(state: State) -> None:
@@ -28,6 +45,18 @@ def _from_format_2(state: State) -> None:
     if "_network" in state and "residual_std_" in state:
         variances = state["residual_std_"] ** 2
         state["_error_estimate"] = {"factor": np.zeros_like(variances), "constant": variances}
+    if "_columns" in state:
+        state["_columns"] = list(map(_column_from_format_2, state["_columns"]))
+
+
+def _column_from_format_2(column: State) -> State:
+    """Upgrade an AutoMLP's column, so that it takes the spellings that it always did."""
+    if column["holds"] == "numbers":  # neither the currency nor the unit's letter case was kept
+        return column | {"currency": None, "largest": np.inf}
+    if column["holds"] == "dates":  # a scale measures in quarters
+        ends = {end: 4.0 * column["scales"][0].get(end, np.nan) for end in ("low", "high")}
+        return column | ends | {"has_dst": None}
+    return column | {"has_minutes": True} if column["holds"] == "durations" else column
 
 
 _STEPS = {1: _from_format_1, 2: _from_format_2}

@@ -1,5 +1,5 @@
-"""From a table as people hold it to numbers and category codes.
+"""From a table to numbers and category codes.
 
-What a value means depends on that value and on its column's reader, which `fit` settles once. It
-never depends on the other rows of a batch.
+`fit` chooses a reader for each column. What a value means depends on that value and that reader,
+and never on the other rows of a batch. A value that has two meanings is refused.
 """

@@ -1,171 +1,122 @@
-"""Numbers, and the ways in which people write them."""
+"""Numbers, typed or as text."""
 
 import re
 from collections import Counter
-from math import nan
+from math import inf
+from statistics import mode
 from typing import Any, NamedTuple, Self
-from unicodedata import category
 
-from fastnn._auto.reading.columns import (
-    ANSWERS,
-    GAP_WORDS,
-    TRUTH,
-    Column,
-    as_text,
-    is_gap,
-    is_null,
-    is_number,
-    tidy,
+from fastnn._auto.reading.columns import ANSWERS, TRUTH, AmbiguityError, Column, is_number, tidy
+
+# In capitals and without a point, FR and the like begin codes.
+_CURRENCY = (
+    r"[A-Za-z]{0,3}[$¢£¤¥฿\u20a0-\u20c0]|(?![A-Z]{2}[- ]?\d)(?i:usd|eur|gbp|chf|jpy|cny|rmb|inr|cad"
+    r"|aud|nzd|hkd|sgd|sek|nok|dkk|pln|czk|huf|rub|brl|mxn|zar|krw|kr|fr|rs|rp|zł|kč|円|元)\.?"
 )
-
-_PARTS = re.compile(
-    r"(\D*?)((?:(?<![a-z])[.,])?\d(?:[\d.,' _]*\d)?(?:e[-+]?\d+)?)(?:[.,]-?)?(\D*[23]?)", re.I
+# Other letters straight after the digits make a code, such as 12A.
+_UNIT = (
+    r" ?[%‰]| ?°[CF]?| [^\W\d_][\w/.]*|[kKMB]|[mb]n|[kcm]?[mgl][23]?|lbs?|oz|ft|mph|km/h|[hs]|yrs?"
+)
+_AMOUNT = re.compile(
+    rf"[-+(]? ?({_CURRENCY})? ?[-+(]? ?([.,]?\d(?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?)(?:[.,]-?)?[-)]?"
+    rf"(?: ?({_CURRENCY})|({_UNIT}))? ?[-)]?"
 )
 # For each decimal mark, the digits: plain, in threes, or grouped as in India.
 _DIGITS = {
     mark: re.compile(
-        rf"(\d*|[1-9]\d{{0,2}}([{other}' _])(?:\d\d\2)*(?:\d{{3}}\2)*\d{{3}})"
-        rf"(?:[{mark}](\d+))?(e[-+]?\d+)?",
-        re.I,
+        rf"(\d*|[1-9]\d{{0,2}}([{other}' ])(?:\d\d\2)*(?:\d{{3}}\2)*\d{{3}})"
+        rf"(?:[{mark}](\d+))?([eE][-+]?\d+)?"
     )
     for mark, other in (".,", ",.")
 }
-# Other letters straight after the digits make a code, such as 12A.
-_UNIT = re.compile(
-    r" ?[%‰]| ?°[CF]?| [^\W\d_][\w/.]*|[kKMB]|[mb]n|[kcm]?[mgl][23]?|lbs?|oz|ft|mph|km/h|[hs]|yrs?"
-)
-_SHARES = ("%", "‰")  # a number without one may be on another scale
+_SYMBOLS = {"€": "EUR", "£": "GBP", "US$": "USD"}
 _MULTIPLES = {"k": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9, "bn": 1e9, "billion": 1e9}
 _ANY_MULTIPLE = "k, M or bn"
-_CURRENCY_NAMES = re.compile(
-    r"(usd|eur|gbp|chf|jpy|cny|rmb|inr|cad|aud|nzd|hkd|sgd|sek|nok|dkk|pln|czk|huf|rub|brl|mxn|zar"
-    r"|krw|kr|fr|rs|rp|zł|kč|円|元)\.?"
-)
+_SCALES = ("%", "‰", "K", "M", "B", "mn", "bn", "million", "billion")  # a bare number may lack it
 
 
-class _Written(NamedTuple):
-    """The parts of an amount."""
-
-    digits: str
-    sign: int
-    unit: str
-    currency: str
-
-    def value(self, decimal: str) -> float | None:
-        if not (match := _DIGITS[decimal].fullmatch(self.digits)):
-            return None
-        whole, separator, fraction, exponent = match.groups("")
-        return self.sign * float(f"0{whole.replace(separator, '')}.{fraction}{exponent}")
-
-
-def _is_currency(text: str) -> bool:
-    has_sign = len(text) < 5 and any(category(character) == "Sc" for character in text)
-    return has_sign or bool(_CURRENCY_NAMES.fullmatch(text))
-
-
-def _split(text: str) -> _Written | None:
-    """Take tidy text apart, if it is an amount. Accountants put a negative one in brackets."""
-    if not (match := _PARTS.fullmatch(text)):
+def _parse(text: str) -> tuple[dict[str, float], str, str] | None:
+    """Return an amount's value under each decimal mark that fits, its unit and its currency."""
+    if not (match := _AMOUNT.fullmatch(text)) or text.count("(") != text.count(")"):
         return None
-    (before, digits, after), sign = match.groups(), 1
-    if "(" in before and ")" in after:
-        before, after, sign = before.replace("(", "", 1), after.replace(")", "", 1), -1
-    if "-" in before:
-        before, sign = before.replace("-", "", 1), -1
-    elif after.startswith("-") or after.endswith("-"):
-        after, sign = after.replace("-", "", 1), -1
-    prefix, suffix = before.replace("+", "", 1).strip().lower(), after.strip().lower()
-    if prefix and not _is_currency(prefix):
-        return None
-    if not suffix or _is_currency(suffix):
-        return _Written(digits, sign, "", prefix or suffix)
-    return _Written(digits, sign, suffix, prefix) if _UNIT.fullmatch(after) else None
+    before, digits, after, unit = match.groups("")
+    sign = -1 if re.search(r"\(|(?<![\d.,][eE])(?<!\d[.,])-", text) else 1  # (5) is -5, 5,- is 5
+    values = {}
+    for mark, pattern in _DIGITS.items():
+        if parts := pattern.fullmatch(digits):
+            whole, separator, fraction, exponent = parts.groups("")
+            values[mark] = sign * float(f"0{whole.replace(separator, '')}.{fraction}{exponent}")
+    currency, unit = (before or after).upper().rstrip("."), unit.strip()
+    if len(unit) > 1 and not re.search("[mpb]", unit.lower()):  # but mW is not MW, nor Gb GB
+        unit = unit.lower()
+    return (values, unit, _SYMBOLS.get(currency, currency)) if values else None
 
 
 class Numbers(NamedTuple):
     """The reader of a column of amounts or booleans."""
 
-    decimal: str = "."  # decides only for text that either mark could explain
+    decimal: str = ""  # the decimal mark, if it is known
     unit: str = ""  # may follow a number, and is dropped unless it is a multiple
+    currency: str | None = ""  # None takes any currency, and the unit in any letter case
     is_boolean: bool = False
+    largest: float = inf  # the greatest magnitude, if fit saw no text
 
     @classmethod
-    def settle(cls, cells: list[Any]) -> tuple[Self, str]:
-        """Find the convention of some distinct cells. Return it with any doubt about it."""
-        texts = [tidy(text) for text in map(as_text, cells) if text is not None]
-        amounts = {text: parts for text in texts if (parts := _split(text))}
-        decimal, doubt = _decimal_mark(amounts)
-        if len(currencies := {a.currency for a in amounts.values()} - {""}) > 1:
-            doubt = f"mixes the currencies {sorted(currencies)}, which count alike. Convert them."
+    def infer(cls, cells: list[Any], decimal: str = "") -> Self:
+        """Find the conventions of some distinct cells."""
+        texts = list(map(tidy, cells))
+        amounts = [amount for amount in map(_parse, texts) if amount]
+        marks = {mark for values, _, _ in amounts if len(values) == 1 for mark in values}
+        if not marks and any(re.fullmatch(r"\D*[1-9]\d\d\D*|-?[$£][\d,]+", t) for t in texts):
+            # Beside 950 or after a dollar sign, a comma before three digits marks thousands.
+            marks = set() if any(re.search(r"\.\d", text) for text in texts) else {"."}
+        units = Counter(unit for _, unit, _ in amounts)
+        unit = next((u for u, n in units.items() if n > 0.8 * len(amounts)), "%" * ("%" in units))
+        has_thousands = any(re.search(r"\d ?k$|\dK$", text) for text in texts)
+        has_millions = any(currency and u.lower() in _MULTIPLES for _, u, currency in amounts)
+        if has_millions or (has_thousands and (unit != "K" or "M" in units)):
+            unit = _ANY_MULTIPLE
+        currency = mode([currency for _, _, currency in amounts if currency] or [""])
         is_boolean = bool(cells) and all(str(cell).strip().lower() in TRUTH for cell in cells)
-        return cls(decimal, _unit(list(amounts.values())), is_boolean), doubt
+        return cls(decimal or (marks.pop() if len(marks) == 1 else ""), unit, currency, is_boolean)
 
     def read(self, column: Column) -> Any:
         """Return a number for each row."""
-        if self.unit in _SHARES:
-            for cell in column.distinct():
-                if self._replace(unit="").reads(cell) and self.value(cell) and not is_gap(cell):
-                    column.complain(
-                        f"is in {self.unit!r}, so {cell!r} is read as "
-                        f"{self.value(cell):g}{self.unit}. Write the unit to be sure."
-                    )
-                    break
-        return column.values if column.holds("biuf") else column.numbers(self.value, "a number")
-
-    def reads(self, cell: Any) -> bool:
-        """Say whether a cell is a number."""
-        return (is_number(cell) or as_text(cell) is not None) and self.value(cell) is not None
+        is_plain = column.holds("biuf") and self.unit not in _SCALES
+        return column.values if is_plain else column.numbers(self.value, "a number")
 
     def value(self, cell: Any) -> float | None:
-        """Return a cell's number, NaN for a gap, or None for other text."""
-        if is_number(cell):
+        """Return the number in a cell that is not missing, or None for other text."""
+        if is_number(cell) and self.unit not in _SCALES:
             return float(cell)
-        if (text := as_text(cell)) is None:
-            if is_null(cell):
-                return nan
-            raise TypeError("it is a column of numbers")
-        word = (text := tidy(text)).lower()
-        if word in GAP_WORDS:
-            return nan
+        word = (text := tidy(cell)).lower()
         if word in (ANSWERS if self.is_boolean else TRUTH):
             return ANSWERS[word]
         if word.lstrip("+-") in ("inf", "infinity"):
             raise TypeError("it is infinite. Use NaN for a missing value")
-        if not (amount := _split(text)):
+        if not text and not is_number(cell):
+            raise TypeError("it is a column of numbers")
+        if not (amount := _parse(text) if text else ({".": float(cell)}, "", "")):
             return None
-        factor = _MULTIPLES.get(amount.unit) if self.unit == _ANY_MULTIPLE else None
-        if not factor and amount.unit not in ("", self.unit):
-            return None
-        number = amount.value(self.decimal)
-        if number is None:
-            number = amount.value("," if self.decimal == "." else ".")
-        return number and number * (factor or 1)
+        number, unit, currency = self._number(amount[0]), *amount[1:]
+        if self.currency is not None and currency not in ("", self.currency):
+            known = self.currency or "no currency"
+            raise AmbiguityError(f"the column is in {known}. Convert the value to that")
+        is_money = self.currency != ""  # elsewhere, m may be metres
+        if self.unit == _ANY_MULTIPLE and unit.lower() in _MULTIPLES and (is_money or unit != "m"):
+            return number * _MULTIPLES[unit.lower()]
+        if number and not unit and self.unit in _SCALES:
+            raise AmbiguityError(f"the column is in {self.unit}. Write that after every number")
+        if (unit.lower() if self.currency is None else unit) in ("", self.unit):
+            return number
+        if self.unit or unit in _SCALES:
+            raise TypeError(f"the column is in {self.unit or 'no unit'}. Convert the value to that")
+        return None
 
-
-def _unit(amounts: list[_Written]) -> str:
-    """Return the unit that nearly all amounts have. An m beside a k or a currency is a million."""
-    counts = Counter(amount.unit for amount in amounts)
-    if any(a.unit == "k" or (a.currency and a.unit in _MULTIPLES) for a in amounts):
-        return _ANY_MULTIPLE
-    return next((unit for unit, count in counts.items() if count > 0.8 * len(amounts)), "")
-
-
-def _decimal_mark(amounts: dict[str, _Written]) -> tuple[str, str]:
-    """Let the amounts that only one mark explains decide for those that either does."""
-    readings = {text: (a.value("."), a.value(",")) for text, a in amounts.items()}
-    points = sum(comma is None and point is not None for point, comma in readings.values())
-    commas = sum(point is None and comma is not None for point, comma in readings.values())
-    unclear = [text for text, pair in readings.items() if None not in pair and pair[0] != pair[1]]
-    decimal = "," if commas > points else "."
-    if not unclear or bool(points) != bool(commas):
-        return decimal, ""
-    example = unclear[0]
-    if not points and any(a.digits.isdigit() for a in amounts.values()):
-        # Beside 950, three digits after every mark suggest thousands.
-        if not any("." in amounts[text].digits for text in unclear):
-            return ".", ""
-        decimal = ","
-    return decimal, (
-        f"is ambiguous: {example!r} is read as {amounts[example].value(decimal):g}, with "
-        f"{decimal!r} as the decimal mark. If that is wrong, convert the column to numbers."
-    )
+    def _number(self, values: dict[str, float]) -> float:
+        if len(set(values.values())) == 1 or self.decimal:
+            return values.get(self.decimal, next(iter(values.values())))
+        if abs(values[","]) > max(abs(values["."]), 10 * self.largest):
+            return values["."]  # as programs write 1.234, where 1234 is far out of range
+        reason = f"it may be {values['.']:g} or {values[',']:g}. Convert the column to numbers"
+        raise AmbiguityError(reason, "decimal_point", "decimal_comma")

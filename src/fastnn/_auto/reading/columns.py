@@ -1,22 +1,23 @@
-"""One column of a table, and what holds for a cell of any kind."""
+"""One column of a table, and what holds for a cell of any type."""
 
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from math import nan
 from numbers import Real
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
 
-NUMBERS = (float, int, Real, Decimal, np.bool_)
 TRUTH = {"false": 0.0, "true": 1.0}
 ANSWERS = TRUTH | dict.fromkeys(("no", "n", "f"), 0.0) | dict.fromkeys(("yes", "y", "t"), 1.0)
 BLANKS = {"", "?", "n/a", "#n/a", "<na>"}
-# These are gaps among numbers or dates, but may be categories: NA is Namibia.
-GAP_WORDS = BLANKS | {"na", "n.a.", "nan", "nat", "null", "none", "missing", "\\n", "-", "--", "."}
+# These are missing values among numbers or dates, but may be categories: NA is Namibia.
+NA_WORDS = BLANKS | {"na", "n.a.", "nan", "nat", "null", "none", "missing", "\\n", "-", "--", "."}
 
-_GAP_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas need not be there
+_NUMBERS = (float, int, Real, Decimal, np.bool_)
+_NULL_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas need not be there
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u2014\u2019\u02bc", "---''")
 
@@ -25,12 +26,16 @@ class ColumnError(ValueError, TypeError):
     """A column that cannot be used. scikit-learn's checks expect either base, by the case."""
 
 
+class AmbiguityError(TypeError):
+    """A value of the right type but unclear meaning. Takes why, and the column types that help."""
+
+
 class Column(NamedTuple):
     """A column's values: a list, or an array of numbers, dates or durations."""
 
     name: Any
     values: Any
-    complaints: dict[Any, str]  # the whole table's: the first of each sort about each column
+    complaints: dict[Any, str]  # the whole table's warnings: the first of each sort for a column
     is_categorical: bool = False
 
     def holds(self, kinds: str) -> bool:
@@ -39,15 +44,13 @@ class Column(NamedTuple):
 
     def cells(self) -> list[Any]:
         """Return the values as a list. Times and short floats stay NumPy's, and so stay exact."""
-        if type(self.values) is list:
-            return self.values
-        is_exact = self.holds("biu") or self.values.dtype == np.float64
+        is_exact = self.holds("biu") or (self.holds("f") and self.values.dtype == np.float64)
         return self.values.tolist() if is_exact else list(self.values)
 
-    def distinct(self) -> dict[Any, Any]:
-        """Return the distinct cells, as keys."""
+    def distinct(self, cells: list[Any]) -> dict[Any, Any]:
+        """Return the distinct ones of this column's cells, as keys."""
         try:
-            return dict.fromkeys(self.cells())
+            return dict.fromkeys(cells)
         except TypeError as error:
             raise self.error(
                 f"holds an {error}, but an argument must be a string, a date or a number. "
@@ -56,69 +59,61 @@ class Column(NamedTuple):
 
     def map(self, convert: Callable[[Any], Any]) -> list[Any]:
         """Convert every cell, at the cost of one call for each distinct one."""
-        if type(self.values) is not list:
-            return self._replace(values=self.cells()).map(convert)
-        results = self.distinct()
+        results = self.distinct(cells := self.cells())
         try:
             for cell in results:
                 results[cell] = convert(cell)
         except (TypeError, OverflowError) as error:
-            raise self.error(f"cannot take {cell!r:.60}: {error}.") from None
-        return [results[cell] for cell in self.values]
+            reason, *kinds = error.args
+            advice = f", or fit with {' or '.join(map(self.override, kinds))}" * bool(kinds)
+            raise self.error(f"cannot take {cell!r:.80}: {reason}{advice}.") from None
+        return [results[cell] for cell in cells]
 
     def numbers(self, convert: Callable[[Any], float | None], what: str) -> list[Any]:
-        """Convert every cell to a number. Where that gives None, complain of the gap."""
-        numbers = self.map(convert)
+        """Convert every cell that is not missing to a number, and warn where that gives None."""
+        numbers = self.map(lambda cell: nan if is_missing(cell) else convert(cell))
         if None in numbers:
             self.complain(
                 f"holds {self.cells()[numbers.index(None)]!r:.60}, which is not {what}. Such "
-                "values count as missing: correct them, or fit with "
-                f"{self.override('category')}."
+                f"values count as missing: correct them, or fit with {self.override('category')}."
             )
         return numbers
 
     def complain(self, text: str) -> None:
-        """Note something that the user must be warned of."""
-        self.complaints.setdefault((self.name, text.partition(" ")[0]), self._about(text))
+        """Record a warning for the user."""
+        self.complaints.setdefault((self.name, text.split()[0]), f"Column {self.name!r} {text}")
 
     def error(self, text: str) -> ColumnError:
         """Make an error that names the column."""
-        return ColumnError(self._about(text))
+        return ColumnError(f"Column {self.name!r} {text}")
 
     def override(self, kind: str) -> str:
         """Spell the parameter that gives this column a type."""
         return f"column_types={{{self.name!r}: {kind!r}}}"
 
-    def _about(self, text: str) -> str:
-        return f"Column {self.name!r} {text}"
-
 
 def as_text(cell: Any) -> str | None:
     """Return a cell that is text as a str, and None for any other."""
     if isinstance(cell, str):
-        return str(cell)
+        return str.__str__(cell)  # str() would give the name of an enum's member
     return cell.decode("latin-1") if isinstance(cell, bytes) else None
 
 
-def tidy(text: str) -> str:
-    """Remove padding, and give look-alikes such as thin spaces and minus signs one spelling."""
-    if not text.isascii():
+def tidy(cell: Any) -> str:
+    """Return a cell's text, if any, without padding and with plain spaces and minus signs."""
+    if not (text := as_text(cell) or "").isascii():
         text = _INVISIBLE.sub("", normalize("NFKC", text)).translate(_TYPOGRAPHY)
     return " ".join(text.split())
 
 
 def is_number(cell: Any) -> bool:
     """Say whether a cell is a number or a boolean. NumPy counts its durations as integers."""
-    return isinstance(cell, NUMBERS) and not isinstance(cell, np.timedelta64)
+    return not isinstance(cell, (str, np.timedelta64)) and isinstance(cell, _NUMBERS)
 
 
-def is_null(cell: Any) -> bool:
-    """Say whether a cell is None, or some library's NaN, NaT or NA."""
-    can_be_nan = isinstance(cell, (*NUMBERS, np.datetime64))
-    return bool(cell != cell) if can_be_nan else type(cell).__name__ in _GAP_TYPES
-
-
-def is_gap(cell: Any) -> bool:
-    """Say whether a cell among numbers or dates is missing."""
-    text = as_text(cell)
-    return is_null(cell) if text is None else tidy(text).lower() in GAP_WORDS
+def is_missing(cell: Any) -> bool:
+    """Say whether a cell is None, some library's NaN, NaT or NA, or a word for those."""
+    if isinstance(cell, (str, bytes)):
+        return tidy(cell).lower() in NA_WORDS
+    can_be_nan = isinstance(cell, (*_NUMBERS, np.datetime64))
+    return bool(cell != cell) if can_be_nan else type(cell).__name__ in _NULL_TYPES

@@ -1,32 +1,31 @@
-"""Deciding what a column holds."""
+"""Inferring the type of each column."""
 
 import re
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastnn._auto.reading.amounts import Numbers
 from fastnn._auto.reading.categories import Categories
-from fastnn._auto.reading.columns import Column, as_text, is_gap, is_number
+from fastnn._auto.reading.columns import AmbiguityError, Column, is_missing, is_number, tidy
 from fastnn._auto.reading.tables import Table, plain_name
-from fastnn._auto.reading.times import Dates, Durations
+from fastnn._auto.reading.times import ORDERS, Dates, Durations
+from fastnn._auto.row_index import is_row_index
+from fastnn._basics.arrays import is_sparse
 
 Reader: TypeAlias = Numbers | Dates | Durations | Categories | None  # None ignores its column
 
-TYPES: dict[type, str] = {
-    Numbers: "number",
-    Categories: "category",
-    Dates: "date",
-    Durations: "date",
-    type(None): "ignore",
-}
-_CANDIDATES: dict[str, tuple[Any, ...]] = {
-    "number": (Numbers, Durations),
-    "date": (Dates, Durations),
-}
-_MOST_JUDGED, _GLANCE = 3000, 40  # distinct cells
-_FEW_CODES, _MOST, _RARE = 32, 0.9, 0.02
+TYPES: dict[type, str] = {Numbers: "number", Categories: "category", type(None): "ignore"}
+TYPES |= {Dates: "date", Durations: "date"}
+# The values of `column_types`, each with its reader and the convention that it declares.
+KINDS: dict[str, Any] = {kind: (cls, "") for cls, kind in TYPES.items() if cls is not Durations}
+KINDS |= {"decimal_point": (Numbers, "."), "decimal_comma": (Numbers, ",")}
+KINDS |= {kind: (Dates, order) for order, kind in ORDERS.items()}
+_SAMPLE, _FIRST_SAMPLE, _FEW_CODES, _LONGEST = 1000, 20, 32, 80
+_LEAST_DATE = 18_000_100  # in eight digits, as year, month and day
+_PREFIXED = re.compile(r"(?i)(?!jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]+-?\d+")
 _FIGURES = re.compile(r"\W*\d+\W(?:[\W\d]*[^\W\d]){0,9}[\W\d]*")  # in parts, with few letters
 
 
@@ -39,115 +38,104 @@ def declared_types(column_types: Mapping[Any, str] | None, names: list[Any]) -> 
             f"{names[:20]}{' and more' * (len(names) > 20)}."
         )
     for name, kind in declared.items():
-        if not (isinstance(kind, str) and kind in TYPES.values()):
-            raise ValueError(
-                f'column_types[{name!r}] must be "number", "category", "date" or "ignore", '
-                f"got {kind!r}."
-            )
+        if not (isinstance(kind, str) and kind in KINDS):
+            raise ValueError(f"column_types[{name!r}] must be one of {[*KINDS]}, got {kind!r}.")
     return declared
 
 
 def choose_readers(table: Table, declared: dict[Any, str]) -> list[Reader]:
-    """Return a reader for each column."""
-    readers: list[Reader] = []
+    """Return a reader for each column. A row index is ignored, unless there is nothing else."""
+    matrix, readers, features = table.matrix, list[Any](), list[Reader]()
+    if is_sparse(matrix):
+        matrix = abs(matrix.copy()).max(axis=0).toarray().reshape(1, -1)
+    largest = None if matrix is None else np.fmax.reduce(abs(matrix)).astype(float).tolist()
     for j, name in enumerate(table.keys):
-        kind = declared.get(name)
-        if kind == "ignore":
-            readers.append(None)
-        elif table.matrix is not None and kind in (None, "number"):
-            readers.append(Numbers())
+        if (kind := declared.get(name)) or not largest or _LEAST_DATE < largest[j] < 1e8:
+            readers.append(None if kind == "ignore" else _choose(table.column(j), kind))
         else:
-            readers.append(_choose(table.column(j), kind))
-    return readers
+            readers.append(Numbers(largest=largest[j]))
+        is_index = not kind and type(readers[j]) is Numbers and is_row_index(table, j, readers[j])
+        features.append(None if is_index else readers[j])
+    return features if any(features) else readers
 
 
 def _choose(column: Column, kind: str | None) -> Reader:
     if kind == "category" or (kind is None and column.is_categorical):
         return Categories.of(column)
-    if column.holds("biuf") and kind != "date":
-        return Numbers(is_boolean=column.holds("b"))
-    cells = [cell for cell in _spread(list(column.distinct()), _MOST_JUDGED) if not is_gap(cell)]
-    if kind is None and all(map(is_number, cells)):
-        return Numbers.settle(cells)[0]
-    candidates = _CANDIDATES[kind] if kind else _likely_readers(cells)
-    best, doubt, n_read = None, "", -1
-    for candidate in candidates:
-        glance = _spread(cells, _GLANCE)  # which spares a column of words the whole trial
-        if kind is None and not any(map(candidate.settle(glance)[0].reads, glance)):
-            continue
-        reader, its_doubt = candidate.settle(cells)
-        if (count := sum(map(reader.reads, cells))) > n_read:
-            best, doubt, n_read = reader, its_doubt, count
-        if n_read == len(cells):
-            break
-    if kind is not None and cells and not n_read:
-        raise column.error(
-            f"has no value that is a {kind}: it holds the likes of {cells[0]!r:.60}."
-        )
-    if kind is not None or n_read >= _MOST * len(cells) or _has_stray_words(column, best, n_read):
-        if doubt:
-            column.complain(doubt)
+    if column.holds("biuf") and kind in (None, "number"):
+        largest = float(np.fmax.reduce(abs(column.values)))
+        if kind or not _LEAST_DATE < largest < 1e8:
+            return Numbers(is_boolean=column.holds("b"), largest=largest)
+    cells = _sample(list(column.distinct(rows := column.cells())), _SAMPLE)
+    if kind:
+        cls, convention = KINDS[kind]
+        best, share = _best([cls.infer(cells, convention), Durations.infer(cells)], cells)
+        if share or not cells:
+            return best
+        raise column.error(f"has no value that is a {TYPES[cls]}, only such as {cells[0]!r:.60}.")
+    if _are_compact_dates(cells):
+        return Dates.infer(cells)
+    if all(map(is_number, cells)):
+        return Numbers.infer(cells)._replace(largest=float(max(map(abs, cells), default=np.inf)))
+    # A few short cells rule most types out, which spares a column of words the whole trial.
+    few = [cell for cell in _sample(cells, _FIRST_SAMPLE) if len(tidy(cell)) < _LONGEST]
+    candidates: list[Any] = [c for c in (Durations, Numbers, Dates) if _share(c.infer(few), few)]
+    texts = [text for text in map(tidy, cells if candidates else few) if text]
+    if _are_codes(texts, len(cells if candidates else few)):
+        return Categories.of(column)
+    if len(ends := {text.lstrip("0123456789. ") for text in texts}) == 1 and len(ends.pop()) == 1:
+        candidates = [Numbers]  # 5 m is no duration, nor is 3D
+    best, share = _best([candidate.infer(cells) for candidate in candidates], cells)
+    if share >= 0.9 or (share * len(cells) > 2.5 and _share(best, _sample(rows, _SAMPLE)) >= 0.9):
         return best
-    if candidates:
-        _check_categories(column, cells, best, n_read)
+    n_figures = sum(bool(_FIGURES.fullmatch(tidy(cell))) for cell in few)
+    if len(cells) > _FEW_CODES and (share > 1 / 3 or n_figures > 0.9 * _FIRST_SAMPLE):
+        example = next(cell for cell in cells if not best or not _share(best, [cell]))
+        column.complain(
+            f"is read as categories, because {example!r:.60} is not a number or date like the "
+            f"rest. Convert the column, or pass {column.override('category')} to keep them."
+        )
     return Categories.of(column)
 
 
-def _likely_readers(cells: list[Any]) -> tuple[Any, ...]:
-    """Return the readers worth trying. Of two that read as much, the first is taken."""
-    texts = [text.strip() for text in map(as_text, cells) if text]
-    if texts and all(len(text) == 8 and text.isdigit() and Dates().reads(text) for text in texts):
-        return (Dates,)
-    if _are_codes(texts, len(cells)):
-        return ()
-    endings = {text.lstrip("0123456789. ") for text in texts}
-    if len(endings) == 1 and len(endings.pop()) == 1:
-        return (Numbers,)  # 5 m is no duration, nor is 3D
-    return Durations, Numbers, Dates
+def _best(readers: list[Reader], cells: list[Any]) -> tuple[Reader, float]:
+    """Return the first of the readers that recognise the most cells, and their share."""
+    return max(((r, _share(r, cells)) for r in readers), key=itemgetter(1), default=(None, 0))
 
 
-def _spread(cells: list[Any], count: int) -> list[Any]:
-    """Return at most so many cells, from all over a list."""
-    if len(cells) <= count:
-        return cells
-    return [cells[i] for i in np.random.default_rng(0).choice(len(cells), count, replace=False)]
+def _share(reader: Any, cells: list[Any]) -> float:
+    """Return the share of cells that are of a reader's type, even if it has to refuse them."""
+    count = 0
+    for cell in cells:
+        try:
+            count += reader.value(cell) is not None
+        except (TypeError, OverflowError) as error:
+            count += isinstance(error, AmbiguityError)
+    return count / max(len(cells), 1)
+
+
+def _sample(cells: list[Any], count: int) -> list[Any]:
+    """Return about so many cells, with the first and the last, but without missing values."""
+    if len(cells) > count:
+        drawn = np.random.default_rng(0).choice(len(cells), count, replace=False)
+        cells = [cells[i] for i in (0, -1, *drawn.tolist())]
+    return [cell for cell in cells if not is_missing(cell)]
+
+
+def _are_compact_dates(cells: list[Any]) -> bool:
+    """Say whether all are like 20210304, apart from the usual codes for no date."""
+    given = [cell for cell in cells if str(cell).removesuffix(".0") not in ("0", "99999999")]
+    is_compact = all(re.fullmatch(r"\d{8}(\.0)?", tidy(cell) or str(cell)) for cell in given)
+    return is_compact and _share(Dates(), given) == 1
 
 
 def _are_codes(texts: list[str], n_cells: int) -> bool:
-    """Say whether digits are names: by leading zeros, by their length, or as a few of one width."""
-    n_dotted = sum(bool(re.fullmatch(r"0\d+\.\d+", text)) for text in texts)
-    if n_dotted > _RARE * n_cells and len(set(map(len, texts))) > 1:
-        return True  # such as 01.2 and 01.25. Amounts are padded to one width.
+    """Say whether digits are names: by a prefix, leading zeros, length, or a few of one width."""
     digits = [text for text in texts if text.isdigit()]
-    if not digits or 2 * len(digits) < n_cells:
-        return False
-    widths = set(map(len, digits))
-    n_padded = sum(len(text) > 1 and text[0] == "0" for text in digits)
-    if len(widths) == 1 and len(digits) >= _MOST * n_cells:
-        return n_padded > 0 or min(widths) > 15 or (min(widths) > 2 and n_cells <= _FEW_CODES)
-    return n_padded > _RARE * n_cells
-
-
-def _has_stray_words(column: Column, reader: Any, n_read: int) -> bool:
-    """Say whether a reader takes nearly all the rows, if not nearly all the distinct values."""
-    if n_read < 3:
-        return False
-    rows = [cell for cell in _spread(column.cells(), _MOST_JUDGED) if not is_gap(cell)]
-    return sum(map(reader.reads, rows)) >= _MOST * len(rows)
-
-
-def _check_categories(column: Column, cells: list[Any], reader: Any, n_read: int) -> None:
-    """Complain of a column that looks like amounts or dates, yet could not be read as such."""
-    if len(cells) <= _FEW_CODES:
-        return
-    if n_read > len(cells) / 3:
-        kind, example = TYPES[type(reader)], next(c for c in cells if not reader.reads(c))
-        cure = f"{column.override(kind)} makes such values missing"
-    elif sum(bool(_FIGURES.fullmatch(str(cell))) for cell in cells) > _MOST * len(cells):
-        kind, example, cure = "number or date", cells[0], "Convert the column if it is one"
-    else:
-        return
-    column.complain(
-        f"is read as categories, because {example!r:.60} is not a {kind}. {cure}, and "
-        f"{column.override('category')} keeps the categories."
-    )
+    if len(digits) >= 0.9 * n_cells and len(sizes := set(map(len, digits))) == 1:
+        is_padded = any(len(text) > 1 and text[0] == "0" for text in digits)
+        return is_padded or min(sizes) > 15 or (min(sizes) > 2 and n_cells <= _FEW_CODES)
+    # Amounts are padded to one width, unlike 01.2 and 01.25.
+    code = re.compile(r"0\d+" + r"(\.\d+)?" * (len(set(map(len, texts))) > 1))
+    n_prefixed = sum(bool(_PREFIXED.fullmatch(text)) for text in texts)
+    return n_prefixed > n_cells / 2 or sum(bool(code.fullmatch(t)) for t in texts) > 0.02 * n_cells

@@ -1,6 +1,6 @@
-"""Frames, arrays, sparse matrices and records, behind one face."""
+"""Frames, arrays, sparse matrices and records, behind one interface."""
 
-from abc import ABCMeta, abstractmethod
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -10,11 +10,11 @@ import numpy as np
 from narwhals.exceptions import DuplicateError
 from sklearn.utils import check_array
 
-from fastnn._auto.reading.columns import Column
+from fastnn._auto.reading.columns import Column, as_text
 from fastnn._basics.arrays import Indices, MatrixLike, as_dense, as_rows, is_sparse
 
 
-class Table(metaclass=ABCMeta):
+class Table(ABC):
     """Rows and columns. A column is converted only when it is asked for."""
 
     matrix: Any = None  # all the values, if they are a dense or sparse matrix of numbers
@@ -26,56 +26,53 @@ class Table(metaclass=ABCMeta):
         self.keys = list(range(shape[1])) if names is None else names
         self.complaints: dict[Any, str] = {}
 
-    @abstractmethod
     def column(self, j: int) -> Column:
         """Return the column at a position."""
+        values, is_categorical = self._values(j)
+        return Column(self.keys[j], values, self.complaints, is_categorical)
+
+    def take(self, rows: Indices) -> "Table":
+        """Return a table of some rows, given in ascending order."""
+        part = self if len(rows) == self.n_rows else self._take(rows)
+        part.keys = self.keys
+        return part
+
+    @abstractmethod
+    def _values(self, j: int) -> tuple[Any, bool]: ...
 
     @abstractmethod
     def _take(self, rows: Indices) -> "Table": ...
 
-    def take(self, rows: Indices) -> "Table":
-        """Return a table of some rows, given in ascending order."""
-        if len(rows) == self.n_rows:
-            return self
-        part = self._take(rows)
-        part.keys = self.keys
-        return part
-
 
 class _Matrix(Table):
-    def __init__(self, values: Any) -> None:
-        super().__init__(values.shape, None)
-        self._values = values
-        self.matrix = values if values.dtype.kind in "biuf" else None
+    def __init__(self, array: Any) -> None:
+        super().__init__(array.shape, None)
+        self._array, self.matrix = array, array if array.dtype.kind in "biuf" else None
 
-    def column(self, j: int) -> Column:
-        values = _array_values(as_dense(self._values[:, j : j + 1])[:, 0])
-        return Column(self.keys[j], values, self.complaints)
+    def _values(self, j: int) -> tuple[Any, bool]:
+        return _converted(as_dense(self._array[:, j : j + 1])[:, 0])
 
     def _take(self, rows: Indices) -> Table:
-        return _Matrix(self._values[rows])
+        return _Matrix(self._array[rows])
 
 
 class _Frame(Table):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame.shape, list(map(plain_name, frame.columns)))
-        self._frame, self._labels, self._columns = frame, frame.columns, dict[int, Column]()
+        self._frame, self._labels, self._cache = frame, frame.columns, dict[int, Any]()
         self._pandas = frame.to_native() if frame.implementation.is_pandas() else None
-        # On a wide table, fetching each series would take most of a short fit, and more so
-        # if it were wrapped.
+        # On a wide table, fetching and wrapping each series would take most of a short fit.
         types = [None] if self._pandas is None else set(self._pandas.dtypes)
         if all(isinstance(each, np.dtype) and each.kind in "iuf" for each in types):
             self.matrix = frame.to_native().to_numpy()
 
-    def column(self, j: int) -> Column:
-        if j not in self._columns:
-            name, label = self.keys[j], self._labels[j]
-            series = None if self._pandas is None else self._pandas[label]
-            if isinstance(getattr(series, "dtype", None), np.dtype):
-                self._columns[j] = Column(name, _array_values(np.asarray(series)), self.complaints)
-            else:
-                self._columns[j] = _series_column(name, self._frame.get_column(label), self)
-        return self._columns[j]
+    def _values(self, j: int) -> Any:
+        if j not in self._cache:
+            series: Any = None if self._pandas is None else self._pandas[self._labels[j]]
+            is_numpy = isinstance(getattr(series, "dtype", None), np.dtype)
+            values = np.asarray(series) if is_numpy else self._frame.get_column(self._labels[j])
+            self._cache[j] = _converted(values)
+        return self._cache[j]
 
     def _take(self, rows: Indices) -> Table:
         return _Frame(self._frame[rows])
@@ -88,38 +85,27 @@ class Records(Table):
         super().__init__((len(columns[0]) if columns else 0, len(names)), names)
         self.columns = columns
 
-    def column(self, j: int) -> Column:
-        """Return the column at a position."""
-        name, values = self.keys[j], self.columns[j]
-        if type(values) is list:
-            return Column(name, values, self.complaints)
-        if isinstance(values, np.ndarray):
-            return Column(name, _array_values(values), self.complaints)
-        return _series_column(name, values, self)
+    def _values(self, j: int) -> tuple[Any, bool]:
+        return _converted(self.columns[j])
 
     def _take(self, rows: Indices) -> Table:
-        positions = rows.tolist()
-        return Records(
-            self.keys,
-            [[c[i] for i in positions] if type(c) is list else c[rows] for c in self.columns],
-        )
+        parts = [[c[i] for i in rows] if type(c) is list else c[rows] for c in self.columns]
+        return Records(self.keys, parts)
 
 
-def _array_values(array: Any) -> Any:
-    is_typed = array.dtype.kind in "biufmM" and array.ndim == 1
-    return array if is_typed and not np.ma.isMaskedArray(array) else array.tolist()
-
-
-def _series_column(name: Any, series: Any, table: Table) -> Column:
-    """Go through NumPy only where that loses nothing: no zone, no gap and no digit."""
-    dtype = series.dtype
-    if dtype.is_float() or dtype == nw.Duration or (dtype == nw.Datetime and not dtype.time_zone):
-        is_typed = True
-    else:
-        is_whole = dtype == nw.Boolean or (dtype.is_integer() and "128" not in str(dtype))
-        is_typed = is_whole and not series.null_count()
-    values = _array_values(series.to_numpy()) if is_typed else series.to_list()
-    return Column(name, values, table.complaints, dtype in (nw.Categorical, nw.Enum))
+def _converted(values: Any) -> tuple[Any, bool]:
+    """Return an array if that loses nothing, or else a list, and whether they are categorical."""
+    if type(values) is list:
+        return values, False
+    if isinstance(values, np.ndarray):
+        is_typed = values.dtype.kind in "biufmM" and values.ndim == 1
+        return values if is_typed and not np.ma.isMaskedArray(values) else values.tolist(), False
+    dtype = values.dtype
+    is_whole = dtype == nw.Boolean or (dtype.is_integer() and "128" not in str(dtype))
+    is_time = dtype == nw.Duration or (dtype == nw.Datetime and not dtype.time_zone)
+    if dtype.is_float() or is_time or (is_whole and not values.null_count()):
+        return _converted(values.to_numpy())
+    return values.to_list(), dtype in (nw.Categorical, nw.Enum)
 
 
 def plain_name(name: Any) -> Any:
@@ -128,14 +114,12 @@ def plain_name(name: Any) -> Any:
         return tuple(map(plain_name, name))
     if isinstance(name, np.number | np.bool_):
         name = name.item()
+    name = as_text(name) if isinstance(name, str) else name
     return name if type(name) in (str, int, bool, float, type(None)) and name == name else str(name)
 
 
 def as_table(X: MatrixLike, names: list[Any] | None = None, unused: Collection[Any] = ()) -> Table:
-    """Wrap anything that holds a table.
-
-    Of records, the columns in `names` are picked, and those that are `unused` may be absent.
-    """
+    """Wrap any table. Of records, `names` are picked, and the `unused` ones may be absent."""
     if type(X) is not dict and is_sparse(X):  # one of SciPy's formats is a dict
         as_rows(X)  # checks the indices
         return _Matrix(X.tocsr())
@@ -190,10 +174,16 @@ def _from_dict(X: Mapping[Any, Any], names: list[Any] | None, unused: Collection
     if len(lengths := {len(values): name for name, values in X.items()}) > 1:
         sizes = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
         raise ValueError(f"The columns of X differ in length: {sizes}.")
-    X, gaps = {plain_name(name): values for name, values in X.items()}, [None] * next(iter(lengths))
+    X = {plain_name(name): values for name, values in X.items()}
     names = list(X) if names is None else names
     _refuse_absent(X, names, unused, "X")
-    return Records(names, [_as_column(X.get(name, gaps)) for name in names])
+    series = [name for name in names if nw.dependencies.is_pandas_like_series(X.get(name))]
+    if unaligned := [name for name in series if not X[name].index.equals(X[series[0]].index)]:
+        raise ValueError(
+            f"Column {unaligned[0]!r} has another index than {series[0]!r}, so the order of the "
+            "rows is unclear. Align them with pandas.DataFrame(X), and y with that."
+        )
+    return Records(names, [_as_column(X.get(name, [None] * min(lengths))) for name in names])
 
 
 def _is_column(values: Any) -> bool:

@@ -1,122 +1,135 @@
 """Dates and durations, typed or as text. Both are read as seconds."""
 
 import re
-from collections import Counter
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from math import nan
+from statistics import mode
 from typing import Any, NamedTuple, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
-from fastnn._auto.reading.columns import Column, as_text, is_gap, is_number, tidy
+from fastnn._auto.reading.columns import AmbiguityError, Column, is_number, tidy
+
+ORDERS = {"dmy": "day_first", "mdy": "month_first", "ymd": "year_first"}
 
 _EPOCH, _SECOND = datetime(1970, 1, 1), np.timedelta64(1, "s")
-_MONTH_NAMES = (
-    *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
-    *("october", "november", "december"),
-)
-_MONTHS = {name[:n]: i for i, name in enumerate(_MONTH_NAMES, 1) for n in (3, 4, None)}
-_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_HOUR, _DAY, _DECADE = 3600, 86_400, 315_576_000
+_SERIAL_OF_EPOCH = 25_569  # spreadsheets count days from 30 December 1899
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:n]: i for i, name in enumerate(_NAMES.split(), 1) for n in (3, 4, None)}
 
-_CLOCK = r"(\d+):(\d\d)(?::(\d\d))?([.,]\d+)? ?(?:([ap])\.?m\.?)?"
+_CLOCK = r"(\d+):([0-5]\d)(?::([0-6]\d))?([.,]\d+)? ?(?:([ap])\.?m\.?)?"
 _FIELD = r"(\d{1,4}|[a-z]{3,9}?)(?:st|nd|rd|th)?"
-_GAP = r"(?:[-/., 年月]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
+_SEP = r"(?:[-/., 年月]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
 _DATE = re.compile(
-    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* )?{_FIELD}{_GAP}{_FIELD}(?:{_GAP}{_FIELD})?"
+    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* )?{_FIELD}{_SEP}{_FIELD}(?:{_SEP}{_FIELD})?"
     rf"[.月日]?(?:(?:,? |t|:| at ){_CLOCK} ?(z|utc|gmt)? ?([-+]\d\d(?::?\d\d)?)?)?"
 )
 _YEAR_LAST = re.compile(r"( \d\d:\d\d:\d\d.*)( \d{4})$")  # as in C's ctime
+_COMPACT = re.compile(r"((?:18|19|20)\d\d|9999(?=1231))(\d\d)?(\d\d)?(?:\.0)?")
 _QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[-/ ]?(\d{4})")
-_UNITS = {"w(?:eeks?)?": 604_800, "d(?:ays?)?": 86_400, "h(?:(?:ou)?rs?)?": 3600}
+# What the fields of a date are, where a month's name (m) or four digits (y) tell.
+_ROLES = {"y??": "ymd", "ym?": "ymd", "?my": "dmy", "?m?": "dmy", "m?y": "mdy", "m??": "mdy"}
+_ROLES |= {"y?": "ym", "ym": "ym", "?y": "my", "my": "my", "m?": "my"}
+_UNITS = {"w(?:eeks?)?": 7 * _DAY, "d(?:ays?)?": _DAY, "h(?:(?:ou)?rs?)?": _HOUR}
 _UNITS |= {"m(?:in(?:ute)?s?)?": 60, "s(?:ec(?:ond)?s?)?": 1}
-_DURATION = re.compile(
-    r"(-?)p?"
-    + "".join(rf"(?:t?(\d+(?:\.\d+)?) ?{unit},? ?)?" for unit in _UNITS)
-    + rf"(?:\+?{_CLOCK})?"
-)
-
-
-class MissingTimeZoneError(ValueError):
-    """A time zone that is in neither the system's database nor the tzdata package."""
+_COUNTS = "".join(rf"(?:t?(\d+(?:\.\d+)?) ?{unit},? ?)?" for unit in _UNITS)
+_DURATION = re.compile(rf"(-?)p?{_COUNTS}(?:\+?{_CLOCK})?")
 
 
 class Dates(NamedTuple):
     """The reader of a column of dates. It counts from 1970 by the clock of the column's zone."""
 
-    order: str = "mdy"  # of fields that do not tell what they are
+    order: str = ""  # of the day, the month and the year, if it is known
     zone: str | int | None = None  # a name, or the seconds ahead of UTC
+    has_dst: bool | None = False  # whether fit also saw `zone` plus an hour; None takes any offset
     first_year: int = 1969  # of the hundred that two digits can mean
+    low: float = nan  # the range of the dates in fit
+    high: float = nan
 
     @classmethod
-    def settle(cls, cells: list[Any]) -> tuple[Self, str]:
-        """Find the convention of some distinct cells. Return it with any doubt about it."""
-        readings = {order: [_moment(cell, cls(order)) for cell in cells] for order in _ORDERS}
-        order, rival = _field_order(cells, readings)
-        zones = Counter(_zone_of(moment) for moment in readings[order] if moment and moment.tzinfo)
-        zone = zones.most_common(1)[0][0] if zones else None
-        reader = cls(order, zone, _first_year({m.year % 100 for m in readings[order] if m}))
-        doubt = next(
-            (
-                f"is ambiguous: {cell!r} is read with the {_ORDERS[order]}, as "
-                f"{_moment(cell, reader):%Y-%m-%d}. If that is wrong, convert the column to dates."
-                for cell, ours, theirs in zip(cells, readings[order], readings[rival], strict=True)
-                if ours and theirs and ours != theirs
-            ),
-            "",
-        )
-        return reader, doubt
+    def infer(cls, cells: list[Any], order: str = "") -> Self:
+        """Find the conventions of some distinct cells."""
+        readings = [
+            each for cell in cells if (each := _readings(cell, 1969, [order] if order else ORDERS))
+        ]
+        orders = {order} if order else set(ORDERS).intersection(*readings)
+        if orders == {"dmy", "ymd"}:  # 25/03/21 could be in 2025, but days vary more than years
+            days, years = (len({each[o].day for each in readings}) for o in ("dmy", "ymd"))
+            orders = {"dmy"} if days > max(years, 15) else orders
+        order = orders.pop() if len(orders) == 1 else ""
+        moments = [each.get(order) or min(each.values()) for each in readings]
+        usual = [moment for moment in moments if 1800 <= moment.year < 2200]
+        seconds = list(map(_wall_clock, usual)) or [nan]
+        first_year = _first_year({moment.year % 100 for moment in usual})
+        return cls(order, *_zone(moments), first_year, min(seconds), max(seconds))
 
     def read(self, column: Column) -> Any:
         """Return a number for each row."""
         if column.holds("M"):
             return (column.values.astype("M8[us]") - np.datetime64(_EPOCH)) / _SECOND
+        return column.numbers(self.value, "a date")
 
-        def seconds(cell: Any) -> float | None:
-            if (moment := _moment(cell, self)) is None:
-                return nan if is_gap(cell) else None
-            if moment.tzinfo is None:
-                return (moment - _EPOCH).total_seconds()
-            if self.zone is None:
-                column.complain(f"had no time zone when fitted, so {cell!r} is converted to UTC.")
-            return (moment.astimezone(zone).replace(tzinfo=None) - _EPOCH).total_seconds()
-
-        zone = self.time_zone()
-        return column.numbers(seconds, f"a date (with the {_ORDERS[self.order]})")
-
-    def reads(self, cell: Any) -> bool:
-        """Say whether a cell is a date."""
-        return _moment(cell, self) is not None
+    def value(self, cell: Any) -> float | None:
+        """Return the seconds of a cell that is not missing, or None if it is no date."""
+        readings = _readings(cell, self.first_year, [self.order]) if self.order else {}
+        if not (readings := readings or _readings(cell, self.first_year)):
+            return self._from_count(cell)
+        if self.order and self.order not in readings:
+            raise AmbiguityError(f"the column is {ORDERS[self.order]!r}. Write it as YYYY-MM-DD")
+        if not self.order and len(moments := set(readings.values())) > 1:
+            days = " or ".join(f"{moment:%Y-%m-%d}" for moment in sorted(moments))
+            raise AmbiguityError(f"it may be {days}. Write it so", *map(ORDERS.get, readings))
+        moment = readings.get(self.order) or next(iter(readings.values()))
+        seconds, offset = _wall_clock(moment), moment.utcoffset()
+        return seconds if offset is None else self._in_zone(seconds, offset.total_seconds())
 
     def time_zone(self) -> tzinfo:
         """Return the zone whose clock shows the time of day."""
-        if isinstance(self.zone, str):
-            try:
-                return ZoneInfo(self.zone)
-            except ZoneInfoNotFoundError:
-                raise MissingTimeZoneError(
-                    f"This machine has no data for the time zone {self.zone!r}. Install it with "
-                    "`pip install --upgrade tzdata` or `conda install python-tzdata`."
-                ) from None
-        return timezone(timedelta(seconds=self.zone or 0))
+        if not isinstance(self.zone, str):
+            return timezone(timedelta(seconds=self.zone or 0))
+        try:
+            return ZoneInfo(self.zone)
+        except ZoneInfoNotFoundError:
+            raise ValueError(
+                f"This machine has no data for the time zone {self.zone!r}. Install it with "
+                "`pip install --upgrade tzdata` or `conda install python-tzdata`."
+            ) from None
 
+    def _in_zone(self, seconds: float, offset: float) -> float:
+        """Convert from a clock that is so far ahead of UTC to the column's."""
+        if self.zone is None:
+            raise AmbiguityError("fit saw no time zone. Give the local time without one")
+        if isinstance(self.zone, int) and self.has_dst is not None:
+            if offset - self.zone in (0, _HOUR * self.has_dst):
+                return seconds
+            if self.has_dst or (self.zone and offset and abs(offset - self.zone) == _HOUR):
+                raise AmbiguityError(
+                    "its offset from UTC is new, and daylight saving time leaves the local time "
+                    "open. Convert the column to a named time zone, such as Europe/Paris, and fit"
+                )
+        # Conversion overflows near the years 1 and 9999, so those take the offset of a nearer day.
+        instant = _EPOCH + timedelta(seconds=min(max(seconds - offset, -6e10), 2.5e11))
+        local: Any = instant.replace(tzinfo=UTC).astimezone(self.time_zone())
+        return float(seconds - offset + local.utcoffset().total_seconds())
 
-def _field_order(cells: list[Any], readings: dict[str, list[Any]]) -> tuple[str, str]:
-    """Return the order that reads the most cells, and one that does as well, or else itself."""
-    days = {order: [m.toordinal() for m in moments if m] for order, moments in readings.items()}
-    texts = [text.strip() for text in map(as_text, cells) if text]
-    # Slashes suggest the American order, unless every date would be the first of a month.
-    is_american = any("/" in t for t in texts) and not all(re.match("0?1/", t) for t in texts)
-    order, rival = sorted(
-        ("mdy", "dmy") if is_american else ("dmy", "mdy"), key=lambda name: -len(days[name])
-    )
-    # With a year of two digits, 21-03-04 always has another reading, which scatters the dates.
-    surplus = len(days["ymd"]) - len(days[order])
-    if surplus > 0 or (
-        days[order] and not surplus and 2 * np.ptp(days["ymd"]) < np.ptp(days[order])
-    ):
-        order, rival = "ymd", order
-    return order, rival if len(days[rival]) == len(days[order]) else order
+    def _from_count(self, cell: Any) -> float | None:
+        """Read a Unix time or a spreadsheet's serial, in the one unit that fits the range."""
+        try:
+            count = float(cell if is_number(cell) else tidy(cell))
+        except ValueError:
+            return None
+        serial = round((count - _SERIAL_OF_EPOCH) * _DAY, 3)
+        readings = [serial, *(count / 1000**power for power in range(4))]
+        near = {x for x in readings if self.low - _DECADE < x < self.high + _DECADE}
+        if count in (0, 99_999_999):  # these usually stand for no date
+            return None
+        if len(near) != 1:
+            raise TypeError("the unit of this number is unclear. Convert the column to dates")
+        seconds = near.pop()
+        return seconds if self.zone is None or seconds == serial else self._in_zone(seconds, 0)
 
 
 def _first_year(years: set[int]) -> int:
@@ -124,114 +137,109 @@ def _first_year(years: set[int]) -> int:
     if years.isdisjoint(range(50, 69)):
         return 1969
     ordered = sorted(years)
-    gap, first = max(((year - ordered[i - 1] - 1) % 100, year) for i, year in enumerate(ordered))
-    return 1900 + first - gap // 2
+    skip, first = max(((year - ordered[i - 1] - 1) % 100, year) for i, year in enumerate(ordered))
+    return 1900 + first - skip // 2
 
 
-def _zone_of(moment: Any) -> str | int:
-    name = getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", None)
-    return int(moment.utcoffset().total_seconds()) if name in (None, "UTC") else str(name)
+def _wall_clock(moment: datetime) -> float:
+    return (moment.replace(tzinfo=None) - _EPOCH).total_seconds()
 
 
-def _moment(cell: Any, style: Dates) -> datetime | None:
-    """Return the moment that a cell stands for, if any."""
+def _zone(moments: list[Any]) -> tuple[str | int | None, bool | None]:
+    """Return the zone of some moments, and whether they have two offsets an hour apart."""
+    names = [getattr(m.tzinfo, "key", None) or getattr(m.tzinfo, "zone", None) for m in moments]
+    if names := [name for name in names if name not in (None, "UTC")]:
+        return str(mode(names)), False
+    offsets = sorted({int(m.utcoffset().total_seconds()) for m in moments if m.tzinfo})
+    has_dst = len(offsets) == 2 and offsets[1] - offsets[0] == _HOUR
+    return (min(offsets, default=None), has_dst) if has_dst or len(offsets) < 2 else (0, None)
+
+
+def _readings(cell: Any, first_year: int, orders: Any = ORDERS) -> dict[str, datetime]:
+    """Return the moment that a cell stands for under each order of the fields that fits it."""
     if isinstance(cell, np.datetime64):
         cell = cell.astype("M8[us]").item()
     elif type(cell).__name__ == "Period":
         cell = cell.start_time
-    if isinstance(cell, datetime):  # pandas' subclass is slow, and has a narrow range
-        return None if cell != cell else datetime.combine(cell.date(), cell.timetz())
-    if isinstance(cell, date):
-        return datetime.combine(cell, time())
-    text = f"{float(cell):.10g}" if is_number(cell) else as_text(cell)
-    try:
-        return None if text is None else _parse(tidy(text), style)
-    except ValueError:
-        return None
-
-
-def _parse(text: str, style: Dates) -> datetime | None:
-    if text.isdigit():  # 2021, 202103 or 20210304
-        is_date = len(text) in (4, 6, 8) and "18" <= text < "22"
-        return datetime.fromisoformat(text + "0101"[len(text) - 4 :]) if is_date else None
-    if quarter := _QUARTER.fullmatch(text.lower()):
-        return datetime(int(quarter[1] or quarter[4]), 3 * int(quarter[2] or quarter[3]) - 2, 1)
-    if not (match := _DATE.fullmatch(_YEAR_LAST.sub(r"\2\1", text.lower()))):
-        return datetime.fromisoformat(text)
-    *clock, utc, offset = match.groups()[3:]
-    day = _day([field for field in match.groups()[:3] if field], text, style)
-    if day is None or clock[0] is None:
-        return day
-    zone = time.fromisoformat(f"00:00{offset}").tzinfo if offset else UTC if utc else None
-    seconds = _clock_seconds(*clock)
-    return day.replace(tzinfo=zone) + timedelta(seconds=seconds) if seconds <= 86_400 else None
-
-
-def _day(fields: list[str], text: str, style: Dates) -> datetime | None:
-    """Give each field its role. A month's name and a year of four digits speak for themselves."""
+    if isinstance(cell, date):  # pandas' subclass is slow, and has a narrow range
+        time_of_day = cell.timetz() if isinstance(cell, datetime) else time()
+        return dict.fromkeys(ORDERS, datetime.combine(cell, time_of_day))
+    text = str(cell) if is_number(cell) else tidy(cell).lower()
+    if compact := _COMPACT.fullmatch(text):
+        text = "-".join(compact.groups("01"))
+    elif quarter := _QUARTER.fullmatch(text):
+        text = f"{quarter[1] or quarter[4]}-{3 * int(quarter[2] or quarter[3]) - 2}"
+    if re.match(r"\d{4}-|\d{8}t", text):
+        with suppress(ValueError):
+            return dict.fromkeys(ORDERS, datetime.fromisoformat(text.upper()))
+    match = _DATE.fullmatch(_YEAR_LAST.sub(r"\2\1", text))
+    if not match or is_number(cell):
+        return {}
+    fields, (*clock, utc, offset) = list(filter(None, match.groups()[:3])), match.groups()[3:]
     shape = "".join("m" if f.isalpha() else "y" if len(f) == 4 else "?" for f in fields)
-    order, is_version = style.order, "." in text[:6] and len("".join(fields)) < 6  # as 1.2.10 is
-    roles = {
-        **dict.fromkeys(("y??", "ym?"), "ymd"),
-        **dict.fromkeys(("?my", "?m?"), "dmy"),
-        **dict.fromkeys(("m?y", "m??"), "mdy"),
-        **dict.fromkeys(("y?", "ym"), "ym"),
-        **dict.fromkeys(("?y", "my"), "my"),
-        "??y": "" if order == "ymd" else order,
-        "???": "" if is_version else order,
-        "m?": "my" if "-" in text else "",  # as spreadsheets write a month
-    }.get(shape)
-    if not roles:
-        return None
-    parts = dict(zip(roles, fields, strict=True))
-    year, month = int(parts["y"]), _MONTHS.get(parts["m"]) or int(parts["m"])
-    if len(parts["y"]) == 2:
-        year = style.first_year + (year - style.first_year) % 100
-    return datetime(year, month, int(parts.get("d", 1))) if year > 999 else None
+    seconds = _clock_seconds(*clock) if clock[0] else 0
+    is_version = shape == "???" and "." in text[:6] and len("".join(fields)) < 6  # as 1.2.10 is
+    if is_version or seconds > _DAY or (shape == "m?" and "-" not in text):  # Mar 21 has no year
+        return {}
+    readings, roles = dict[str, datetime](), {} if (shape, orders) == ("?m?", ["ymd"]) else _ROLES
+    for order in orders:
+        with suppress(ValueError, OverflowError):
+            parts = dict(zip(roles.get(shape, order), fields, strict=True))
+            year, month = int(parts["y"]), _MONTHS.get(parts["m"]) or int(parts["m"])
+            if len(parts["y"]) == 2:
+                year = first_year + (year - first_year) % 100
+            zone = time.fromisoformat(f"00:00{offset or 'Z'}").tzinfo if offset or utc else None
+            day = datetime(year, month, int(parts.get("d", 1)), tzinfo=zone)
+            readings |= {order: day + timedelta(seconds=seconds)} if year > 999 else {}
+    return readings
 
 
 def _clock_seconds(hours: str, minutes: str, seconds: Any, fraction: Any, half: Any) -> float:
     hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)
     rest = float((seconds or "0") + (fraction or "").replace(",", "."))
-    return 3600 * hour + 60 * int(minutes) + rest
+    return _HOUR * hour + 60 * int(minutes) + rest
 
 
 class Durations(NamedTuple):
     """The reader of a column of durations, or of times of day."""
 
-    omits_hours: bool = False  # 12:30 is minutes and seconds
+    omits_hours: bool | None = False  # whether 12:30 is minutes and seconds, if that is known
+    has_minutes: bool = False  # whether fit saw the like of 1h 30m, so that 3m is not months
 
     @classmethod
-    def settle(cls, cells: list[Any]) -> tuple[Self, str]:
-        """Find the convention of some distinct cells. Race times run from 59:30 to 1:00:30."""
-        texts = [text.strip() for text in map(as_text, cells) if text]
-        has_hours = any(text.count(":") == 2 for text in texts)
-        return cls(has_hours and any(re.fullmatch(r"(2[5-9]|[3-5]\d):\d\d", t) for t in texts)), ""
+    def infer(cls, cells: list[Any]) -> Self:
+        """Find the conventions of some distinct cells. Race times run from 59:30 to 1:00:30."""
+        text = "\n".join(map(tidy, cells)).lower()
+        has_minutes = bool(re.search(r"h,? ?\d+ ?m|m,? ?[\d.]+ ?s", text))
+        if re.search(r":\d\d:", text) and re.search(r"(?m)^(2[5-9]|[3-5]\d):\d\d$", text):
+            return cls(True, has_minutes)
+        is_typed = any(isinstance(cell, timedelta | np.timedelta64) for cell in cells)
+        is_elapsed = is_typed or re.search(r"(?m)^\d:\d\d:\d\d$", text)
+        return cls(None if is_elapsed else False, has_minutes)
 
     def read(self, column: Column) -> Any:
         """Return a number for each row."""
-        if column.holds("m"):
-            return column.values / _SECOND
-        return column.numbers(lambda c: nan if is_gap(c) else self._seconds(c), "a duration")
+        is_typed = column.holds("m")
+        return column.values / _SECOND if is_typed else column.numbers(self.value, "a duration")
 
-    def reads(self, cell: Any) -> bool:
-        """Say whether a cell is a duration."""
-        return self._seconds(cell) is not None
-
-    def _seconds(self, cell: Any) -> float | None:
-        if isinstance(cell, timedelta):
-            return cell.total_seconds()
-        if isinstance(cell, np.timedelta64):
-            return float(cell / _SECOND)
-        text = cell.replace(tzinfo=None).isoformat() if isinstance(cell, time) else as_text(cell)
-        text = tidy(text or "").lower()
-        if not (match := _DURATION.fullmatch(text)) or not any(match.groups()[1:]):
+    def value(self, cell: Any) -> float | None:
+        """Return the seconds of a cell that is not missing, or None if it is no duration."""
+        if isinstance(cell, timedelta | np.timedelta64):
+            return cell.total_seconds() if isinstance(cell, timedelta) else float(cell / _SECOND)
+        text = cell.replace(tzinfo=None).isoformat() if isinstance(cell, time) else tidy(cell)
+        if (is_number(cell) or text.isdigit()) and str(cell) != "0":
+            raise TypeError("it has no unit. Convert the column to durations")
+        if not (match := _DURATION.fullmatch(text.lower())) or not any(match.groups()[1:]):
             return None
         (minus, *counts), clock = match.groups()[:6], match.groups()[6:]
+        is_bare = re.fullmatch(r"[^hHtT]*\d ?(M|m)", text)
+        if re.match("(?i)-?p[^t]*m", text) or (is_bare and not (self.has_minutes and "m" in text)):
+            raise TypeError("that may be months. Convert the column to durations, or to days")
         named = sum(float(n) * unit for n, unit in zip(counts, _UNITS.values(), strict=True) if n)
-        if clock[0] and not clock[2] and (self.omits_hours or clock[3]):
-            clock = ("0", *clock[:2], *clock[3:])
+        if clock[0] and not (clock[2] or clock[4] or named):
+            if self.omits_hours is None and not clock[3]:
+                raise AmbiguityError("it may begin with hours or minutes. Write it as H:MM:SS")
+            clock = ("0", *clock[:2], *clock[3:]) if self.omits_hours or clock[3] else clock
         rest = _clock_seconds(*clock) if clock[0] else 0.0
-        if not minus:
-            return named + rest
-        return rest - named if named else -rest  # Python writes an hour less as -1 day, 23:00:00
+        # Python writes minus an hour as -1 day, 23:00:00.
+        return (rest - named if named else -rest) if minus else named + rest
