@@ -31,8 +31,8 @@ def changed(**changes):
 CHANGES = {
     "no lasso": changed(variants=tuple(variant._replace(lasso=0) for variant in VARIANTS)),
     "only the first variant": changed(variants=VARIANTS[:1]),
-    "no column is left out": changed(proof=-1e9),
-    "one pilot": changed(n_pilots=1),
+    "no column is left out": changed(significance=-1e9),
+    "one screening fit": changed(n_screening_fits=1),
     "no ramps": patch.object(scales, "_RAMP_GAIN", 0.0),
 }
 

@@ -36,7 +36,7 @@ def to_onnx(model: Any, *, dtype: DTypeLike | None = None) -> ModelProto:
     Parameters
     ----------
     model : fitted estimator or Network
-        Error bars are not exported. An AutoMLP must have no column of dates or durations.
+        Error bars are not exported. An AutoMLP must have no dates, durations or time column.
     dtype : {"float32", "float64"} or None, default=None
         The type of the graph's input and arithmetic. None is that of the weights.
 
@@ -44,7 +44,8 @@ def to_onnx(model: Any, *, dtype: DTypeLike | None = None) -> ModelProto:
     -------
     onnx.ModelProto
         Its input is ``X``, of shape (n_rows, n_features). An AutoMLP has instead one of shape
-        (n_rows, 1) for each column that it reads, with categories as text. A classifier has the
+        (n_rows, 1) for each column that it reads, with categories as text, and in float64 any
+        numbers that float32 would blur. A classifier has the
         outputs ``label`` and ``probabilities``, or for a `Perceptron`, ``scores``. The others
         have ``prediction``, of shape (n_rows, n_outputs). The metadata ``feature_names`` holds
         any ``feature_names_in_``, as a JSON list.
@@ -52,7 +53,7 @@ def to_onnx(model: Any, *, dtype: DTypeLike | None = None) -> ModelProto:
     if type(model) in ENSEMBLES:
         columns = inputs_of(model)
         g = _graph(np.float32 if dtype is None else dtype, [column.name for column in columns])
-        inputs = [_rows(c.name, np.dtype(object) if c.is_text else g.dtype, (1,)) for c in columns]
+        inputs = [_rows(c.name, g.dtype if c.dtype is None else c.dtype, (1,)) for c in columns]
         outputs = add_ensemble(g, model, columns)
     else:
         network = networks_of(model)[0]

@@ -5,14 +5,17 @@ import pandas as pd
 import pytest
 
 from fastnn._auto import recipe
-from fastnn._auto.encoding import Teaching, fit_encoder
+from fastnn._auto.encoding import Values, fit_encoder
+from fastnn._auto.reading.readers import choose_readers
 from fastnn._auto.reading.tables import as_table
 
 
 @pytest.fixture(autouse=True)
 def small_members(monkeypatch, request):
     if "as_shipped" not in request.node.name:
-        small = recipe.RECIPE._replace(hidden=(24,), least_epochs=12, most_epochs=25, n_pilots=1)
+        small = recipe.RECIPE._replace(
+            hidden=(24,), least_epochs=12, most_epochs=25, n_screening_fits=1
+        )
         monkeypatch.setattr(recipe, "RECIPE", small)
 
 
@@ -20,8 +23,10 @@ def encoded(X, targets=None, weights=None, declared=None):
     """Return the encoder of a table, the features of its rows, and the complaints about it."""
     table = as_table(X)
     targets = np.zeros(table.n_rows) if targets is None else targets
-    teaching = Teaching(targets.reshape(table.n_rows, -1), weights, np.arange(table.n_rows) % 5)
-    return *fit_encoder(table, declared or {}, teaching), list(table.complaints.values())
+    readers = choose_readers(table, declared or {})
+    values, targets = Values.read(table, readers), targets.reshape(table.n_rows, -1)
+    encoder = fit_encoder(table.names, readers, values, targets, weights)[0]
+    return encoder, encoder.encode(values), list(table.complaints.values())
 
 
 def flats(n=200):

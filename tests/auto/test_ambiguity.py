@@ -17,7 +17,7 @@ from tabular import small_members  # noqa: F401
 import fastnn
 from fastnn._auto.reading.readers import TYPES, choose_readers
 from fastnn._auto.reading.tables import as_table
-from fastnn._auto.stored import restore_column, stored_width
+from fastnn._auto.stored import _checked_width, _restore_column
 from fastnn._files.migrations import migrated
 
 pytestmark = [pytest.mark.no_new_native_code, pytest.mark.filterwarnings("error::UserWarning")]
@@ -235,8 +235,8 @@ def test_columns_of_format_2_take_what_they_took(stored, cells, expected):
     column = {"decimal": ".", "is_boolean": False, "order": "dmy", "first_year": 1969} | stored
     state = {"fastnn_format": 2, "_columns": [column | {"scales": [scale], "cycles": []}]}
     (column,) = migrated(state)["_columns"]
-    assert stored_width(column) == 1
-    assert values(restore_column(column).reader, cells).tolist() == expected
+    assert _checked_width(column) == 1
+    assert values(_restore_column(column).reader, cells).tolist() == expected
 
 
 def test_dates_of_format_2_come_back_as_numbers():

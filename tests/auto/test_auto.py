@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,12 @@ from tabular import encoded, small_members  # noqa: F401
 
 import fastnn
 from fastnn import AutoMLPClassifier, AutoMLPRegressor, Network
-from fastnn._auto.encoding import Features
-from fastnn._auto.preparation import Task
+from fastnn._auto.features import Features
+from fastnn._auto.importance import permutation_importance
 from fastnn._auto.reading.tables import as_table
-from fastnn._auto.relevance import measure_worth
-from fastnn._model.examples import Examples
-from fastnn._model.functions import Loss
+from fastnn._auto.target_encoding import TargetEncoders
+from fastnn._auto.targets import Targets
+from fastnn._auto.task import Split, Task
 
 
 def messy(rng, n):
@@ -46,7 +47,7 @@ def messy(rng, n):
 @parametrize_with_checks(
     [AutoMLPClassifier(1), AutoMLPRegressor(1)],
     expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{kind}_data": "repeated rows fall into other folds"
+        f"check_sample_weight_equivalence_on_{kind}_data": "equal rows may be in other folds"
         for kind in ("dense", "sparse")
     },
 )
@@ -83,16 +84,10 @@ def test_a_few_rows_without_a_mistake_give_no_certainty(rng):
     assert chances.max(axis=1).mean() == pytest.approx(1 - 1 / 84, abs=0.005)
 
 
-def test_a_row_never_sees_its_own_target(rng):
-    table, y = pd.DataFrame({"id": [f"{i}x" for i in range(2000)]}), rng.normal(size=(2000, 1))
-    features = encoded(table, y)[1].values
-    assert np.ptp(features, axis=0).max() == 0
-
-
 def test_ramps_are_linear_interpolation(rng):
     x = rng.exponential(size=(400, 1))
     encoder, (features, _), _ = encoded(x)
-    assert_array_equal(encoder.encode(as_table(x)).values, features)
+    assert_array_equal(encoder.encode(encoder.read(as_table(x))).values, features)
     edges, ramps = 4 * encoder.scales[0]["edges"], features[:, 1:-1]
     expected = np.array(
         [np.interp(x[:, 0], edges[i : i + 2], [0, 1]) for i in range(len(edges) - 1)]
@@ -100,15 +95,18 @@ def test_ramps_are_linear_interpolation(rng):
     assert_allclose(ramps / np.ptp(ramps, axis=0), expected - expected.mean(axis=0), atol=1e-6)
 
 
-def test_gains_follow_what_a_column_is_worth(rng):
+def test_gains_follow_the_importance_of_a_column(rng):
     X, coef = rng.normal(size=(2000, 5)), np.array([[4.0], [0.6], [0.8], [0.0], [0.0]])
     X[:, -1] = 0
     network = Network.from_weights([coef, [[1.0]]], [[0.0], [0.0]], "identity")
-    features, examples = Features(X.copy()), Examples.of(X, X @ coef)
-    task = Task(features, [0, 1, 3, 3, 4], examples, "identity", 1, Loss(), np.zeros(2000, int))
-    worth = measure_worth(network, task, np.arange(2000), np.inf, 1)
-    assert_allclose(worth.rises, [32, 2, 0, 0], rtol=0.1)
-    gains = worth.gains(0.25)
+    groups = [SimpleNamespace(reader=None, group_widths=[width].copy) for width in (1, 2, 0, 1)]
+    features, rows = Features(X.copy()), np.arange(2000)
+    targets, no_encoders = Targets("identity", 1, None, None), TargetEncoders([], [])
+    encoder = SimpleNamespace(columns=groups)
+    task = Task(encoder, features, no_encoders, targets, X @ coef, None, np.zeros(2000, int))
+    importance = permutation_importance(network, task, Split(rows, rows), np.inf, 1)
+    assert_allclose(importance.rises, [32, 2, 0, 0], rtol=0.1)
+    gains = importance.gains(0.25)
     # A swap adds twice the variance that a column explains: 32 and 2, whose fourth roots are 2 : 1.
     assert_allclose(gains / gains[0], [1, 0.5, 0.5, 1e-5**0.25, 1e-5**0.25], rtol=0.03)
     assert np.mean(gains**2) == pytest.approx(1)
@@ -213,7 +211,7 @@ def test_progress_and_max_time(rng, capsys):
     table, y = messy(rng, 200)
     assert AutoMLPRegressor(3, verbose=True).fit(table, y).stop_reason_ == "max_iter"
     assert capsys.readouterr().out.count(" of 3: held-out error") == 3
-    with pytest.warns(ConvergenceWarning, match="before even the pilot"):
+    with pytest.warns(ConvergenceWarning, match="before even the first network"):
         hurried = AutoMLPRegressor(max_time=1e-9).fit(table, y)
     assert (hurried.stop_reason_, hurried.n_members_) == ("max_time", 1)
     assert np.isfinite(hurried.predict(table)).all()

@@ -16,7 +16,7 @@ from tabular import encoded, flats, small_members  # noqa: F401
 
 from fastnn import AutoMLPClassifier, AutoMLPRegressor
 from fastnn._auto import preparation
-from fastnn._auto.encoding import Teaching
+from fastnn._auto.folds import assign_folds
 from fastnn._auto.reading.tables import as_table
 
 pytestmark = pytest.mark.no_new_native_code
@@ -58,7 +58,7 @@ def test_weights_reach_the_encodings(rng):
 @given(st.lists(st.integers(0, 9), min_size=2).filter(lambda groups: len(set(groups)) > 1))
 def test_no_group_straddles_a_fold(groups):
     stream = np.random.RandomState(0)
-    folds = preparation.deal(stream.rand(len(groups)), np.array(groups), 5, stream)
+    folds = assign_folds(stream.rand(len(groups)), np.array(groups), 5, stream)
     assert len(set(zip(groups, folds, strict=True))) == len(set(groups))
     assert set(folds) == set(range(min(5, len(set(groups)))))
 
@@ -119,7 +119,9 @@ def test_sparse_rows_have_the_features_of_dense_ones(rng):
     X = rng.poisson(0.1, (700, 100)) * rng.normal(size=100)
     X[:, 0], X[:, 1], X[::9, 2], X[:, 3] = rng.normal(size=700), 0, np.nan, np.arange(700) % 3
     encoder, (values, origin), _ = encoded(sparse.coo_array(X), declared={3: "category"})
-    dense = np.vstack([encoder.encode(as_table(rows)).values for rows in np.split(X, 2)])
+    dense = np.vstack(
+        [encoder.encode(encoder.read(as_table(rows))).values for rows in np.split(X, 2)]
+    )
     assert_allclose(values.toarray() + origin, dense, atol=1e-6)
     for j in 0, 2, 4:
         (ours,), (theirs,) = encoder.columns[j].scales, encoded(X[:, [j]])[0].columns[0].scales
@@ -149,17 +151,15 @@ def test_sparse_input_stays_sparse(rng):
 
 @pytest.mark.parametrize(("seconds", "is_whole"), [(5000, False), (100_000, True)])
 def test_only_the_rows_that_time_allows_are_encoded(monkeypatch, rng, seconds, is_whole):
-    def slowly(table, *rest):  # by a clock on which a row takes a second
-        clock[0] += table.n_rows
-        return fit_encoder(table, *rest)
+    def slowly(data):  # by a clock on which a row takes a second
+        clock[0] += data.table.n_rows
 
-    clock, fit_encoder, n = [0], preparation.fit_encoder, 8000
-    monkeypatch.setattr(preparation, "fit_encoder", slowly)
+    clock, n = [0], 8000
     monkeypatch.setattr(preparation, "monotonic", lambda: clock[0])
     monkeypatch.setattr(preparation, "_TRIAL_CELLS", 1)
-    teaching = Teaching(np.zeros((n, 1)), None, np.arange(n) % 5)
-    rows = preparation.encode_in_time(as_table(rng.normal(size=(n, 1))), {}, teaching, seconds).rows
-    assert clock[0] <= seconds and (len(rows) == n) == is_whole and len(rows) > 2000
+    data = preparation.Dataset(as_table(rng.normal(size=(n, 1))), np.zeros(n))
+    n_rows = preparation.within_deadline(data, slowly, seconds)[1]
+    assert clock[0] <= seconds and (n_rows == n) == is_whole and n_rows > 2000
 
 
 def test_a_fit_on_a_sample_says_so(monkeypatch):

@@ -14,7 +14,7 @@ from tabular import flats, small_members  # noqa: F401
 import fastnn
 from fastnn import AutoMLPClassifier, AutoMLPRegressor
 from fastnn._auto import error_bars
-from fastnn._auto.ensemble import Member, _leaders
+from fastnn._auto.ensemble import Member, leading_variants
 from fastnn._train.stopping import Validation, Watch
 
 pytestmark = pytest.mark.no_new_native_code
@@ -141,7 +141,9 @@ def test_ctrl_c_ends_a_fit_while_the_error_bars_are_learnt(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(error_bars, "Watch", lambda *a, **_: Watch(*a, validation=Validation(interrupt)))
+    monkeypatch.setattr(
+        error_bars, "Watch", lambda *a, **_: Watch(*a, validation=Validation(interrupt))
+    )
     with pytest.raises(KeyboardInterrupt):
         regressor(1).fit(*flats())
 
@@ -196,7 +198,7 @@ def test_columns_of_noise_cost_little_as_shipped(rng):
 
 def test_the_race_keeps_the_variants_that_tie_and_that_finished():
     def trial(*errors):
-        return Member(None, None, None, np.array(errors), True, "")
+        return Member(None, None, None, None, np.array(errors), True, "")
 
     race = {
         "a little worse, but always": [trial(2.1, 4.1), trial(6.1, 8.1)],
@@ -204,6 +206,6 @@ def test_the_race_keeps_the_variants_that_tie_and_that_finished():
         "best": [trial(2, 4), trial(6, 8)],
         "unfinished": [trial(0, 0), None],
     }
-    assert _leaders(race, 1) == ["best", "worse, but by chance"]
-    assert _leaders({"late": [None], "done": [trial(1)]}, 1) == ["done"]
-    assert _leaders({"late": [None]}, 1) == []
+    assert leading_variants(race, 1) == ["best", "worse, but by chance"]
+    assert leading_variants({"late": [None], "done": [trial(1)]}, 1) == ["done"]
+    assert leading_variants({"late": [None]}, 1) == []

@@ -301,6 +301,20 @@ def test_an_ensemble_of_other_outputs(table, kind, rng):
     assert_array_equal(labels, [model.predict(X)] if kind == "multilabel" else [])
 
 
+def test_an_ensemble_asks_for_float64_where_float32_would_blur_a_column(table, rng):
+    shops, x = rng.integers(40, size=600), rng.normal(size=600)
+    X = pd.DataFrame({"at": 1.7e9 + rng.uniform(0, 3600, 600), "code": 31_415_926 + shops, "x": x})
+    X["shop"] = shops
+    y = np.exp(rng.normal(size=40)[shops] + (X["at"] - 1.7e9) / 1000 + x)
+    model = AutoMLPRegressor(2, loss="quantile", random_state=0).fit(X, y)
+    assert model._learnt.encoder.integer_codes == [1, 3] and model._learnt.units.sinh is not None
+    X["shop"] = [np.nan, 0.5, 99, *shops[3:]]
+    feeds = {name: X[[name]].to_numpy("f8" if name in ("at", "code") else "f4") for name in X}
+    assert_allclose(run(to_onnx(model), feeds)[0][:, 0], model.predict(X), rtol=1e-4)
+    with pytest.raises(ValueError, match="forecast along 'at'"):
+        to_onnx(model.set_params(time_column="at").fit(X, y))
+
+
 def test_an_ensemble_names_the_columns_that_onnx_cannot_read(table):
     days = pd.date_range("2020", periods=300)
     with pytest.raises(NotFittedError):

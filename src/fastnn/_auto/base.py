@@ -1,4 +1,4 @@
-"""The training and the forward pass that both ensembles share."""
+"""What the two ensembles share: the steps of a fit, and the way to a prediction."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from math import inf
 from time import monotonic
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,15 +17,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fastnn._auto.encoding import Encoder, Teaching
+from fastnn._auto import stored
+from fastnn._auto.assembly import assemble
 from fastnn._auto.ensemble import Ensemble, Member
-from fastnn._auto.error_bars import ErrorBars, Residuals
-from fastnn._auto.members import Members, Units
+from fastnn._auto.folds import group_numbers
+from fastnn._auto.forward_validation import ForwardValidation
+from fastnn._auto.members import Members
 from fastnn._auto.names import column_attributes, fitted_table
-from fastnn._auto.preparation import VALIDATION, Task, deal, encode_in_time, group_numbers
+from fastnn._auto.preparation import Dataset, Options, prepare, with_validation_set, within_deadline
 from fastnn._auto.reading.readers import declared_types
 from fastnn._auto.reading.tables import Table, as_table
-from fastnn._auto.stored import restore_column, store_column, stored_width
+from fastnn._auto.targets import Targets
+from fastnn._auto.task import Task
 from fastnn._basics.arrays import Floats, MatrixLike, as_sample_weight
 from fastnn._estimators.adoption import Attempt, Attributes, twin
 from fastnn._estimators.base import Estimator
@@ -35,50 +38,18 @@ from fastnn._estimators.data import Call, validation_call
 from fastnn._estimators.labels import check_y
 from fastnn._estimators.parameters import COUNT, POSITIVE
 from fastnn._estimators.sklearn_private import has_callbacks
-from fastnn._files.state import State, is_floats, require, require_with
-from fastnn._model.examples import Examples
-from fastnn._model.functions import Loss
-from fastnn._model.network import check_stored_network, restore_network
+from fastnn._files.state import State, require_with
 
 _LEAST_FOLDS = 5
-
-
-class Targets(NamedTuple):
-    """How y becomes what the networks learn."""
-
-    output: str
-    n_outputs: int
-    encode: Callable[[Any], NDArray[Any]]
-    columns: Callable[[Any], Floats]  # from encoded targets to what categories' means are taken of
-    loss: Loss = Loss()
-    units: Any = None
-    classes: NDArray[Any] | None = None
-    factors: Floats | None = None  # on the weight of each class's rows
-
-    def weigh(self, encoded: NDArray[Any], weights: Floats | None) -> Floats | None:
-        """Return the rows' weights in the loss."""
-        if self.factors is None:
-            return weights
-        return self.factors[encoded] * (1 if weights is None else weights)
-
-
-class _Prepared(NamedTuple):
-    """A call's arguments, ready for training."""
-
-    task: Task
-    targets: Targets
-    weights: Floats | None  # of the task's rows, without the classes' factors
-    encoder: Encoder
-    attributes: Attributes  # those that describe the columns
-    is_whole: bool  # unless there was no time to encode every row
 
 
 class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
     """Reads a table, has an `Ensemble` trained on it, and adopts the members."""
 
-    _parameter_constraints = {
+    _parameter_constraints: dict[str, Any] = {
         "n_members": [COUNT],
         "column_types": [dict, None],
+        "time_column": "no_validation",  # Any name of a column will do.
         "max_time": [POSITIVE, None],
         "n_threads": [COUNT, None],
         "random_state": ["random_state"],
@@ -96,8 +67,12 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         """Find the classes or the scale of y."""
 
     @abstractmethod
-    def _calibrate(self, targets: Targets, votes: Floats, truth: Any, weights: Any) -> Attributes:
-        """Learn how far to trust the members, from their answers for rows that they held out."""
+    def _calibrate(self, targets: Targets, y: Any, predictions: Floats, weights: Any) -> Attributes:
+        """Learn how far to trust the members, from their predictions for held-out rows."""
+
+    @abstractmethod
+    def _score_encoded(self, targets: Targets, y: Any, predictions: Floats, weights: Any) -> float:
+        """Return what `score` would, for encoded targets and the networks' predictions."""
 
     @with_callbacks
     def fit(
@@ -109,6 +84,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         groups: ArrayLike | None = None,
         X_val: MatrixLike | None = None,
         y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
     ) -> Self:
         """Train the ensemble.
 
@@ -123,8 +99,9 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             The weight of each row in the losses, the encodings and the calibration.
         groups : array-like of shape (n_samples,), default=None
             Rows with the same value, such as one person's, are held out together.
-        X_val, y_val : like `X` and `y`, default=None
-            A validation set, on which every member is judged. No rows of `X` are then held out.
+        X_val, y_val, sample_weight_val : like `X`, `y` and `sample_weight`, default=None
+            A validation set. It chooses each member's best epoch, and no rows of `X` are held out.
+            If it is later in time than `X`, it validates the forecast instead.
 
         Returns
         -------
@@ -132,185 +109,150 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         """
         self._check_parameters()
         deadline = inf if self.max_time is None else monotonic() + self.max_time
-        call = Call(X, y, sample_weight, validation_call(X_val, y_val))
+        call = Call(X, y, sample_weight, validation_call(X_val, y_val, sample_weight_val))
         progress = Callbacks(self, self.n_members + 1, call) if has_callbacks(self) else None
         with Attempt(self, continuing=False) as attempt:
-            prepared = self._prepare(call, groups, attempt.stream, deadline)
+            task, columns, is_whole = self._prepare(call, groups, attempt.stream, deadline)
             seeds = attempt.stream.randint(2**31 - 1, size=self.n_members + 1)
-            ensemble = Ensemble(prepared.task, seeds, deadline, bool(self.verbose))
-            trained, reason = self._train(ensemble, prepared, progress)
-            attempt.adopt(self._attributes(ensemble, prepared, trained) | {"stop_reason_": reason})
+            ensemble = Ensemble(task, seeds, self.n_threads, bool(self.verbose))
+            attributes = partial(self._attributes, task, ensemble, columns)
+            trained, reason = self._train(ensemble.train(deadline), attributes, progress)
+            reason = "max_time" if reason == "max_iter" and not is_whole else reason
+            attempt.adopt(attributes(trained) | {"stop_reason_": reason})
         if progress:
             progress.finish()
         if not trained[0].is_finished:
             warn(
-                f"max_time={self.max_time} ended the fit before even the pilot network was "
+                f"max_time={self.max_time} ended the fit before even the first network was "
                 "trained, so the predictions will be poor.",
                 ConvergenceWarning,
             )
         return self
 
-    def _prepare(self, call: Call, groups: Any, stream: Any, deadline: float) -> _Prepared:
-        """Check the arguments, and encode the rows. Those that weigh nothing are left out."""
+    def _prepare(
+        self, call: Call, groups: Any, rng: Any, deadline: float
+    ) -> tuple[Task, Attributes, bool]:
+        """Return the task, the attributes of its columns, and whether it has all the rows."""
         table = as_table(call.X)
         declared = declared_types(self.column_types, table.keys)
-        y, weights = check_y(self, call.y, table.n_rows), None
-        if call.weights is not None:
-            weights = as_sample_weight(call.weights, table.n_rows)
-            weights = weights / weights.max()
+        y, weights = self._checked_targets(call, table)
         targets = self._learn_targets(y, weights)
-        kept = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
-        if len(kept) < 2:
+        groups = None if groups is None else group_numbers(groups, table.n_rows)
+        data = Dataset(table, y, weights, groups).without_zero_weights()
+        if len(data.y) < 2:
             raise ValueError("Cannot hold rows out of a table of 1 sample.")
-        if weights is not None:
-            weights = weights[kept] / weights[kept].mean() if np.ptp(weights[kept]) else None
-        if groups is not None:
-            groups = group_numbers(groups, table.n_rows)[kept]
-        truth = targets.encode(y[kept])
-        folds = deal(truth, groups, max(self.n_members, _LEAST_FOLDS), stream)
 
-        rows, encoder, features, complaints = encode_in_time(
-            table.take(kept),
-            declared,
-            Teaching(targets.columns(truth), weights, folds),
-            deadline - (self.max_time or 0) / 2 + 0.3,  # so that there is time to train too
+        options = Options(declared, self.time_column, max(self.n_members, _LEAST_FOLDS))
+        (task, messages), n_rows = within_deadline(
+            data._replace(y=targets.encode(data.y)),
+            partial(prepare, targets=targets, options=options, rng=rng),
+            deadline - (self.max_time or 0) / 2 + 0.3,  # Half of the time is kept for training.
         )
-        truth, folds, weights = truth[rows], folds[rows], None if weights is None else weights[rows]
-        attributes = column_attributes(encoder, declared)
+        columns = column_attributes(task.encoder, declared)
+        columns["time_column_"] = task.timeline and task.encoder.keys[task.timeline.column]
         if self.verbose:
-            print(f"Column types: {attributes['column_types_']}", flush=True)
-        if len(rows) < len(kept):
+            print(f"Column types: {columns['column_types_']}", flush=True)
+        if n_rows < len(data.y):
             warn(
-                f"max_time={self.max_time} leaves time to read only {len(rows):,} of the "
-                f"{len(kept):,} rows, so the model learns from a sample.",
+                f"max_time={self.max_time} leaves time to read only {n_rows:,} of the "
+                f"{len(data.y):,} rows, so the model learns from a sample.",
                 ConvergenceWarning,
             )
         if call.validation is not None:
-            held_out = fitted_table(twin(self, attributes), encoder, call.validation.X)
-            features = features.followed_by(encoder.encode(held_out))
-            complaints = held_out.complaints | complaints
-            more = targets.encode(check_y(self, call.validation.y, held_out.n_rows))
-            truth = np.concatenate([truth, more])
-            folds = np.append(folds, np.full(len(more), VALIDATION))
-            weights = None if weights is None else np.append(weights, np.ones(len(more)))
-        for complaint in complaints.values():
-            warn(complaint)
-        examples = Examples.of(features.values, truth, targets.weigh(truth, weights))
-        head = targets.output, targets.n_outputs, targets.loss
-        groups = None if groups is None or call.validation else groups[rows]
-        task = Task(features, encoder.bounds, examples, *head, folds, groups)
-        return _Prepared(task, targets, weights, encoder, attributes, len(rows) == len(kept))
+            table = fitted_table(twin(self, columns), task.encoder, call.validation.X)
+            more = Dataset(table, *self._checked_targets(call.validation, table))
+            more = more.without_zero_weights()
+            task = with_validation_set(task, more._replace(y=targets.encode(more.y)))
+            messages = more.table.complaints | messages
+        for message in messages.values():
+            warn(message)
+        return task, columns, n_rows == len(data.y)
+
+    def _checked_targets(self, call: Call, table: Table) -> tuple[NDArray[Any], Floats | None]:
+        """Return y, and any weights as fractions of the largest."""
+        y = check_y(self, call.y, table.n_rows)
+        if call.weights is None:
+            return y, None
+        weights = as_sample_weight(call.weights, table.n_rows)
+        return y, weights / weights.max()
 
     def _train(
-        self, ensemble: Ensemble, prepared: _Prepared, progress: Any
+        self, members: Any, attributes: Callable[[list[Member]], Attributes], progress: Any
     ) -> tuple[list[Member], str]:
-        """Return the pilot and then the members, and why there are no more."""
+        """Return the screening fit and then the members, and why there are no more."""
         trained: list[Member] = []
-        with closing(ensemble.train(self.n_threads)) as members:
+        with closing(members):
             while len(trained) <= self.n_members:
                 if progress:
                     progress.begin()
                 if member := next(members, None):
                     trained.append(member)
-                if progress and progress.end(
-                    partial(self._attributes, ensemble, prepared, trained)
-                ):
+                if progress and progress.end(partial(attributes, trained)):
                     return trained, "callback"
                 if member is None:
                     return trained, "max_time"
-        return trained, "max_iter" if prepared.is_whole else "max_time"
+        return trained, "max_iter"
 
     def _attributes(
-        self, ensemble: Ensemble, prepared: _Prepared, trained: list[Member]
+        self, task: Task, ensemble: Ensemble, columns: Attributes, trained: list[Member]
     ) -> Attributes:
-        """Return the model that the members make or, if there are none, the pilot."""
-        members = trained[1:] or trained
-        task, targets, weights, encoder, attributes, _ = prepared
-        counts = np.bincount(np.concatenate([member.held_out for member in members]))
-        rows = np.flatnonzero(counts)
-        votes = np.zeros((len(rows), targets.n_outputs))
-        for member in members:
-            votes[rows.searchsorted(member.held_out)] += member.votes
-        votes /= counts[rows, np.newaxis]
-        truth, weights = task.examples.targets[rows], None if weights is None else weights[rows]
-        networks, importances = [each.network for each in members], ensemble.worth.importances()
-        bars = None
-        if targets.output in ("identity", "exp"):
-            groups = rows if task.groups is None else task.groups[rows]
-            residuals = Residuals(task.features, rows, truth - votes, weights, groups)
-            deadline = inf if self.max_time is None else monotonic() + self.max_time / 10
-            bars = ErrorBars.learn(
-                residuals, networks[0], importances, truth.var(axis=0), deadline, self.n_threads
+        """Return the model that the members make or, if there are none, the screening fit."""
+        members, importance = trained[1:] or trained, ensemble.importance
+        model, rows, predictions = assemble(
+            task, members, importance.of_columns(), self._spare_time(), self.n_threads
+        )
+        held_out = task.targets, task.y[rows], predictions, task.weights_of(rows)
+        score, forward_score = self._score_encoded(*held_out), None
+        if task.timeline is not None:
+            train_on = partial(
+                ensemble.train_on, variant=members[0].variant, deadline=self._spare_time()
             )
+            validation = ForwardValidation(task, model, self.n_threads)
+            model.forecaster, tests = validation.learn(train_on, importance.of_features())
+            scores = [
+                self._score_encoded(task.targets, task.y[rows], predictions, task.weights_of(rows))
+                for rows, predictions in tests
+            ]
+            forward_score = float(np.mean(scores))
+            if len(task.validation_rows) and not task.stops_on_validation:
+                score = forward_score = scores[-1]
         return {
-            **attributes,
-            **self._calibrate(targets, votes, truth, weights),
-            "_learnt": Members(encoder, networks, targets.units, bars),
+            **columns,
+            **self._calibrate(*held_out),
+            "_learnt": model,
             "n_members_": len(members),
-            "feature_importances_": importances,
+            "feature_importances_": importance.of_columns(),
+            "held_out_score_": score,
+            "forward_score_": forward_score,
         }
 
-    def _answer(self, X: MatrixLike, finish: Callable[[Floats], Any]) -> Any:
-        """Apply a function to the members' votes, a block of rows at a time."""
-        return self._joined(X, lambda table: map(finish, self._learnt.votes(table, self.n_threads)))
+    def _spare_time(self) -> float:
+        """Return the deadline of a step that follows the members, and may overrun `max_time`."""
+        return inf if self.max_time is None else monotonic() + self.max_time / 15
+
+    def _means(self, X: MatrixLike, finish: Callable[[Floats], Any]) -> Any:
+        """Apply a function to the members' mean predictions, a block of rows at a time."""
+        return self._joined(X, lambda table: map(finish, self._learnt.means(table, self.n_threads)))
 
     def _joined(self, X: MatrixLike, blocks: Callable[[Table], Iterator[Any]]) -> Any:
         if self._learnt is None:
             check_is_fitted(self, "n_members_")
         table = fitted_table(self, self._learnt.encoder, X)
         results = list(blocks(table))
-        for complaint in table.complaints.values():
-            warn(complaint)
+        for message in table.complaints.values():
+            warn(message)
         return np.concatenate(results) if len(results) > 1 else results[0]
 
     def _store_learnt(self, state: State) -> None:
-        if (learnt := self._learnt) is not None:
-            state["_names"] = learnt.encoder.names
-            state["_columns"] = list(map(store_column, learnt.encoder.columns))
-            state["_networks"] = [network.__getstate__() for network in learnt.networks]
-            if learnt.units is not None:
-                state["_shift"], state["_scale"], state["_signed"] = learnt.units
-            if learnt.bars is not None:
-                state["_error_bars"] = learnt.bars.stored()
+        if self._learnt is not None:
+            state |= stored.store(self._learnt)
 
     def _restore_learnt(self, state: State) -> Attributes:
-        if "_networks" not in state:
-            return {}
-        networks = list(map(restore_network, state.pop("_networks")))
-        units = bars = None
-        if "_shift" in state:  # format 1 has no signs and no error bars
-            units = Units(state.pop("_shift"), state.pop("_scale"), state.pop("_signed", True))
-        if "_error_bars" in state:
-            bars = ErrorBars.restored(state.pop("_error_bars"))
-        # Format 1 knew only the names that scikit-learn does, and had no `column_types_`.
-        names = state.pop("_names", None) or list(state.get("feature_names_in_", ())) or None
-        encoder = Encoder(names, list(map(restore_column, state.pop("_columns"))))
-        state.setdefault("column_types_", column_attributes(encoder, {})["column_types_"])
-        return {"_learnt": Members(encoder, networks, units, bars)}
+        return {"_learnt": stored.restore(state)} if "_networks" in state else {}
 
     @classmethod
     def _check_stored(cls, state: State) -> None:
         super()._check_stored(state)
         require_with(state, "n_members_", "_networks", "_columns", "n_features_in_")
-        if "_networks" not in state:
-            return
-        require(len(state["_networks"]) == state["n_members_"] > 0, "the list of networks")
-        require(len(state["_columns"]) == state["n_features_in_"], "the list of columns")
-        if (names := state.get("_names")) is not None:
-            require(type(names) is list and len(names) == len(state["_columns"]), "the names")
-        classifies = issubclass(cls, ClassifierMixin)
-        n_inputs = 1 + sum(map(stored_width, state["_columns"]))
-        n_outputs = len(state["classes_" if classifies else "residual_std_"])
-        for network in state["_networks"]:
-            check_stored_network(network)
-            sizes = network["layer_sizes"]
-            require((sizes[0], sizes[-1]) == (n_inputs, n_outputs), "a network")
-        if classifies:
-            require(state["temperature_"] > 0, "temperature_")
-            return
-        require(all(is_floats(state[key], n_outputs) for key in ("_shift", "_scale")), "the scale")
-        require(np.shape(state.get("_signed", True)) in ((), (n_outputs,)), "the signs")
-        if "_error_bars" in state:
-            ErrorBars.check_stored(
-                state["_error_bars"], len(state["_columns"]), n_inputs, n_outputs
-            )
+        if "_networks" in state:
+            stored.check(state, issubclass(cls, ClassifierMixin))

@@ -10,7 +10,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_expit, log_softmax
 from sklearn.utils import Tags
 
-from fastnn._auto.base import AutoMLP, Targets
+from fastnn._auto.base import AutoMLP
+from fastnn._auto.targets import Targets
 from fastnn._basics.arrays import FLOAT32, Floats, MatrixLike, as_sample_weight
 from fastnn._basics.memory import check_fits
 from fastnn._estimators.adoption import Attributes
@@ -31,10 +32,15 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         The number of networks. Each holds out a different fold, to find its best epoch.
     column_types : dict or None, default=None
         ``"number"``, ``"category"``, ``"date"`` or ``"ignore"`` for any columns whose type is not
-        to be guessed. The keys are names, or positions if the table has no names.
+        to be guessed. ``"decimal_point"``, ``"decimal_comma"``, ``"day_first"``, ``"month_first"``
+        and ``"year_first"`` also say how text is written. The keys are names, or positions
+        if the table has no names.
+    time_column : column name, "auto" or None, default="auto"
+        The column that orders the rows in time, which may also hold numbers such as years.
+        ``"auto"`` takes a column of dates if there is one, and None treats no row as later.
     max_time : float or None, default=None
-        The seconds that `fit` may take. Unfinished members are dropped; if all are, the short
-        pilot network that is trained first stands in.
+        The seconds that `fit` may take. Unfinished members are dropped; if all are, a short
+        screening fit that is trained first stands in.
     class_weight : dict, "balanced" or None, default=None
         The weight of each class's rows, in training and in calibration. Not for multiple labels.
     n_threads : int or None, default=None
@@ -53,9 +59,13 @@ class AutoMLPClassifier(Classifier, AutoMLP):
     column_types_ : dict
         The type that each column was given. Durations count as ``"date"``.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        Each column's share of the rise in the pilot's held-out error when columns are shuffled.
+        The permutation importance of each column on held-out rows, as a fraction of the total.
     held_out_score_ : float
         What `score` gives for the held-out rows, each predicted by the members that held it out.
+    time_column_ : column name or None
+        The column that orders the rows in time.
+    forward_score_ : float or None
+        What `score` gives for later rows after training on earlier ones, if there is such a column.
     n_members_ : int
         The number of members that were kept.
     stop_reason_ : str
@@ -78,6 +88,7 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         n_members: int = 6,
         *,
         column_types: dict[Any, str] | None = None,
+        time_column: Any = "auto",
         max_time: float | None = None,
         class_weight: dict[Any, float] | str | None = None,
         n_threads: int | None = None,
@@ -110,9 +121,9 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         return Targets(
             *coding[:2],
             encode=lambda labels: coding.encode(labels, None, FLOAT32)[0],
-            columns=lambda numbers: 1.0 * (numbers[:, np.newaxis] == encoded),
+            for_target_encoding=lambda numbers: 1.0 * (numbers[:, np.newaxis] == encoded),
             classes=classes,
-            factors=factors,
+            class_weights=factors,
         )
 
     def _multiple_labels(self, y: NDArray[Any]) -> Targets:
@@ -126,28 +137,25 @@ class AutoMLPClassifier(Classifier, AutoMLP):
             raise ValueError("class_weight does not apply to multiple labels. Use sample_weight.")
         return Targets(*coding[:2], encode, lambda y: y[:, commonest], classes=coding.classes)
 
-    def _calibrate(self, targets: Targets, votes: Floats, truth: Any, weights: Any) -> Attributes:
-        is_multilabel, loss_weights = truth.ndim == 2, targets.weigh(truth, weights)
-        doubt = 1 / (len(truth) + 2)  # as in Platt's scaling: the next row may be the first mistake
+    def _calibrate(self, targets: Targets, y: Any, predictions: Floats, weights: Any) -> Attributes:
+        doubt = 1 / (len(y) + 2)  # As in Platt's scaling, the next row may be the first mistake.
 
         def loss(temperature: float) -> float:
-            if is_multilabel:
-                signed = votes / temperature * (2 * truth - 1)
+            if y.ndim == 2:
+                signed = predictions / temperature * (2 * y - 1)
                 losses = (doubt * signed - log_expit(signed)).sum(axis=1)
             else:
-                logs = log_softmax(votes / temperature, axis=1)
-                own = logs[np.arange(len(truth)), truth]
-                losses = -(1 - doubt) * own - doubt * logs.mean(axis=1)
-            return np.average(losses, weights=loss_weights)
+                logs = log_softmax(predictions / temperature, axis=1)
+                losses = -(1 - doubt) * logs[np.arange(len(y)), y] - doubt * logs.mean(axis=1)
+            return np.average(losses, weights=targets.loss_weights(y, weights))
 
-        right = (
-            ((votes > 0) == truth).all(axis=1) if is_multilabel else votes.argmax(axis=1) == truth
-        )
-        return {
-            "classes_": targets.classes,
-            "temperature_": float(minimize_scalar(loss, bounds=(0.2, 4)).x),
-            "held_out_score_": float(np.average(right, weights=weights)),
-        }
+        temperature = float(minimize_scalar(loss, bounds=(0.2, 4)).x)
+        return {"classes_": targets.classes, "temperature_": temperature}
+
+    def _score_encoded(self, targets: Targets, y: Any, predictions: Floats, weights: Any) -> float:
+        if y.ndim == 2:
+            return float(np.average(((predictions > 0) == y).all(axis=1), weights=weights))
+        return float(np.average(predictions.argmax(axis=1) == y, weights=weights))
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
         """Predict the most probable class.
@@ -163,7 +171,7 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         ndarray of shape (n_samples,)
             With multiple labels, a column of 0 and 1 for each.
         """
-        return self._answer(X, self._decisions)
+        return self._means(X, self._decisions)
 
     def predict_proba(self, X: MatrixLike) -> Floats:
         """Predict the probability of each of ``classes_``, for `X` as in `predict`.
@@ -172,21 +180,20 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return np.exp(self._answer(X, self._log_chances))
+        return np.exp(self._means(X, self._log_probabilities))
 
     def predict_log_proba(self, X: MatrixLike) -> Floats:
         """Predict the logarithm of `predict_proba`. It stays finite where that underflows."""
-        return self._answer(X, self._log_chances)
+        return self._means(X, self._log_probabilities)
 
     def _decisions(self, logits: Floats) -> NDArray[Any]:
-        scores = logits.sum(axis=0)
         if self._learnt.output == "logistic":
-            return (scores > 0).astype(int)
-        return self.classes_[scores.argmax(axis=1)]
+            return (logits > 0).astype(int)
+        return self.classes_[logits.argmax(axis=1)]
 
-    def _log_chances(self, logits: Floats) -> Floats:
+    def _log_probabilities(self, logits: Floats) -> Floats:
         """Do what `log_softmax` does, whose checks take as long as a network on one row."""
-        scores = logits.sum(axis=0) / (len(logits) * self.temperature_)
+        scores = logits / self.temperature_
         if self._learnt.output == "logistic":
             return log_expit(scores)
         scores -= scores.max(axis=1, keepdims=True)

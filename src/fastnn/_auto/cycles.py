@@ -1,5 +1,6 @@
 """The cycles of the calendar, as signals."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from fastnn._basics.arrays import Floats
 
 _DAY = 86_400
 PERIODS = {"day": _DAY, "week": 7 * _DAY, "month": 30.44 * _DAY, "year": 365.25 * _DAY}
+_HARMONICS = {"day": 8, "week": 3, "month": 2, "year": 6}
 
 
 def visible_cycles(seconds: Floats) -> list[str]:
@@ -27,6 +29,18 @@ def cycle_signals(seconds: Floats, cycles: list[str]) -> list[Floats]:
         # Rounded, or a ramp would rise between two values that are equal but for their last bit.
         signals += [np.cos(angle).round(9), np.sin(angle).round(9)]
     return signals
+
+
+def harmonics(seconds: Floats, cycles: Sequence[str]) -> tuple[Floats, Floats]:
+    """Return a column for the cosine and the sine of each cycle's harmonics, and their orders."""
+    pairs = [(name, order) for name in cycles for order in range(1, _HARMONICS[name] + 1)]
+    phases = {name: _phase(seconds, name) for name in cycles}
+    angles = np.reshape(
+        [2 * np.pi * order * phases[name] for name, order in pairs], (len(pairs), len(seconds))
+    )
+    return np.vstack([np.cos(angles), np.sin(angles)]).T, np.array(
+        [order for _, order in pairs] * 2
+    )
 
 
 def _phase(seconds: Floats, cycle: str) -> Floats:

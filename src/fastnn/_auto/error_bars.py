@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from fastnn._auto import recipe
-from fastnn._auto.encoding import Features, in_proportion
-from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Indices, Rows
+from fastnn._auto.encoding import in_proportion
+from fastnn._auto.features import Features
+from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Indices
 from fastnn._files.state import State, is_floats, require
 from fastnn._model.examples import Examples
 from fastnn._model.functions import Loss
@@ -27,7 +28,7 @@ from fastnn._train.train import Settings, train
 
 _LEAST_GROUPS = 25  # with fewer, all rows get the same deviation
 _MOST_SCORES = 1999
-_LEAST_WORTH = 0.01  # of all the columns together, however little they seemed to matter
+_LEAST_IMPORTANCE = 0.01  # of all the columns together, however little they seemed to matter
 
 
 class Residuals(NamedTuple):
@@ -46,6 +47,7 @@ class ErrorBars(NamedTuple):
     network: Network  # gives the deviation of the error
     scores: Floats  # the held-out errors over their deviations, at evenly spaced ranks
     reach: Floats  # for each column, the variance of a target that it explains
+    adds_spread: bool = False  # whether the members' variance is added, and not just a lower bound
 
     @classmethod
     def learn(
@@ -64,7 +66,7 @@ class ErrorBars(NamedTuple):
         coefs[-1], intercepts[-1] = 0 * coefs[-1], 0 * intercepts[-1]
         network = Network.from_weights(coefs, intercepts, member.activations, "exp")
         if len(np.unique(groups)) >= _LEAST_GROUPS:
-            network = _taught_sizes(network, residuals, deadline, n_threads)
+            network = _fitted_to_errors(network, residuals, deadline, n_threads)
         scores = errors / answer(network, features.rows(), "outputs", FLOAT32, n_threads, rows)
         factors = np.sqrt(np.average(scores**2, axis=0, weights=weights)).clip(1e-9)
         network.intercepts[-1][:] += np.log(factors)
@@ -72,13 +74,12 @@ class ErrorBars(NamedTuple):
         count = min(len(rows), _MOST_SCORES)
         scores = scores if weights is None else scores[in_proportion(weights)]
         scores = np.quantile(scores / factors, _ranks(count), axis=0, method="weibull")
-        shares = importances + _LEAST_WORTH / len(importances)
+        shares = importances + _LEAST_IMPORTANCE / len(importances)
         return cls(network, scores, np.outer(shares, variances))
 
-    def variances(self, rows: Rows, strangeness: Floats, n_threads: int | None) -> Floats:
-        """Add to the network's own what the columns might do where their values are strange."""
-        deviations = answer(self.network, rows, "outputs", FLOAT64, n_threads)
-        return deviations**2 + strangeness**2 @ self.reach
+    def variances(self, features: Features, n_threads: int | None) -> Floats:
+        """Return the variance of the error at rows that are like the training rows."""
+        return answer(self.network, features.rows(), "outputs", FLOAT64, n_threads) ** 2
 
     def factors(self, tail: float) -> Floats:
         """Return each target's scores that cut both tails off. Past the last, those are normal."""
@@ -88,12 +89,12 @@ class ErrorBars(NamedTuple):
 
     def stored(self) -> State:
         """Return the stored form."""
-        return self._asdict() | {"network": self.network.__getstate__()}
+        return {"network": self.network.__getstate__()} | dict(zip(_KEYS, self[1:], strict=True))
 
     @classmethod
     def restored(cls, state: State) -> Self:
         """Undo `stored`."""
-        return cls(restore_network(state["network"]), state["scores"], state["reach"])
+        return cls(restore_network(state["network"]), *(state[key] for key in _KEYS))
 
     @staticmethod
     def check_stored(state: State, n_columns: int, n_features: int, n_targets: int) -> None:
@@ -108,12 +109,15 @@ class ErrorBars(NamedTuple):
         )
 
 
+_KEYS = ("scores", "reach", "adds_spread")
+
+
 def _ranks(count: int) -> Floats:
     """Return the chance that a new score lies below each of so many old ones."""
     return np.arange(1, count + 1) / (count + 1)
 
 
-def _taught_sizes(
+def _fitted_to_errors(
     network: Network, residuals: Residuals, deadline: float, n_threads: int | None
 ) -> Network:
     """Fit the absolute errors under the gamma loss, which is a Laplace scale's likelihood."""
@@ -126,9 +130,9 @@ def _taught_sizes(
     is_held_out = np.isin(groups, stream.permutation(np.unique(groups))[::5])
     held_out, rows = rows[is_held_out], rows[~is_held_out]
 
-    problem = Problem(with_scaling(network, features.reading(None), None), Loss("gamma"))
+    problem = Problem(with_scaling(network, features.input_scaling(None), None), Loss("gamma"))
     objective = Local(examples, n_threads, held_out).objective(problem, FLOAT32)
-    watch = Watch(0.0, inf, validation=recipe.judge_by(objective), deadline=deadline)
+    watch = Watch(0.0, inf, validation=recipe.by_lowest_loss(objective), deadline=deadline)
     descent = recipe.RECIPE.descent(recipe.RECIPE.error_bars, len(rows), stream)
     result = train(problem, Settings(descent, watch), Local(examples, n_threads, rows))
     if result.stop is Stop.INTERRUPTED:

@@ -1,110 +1,151 @@
-"""From a table and its targets to the rows that the members learn from."""
+"""From a table and its targets to the task that an ensemble learns."""
 
+from collections.abc import Callable
 from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from fastnn._auto.encoding import Encoder, Features, Teaching, fit_encoder
-from fastnn._auto.reading.categories import spell
+from fastnn._auto.encoding import Values, fit_encoder
+from fastnn._auto.folds import assign_folds, find_originals
+from fastnn._auto.reading.readers import choose_readers
 from fastnn._auto.reading.tables import Table
+from fastnn._auto.targets import Targets
+from fastnn._auto.task import VALIDATION, Task
+from fastnn._auto.timeline import Timeline, guess_time_column, named_time_column
 from fastnn._basics.arrays import Floats, Indices, is_sparse
-from fastnn._model.examples import Examples
-from fastnn._model.functions import Loss
 
-VALIDATION = -1
 _TRIAL_CELLS, _LEAST_TRIAL_ROWS = 20_000, 500
 
 
-class Task(NamedTuple):
-    """The encoded rows, and what is to be learnt from them."""
+class Dataset(NamedTuple):
+    """A table, and for each of its rows the encoded target, the weight and the group."""
 
-    features: Features
-    bounds: list[int]  # of each column's features
-    examples: Examples
-    output: str
-    n_outputs: int
-    loss: Loss
-    folds: Indices  # with VALIDATION for the rows of a validation set
-    groups: Indices | None = None  # if the rows are held out by these
+    table: Table
+    y: NDArray[Any]
+    weights: Floats | None = None
+    groups: Indices | None = None
 
-    @property
-    def has_validation(self) -> bool:
-        """Whether the last rows are a validation set."""
-        return bool(self.folds[-1] == VALIDATION)
+    def take(self, rows: Indices) -> "Dataset":
+        """Return some rows, which are given in ascending order."""
+        weights = None if self.weights is None else self.weights[rows]
+        groups = None if self.groups is None else self.groups[rows]
+        return Dataset(self.table.take(rows), self.y[rows], weights, groups)
 
-    def held_out(self, i: int, most_folds: int) -> Any:
-        """Mark the rows that network i is judged on: the validation set, or else its own fold."""
-        if self.has_validation:
-            return self.folds == VALIDATION
-        n_folds = min(self.folds.max() + 1, most_folds)
-        return self.folds % n_folds == i % n_folds
+    def without_zero_weights(self) -> "Dataset":
+        """Return the rows that have any weight."""
+        return self if self.weights is None else self.take(np.flatnonzero(self.weights))
+
+    def relative_weights(self) -> Floats | None:
+        """Return the weights over their mean, or None if they are all equal."""
+        if self.weights is None or not np.ptp(self.weights):
+            return None
+        return self.weights / self.weights.mean()
 
 
-def deal(
-    targets: NDArray[Any], groups: Indices | None, n_folds: int, stream: np.random.RandomState
-) -> Indices:
-    """Deal the rows out in order of their target, so that every fold gets some of each kind.
+class Options(NamedTuple):
+    """What the estimator's parameters ask of the preparation."""
 
-    A group goes as one, by its mean target.
+    column_types: dict[Any, str]
+    time_column: Any
+    n_folds: int
+
+
+def prepare(
+    data: Dataset, targets: Targets, options: Options, rng: np.random.RandomState
+) -> tuple[Task, dict[Any, str]]:
+    """Read and encode the training rows. Return the task, and the warnings about the columns."""
+    readers = choose_readers(data.table, options.column_types)
+    values = Values.read(data.table, readers)
+    if (merged := _with_copies_merged(data, values)) is not data:
+        data, readers = merged, choose_readers(merged.table, options.column_types)
+        values = Values.read(data.table, readers)
+    table, weights = data.table, data.relative_weights()
+
+    time_column = None
+    if isinstance(options.time_column, str) and options.time_column == "auto":
+        time_column = guess_time_column(readers, values)
+    elif options.time_column is not None:
+        time_column = named_time_column(options.time_column, table.keys, readers)
+
+    columns = targets.for_target_encoding(targets.for_networks(data.y))
+    quantities = [] if time_column is None else [time_column]
+    encoder, encoders = fit_encoder(table.names, readers, values, columns, weights, quantities)
+    folds = assign_folds(data.y, data.groups, options.n_folds, rng)
+    features = encoder.encode(values)
+    task = Task(encoder, features, encoders, targets, data.y, weights, folds, data.groups)
+    if time_column is None:
+        return task, table.complaints
+    times = encoder.signal(values, time_column)
+    if (timeline := Timeline.of(time_column, times)) is None:
+        raise ValueError(
+            f"time_column {options.time_column!r} needs at least 20 rows with 3 different times."
+        )
+    return task._replace(timeline=timeline, times=times), table.complaints
+
+
+def _with_copies_merged(data: Dataset, values: Values) -> Dataset:
+    """Keep the first of each row's copies, with the weight of them all."""
+    originals = find_originals(values.matrices(), data.y)
+    kept = np.flatnonzero(originals == np.arange(len(originals)))
+    if len(kept) == len(originals):
+        return data
+    return data.take(kept)._replace(weights=1.0 * np.bincount(originals, data.weights)[kept])
+
+
+def with_validation_set(task: Task, data: Dataset) -> Task:
+    """Append the rows of X_val.
+
+    If most are later than the training rows, they validate the forecast and not the networks,
+    whose best epoch for a trend that they cannot follow would be a matter of chance.
     """
-    keys = targets.reshape(len(targets), -1)[:, 0]
-    if groups is not None:
-        groups = np.unique(groups, return_inverse=True)[1]
-        if not groups.any():
-            raise ValueError("groups must have at least two values, so that one can be held out.")
-        keys = np.bincount(groups, keys) / np.bincount(groups)
-    order = stream.permutation(len(keys))
-    folds = np.argsort(order[np.argsort(keys[order], kind="stable")]) % n_folds
-    return folds if groups is None else folds[groups]
+    values, weights = task.encoder.read(data.table), data.relative_weights()
+    if weights is not None or task.weights is not None:
+        more = np.ones(len(data.y)) if weights is None else weights
+        weights = np.append(task.weights_of(task.training_rows), more)
+    task = task._replace(
+        features=task.features.followed_by(task.encoder.encode(values)),
+        y=np.concatenate([task.y, data.y]),
+        weights=weights,
+        folds=np.append(task.folds, np.full(len(data.y), VALIDATION)),
+    )
+    if (timeline := task.timeline) is not None:
+        times = task.encoder.signal(values, timeline.column)
+        task = task._replace(times=np.append(task.times, times))
+        if np.mean(timeline.position(times) > 1) > 0.5:
+            return task
+    return task._replace(groups=None, stops_on_validation=True)
 
 
-def group_numbers(groups: ArrayLike, n_rows: int) -> Indices:
-    """Check the groups, and number them in order of appearance."""
-    labels = np.asarray(groups.to_pylist() if hasattr(groups, "to_pylist") else groups, object)
-    if labels.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(f"groups has shape {labels.shape}, but X has {n_rows} rows.")
-    cells = labels.ravel().tolist()
-    numbers = {label: i for i, label in enumerate(dict.fromkeys(cells))}
-    if None in map(spell, numbers):
-        raise ValueError("groups has missing values. Give each such row a group, or drop it.")
-    return np.array([numbers[label] for label in cells])
+def within_deadline(
+    data: Dataset, prepare: Callable[[Dataset], Any], deadline: float
+) -> tuple[Any, int]:
+    """Prepare all the rows or, if samples show that this would pass the deadline, fewer.
 
-
-class Encoded(NamedTuple):
-    """Some of a table's rows, and the encoder that was fitted to them."""
-
-    rows: Indices
-    encoder: Encoder
-    features: Features
-    complaints: dict[Any, str]
-
-
-def encode_in_time(
-    table: Table, declared: dict[Any, str], teaching: Teaching, deadline: float
-) -> Encoded:
-    """Encode all the rows or, if samples show that this would pass the deadline, fewer."""
-    n_rows, (targets, weights, folds) = table.n_rows, teaching
+    Return the result, and the number of its rows.
+    """
+    table, n_rows = data.table, data.table.n_rows
     size = max(_TRIAL_CELLS // len(table.keys), _LEAST_TRIAL_ROWS)
-    if is_sparse(table.matrix):  # or the trial would measure only what each column costs
+    if is_sparse(table.matrix):  # Otherwise the trial would measure only what each column costs.
         size = max(size, 20 * len(table.keys) * n_rows // max(table.matrix.nnz, 1))
     if deadline == np.inf or n_rows < 3 * size:
         size = n_rows
     while True:
-        part, start = table.take(rows := _sample(folds, size)), monotonic()
-        some: Floats | None = None if weights is None else weights[rows]
-        encoder, features = fit_encoder(part, declared, Teaching(targets[rows], some, folds[rows]))
+        start, rows = monotonic(), _sample(data, size)
+        result = prepare(data.take(rows))
         affordable = size * (deadline - monotonic()) / max(monotonic() - start, 1e-6)
         if size == n_rows or affordable < min(2 * size, n_rows):
-            return Encoded(rows, encoder, features, part.complaints)
+            return result, len(rows)
         size = n_rows if affordable >= 2 * n_rows else int(min(affordable, 6 * size, n_rows))
 
 
-def _sample(folds: Indices, size: int) -> Indices:
-    """Draw about so many rows, and at least one from each fold."""
-    if size == len(folds):
+def _sample(data: Dataset, size: int) -> Indices:
+    """Draw about so many rows, from at least two groups if there are."""
+    n_rows = len(data.y)
+    if size == n_rows:
         return np.arange(size)
-    is_drawn = np.random.default_rng(0).random(len(folds)) < size / len(folds)
-    is_drawn[[np.argmax(folds == fold) for fold in range(folds.max() + 1)]] = True
+    is_drawn = np.random.default_rng(0).random(n_rows) < size / n_rows
+    if data.groups is not None:
+        is_drawn[[data.groups.argmin(), data.groups.argmax()]] = True
     return np.flatnonzero(is_drawn)

@@ -22,14 +22,14 @@ class Variant(NamedTuple):
     peak_rate: float = 0.004
     weight_decay: float = 0.05
     first_gain: float = 1.0  # on the first layer's initial weights
-    focus: float = 0.35  # the power of a column's worth by which its features are scaled
+    focus: float = 0.35  # the power of a column's importance by which its features are scaled
     width: int = 1  # times the recipe's
     length: float = 1.0  # the same
-    is_selective: bool = False  # whether it leaves out the columns whose worth is not proved
+    is_selective: bool = False  # whether it leaves out the columns that are not significant
 
 
 class Recipe(NamedTuple):
-    """The variants that race, of which a small ensemble tries the first, and what they share."""
+    """The variants to choose from, of which a small ensemble tries the first few, and the rest."""
 
     variants: tuple[Variant, ...] = (
         Variant("sparse", 0.5),
@@ -38,9 +38,10 @@ class Recipe(NamedTuple):
         Variant("fast", 0.25, peak_rate=0.01),
         Variant("fast and sparse", 0.6, peak_rate=0.01, first_gain=0.3),
     )
-    pilot: Variant = Variant("pilot", 0.5, length=1 / 3)
-    n_pilots: int = 3
-    proof: float = 2.0  # the standard errors by which a column's worth must pass zero
+    screening: Variant = Variant("screening", 0.5, length=1 / 3)
+    n_screening_fits: int = 3
+    significance: float = 2.0  # the standard errors by which an importance must pass zero
+    optional_significance: float = 1.5  # the same for a part of a date, or an integer as a code
     error_bars: Variant = Variant("error bars", 0.5, length=1 / 3)
     tie: float = 1.0  # a variant goes on if it is within so many standard errors of the best
     hidden: tuple[int, ...] = (128, 64)
@@ -65,7 +66,7 @@ class Recipe(NamedTuple):
 RECIPE = Recipe()
 
 
-def judge_by(held_out: Objective) -> Validation:
+def by_lowest_loss(held_out: Objective) -> Validation:
     """Return what makes a network keep the epoch with the least loss on some rows."""
 
     def validate(weights: Floats) -> tuple[float, float]:

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from fastnn._auto import recipe
-from fastnn._auto.base import AutoMLP, Targets
-from fastnn._auto.members import Units
+from fastnn._auto.base import AutoMLP
+from fastnn._auto.encoding import in_proportion
+from fastnn._auto.targets import Targets, Units
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike
 from fastnn._estimators import options
 from fastnn._estimators.adoption import Attributes
@@ -27,6 +28,7 @@ from fastnn._model.functions import LOSSES, Loss
 from fastnn._model.scaling import Scaling
 
 _LEAST_VARIATION = 0.3  # the deviation over the mean, below which exp is all but linear
+_HEAVY_TAILS = 1.5  # the deviation over that of normal data with the same quartiles
 
 
 class AutoMLPRegressor(RegressorMixin, AutoMLP):
@@ -34,7 +36,7 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
 
     Parameters
     ----------
-    n_members, column_types, max_time, n_threads, random_state, verbose
+    n_members, column_types, time_column, max_time, n_threads, random_state, verbose
         As in `AutoMLPClassifier`.
     loss : str, default="squared_error"
         ``"squared_error"``, ``"poisson"``, ``"gamma"`` and ``"tweedie"`` all estimate the mean.
@@ -47,7 +49,7 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
     ----------
     residual_std_ : ndarray of shape (n_outputs,)
         The root mean squared error of the members on the rows that they held out.
-    column_types_, feature_importances_, held_out_score_
+    column_types_, feature_importances_, held_out_score_, time_column_, forward_score_
         As in `AutoMLPClassifier`.
     n_members_, stop_reason_, n_features_in_, feature_names_in_
         As in `AutoMLPClassifier`.
@@ -69,6 +71,7 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         quantile: float | Sequence[float] = 0.5,
         tweedie_power: float = 1.5,
         column_types: dict[Any, str] | None = None,
+        time_column: Any = "auto",
         max_time: float | None = None,
         n_threads: int | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -94,6 +97,12 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
             if np.all((skew > recipe.RECIPE.most_skew) & (deviation > _LEAST_VARIATION * mean)):
                 output, loss = "exp", Loss("poisson")
         shift, scale = (0 * mean, np.where(mean, mean, 1)) if output == "exp" else (mean, deviation)
+        sinh = None
+        if self.loss == "quantile":
+            sample = values if weights is None else values[in_proportion(weights)]
+            if (found := _asinh_transform(sample)) is not None:
+                shift, (scale, sinh) = 0 * mean, found
+                deviation = scale  # What the networks learn is then standardised already.
 
         def encode(y: NDArray[Any]) -> Floats:
             targets = np.subtract(_checked(coding, y), shift, order="C") / scale
@@ -102,18 +111,18 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         def standard(targets: Floats) -> Floats:
             return (targets * (scale / deviation))[:, : 1 if output == "sorted" else None]
 
-        units = Units(np.where(varies, shift, mean), np.where(varies, scale, 0.0), is_signed)
+        units = Units(np.where(varies, shift, mean), np.where(varies, scale, 0.0), is_signed, sinh)
         return Targets(output, coding.n_outputs, encode, standard, loss, units)
 
-    def _calibrate(self, targets: Targets, votes: Floats, truth: Any, weights: Any) -> Attributes:
-        shift, scale, is_signed = targets.units
-        with np.errstate(all="ignore"):  # in the networks' units, in which nothing overflows
-            floor = np.where(is_signed, -np.inf, -shift / scale)
-        votes = np.where(scale > 0, np.fmax(votes, floor), truth)  # a constant is predicted exactly
-        variance = np.average((votes - truth) ** 2, axis=0, weights=weights)
-        truth = truth[:, 0] if targets.output == "sorted" else truth
-        score = self._score(targets.output, truth, votes, weights) if len(truth) > 1 else np.nan
-        return {"residual_std_": np.sqrt(variance) * scale, "held_out_score_": score}
+    def _calibrate(self, targets: Targets, y: Any, predictions: Floats, weights: Any) -> Attributes:
+        errors = _bounded(targets.units, y, predictions) - y
+        variance = np.average(errors**2, axis=0, weights=weights)
+        return {"residual_std_": np.sqrt(variance) * targets.units.scale}
+
+    def _score_encoded(self, targets: Targets, y: Any, predictions: Floats, weights: Any) -> float:
+        predictions = _bounded(targets.units, y, predictions)
+        y = y[:, 0] if targets.output == "sorted" else y
+        return self._score(targets.output, y, predictions, weights) if len(y) > 1 else np.nan
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R² or, for several quantiles, the mean of their D² under the pinball loss.
@@ -155,8 +164,10 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         """
         if return_std:
             return tuple(map(self._shaped, self._mean_and_deviation(X)))
-        outputs = self._answer(X, lambda votes: votes.sum(axis=0) / len(votes))
-        return self._shaped(self._learnt.units.undo(outputs))
+        outputs = self._means(X, np.asarray)
+        if self._learnt.output == "sorted":  # Each quantile has a trend of its own.
+            outputs.sort()
+        return self._shaped(self._units.undo(outputs))
 
     def predict_interval(self, X: MatrixLike, confidence_level: float = 0.9) -> Floats:
         """Predict a range for each target, calibrated on the held-out rows.
@@ -176,24 +187,49 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         if not (isinstance(confidence_level, Real) and 0 < confidence_level < 1):
             raise ValueError(f"confidence_level must be between 0 and 1, got {confidence_level!r}.")
         mean, deviation = self._mean_and_deviation(X)
-        tail, bars = (1 - float(confidence_level)) / 2, self._learnt.bars
-        factors = ndtri(tail) * np.array([[1, -1]]) if bars is None else bars.factors(tail)
-        floor = np.where(self._learnt.units.is_signed, -np.inf, 0)
+        assert self._learnt.bars is not None
+        factors = self._learnt.bars.factors((1 - float(confidence_level)) / 2)
+        floor = np.where(self._units.is_signed, -np.inf, 0)
         ends = [np.maximum(mean + factor * deviation, floor) for factor in factors.T]
         return self._shaped(np.stack(ends, axis=-1))
 
     def _mean_and_deviation(self, X: MatrixLike) -> tuple[Floats, Floats]:
-        both = self._joined(X, lambda table: self._learnt.moments(table, self.n_threads))
-        if self._learnt.output == "sorted":
+        check_is_fitted(self)
+        if self._learnt.bars is None:
             raise ValueError("A model of several quantiles has no error bars: they are its range.")
-        units = self._learnt.units
-        deviation = np.sqrt(both[:, 1]) * units.scale
-        if self._learnt.bars is None:  # it was stored in format 1
-            deviation = np.hypot(self.residual_std_, deviation)
-        return units.undo(both[:, 0]), deviation
+        both = self._joined(X, lambda table: self._learnt.moments(table, self.n_threads))
+        return self._units.undo(both[:, 0]), np.sqrt(both[:, 1]) * self._units.scale
+
+    @property
+    def _units(self) -> Units:
+        assert self._learnt.units is not None
+        return self._learnt.units
 
     def _shaped(self, values: Floats) -> Floats:
         return values[:, 0] if values.shape[1] == 1 and self._learnt.output != "sorted" else values
+
+
+def _bounded(units: Units, y: Floats, predictions: Floats) -> Floats:
+    """Do to scaled predictions what `predict` does. In these units, no square overflows."""
+    floor = np.where(units.is_signed, -np.inf, units.zero())
+    return np.where(units.scale > 0, np.fmax(predictions, floor), y)  # A constant is exact.
+
+
+def _asinh_transform(values: Floats) -> tuple[Floats, Floats] | None:
+    """Return the scale and then the mean and deviation of asinh(y / scale), for heavy tails.
+
+    That is a logarithm for large values of either sign. It is monotone, so it keeps quantiles.
+    """
+    low, high = np.quantile(values, [0.25, 0.75], axis=0)
+    if not np.all(values.std(axis=0) > _HEAVY_TAILS * (high - low) / 1.35):
+        return None
+    sizes, levels = (
+        np.where(values, abs(values), np.nan),
+        np.where(values.min(axis=0) < 0, 0.25, 0.02),
+    )
+    scale = np.array([np.nanquantile(*pair) for pair in zip(sizes.T, levels, strict=True)])
+    transformed = np.arcsinh(values / scale)
+    return scale, np.array([transformed.mean(axis=0), transformed.std(axis=0)])
 
 
 def _checked(coding: Values, y: NDArray[Any]) -> Floats:

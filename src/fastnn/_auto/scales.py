@@ -13,6 +13,7 @@ from fastnn._files.state import State
 
 _RAMP_GAIN = 2.0
 _BLOCK_ENTRIES = 2**20
+_SINGLE_ROUNDING, _DOUBLE_ROUNDING = 5e-7, 1e-14  # of a value, after some operations
 
 
 def fit_scales(signals: Any, n_bins: list[int]) -> list[State]:
@@ -45,7 +46,9 @@ def _summarise(x: Floats) -> Any:
     low, median, high = np.nan_to_num(below + (above - below) * (places % 1)).T
     # For normal data either is the standard deviation. The second serves if most values are alike.
     deviation = np.nansum(np.abs(x - median[:, np.newaxis]) / np.maximum(counts, 1), axis=1)
-    spread = np.where(high > low, (high - low) / 1.35, 1.25 * deviation)
+    rounding = _rounding(median, deviation, np.minimum(deviation, 1e3))
+    spread = np.where(high - low > rounding, (high - low) / 1.35, 1.25 * deviation)
+    spread *= spread > _DOUBLE_ROUNDING * abs(median)
     return counts[:, 0] % x.shape[1] > 0, median, spread
 
 
@@ -58,13 +61,32 @@ def _summarise_rare(signals: Any) -> Floats:
     return np.array([n_gaps > 0, 0 * n_gaps, 1.25 * np.bincount(owners, shares, n_signals)])
 
 
+def _rounding(values: Floats, spread: Any, size: Any) -> Floats:
+    """Return how far rounding may have moved some values of a column of this spread and size.
+
+    They may have been computed in float32, unless that would blur the column, as it would a time.
+    A value near zero may be the difference of two that have the column's usual size.
+    """
+    in_float32 = np.minimum(_SINGLE_ROUNDING * abs(values), 1e-4 * spread)
+    return np.maximum(in_float32, _DOUBLE_ROUNDING * np.maximum(abs(values), size))
+
+
 def _fit_ramps(x: Floats, n_bins: int) -> State:
     known = np.sort(x[x == x])
-    edges = np.unique(np.quantile(known, np.linspace(0, 1, n_bins + 1)))
+    distinct = np.unique(known)
+    low, high = distinct[[len(distinct) // 10, -1 - len(distinct) // 10]]
+
+    def apart(values: Floats) -> Floats:
+        """Drop each value that differs from the one before it only by rounding."""
+        rounding = _rounding(values[1:], high - low, max(abs(low), abs(high)))
+        return values[np.append(True, np.diff(values) > rounding)]
+
+    edges = apart(np.unique(np.quantile(known, np.linspace(0, 1, n_bins + 1))))
     spare = np.linspace(0, 1, max(n_bins + 3 - len(edges), 2))  # bins lost to repeated values
-    edges = np.union1d(edges, np.quantile(np.unique(known), spare, method="nearest"))
-    if len(edges) < 3:  # one ramp would only repeat the value
+    edges = apart(np.union1d(edges, np.quantile(distinct, spare, method="nearest")))
+    if len(edges) < 3:  # One ramp would only repeat the value.
         return {}
+    known = known.clip(max=edges[-1])
     bins = np.minimum(edges.searchsorted(known, "right"), len(edges) - 1) - 1
     within = np.bincount(bins, (known - edges[bins]) / np.diff(edges)[bins], len(edges) - 1)
     beyond = len(known) - np.bincount(bins, minlength=len(edges) - 1).cumsum()
@@ -82,7 +104,7 @@ def extremes(signals: Any) -> list[State]:
     return [{"low": low, "high": high} for low, high in (np.transpose(ends) / 4).tolist()]
 
 
-def strangeness(signals: Floats, scales: list[State]) -> Floats:
+def extrapolation_distances(signals: Floats, scales: list[State]) -> Floats:
     """Measure how far values lie beyond the extremes, in quarters of their span.
 
     A gap where there were none counts as 1, and so does another value than a constant's.
@@ -91,9 +113,11 @@ def strangeness(signals: Floats, scales: list[State]) -> Floats:
         np.array([s[key] for s in scales]) for key in ("low", "high", "has_gaps")
     )
     beyond = np.fmax(np.fmax(low - signals / 4, signals / 4 - high), 0)
+    rounding = _DOUBLE_ROUNDING * np.fmax(abs(low), abs(high))
     with np.errstate(all="ignore"):
-        distances = np.where(high > low, np.minimum(beyond / (high - low) * 4, 1e9), beyond > 0)
-    return np.where(signals == signals, distances, np.logical_not(has_gaps) & (high > low))
+        varies, spans = high - low > rounding, np.minimum(beyond / (high - low) * 4, 1e9)
+    distances = np.where(varies, spans, beyond > rounding)
+    return np.where(signals == signals, distances, np.logical_not(has_gaps) & varies)
 
 
 def width_of(scale: State) -> int:

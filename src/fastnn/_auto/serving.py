@@ -88,6 +88,10 @@ class Server:
         features[-1] = 1
         for signal, value in zip(self._signals, values, strict=True):
             signal.write(value, features)
+        for j in encoder.integer_codes:
+            table, end = columns[j].features, encoder.bounds[j + 1]
+            row = columns[j].rows_of(values[encoder.numbers.index(j)])
+            features[end - table.shape[1] : end] = table[row]
         for j in encoder.categories:
             cell, reader = cells[j], columns[j].reader
             code = reader.exact.get(cell) if type(cell) is str else None

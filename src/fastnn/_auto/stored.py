@@ -1,4 +1,4 @@
-"""The stored form of a column: a dict of plain values, which outlives any library's version."""
+"""The stored form of an ensemble: plain values, which outlive any library's version."""
 
 from numbers import Real
 from typing import Any
@@ -6,13 +6,18 @@ from typing import Any
 import numpy as np
 
 from fastnn._auto.cycles import PERIODS
-from fastnn._auto.encoding import Encoding
+from fastnn._auto.encoding import Encoder, Encoding
+from fastnn._auto.error_bars import ErrorBars
+from fastnn._auto.forecast import Forecaster
+from fastnn._auto.members import Members
 from fastnn._auto.reading.amounts import Numbers
 from fastnn._auto.reading.categories import Categories
 from fastnn._auto.reading.times import Dates, Durations
 from fastnn._auto.scales import width_of
+from fastnn._auto.targets import Units
 from fastnn._files.archive import RefusalError
 from fastnn._files.state import State, is_floats, require
+from fastnn._model.network import check_stored_network, restore_network
 
 # Each reader's class, and the keys of its arguments with their types.
 _READERS: dict[str, tuple[Any, dict[str, Any]]] = {
@@ -30,10 +35,63 @@ _READERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "nothing": (type(None), {}),
 }
 _HOLDS = {cls: name for name, (cls, _) in _READERS.items()}
+_UNIT_KEYS = ("_shift", "_scale", "_signed", "_sinh")
 
 
-def store_column(column: Encoding) -> State:
-    """Return the stored form."""
+def store(members: Members) -> State:
+    """Return the keys of an estimator's stored state that hold its members."""
+    state: State = {
+        "_names": members.encoder.names,
+        "_columns": list(map(_store_column, members.encoder.columns)),
+        "_networks": [network.__getstate__() for network in members.networks],
+    }
+    if members.units is not None:
+        state |= zip(_UNIT_KEYS, members.units, strict=True)
+    if members.bars is not None:
+        state["_error_bars"] = members.bars.stored()
+    if members.forecaster is not None:
+        state["_forecaster"] = members.forecaster.stored()
+    return state
+
+
+def restore(state: State) -> Members:
+    """Undo `store`, and take its keys out of the state."""
+    encoder = Encoder(state.pop("_names"), list(map(_restore_column, state.pop("_columns"))))
+    members = Members(encoder, list(map(restore_network, state.pop("_networks"))))
+    if "_shift" in state:
+        members.units = Units(*map(state.pop, _UNIT_KEYS))
+    if "_error_bars" in state:
+        members.bars = ErrorBars.restored(state.pop("_error_bars"))
+    if "_forecaster" in state:
+        members.forecaster = Forecaster.restored(state.pop("_forecaster"))
+    return members
+
+
+def check(state: State, classifies: bool) -> None:
+    """Refuse the stored state of a fitted estimator if its parts do not fit together."""
+    n_columns, names = len(state["_columns"]), state["_names"]
+    require(len(state["_networks"]) == state["n_members_"] > 0, "the list of networks")
+    require(n_columns == state["n_features_in_"], "the list of columns")
+    require(names is None or (type(names) is list and len(names) == n_columns), "the names")
+    n_inputs = 1 + sum(map(_checked_width, state["_columns"]))
+    n_outputs = len(state["classes_" if classifies else "residual_std_"])
+    for network in state["_networks"]:
+        check_stored_network(network)
+        sizes = network["layer_sizes"]
+        require((sizes[0], sizes[-1]) == (n_inputs, n_outputs), "a network")
+    if "_forecaster" in state:
+        Forecaster.check_stored(state["_forecaster"], n_columns, n_inputs, n_outputs)
+    if classifies:
+        require(state["temperature_"] > 0, "temperature_")
+        return
+    require(all(is_floats(state[key], n_outputs) for key in ("_shift", "_scale")), "the scale")
+    require(state["_sinh"] is None or is_floats(state["_sinh"], 2, n_outputs), "the scale")
+    require(np.shape(state["_signed"]) in ((), (n_outputs,)), "the signs")
+    if "_error_bars" in state:
+        ErrorBars.check_stored(state["_error_bars"], n_columns, n_inputs, n_outputs)
+
+
+def _store_column(column: Encoding) -> State:
     holds = _HOLDS[type(column.reader)]
     state = {"holds": holds} | {key: getattr(column.reader, key) for key in _READERS[holds][1]}
     if holds == "categories":
@@ -43,8 +101,7 @@ def store_column(column: Encoding) -> State:
     return state | {"scales": list(column.scales), "cycles": list(column.cycles)}
 
 
-def restore_column(state: State) -> Encoding:
-    """Undo `store_column`."""
+def _restore_column(state: State) -> Encoding:
     cls, keys = _READERS[state["holds"]]
     reader = cls(*(state[key] for key in keys))
     if cls is Categories:
@@ -54,7 +111,7 @@ def restore_column(state: State) -> Encoding:
     )
 
 
-def stored_width(state: State) -> int:
+def _checked_width(state: State) -> int:
     """Check a stored column, and return how many features it becomes."""
     holds = state["holds"]
     require(all(isinstance(state[k], kind) for k, kind in _READERS[holds][1].items()), "a column")
@@ -80,7 +137,7 @@ def stored_width(state: State) -> int:
         require(is_floats(scale["ramp_means"], n_ramps), "a column")
         require(is_floats(scale["edges"], n_ramps and n_ramps + 1), "a column")
         require((np.diff(scale["edges"]) > 0).all(), "a column")
-        require(all(isinstance(scale.get(end, 0), Real) for end in ("low", "high")), "a column")
+        require(all(isinstance(scale[end], Real) for end in ("low", "high")), "a column")
         require(scale["scale"] >= 0 and isinstance(scale["median"], Real), "a column")
     width = 0
     if "codes" in state or "features" in state:

@@ -29,8 +29,11 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int) -> NDArray[Any]:
             "y is None."
         )
     if not (type(y) is np.ndarray and y.dtype.kind == "f" and y.ndim and np.isfinite(y).all()):
+        y = _plain(as_dense(y))
+        if (values := np.asarray(y)).dtype.kind == "f":
+            _refuse_missing(values)
         try:
-            y = check_array(_plain(as_dense(y)), ensure_2d=False, dtype=None, input_name="y")
+            y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         except TypeError as error:  # pandas' NA cannot even be compared with itself
             raise ValueError(f"y must be an array with no missing values: {error}") from None
     if y.ndim != 1 and not (estimator._takes_many_targets and y.ndim == 2 and y.shape[1] > 1):
@@ -67,7 +70,7 @@ def _plain(labels: Any) -> Any:
 
 def _refuse_missing(labels: NDArray[Any]) -> None:
     if labels.dtype != object:
-        missing = np.isnat(labels).ravel().tolist()
+        missing = np.isnan(labels).ravel().tolist()
     else:
         missing = [type(x) is not str and _is_missing(x) for x in labels.flat]
     if any(missing):

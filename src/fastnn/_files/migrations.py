@@ -18,11 +18,32 @@ def migrated(stamped: State) -> State:
 
 
 def _from_format_1(state: State) -> None:
-    # An MLPRegressor had only the noise precision of all its outputs together.
-    if "_network" in state and "noise_precision_" in state and state["n_outputs_"] == 1:
-        state["residual_std_"] = np.array([state["noise_precision_"] ** -0.5])
-    if "_columns" in state:
-        state["_columns"] = list(map(_column_from_format_1, state["_columns"]))
+    if "_columns" not in state:  # Only the AutoMLPs changed.
+        return
+    columns = state["_columns"] = list(map(_column_from_format_1, state["_columns"]))
+    state["_names"] = list(state.get("feature_names_in_", ())) or None  # Only text was a name.
+    types = ["category" if column["holds"] == "categories" else "number" for column in columns]
+    state["column_types_"] = dict(zip(state["_names"] or range(len(types)), types, strict=True))
+    if "_shift" in state:
+        state["_signed"] = True
+
+
+def _normal_error_bars(state: State) -> State:
+    """Return error bars with the variance of the residuals plus that among the members.
+
+    A regressor of format 1 had those. A network without hidden layers gives the first part.
+    """
+    first, scale = state["_networks"][0], state["_scale"]
+    n_inputs, n_targets = first["layer_sizes"][0], len(scale)
+    deviations = np.divide(state["residual_std_"], scale, out=np.ones(n_targets), where=scale > 0)
+    weights = np.append(np.zeros(n_inputs * n_targets), np.log(deviations.clip(1e-150)))
+    layers = {"layer_sizes": (n_inputs, n_targets), "activations": (), "output": "exp"}
+    return {
+        "network": first | layers | {"weights": weights},
+        "scores": np.zeros((1, n_targets)),
+        "reach": np.zeros((len(state["_columns"]), n_targets)),
+        "adds_spread": True,
+    }
 
 
 def _column_from_format_1(column: State) -> State:
@@ -41,20 +62,33 @@ def _column_from_format_1(column: State) -> State:
 
 
 def _from_format_2(state: State) -> None:
-    # An MLPRegressor gave the deviation of its training residuals, and keeps that answer.
+    # An MLPRegressor gave the deviation of its training residuals, and keeps that answer. One that
+    # came from format 1 has only the noise precision of all its outputs together.
+    if "_network" in state and "noise_precision_" in state and state["n_outputs_"] == 1:
+        state.setdefault("residual_std_", np.array([state["noise_precision_"] ** -0.5]))
     if "_network" in state and "residual_std_" in state:
         variances = state["residual_std_"] ** 2
         state["_error_estimate"] = {"factor": np.zeros_like(variances), "constant": variances}
     if "_columns" in state:
         state["_columns"] = list(map(_column_from_format_2, state["_columns"]))
+        state |= {"time_column_": None, "forward_score_": None}
+    if "_shift" in state:
+        state["_sinh"] = None
+    if "_error_bars" in state:
+        state["_error_bars"] = state["_error_bars"] | {"adds_spread": False}
+    elif "_shift" in state and state["_networks"][0]["output"] != "sorted":
+        state["_error_bars"] = _normal_error_bars(state)
 
 
 def _column_from_format_2(column: State) -> State:
     """Upgrade an AutoMLP's column, so that it takes the spellings that it always did."""
+    if "scales" in column:  # One that came from format 1 has no range.
+        scales = [{"low": np.nan, "high": np.nan} | scale for scale in column["scales"]]
+        column = column | {"scales": scales}
     if column["holds"] == "numbers":  # neither the currency nor the unit's letter case was kept
         return column | {"currency": None, "largest": np.inf}
     if column["holds"] == "dates":  # a scale measures in quarters
-        ends = {end: 4.0 * column["scales"][0].get(end, np.nan) for end in ("low", "high")}
+        ends = {end: 4.0 * column["scales"][0][end] for end in ("low", "high")}
         return column | ends | {"has_dst": None}
     return column | {"has_minutes": True} if column["holds"] == "durations" else column
 

@@ -8,14 +8,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastnn._auto import scales
 from fastnn._auto.classifier import AutoMLPClassifier
-from fastnn._auto.encoding import Encoder
+from fastnn._auto.encoding import Encoder, Encoding
 from fastnn._auto.regressor import AutoMLPRegressor
+from fastnn._basics.arrays import FLOAT64
 from fastnn._io.onnx.graph import Graph
 from fastnn._io.onnx.models import Output, add_logits, chosen_labels, labels_of, mean_output
 
 ENSEMBLES = (AutoMLPClassifier, AutoMLPRegressor)
 # What converting a column to text makes of its gaps and its booleans.
 _USUAL_TEXTS = ("", "?", "N/A", "nan", "None", "<NA>", "null", "True", "False", "true", "false")
+_MOST_BLUR = 1e-3  # as a fraction of a bin, or of the column's spread
 
 
 class Input(NamedTuple):
@@ -23,7 +25,7 @@ class Input(NamedTuple):
 
     name: str
     column: int
-    is_text: bool
+    dtype: Any  # None stands for that of the graph's arithmetic
 
 
 def inputs_of(model: Any) -> list[Input]:
@@ -35,14 +37,33 @@ def inputs_of(model: Any) -> list[Input]:
             f"ONNX cannot read the dates or durations in {[encoder.keys[j] for j in encoder.times]}"
             ": convert them to numbers before fit, or ignore them through column_types."
         )
+    if model._learnt.forecaster is not None:
+        raise ValueError(
+            f"ONNX cannot express the forecast along {model.time_column_!r}: fit with "
+            "time_column=None."
+        )
     names = encoder.names or [""] * len(encoder.keys)
-    inputs = [Input(str(names[j]) or f"x{j}", j, False) for j in encoder.numbers]
-    inputs += [Input(str(names[j]) or f"x{j}", j, True) for j in encoder.categories]
+    inputs = [
+        Input(str(names[j]) or f"x{j}", j, _number_type(encoder.columns[j]))
+        for j in encoder.numbers
+    ]
+    inputs += [Input(str(names[j]) or f"x{j}", j, np.dtype(object)) for j in encoder.categories]
     if not inputs:
         raise ValueError("The model ignores every column, so its graph would have no input.")
     if clashes := [name for name, count in Counter(i.name for i in inputs).items() if count > 1]:
         raise ValueError(f"As text, several columns are called {clashes}: rename them before fit.")
     return sorted(inputs, key=lambda each: each.column)
+
+
+def _number_type(column: Encoding) -> np.dtype | None:
+    """Ask for float64 if rounding to float32 would blur a column, as it would Unix seconds."""
+    (scale,) = column.scales
+    values = 4 * np.append(scale["edges"], scale["median"])
+    steps = 4 * np.append(np.diff(scale["edges"]), scale["scale"] or np.inf)
+    sizes = np.append(np.maximum(abs(values[:-2]), abs(values[1:-1])), abs(values[-1]))
+    is_blurred = (sizes * np.finfo(np.float32).eps > _MOST_BLUR * steps).any()
+    has_long_codes = column.codes is not None and abs(column.codes).max() > 2**24
+    return FLOAT64 if is_blurred or has_long_codes else None
 
 
 def add_ensemble(g: Graph, model: Any, inputs: list[Input]) -> list[Output]:
@@ -51,7 +72,13 @@ def add_ensemble(g: Graph, model: Any, inputs: list[Input]) -> list[Output]:
     X = _features(g, model._learnt.encoder, {each.column: each.name for each in inputs})
     shape = networks[0].layer_sizes[-1:]
     if isinstance(model, AutoMLPRegressor):
-        prediction = g("Add", g("Mul", mean_output(g, networks, X), units.scale), units.shift)
+        outputs = [mean_output(g, [network], X) for network in networks]
+        if units.sinh is not None:
+            outputs = [
+                _sinh(g, g("Add", g("Mul", z, units.sinh[1]), units.sinh[0])) for z in outputs
+            ]
+        mean = g("Div", g("Sum", *outputs), len(outputs))
+        prediction = g("Add", g("Mul", mean, units.scale), units.shift)
         floor = np.where(units.is_signed, np.finfo(g.dtype.name).min, 0)
         return [Output("prediction", g("Max", prediction, floor), g.dtype, shape)]
     mean = g("Div", g("Sum", *(add_logits(g, network, X) for network in networks)), len(networks))
@@ -70,7 +97,11 @@ def _features(g: Graph, encoder: Encoder, tensors: dict[int, str]) -> str:
     parts, places = [], []
     codes = {j: _codes(g, encoder.columns[j].reader, tensors[j]) for j in encoder.categories}
     if encoder.numbers:  # in float64, in which alone the edges of the ramps are sure to differ
-        signals = g.cast(g("Concat", *(tensors[j] for j in encoder.numbers), axis=1), np.float64)
+        numbers = {j: g.cast(tensors[j], np.float64) for j in encoder.numbers}
+        signals = g("Concat", *numbers.values(), axis=1)
+        codes |= {
+            j: _integer_rows(g, encoder.columns[j], numbers[j]) for j in encoder.integer_codes
+        }
         never = g("Less", g("Gather", signals, _indices(g, [0]), axis=1), _double(g, -np.inf))
     else:
         never = g("Less", codes[encoder.categories[0]], _indices(g, 0))
@@ -78,11 +109,10 @@ def _features(g: Graph, encoder: Encoder, tensors: dict[int, str]) -> str:
         x = g("Gather", signals, _indices(g, sources), axis=1)
         parts.append(g.cast(_FORMULAS[formula](g, x, *(_double(g, c) for c in constants)), g.dtype))
         places.append(own_places)
-    for j in encoder.categories:
-        column = encoder.columns[j]
-        if column.width:
+    for j in codes:
+        if (column := encoder.columns[j]).features.size:
             parts.append(g("Gather", column.features, g("Reshape", codes[j], _indices(g, [-1]))))
-            places.append(np.arange(encoder.bounds[j], encoder.bounds[j + 1]))
+            places.append(encoder.table_positions(j))
     order = np.argsort(np.concatenate([*places, [encoder.width - 1]]))
     joined = g("Concat", *parts, g.cast(never, g.dtype), axis=1)  # the last feature is zero
     return g("Gather", joined, _indices(g, order), axis=1)
@@ -101,6 +131,25 @@ def _codes(g: Graph, reader: Any, texts: str) -> str:
         values_int64s=list(map(reader.code, keys)),
         default_int64=len(reader.categories),
     )
+
+
+def _integer_rows(g: Graph, column: Encoding, x: str) -> str:
+    """Look numbers up among a column's integer codes."""
+    is_whole = g("And", g("Equal", g("Floor", x), x), g("Less", g("Abs", x), _double(g, 2.0**63)))
+    keys = g.cast(g("Where", is_whole, x, _double(g, -(2.0**63))), np.int64)
+    return g(
+        "LabelEncoder",
+        keys,
+        domain="ai.onnx.ml",
+        keys_int64s=list(map(int, column.codes)),
+        values_int64s=list(range(len(column.codes))),
+        default_int64=len(column.codes),
+    )
+
+
+def _sinh(g: Graph, x: str) -> str:
+    """ONNX Runtime has no Sinh for float64."""
+    return g("Div", g("Sub", g("Exp", x), g("Exp", g("Neg", x))), 2)
 
 
 def _indices(g: Graph, values: Any) -> str:

@@ -1,0 +1,166 @@
+"""Predicting rows that are later than all the training rows.
+
+The networks cannot know what comes after their data, so they see such a row at the last time that
+they know, in its own season. Trends then carry their prediction on, and the error bars widen.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastnn._auto.cycles import harmonics
+from fastnn._auto.encoding import Encoder, Values
+from fastnn._auto.features import Features
+from fastnn._auto.reading.tables import Table
+from fastnn._auto.timeline import Timeline
+from fastnn._auto.trend import Inputs, Trends
+from fastnn._basics.arrays import FLOAT64, Floats, Indices
+from fastnn._files.state import State, is_floats, require
+
+_MOST_GROWTH = 1e3
+
+
+class LaterRows(NamedTuple):
+    """The rows of a table that are past the end of the timeline."""
+
+    numbers: Indices
+    times: Floats
+    horizons: Floats  # how far past they are, in spans of the training rows
+    cycles: Sequence[str]  # those that the time column has
+
+
+class Regressors(NamedTuple):
+    """Which features the trends use, besides the seasons of the time column."""
+
+    positions: Indices
+    n_sloped: int  # The first so many of them each have a slope of their own.
+
+    def inputs(self, features: Features, seasons: Floats, time: Floats, base: Floats) -> Inputs:
+        """Gather what the trends know of some rows."""
+        regressors = np.hstack([np.ones((len(time), 1)), features.columns(self.positions), seasons])
+        return Inputs(regressors, regressors[:, : 1 + self.n_sloped], time, base)
+
+
+def widening_factors(parameters: Floats, horizons: Floats, deviations: Floats) -> Floats:
+    """Return the factors that add a * horizon**b * deviation**c to error bars.
+
+    With c = 1 the errors of a forecast follow the noise of each row, and with c = 0 they do not.
+    """
+    a, b, c = parameters
+    return 1 + a * horizons**b * deviations.clip(1e-100) ** (c - 1)
+
+
+class Forecast(NamedTuple):
+    """How one output of a regressor goes on."""
+
+    trends: Trends
+    weights: Floats  # of the trends, in their mean
+    widening: Floats  # the parameters of `widening_factors`
+
+    def predict(self, inputs: Inputs) -> Floats:
+        """Return the weighted mean of the trends."""
+        return self.trends.predict(inputs) @ self.weights
+
+    def growth(self, base: Floats, predictions: Floats) -> Floats:
+        """Return the factor by which noise grows with the target, as far as the trends multiply."""
+        log_ratio = self.trends.log(predictions) - self.trends.log(base)
+        return np.exp(log_ratio.clip(0, np.log(_MOST_GROWTH)) * (self.weights @ self.trends.is_log))
+
+
+class Forecaster(NamedTuple):
+    """The timeline, and for a regressor the forecast of each output."""
+
+    timeline: Timeline
+    last_level: Floats  # the features of the time itself, at the end of the timeline
+    regressors: Regressors
+    forecasts: list[Forecast]
+
+    def is_needed(self, encoder: Encoder, table: Table) -> bool:
+        """Say whether a table has a row that is past the end."""
+        reader: Any = encoder.columns[self.timeline.column].reader
+        times = np.asarray(reader.read(table.column(self.timeline.column)), FLOAT64)
+        return bool((self.timeline.position(times) > 1).any())
+
+    def later_rows(self, encoder: Encoder, values: Values) -> LaterRows:
+        """Find the rows that are past the end."""
+        times = encoder.signal(values, self.timeline.column)
+        horizons = self.timeline.position(times) - 1
+        rows = np.flatnonzero(horizons > 0)
+        cycles = encoder.columns[self.timeline.column].cycles
+        return LaterRows(rows, times[rows], horizons[rows].clip(max=1e9), cycles)
+
+    def with_time_capped(self, encoder: Encoder, values: Values, features: Features) -> Features:
+        """Return the features with the end of the timeline in place of any later time."""
+        rows = self.later_rows(encoder, values).numbers
+        if not len(rows):
+            return features
+        positions = self.timeline.level_positions(encoder)
+        levels = features.columns(positions)
+        levels[rows] = self.last_level
+        return features.with_columns(positions, levels)
+
+    def forecast(self, later: LaterRows, features: Features, means: Floats) -> Floats:
+        """Return the networks' mean predictions, carried on for the rows that are past the end."""
+        rows, result = later.numbers, means.copy()
+        if len(rows) and self.forecasts:
+            seasons = harmonics(later.times, later.cycles)[0]
+            inputs = self.regressors.inputs(
+                features.take(rows), seasons, later.horizons, means[rows]
+            )
+            for k, forecast in enumerate(self.forecasts):
+                result[rows, k] = forecast.predict(inputs._replace(base=means[rows, k]))
+        return result
+
+    def widened(
+        self, later: LaterRows, means: Floats, forecasts: Floats, variances: Floats
+    ) -> Floats:
+        """Return the variances of the errors, given the means before and after `forecast`."""
+        rows, result = later.numbers, variances.copy()
+        for k, forecast in enumerate(self.forecasts):
+            growth = forecast.growth(means[rows, k], forecasts[rows, k])
+            deviations = growth * np.sqrt(variances[rows, k])
+            factors = widening_factors(forecast.widening, later.horizons, deviations)
+            result[rows, k] = (factors * deviations) ** 2
+        return result
+
+    def stored(self) -> State:
+        """Return the stored form."""
+        forecasts = [
+            dict(zip(_FORECAST_KEYS, (*forecast.trends, *forecast[1:]), strict=True))
+            for forecast in self.forecasts
+        ]
+        return dict(
+            zip(_KEYS, (*self.timeline, self.last_level, *self.regressors), strict=True)
+        ) | {"forecasts": forecasts}
+
+    @classmethod
+    def restored(cls, state: State) -> Self:
+        """Undo `stored`."""
+        *timeline, last_level, positions, n_sloped = (state[key] for key in _KEYS)
+        forecasts = []
+        for forecast in state["forecasts"]:
+            *trends, weights, widening = (forecast[key] for key in _FORECAST_KEYS)
+            forecasts.append(Forecast(Trends(*trends), weights, widening))
+        return cls(Timeline(*timeline), last_level, Regressors(positions, n_sloped), forecasts)
+
+    @classmethod
+    def check_stored(cls, state: State, n_columns: int, n_features: int, n_outputs: int) -> None:
+        """Refuse a stored form that does not suit the members."""
+        timeline, _, regressors, forecasts = cls.restored(state)
+        require(
+            timeline.column in range(n_columns)
+            and timeline.start < timeline.end
+            and np.isin(regressors.positions, np.arange(n_features)).all()
+            and len(forecasts) in (0, n_outputs)
+            and all(is_floats(each.weights, len(each.trends.coefs)) for each in forecasts)
+            and all(is_floats(each.widening, 3) for each in forecasts),
+            "the forecast",
+        )
+
+
+_KEYS = ("column", "start", "end", "placeholder", "last_level", "positions", "n_sloped")
+_FORECAST_KEYS = (
+    *("coefs", "is_log", "uses_base", "extension", "log_origin", "log_floor"),
+    *("weights", "widening"),
+)

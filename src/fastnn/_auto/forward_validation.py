@@ -1,0 +1,211 @@
+"""Learning to forecast: training on the rows before an origin, and testing on those after it."""
+
+from collections.abc import Callable
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from fastnn._auto.cycles import harmonics
+from fastnn._auto.features import Features
+from fastnn._auto.forecast import Forecast, Forecaster, Regressors, widening_factors
+from fastnn._auto.members import Members
+from fastnn._auto.task import Split, Task
+from fastnn._auto.timeline import Timeline
+from fastnn._auto.trend import Inputs, Trends, fit_trends, log_link, weigh_trends
+from fastnn._basics.arrays import Floats, Indices
+from fastnn._basics.threads import single_threaded_blas
+from fastnn._model.network import Network
+
+_ORIGINS = (0.8, 0.65, 0.5)  # as the fraction of the rows that come before each
+_TESTED = 0.25  # the fraction of the rows that one origin is tested on
+_MOST_ROWS, _MOST_REGRESSORS, _MOST_SLOPED = 20_000, 200, 64  # that the trends see
+_PENALTY = 0.1  # on a feature, and times its order squared on a harmonic
+# The error bars grow as a power of the horizon, and by one of these sizes over a tested range.
+_WIDENING_SIZES, _WIDENING_POWERS = np.geomspace(0.03, 1000, 40), (0.25, 0.5, 0.75, 1.0)
+_BAR_POWERS = (1.0, 0.5, 0.0)
+_MOST_ERRORS = 4000  # that the widening is fitted to
+# The few origins show only some of what can happen, and they chose the trends too.
+_WIDENING_MARGIN = 1.4
+
+
+class ForwardTest(NamedTuple):
+    """The rows after one origin, and what was predicted for them."""
+
+    rows: Indices
+    predictions: Floats
+
+
+class _Origin(NamedTuple):
+    """The rows before and after a point in time, and what networks predict with time held there."""
+
+    position: float
+    earlier: Indices
+    later: Indices
+    features: Features  # of the earlier rows and then the later ones
+    predictions: Floats  # likewise
+
+
+class ForwardValidation:
+    """Tests an ensemble, and trends on top of it, on rows that are later than those they saw."""
+
+    def __init__(self, task: Task, members: Members, n_threads: int | None) -> None:
+        assert task.timeline is not None
+        self._task, self._members, self._n_threads = task, members, n_threads
+        self._timeline: Timeline = task.timeline
+        self._positions = task.timeline.position(task.times)
+        self._level = task.timeline.level_positions(task.encoder)
+
+    def learn(
+        self, train_on: Callable[[list[Split]], list[Network]], importances: Floats
+    ) -> tuple[Forecaster, list[ForwardTest]]:
+        """Return the forecaster, and the predictions that test it. Those for X_val come last.
+
+        `train_on` trains a network like the members on each split. `importances` has an entry
+        for each feature.
+        """
+        task, origins = self._task, self._earlier_origins(train_on)
+        later = task.validation_rows[self._positions[task.validation_rows] > 1]
+        end = self._origin(1.0, later, self._members.networks, task.training_rows)
+        origins += [end] if len(later) else []
+
+        tests = [ForwardTest(o.later, o.predictions[len(o.earlier) :].copy()) for o in origins]
+        regressors, forecasts = self._regressors(importances), []
+        with single_threaded_blas:
+            for k in range(0 if task.targets.units is None else task.targets.n_outputs):
+                forecast, predictions = self._forecast(regressors, origins, end, k)
+                forecasts.append(forecast)
+                for test, column in zip(tests, predictions, strict=True):
+                    test.predictions[:, k] = column
+        return Forecaster(self._timeline, self._level_at(1.0), regressors, forecasts), tests
+
+    def _earlier_origins(self, train_on: Callable[[list[Split]], list[Network]]) -> list[_Origin]:
+        """Train a network for each origin. A classifier has no trends, so one origin scores it."""
+        rows, n_origins = self._task.training_rows, -(-len(self._members.networks) // 2)
+        positions = self._positions[rows]
+        fractions = _ORIGINS[: 1 if self._task.targets.units is None else n_origins]
+        ranges = _test_ranges(positions[positions == positions], fractions)
+        splits = [self._split(rows[positions <= start]) for start in ranges]
+        return [
+            self._origin(start, rows[(start < positions) & (positions <= end)], [network], training)
+            for (start, end), (training, _), network in zip(
+                ranges.items(), splits, train_on(splits), strict=True
+            )
+        ]
+
+    def _split(self, rows: Indices) -> Split:
+        """Hold one fold of some rows out, which chooses the best epoch as it does for a member."""
+        folds = self._task.folds[rows]
+        is_held_out = folds == folds.min() if np.ptp(folds) else np.arange(len(rows)) % 5 == 0
+        return Split(rows[~is_held_out], rows[is_held_out])
+
+    def _origin(
+        self, position: float, later: Indices, networks: list[Network], training: Indices
+    ) -> _Origin:
+        task, rng = self._task, np.random.default_rng(0)
+        earlier = task.training_rows[self._positions[task.training_rows] <= position]
+        earlier = np.sort(rng.permutation(earlier)[:_MOST_ROWS])
+        later = later if position == 1 else np.sort(rng.permutation(later)[:_MOST_ROWS])
+        features = task.features_for(training).take(np.append(earlier, later))
+        features = features.with_columns(self._level, self._level_at(position))
+        model = Members(task.encoder, networks, self._members.units)
+        predictions = model.predictions(features, self._n_threads).mean(axis=0)
+        return _Origin(position, earlier, later, features, predictions)
+
+    def _level_at(self, position: float) -> Floats:
+        """Return the features of the time itself, at the position of some row."""
+        row = np.flatnonzero(self._positions == position)[:1]
+        return self._task.features.take(row).columns(self._level)[0]
+
+    def _regressors(self, importances: Floats) -> Regressors:
+        """Choose the most important features of the other columns. Categories get slopes too."""
+        encoder = self._task.encoder
+        owners = np.repeat(np.arange(len(encoder.columns)), np.diff(encoder.bounds))
+        order = np.argsort(-importances, kind="stable")
+        order = order[owners[order] != self._timeline.column][:_MOST_REGRESSORS]
+        is_sloped = np.isin(owners[order], encoder.categories)
+        is_sloped &= is_sloped.cumsum() <= _MOST_SLOPED
+        return Regressors(np.append(order[is_sloped], order[~is_sloped]), int(is_sloped.sum()))
+
+    def _forecast(
+        self, regressors: Regressors, origins: list[_Origin], end: _Origin, k: int
+    ) -> tuple[Forecast, list[Floats]]:
+        """Return the forecast of output k from the end, and its predictions from each origin."""
+        task, quantile = self._task, self._quantile(k)
+        fits = [self._fit_trends(regressors, origin, k) for origin in origins]
+        candidates = [trends.predict(inputs) for trends, inputs in fits]
+        losses = [
+            _losses(task.y[origin.later, k], predictions, task.weights_of(origin.later), quantile)
+            for origin, predictions in zip(origins, candidates, strict=True)
+        ]
+        trends = fits[-1][0] if origins[-1] is end else self._fit_trends(regressors, end, k)[0]
+        chosen, weights = weigh_trends(trends, np.mean(losses, axis=0))
+        predictions: list[Floats] = [each[:, chosen] @ weights for each in candidates]
+        widening = self._widening(origins, predictions, k)
+        return Forecast(trends.take(chosen), weights, widening), predictions
+
+    def _quantile(self, k: int) -> float | None:
+        name, levels, _ = self._task.targets.loss
+        if name != "quantile":
+            return None
+        return float(np.broadcast_to(levels, self._task.targets.n_outputs)[k])
+
+    def _fit_trends(self, regressors: Regressors, origin: _Origin, k: int) -> tuple[Trends, Inputs]:
+        """Fit the trends to the rows before an origin. Return them, and the rows after it."""
+        task, rows, n = self._task, np.append(origin.earlier, origin.later), len(origin.earlier)
+        cycles = task.encoder.columns[self._timeline.column].cycles
+        seasons, orders = harmonics(task.times[rows], cycles)
+        time = self._positions[rows] - origin.position
+        inputs = regressors.inputs(origin.features, seasons, time, origin.predictions[:, k])
+        history, test = Inputs(*(a[:n] for a in inputs)), Inputs(*(a[n:] for a in inputs))
+
+        penalties = _PENALTY * np.append(np.ones(len(regressors.positions)), orders**2)
+        units, weights = task.targets.units, task.weights_of(origin.earlier)
+        link = log_link(task.y[task.training_rows, k], units.zero()[k], units.is_signed[k])
+        y, weights = task.y[origin.earlier, k], weights / weights.mean()
+        return fit_trends(history, y, weights, penalties, link, self._quantile(k)), test
+
+    def _widening(self, origins: list[_Origin], predictions: list[Floats], k: int) -> Floats:
+        """Return the parameters of `widening_factors` that make the forward errors most likely."""
+        task, bars = self._task, self._members.bars
+        if bars is None:
+            return np.array([0.0, 1.0, 1.0])
+        rows = np.concatenate([origin.later for origin in origins])
+        horizons = np.concatenate([self._positions[o.later] - o.position for o in origins])
+        errors = (task.y[rows, k] - np.concatenate(predictions)).clip(-1e50, 1e50)
+        sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_ERRORS]
+        rows, horizons, errors = rows[sample], horizons[sample], errors[sample]
+        features, weights = task.features.take(rows), task.weights_of(rows)
+        levels = features.columns(self._level)
+        levels[self._positions[rows] > 1] = self._level_at(1.0)
+        variances = bars.variances(features.with_columns(self._level, levels), self._n_threads)
+        usual = np.sqrt(variances[:, k])
+        typical = np.median(usual)
+
+        def loss(widening: Floats) -> float:
+            deviations = usual * widening_factors(widening, horizons, usual)
+            return np.average(np.log(deviations) + (errors / deviations) ** 2 / 2, weights=weights)
+
+        candidates = [
+            np.array([size / _TESTED**b * typical ** (1 - c), b, c])
+            for size, b, c in product(_WIDENING_SIZES, _WIDENING_POWERS, _BAR_POWERS)
+        ]
+        return min(candidates, key=loss) * [_WIDENING_MARGIN, 1, 1]
+
+
+def _test_ranges(positions: Floats, fractions: tuple[float, ...]) -> dict[float, float]:
+    """Map origins that have rows on both sides to the last position that each is tested on."""
+    times, ranges = np.unique(positions), {}
+    for fraction in fractions:
+        start, end = np.quantile(positions, [fraction, min(fraction + _TESTED, 1)], method="lower")
+        start = np.clip(start, times[1], times[-2])
+        ranges[float(start)] = max(end, times[times.searchsorted(start) + 1])
+    return ranges
+
+
+def _losses(y: Floats, predictions: Floats, weights: Floats, quantile: float | None) -> Floats:
+    """Return the root mean squared error, or the mean pinball loss, of each column."""
+    errors = (y[:, np.newaxis] - predictions).clip(-1e100, 1e100)
+    if quantile is not None:
+        return np.average(errors * (quantile - (errors < 0)), axis=0, weights=weights)
+    return np.sqrt(np.average(errors**2, axis=0, weights=weights))

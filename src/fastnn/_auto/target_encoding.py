@@ -1,0 +1,143 @@
+"""Encoding a category by the mean target of its rows, without letting a row see its own target."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastnn._auto.features import Features
+from fastnn._basics.arrays import FLOAT32, Floats, Indices
+
+# A mean is shrunk as if by this many average rows: the fewer, the more the categories differ.
+_LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 1, 10
+_LEAST_CODES, _MOST_SCORE, _CODE_EVIDENCE = 8, 9.0, 3.0
+_VALUES_PER_KNOT, _MOST_KNOTS = 8, 16
+
+
+class TargetEncoder(NamedTuple):
+    """The training rows of one column of categories."""
+
+    codes: Indices
+    n_codes: int  # The last is that of new categories.
+    targets: Floats  # a column for each class or standardised output
+    weights: Floats
+    has_frequency: bool  # whether a last feature says how common the category is
+    prior_rows: Floats
+
+    @classmethod
+    def of(
+        cls, codes: Indices, n_codes: int, targets: Floats, weights: Floats, has_frequency: bool
+    ) -> "TargetEncoder":
+        """Choose the shrinkage by empirical Bayes, from a one-way analysis of variance."""
+        counts, _, within = _group_statistics(codes, n_codes, targets, weights)
+        between = np.maximum(np.var(targets, axis=0) - within, 1e-12)
+        prior_rows = (within / between).clip(_LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS)
+        return cls(codes, len(counts), targets, weights, has_frequency, prior_rows)
+
+    def table(self, rows: Indices | slice = slice(None)) -> Floats:
+        """Return the features of each category, as some of the rows show them."""
+        codes, targets, weights = self.codes[rows], self.targets[rows], self.weights[rows]
+        counts = np.bincount(codes, weights, self.n_codes)[:, np.newaxis]
+        centred = targets - (np.average(targets, axis=0, weights=weights) if len(codes) else 0)
+        means = _sums(codes, self.n_codes, centred, weights) / (counts + self.prior_rows)
+        return np.hstack([2 * means, np.log1p(counts) / 4][: 1 + self.has_frequency], dtype=FLOAT32)
+
+    def cross_fitted(self, folds: Indices, is_training: np.ndarray) -> Floats:
+        """Return the features of each row for a network that trains on only some.
+
+        No feature depends on the target of a row that is held out. A training row gets the
+        statistics of the other training folds.
+        """
+        features = self.table(np.flatnonzero(is_training))[self.codes]
+        for fold in np.unique(folds[is_training]):
+            own = is_training & (folds == fold)
+            features[own] = self.table(np.flatnonzero(is_training & ~own))[self.codes[own]]
+        return features
+
+
+class TargetEncoders(NamedTuple):
+    """Those of all the columns, and the positions of their features."""
+
+    encoders: list[TargetEncoder]
+    positions: Indices
+
+    def cross_fitted(self, features: Features, folds: Indices, training: Indices) -> Features:
+        """Return the features for a network that trains on some rows.
+
+        Any rows after those that the encoders know are a validation set, and stay as they are.
+        """
+        if not self.encoders:
+            return features
+        n_rows = len(self.encoders[0].codes)
+        is_training = np.isin(np.arange(n_rows), training)
+        columns = features.columns(self.positions)
+        columns[:n_rows] = np.hstack(
+            [encoder.cross_fitted(folds[:n_rows], is_training) for encoder in self.encoders]
+        )
+        return features.with_columns(self.positions, columns)
+
+
+def integer_codes(
+    x: Floats, targets: Floats, weights: Floats
+) -> tuple[Floats, TargetEncoder] | None:
+    """Return the values and the encoder of a column of integers that may be codes, or None.
+
+    What is encoded is the part of the target that no smooth function of the value explains. The
+    column thus still works as a quantity, and a new integer gets the answer of its neighbours.
+    """
+    is_known = x == x
+    known = x[is_known]
+    if len(known) < 2 * _LEAST_CODES or (known[:_LEAST_CODES] % 1).any() or (known % 1).any():
+        return None
+    values, known_codes = np.unique(known, return_inverse=True)
+    if not _LEAST_CODES <= len(values) <= 0.75 * len(known) or abs(values).max() >= 2**63:
+        return None
+    counts, means, within = _group_statistics(
+        known_codes, len(values), targets[is_known], weights[is_known]
+    )
+    if not _differ_from_neighbours(counts, means, within):
+        return None
+    codes = np.full(len(x), len(values))
+    codes[is_known] = known_codes
+    residuals = np.zeros_like(targets)
+    residuals[is_known] = targets[is_known] - _smoothed(counts, means)[known_codes]
+    return values, TargetEncoder.of(codes, len(values) + 1, residuals, weights, False)
+
+
+def _sums(codes: Indices, n_codes: int, values: Floats, weights: Floats) -> Floats:
+    membership = sparse.coo_array((weights, (codes, np.arange(len(codes)))), (n_codes, len(codes)))
+    return membership @ values
+
+
+def _group_statistics(
+    codes: Indices, n_codes: int, targets: Floats, weights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return each category's effective number of rows and mean, and the variance within them."""
+    totals = np.bincount(codes, weights, n_codes).clip(1e-150)
+    means = _sums(codes, n_codes, targets, weights) / totals[:, np.newaxis]
+    counts = totals**2 / np.bincount(codes, weights**2, n_codes).clip(1e-290)
+    degrees_of_freedom = (totals * (1 - 1 / counts.clip(1))).sum()
+    if degrees_of_freedom < 1:
+        return counts, means, np.var(targets, axis=0)
+    return counts, means, weights @ (targets - means[codes]) ** 2 / degrees_of_freedom
+
+
+def _differ_from_neighbours(counts: Floats, means: Floats, within: Floats) -> bool:
+    """Test whether the means of the sorted values jump about more than their noise explains.
+
+    For a smooth function, each second difference over its standard error has a mean square of 1.
+    The squares are clipped, so that a few kinks prove nothing.
+    """
+    variances = 1 / counts[:-2] + 4 / counts[1:-1] + 1 / counts[2:]
+    scores = np.diff(means, 2, axis=0) ** 2 / (np.outer(variances, within) + 1e-12)
+    standard_error = 2 / len(scores) ** 0.5  # Neighbouring differences are correlated.
+    return scores.clip(max=_MOST_SCORE).mean(axis=0).max() > 1 + _CODE_EVIDENCE * standard_error
+
+
+def _smoothed(counts: Floats, means: Floats) -> Floats:
+    """Fit a piecewise-linear function of the values' ranks to their means."""
+    n_knots = int(np.clip(len(counts) // _VALUES_PER_KNOT, 2, _MOST_KNOTS))
+    ranks = np.linspace(0, n_knots - 1, len(counts))
+    basis = np.maximum(1 - abs(ranks[:, np.newaxis] - np.arange(n_knots)), 0)
+    roots = np.sqrt(counts)[:, np.newaxis]
+    return basis @ np.linalg.lstsq(roots * basis, roots * means, rcond=None)[0]

@@ -1,0 +1,116 @@
+"""Held-out rows stay unseen: copies of rows, target encodings, and a validation set's weights."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+from tabular import small_members  # noqa: F401
+
+from fastnn import AutoMLPClassifier, AutoMLPRegressor
+from fastnn._auto.features import Features
+from fastnn._auto.folds import find_originals
+from fastnn._auto.target_encoding import TargetEncoder
+
+pytestmark = pytest.mark.no_new_native_code
+
+
+@pytest.mark.parametrize("times", [2, 7])
+def test_a_file_that_was_appended_to_itself_gives_the_same_model(rng, times):
+    X = pd.DataFrame(rng.normal(size=(300, 3)), columns=[*"abc"]).mask(rng.random((300, 3)) < 0.1)
+    X["order"] = [f"R{code:x}" for code in rng.integers(16**7, size=300)]
+    y, rows = X.a.fillna(0).to_numpy() + rng.normal(size=300), np.tile(np.arange(300), times)
+    once = AutoMLPRegressor(2, random_state=0).fit(X, y)
+    model = AutoMLPRegressor(2, random_state=0).fit(X.iloc[rows], y[rows])
+    assert model.held_out_score_ == pytest.approx(once.held_out_score_)
+    assert_allclose(model.predict_interval(X), once.predict_interval(X), atol=1e-6)
+
+
+def test_copies_are_a_weight(rng):
+    X, counts = rng.normal(size=(200, 3)), rng.integers(1, 5, 200)
+    y = X[:, 0] + rng.normal(size=200) > 0
+    weighted = AutoMLPClassifier(1, random_state=0).fit(X, y, counts)
+    model = AutoMLPClassifier(1, random_state=0).fit(X.repeat(counts, 0), y.repeat(counts))
+    assert_allclose(model.predict_proba(X), weighted.predict_proba(X), atol=1e-4)
+
+
+def test_an_oversampled_class_is_not_memorised(rng):
+    X = rng.normal(size=(6000, 8))
+    y = rng.random(6000) < expit(1.5 * X[:, 0] - 3.3)
+    common, rare = np.flatnonzero(~y[:1500]), np.flatnonzero(y[:1500])
+    rows = np.append(common, rng.choice(rare, len(common)))
+    model = AutoMLPClassifier(2, random_state=0).fit(X[rows], y[rows])
+    assert roc_auc_score(y[1500:], model.predict_proba(X[1500:])[:, 1]) > 0.78
+    assert model.held_out_score_ < 0.85
+
+
+def coarse_tables(rng):
+    """Yield tables whose rows are equal by chance, and their targets."""
+    X = rng.integers(4, size=(2000, 4))
+    yield X, rng.random(2000) < expit(X[:, 0] - 3)
+    yield X, rng.poisson(X[:, 0])
+    yield X, X.sum(axis=1)
+    yield np.c_[X, X, X], rng.random(2000) < 0.5
+    products = rng.integers(200, size=(2000, 1))
+    yield products, rng.normal(size=200)[products]
+    towns = rng.integers(20, size=2000)
+    yield rng.normal(size=(20, 5))[towns], rng.normal(size=20)[towns]
+
+
+def test_rows_that_are_equal_by_chance_stay_apart(rng):
+    for X, y in coarse_tables(rng):
+        assert np.mean(find_originals([X], y) == np.arange(2000)) > 0.9
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csc_array])
+def test_copies_are_found_among_sparse_and_among_coarse_rows(rng, container):
+    rows = np.tile(np.arange(500), 2)
+    words, coarse = 1.0 * (rng.random((500, 300)) < 0.05), rng.integers(4, size=(500, 3))
+    assert_array_equal(find_originals([container(words[rows])], rows % 2), rows)
+    assert_array_equal(find_originals([container(coarse[rows])], rng.normal(size=500)[rows]), rows)
+
+
+@given(st.integers(0, 999), st.integers(0, 4))
+def test_no_encoding_depends_on_a_held_out_target_or_on_its_own(seed, held_out):
+    rng = np.random.default_rng(seed)
+    codes, folds, y = rng.integers(9, size=60), np.arange(60) % 5, rng.normal(size=(60, 2))
+    encoder = TargetEncoder.of(codes, 10, y, rng.uniform(1, 2, 60), True)
+    before = encoder.cross_fitted(folds, folds != held_out)
+    for fold in range(5):
+        changed = encoder._replace(targets=y + 9 * (folds == fold)[:, np.newaxis] * y)
+        is_same = (changed.cross_fitted(folds, folds != held_out) == before).all(axis=1)
+        assert is_same[folds == fold].all() and is_same.all() == (fold == held_out)
+
+
+@pytest.mark.parametrize("n_shops", [50, 100])
+def test_coin_flips_score_like_coin_flips_as_shipped(rng, n_shops):
+    X = {"shop": [f"s{i}" for i in rng.integers(n_shops, size=400)]}
+    assert AutoMLPClassifier(random_state=0).fit(X, rng.random(400) < 0.5).held_out_score_ < 0.6
+
+
+def test_sparse_features_are_replaced_like_dense_ones(rng):
+    values, origin = rng.poisson(0.3, (9, 5)).astype("f4"), rng.normal(size=5)
+    positions, columns = np.array([3, 0]), rng.normal(size=(9, 2))
+    found = Features(sparse.csr_array(values), origin).with_columns(positions, columns)
+    expected = Features(values + origin).with_columns(positions, columns)
+    assert_allclose(found.columns(np.arange(5)), expected.values, atol=1e-6)
+
+
+@pytest.mark.parametrize("cls", [AutoMLPClassifier, AutoMLPRegressor])
+def test_a_validation_set_has_weights(rng, cls):
+    X = rng.normal(size=(20_000, 2))
+    y = 1.0 * (rng.random(20_000) < expit(1.2 * X[:, 0] - 3.5))
+    train, val = np.array_split(np.flatnonzero((y > 0) | (rng.random(20_000) < 0.06)), 2)
+    weights = np.where(y, 1, 1 / 0.06)
+    weights[val[:50]], X[val[:50]] = 0, 1e9
+    validation = {"X_val": X[val], "y_val": y[val], "sample_weight_val": weights[val]}
+    model = cls(1, random_state=0).fit(X[train], y[train], weights[train], **validation)
+    found = model.predict_proba(X)[:, 1] if cls is AutoMLPClassifier else model.predict(X)
+    assert found[: val[0]].mean() == pytest.approx(y.mean(), rel=0.3)
+    assert model.held_out_score_ == pytest.approx(model.score(*validation.values()), abs=1e-5)
+    with pytest.raises(ValueError, match="both X_val and y_val"):
+        model.fit(X, y, sample_weight_val=weights)
