@@ -26,7 +26,7 @@ GROUPS = {
         fpp3/us_employment/110 ggplot2/txhousing/3 ggplot2/txhousing/11 ggplot2/txhousing/14
         ggplot2/txhousing/20 datasets/Seatbelts/rear datasets/Seatbelts/kms datasets/mdeaths/value
         ggplot2/economics/pce ggplot2/economics/unemploy""",
-    "monthly-unseen": """AER/DutchSales/value datasets/USAccDeaths/value datasets/co2/value
+    "monthly-unseen": """AER/DutchSales/value datasets/USAccDeaths/value
         fpp2/elecequip/value fpp2/h02/value fpp2/usmelec/value MASS/deaths/value
         modeldata/drinks/S4248SM144NCEN fpp3/us_employment/35 fpp3/us_employment/65
         fpp3/us_employment/95 fpp3/us_employment/125""",

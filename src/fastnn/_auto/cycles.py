@@ -10,6 +10,7 @@ from fastnn._basics.arrays import Floats
 _DAY = 86_400
 PERIODS = {"day": _DAY, "week": 7 * _DAY, "month": 30.44 * _DAY, "year": 365.25 * _DAY}
 _HARMONICS = {"day": 8, "week": 3, "month": 2, "year": 6}
+_MANY_PERIODS = 10  # A change of level cannot pass for a cycle that was seen so often.
 
 
 def visible_cycles(seconds: Floats) -> list[str]:
@@ -17,8 +18,36 @@ def visible_cycles(seconds: Floats) -> list[str]:
     moments = np.unique(seconds[seconds == seconds])
     if len(moments) < 2:
         return []
-    step, span = np.quantile(np.diff(moments), 0.1), moments[-1] - moments[0]
+    # The span comes from quantiles, so that a mistyped date does not stretch it.
+    step, span = np.quantile(np.diff(moments), 0.1), np.ptp(np.quantile(moments, [0.1, 0.9])) / 0.8
     return [name for name, period in PERIODS.items() if 1.5 * step < period <= span / 1.5]
+
+
+def repeating_cycles(seconds: Floats, targets: Floats, cycles: Sequence[str]) -> list[str]:
+    """Return the cycles that can be trusted to go on.
+
+    One that was seen only a few times needs targets whose residuals from a straight line have a
+    positive autocovariance at its period. After a recent change of level, that is negative.
+    """
+    moments, means = means_by_time(seconds, targets)
+    time = moments - moments.mean()
+    residuals = means - means.mean(axis=0) - np.outer(time, time @ means / (time @ time))
+
+    def repeats(period: float) -> bool:
+        later = time - period >= time[0]
+        earlier = np.interp(time[later] - period, time, np.arange(len(time))).round().astype(int)
+        return (
+            np.ptp(time) > _MANY_PERIODS * period
+            or np.vdot(residuals[later], residuals[earlier]) > 0
+        )
+
+    return [name for name in cycles if repeats(PERIODS[name])]
+
+
+def means_by_time(times: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    """Return the different times in ascending order, and the mean of each target at each."""
+    moments, groups, counts = np.unique(times, return_inverse=True, return_counts=True)
+    return moments, np.column_stack([np.bincount(groups, y) / counts for y in targets.T])
 
 
 def cycle_signals(seconds: Floats, cycles: list[str]) -> list[Floats]:

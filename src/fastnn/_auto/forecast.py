@@ -1,7 +1,8 @@
 """Predicting rows that are later than all the training rows.
 
 The networks cannot know what comes after their data, so they see such a row at the last time that
-they know, in its own season. Trends then carry their prediction on, and the error bars widen.
+they know, in its own season if the seasons repeat. Trends then carry their prediction on, and the
+error bars widen.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastnn._auto.cycles import harmonics
+from fastnn._auto.cycles import PERIODS, harmonics
 from fastnn._auto.encoding import Encoder, Values
 from fastnn._auto.features import Features
 from fastnn._auto.reading.tables import Table
@@ -19,6 +20,7 @@ from fastnn._basics.arrays import FLOAT64, Floats, Indices
 from fastnn._files.state import State, is_floats, require
 
 _MOST_GROWTH = 1e3
+_MOST_HORIZON = 3.0  # No trend is extended further than this.
 
 
 class LaterRows(NamedTuple):
@@ -27,7 +29,6 @@ class LaterRows(NamedTuple):
     numbers: Indices
     times: Floats
     horizons: Floats  # how far past they are, in spans of the training rows
-    cycles: Sequence[str]  # those that the time column has
 
 
 class Regressors(NamedTuple):
@@ -43,12 +44,12 @@ class Regressors(NamedTuple):
 
 
 def widening_factors(parameters: Floats, horizons: Floats, deviations: Floats) -> Floats:
-    """Return the factors that add a * horizon**b * deviation**c to error bars.
+    """Return the factors that add a * horizon**b * deviation**c to error bars, all times d.
 
     With c = 1 the errors of a forecast follow the noise of each row, and with c = 0 they do not.
     """
-    a, b, c = parameters
-    return 1 + a * horizons**b * deviations.clip(1e-100) ** (c - 1)
+    a, b, c, d = parameters
+    return d * (1 + a * horizons**b * deviations.clip(1e-100) ** (c - 1))
 
 
 class Forecast(NamedTuple):
@@ -58,8 +59,9 @@ class Forecast(NamedTuple):
     weights: Floats  # of the trends, in their mean
     widening: Floats  # the parameters of `widening_factors`
 
-    def predict(self, inputs: Inputs) -> Floats:
-        """Return the weighted mean of the trends."""
+    def predict(self, inputs: Inputs, most_horizon: float = _MOST_HORIZON) -> Floats:
+        """Return the weighted mean of the trends, which level off at a horizon."""
+        inputs = inputs._replace(time=inputs.time.clip(max=most_horizon))
         return self.trends.predict(inputs) @ self.weights
 
     def growth(self, base: Floats, predictions: Floats) -> Floats:
@@ -72,7 +74,8 @@ class Forecaster(NamedTuple):
     """The timeline, and for a regressor the forecast of each output."""
 
     timeline: Timeline
-    last_level: Floats  # the features of the time itself, at the end of the timeline
+    cycles: Sequence[str]  # those of the time column that go on
+    last_level: Floats  # its other features, at the end of the timeline
     regressors: Regressors
     forecasts: list[Forecast]
 
@@ -87,41 +90,55 @@ class Forecaster(NamedTuple):
         times = encoder.signal(values, self.timeline.column)
         horizons = self.timeline.position(times) - 1
         rows = np.flatnonzero(horizons > 0)
-        cycles = encoder.columns[self.timeline.column].cycles
-        return LaterRows(rows, times[rows], horizons[rows].clip(max=1e9), cycles)
+        return LaterRows(rows, times[rows], horizons[rows].clip(max=1e9))
 
     def with_time_capped(self, encoder: Encoder, values: Values, features: Features) -> Features:
         """Return the features with the end of the timeline in place of any later time."""
         rows = self.later_rows(encoder, values).numbers
         if not len(rows):
             return features
-        positions = self.timeline.level_positions(encoder)
+        positions = self.timeline.level_positions(encoder, self.cycles)
         levels = features.columns(positions)
         levels[rows] = self.last_level
         return features.with_columns(positions, levels)
 
-    def forecast(self, later: LaterRows, features: Features, means: Floats) -> Floats:
+    def forecast(
+        self,
+        later: LaterRows,
+        features: Features,
+        means: Floats,
+        most_horizon: float = _MOST_HORIZON,
+    ) -> Floats:
         """Return the networks' mean predictions, carried on for the rows that are past the end."""
         rows, result = later.numbers, means.copy()
         if len(rows) and self.forecasts:
-            seasons = harmonics(later.times, later.cycles)[0]
+            seasons = harmonics(later.times, self.cycles)[0]
             inputs = self.regressors.inputs(
                 features.take(rows), seasons, later.horizons, means[rows]
             )
             for k, forecast in enumerate(self.forecasts):
-                result[rows, k] = forecast.predict(inputs._replace(base=means[rows, k]))
+                result[rows, k] = forecast.predict(
+                    inputs._replace(base=means[rows, k]), most_horizon
+                )
         return result
 
     def widened(
-        self, later: LaterRows, means: Floats, forecasts: Floats, variances: Floats
+        self,
+        later: LaterRows,
+        features: Features,
+        means: Floats,
+        forecasts: Floats,
+        variances: Floats,
     ) -> Floats:
         """Return the variances of the errors, given the means before and after `forecast`."""
         rows, result = later.numbers, variances.copy()
+        # A trend may well go on where the forecast levels off.
+        not_extended = self.forecast(later, features, means, np.inf) - forecasts
         for k, forecast in enumerate(self.forecasts):
             growth = forecast.growth(means[rows, k], forecasts[rows, k])
             deviations = growth * np.sqrt(variances[rows, k])
             factors = widening_factors(forecast.widening, later.horizons, deviations)
-            result[rows, k] = (factors * deviations) ** 2
+            result[rows, k] = (factors * deviations) ** 2 + not_extended[rows, k] ** 2
         return result
 
     def stored(self) -> State:
@@ -131,35 +148,42 @@ class Forecaster(NamedTuple):
             for forecast in self.forecasts
         ]
         return dict(
-            zip(_KEYS, (*self.timeline, self.last_level, *self.regressors), strict=True)
+            zip(
+                _KEYS,
+                (*self.timeline, list(self.cycles), self.last_level, *self.regressors),
+                strict=True,
+            )
         ) | {"forecasts": forecasts}
 
     @classmethod
     def restored(cls, state: State) -> Self:
         """Undo `stored`."""
-        *timeline, last_level, positions, n_sloped = (state[key] for key in _KEYS)
+        *timeline, cycles, last_level, positions, n_sloped = (state[key] for key in _KEYS)
         forecasts = []
         for forecast in state["forecasts"]:
             *trends, weights, widening = (forecast[key] for key in _FORECAST_KEYS)
             forecasts.append(Forecast(Trends(*trends), weights, widening))
-        return cls(Timeline(*timeline), last_level, Regressors(positions, n_sloped), forecasts)
+        return cls(
+            Timeline(*timeline), cycles, last_level, Regressors(positions, n_sloped), forecasts
+        )
 
     @classmethod
     def check_stored(cls, state: State, n_columns: int, n_features: int, n_outputs: int) -> None:
         """Refuse a stored form that does not suit the members."""
-        timeline, _, regressors, forecasts = cls.restored(state)
+        timeline, cycles, _, regressors, forecasts = cls.restored(state)
         require(
             timeline.column in range(n_columns)
             and timeline.start < timeline.end
+            and set(cycles) <= set(PERIODS)
             and np.isin(regressors.positions, np.arange(n_features)).all()
             and len(forecasts) in (0, n_outputs)
             and all(is_floats(each.weights, len(each.trends.coefs)) for each in forecasts)
-            and all(is_floats(each.widening, 3) for each in forecasts),
+            and all(is_floats(each.widening, 4) for each in forecasts),
             "the forecast",
         )
 
 
-_KEYS = ("column", "start", "end", "placeholder", "last_level", "positions", "n_sloped")
+_KEYS = ("column", "start", "end", "placeholders", "cycles", "last_level", "positions", "n_sloped")
 _FORECAST_KEYS = (
     *("coefs", "is_log", "uses_base", "extension", "log_origin", "log_floor"),
     *("weights", "widening"),

@@ -5,8 +5,9 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
-from fastnn._auto.cycles import harmonics
+from fastnn._auto.cycles import harmonics, repeating_cycles
 from fastnn._auto.features import Features
 from fastnn._auto.forecast import Forecast, Forecaster, Regressors, widening_factors
 from fastnn._auto.members import Members
@@ -27,6 +28,7 @@ _BAR_POWERS = (1.0, 0.5, 0.0)
 _MOST_ERRORS = 4000  # that the widening is fitted to
 # The few origins show only some of what can happen, and they chose the trends too.
 _WIDENING_MARGIN = 1.4
+_LEAST_DEGREES_OF_FREEDOM = 2
 
 
 class ForwardTest(NamedTuple):
@@ -54,7 +56,13 @@ class ForwardValidation:
         self._task, self._members, self._n_threads = task, members, n_threads
         self._timeline: Timeline = task.timeline
         self._positions = task.timeline.position(task.times)
-        self._level = task.timeline.level_positions(task.encoder)
+        rows = task.training_rows
+        self._positions[rows[self._positions[rows] > 1]] = np.nan  # These times are mistyped.
+        rows = rows[self._positions[rows] <= 1]
+        targets = task.targets.for_target_encoding(task.targets.for_networks(task.y[rows]))
+        cycles = task.encoder.columns[task.timeline.column].cycles
+        self._cycles = repeating_cycles(task.times[rows], targets, cycles)
+        self._level = task.timeline.level_positions(task.encoder, self._cycles)
 
     def learn(
         self, train_on: Callable[[list[Split]], list[Network]], importances: Floats
@@ -77,7 +85,8 @@ class ForwardValidation:
                 forecasts.append(forecast)
                 for test, column in zip(tests, predictions, strict=True):
                     test.predictions[:, k] = column
-        return Forecaster(self._timeline, self._level_at(1.0), regressors, forecasts), tests
+        last_level = self._level_at(1.0)
+        return Forecaster(self._timeline, self._cycles, last_level, regressors, forecasts), tests
 
     def _earlier_origins(self, train_on: Callable[[list[Split]], list[Network]]) -> list[_Origin]:
         """Train a network for each origin. A classifier has no trends, so one origin scores it."""
@@ -113,7 +122,7 @@ class ForwardValidation:
         return _Origin(position, earlier, later, features, predictions)
 
     def _level_at(self, position: float) -> Floats:
-        """Return the features of the time itself, at the position of some row."""
+        """Return the features of the time that are held still, at the position of some row."""
         row = np.flatnonzero(self._positions == position)[:1]
         return self._task.features.take(row).columns(self._level)[0]
 
@@ -153,26 +162,30 @@ class ForwardValidation:
     def _fit_trends(self, regressors: Regressors, origin: _Origin, k: int) -> tuple[Trends, Inputs]:
         """Fit the trends to the rows before an origin. Return them, and the rows after it."""
         task, rows, n = self._task, np.append(origin.earlier, origin.later), len(origin.earlier)
-        cycles = task.encoder.columns[self._timeline.column].cycles
-        seasons, orders = harmonics(task.times[rows], cycles)
+        seasons, orders = harmonics(task.times[rows], self._cycles)
         time = self._positions[rows] - origin.position
         inputs = regressors.inputs(origin.features, seasons, time, origin.predictions[:, k])
         history, test = Inputs(*(a[:n] for a in inputs)), Inputs(*(a[n:] for a in inputs))
 
         penalties = _PENALTY * np.append(np.ones(len(regressors.positions)), orders**2)
         units, weights = task.targets.units, task.weights_of(origin.earlier)
-        link = log_link(task.y[task.training_rows, k], units.zero()[k], units.is_signed[k])
+        quantile = self._quantile(k)
+        link = log_link(
+            task.y[task.training_rows, k], units.zero()[k], units.is_signed[k], quantile
+        )
         y, weights = task.y[origin.earlier, k], weights / weights.mean()
-        return fit_trends(history, y, weights, penalties, link, self._quantile(k)), test
+        return fit_trends(history, y, weights, penalties, link, quantile), test
 
     def _widening(self, origins: list[_Origin], predictions: list[Floats], k: int) -> Floats:
         """Return the parameters of `widening_factors` that make the forward errors most likely."""
         task, bars = self._task, self._members.bars
         if bars is None:
-            return np.array([0.0, 1.0, 1.0])
+            return np.array([0.0, 1.0, 1.0, 1.0])
         rows = np.concatenate([origin.later for origin in origins])
         horizons = np.concatenate([self._positions[o.later] - o.position for o in origins])
         errors = (task.y[rows, k] - np.concatenate(predictions)).clip(-1e50, 1e50)
+        origin_numbers = np.repeat(np.arange(len(origins)), [len(o.later) for o in origins])
+        student = _student_factor(errors[np.lexsort([horizons, origin_numbers])])
         sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_ERRORS]
         rows, horizons, errors = rows[sample], horizons[sample], errors[sample]
         features, weights = task.features.take(rows), task.weights_of(rows)
@@ -187,10 +200,20 @@ class ForwardValidation:
             return np.average(np.log(deviations) + (errors / deviations) ** 2 / 2, weights=weights)
 
         candidates = [
-            np.array([size / _TESTED**b * typical ** (1 - c), b, c])
+            np.array([size / _TESTED**b * typical ** (1 - c), b, c, 1])
             for size, b, c in product(_WIDENING_SIZES, _WIDENING_POWERS, _BAR_POWERS)
         ]
-        return min(candidates, key=loss) * [_WIDENING_MARGIN, 1, 1]
+        return min(candidates, key=loss) * [_WIDENING_MARGIN, 1, 1, student]
+
+
+def _student_factor(errors: Floats) -> float:
+    """Return how much wider a 90% interval is when its scale comes from these errors alone.
+
+    They are in time order. With an autocorrelation of r, n of them count as n (1 - r) / (1 + r).
+    """
+    r = max(errors[1:] @ errors[:-1], 0) / max(errors @ errors, 1e-300)
+    degrees_of_freedom = max(len(errors) * (1 - r) / (1 + r) - 1, _LEAST_DEGREES_OF_FREEDOM)
+    return float(stdtrit(degrees_of_freedom, 0.95) / ndtri(0.95))
 
 
 def _test_ranges(positions: Floats, fractions: tuple[float, ...]) -> dict[float, float]:

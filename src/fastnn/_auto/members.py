@@ -59,7 +59,7 @@ class Members:
             if self.forecaster is not None:
                 rows = self.forecaster.later_rows(encoder, values)
                 base, means = means, self.forecaster.forecast(rows, features, means)
-                variances = self.forecaster.widened(rows, base, means, variances)
+                variances = self.forecaster.widened(rows, features, base, means, variances)
                 distances[rows.numbers, self.forecaster.timeline.column] = 0  # It is counted now.
             variances += distances**2 @ bars.reach
             yield np.stack([means, np.maximum(spread, variances)], axis=1)

@@ -1,6 +1,6 @@
 """From a table and its targets to the task that an ensemble learns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -9,14 +9,19 @@ from numpy.typing import NDArray
 
 from fastnn._auto.encoding import Values, fit_encoder
 from fastnn._auto.folds import assign_folds, find_originals
-from fastnn._auto.reading.readers import choose_readers
+from fastnn._auto.reading.amounts import Numbers
+from fastnn._auto.reading.readers import Reader, choose_readers
 from fastnn._auto.reading.tables import Table
+from fastnn._auto.row_index import find_counters, row_indexes
 from fastnn._auto.targets import Targets
 from fastnn._auto.task import VALIDATION, Task
 from fastnn._auto.timeline import Timeline, guess_time_column, named_time_column
 from fastnn._basics.arrays import Floats, Indices, is_sparse
 
 _TRIAL_CELLS, _LEAST_TRIAL_ROWS = 20_000, 500
+# Leaving out the rows of X_val that equal a training row by chance would bias it.
+_EQUALS_BY_CHANCE = 0.02
+_MOST_SHARED = 0.1  # Without more of its rows than this, X_val would be another population.
 
 
 class Dataset(NamedTuple):
@@ -52,37 +57,75 @@ class Options(NamedTuple):
     n_folds: int
 
 
+class Prepared(NamedTuple):
+    """A task, the warnings about its columns, and what later rows are compared with."""
+
+    task: Task
+    messages: dict[Any, str]
+    values: Values
+    counters: list[int]  # among the columns of numbers
+
+
 def prepare(
     data: Dataset, targets: Targets, options: Options, rng: np.random.RandomState
-) -> tuple[Task, dict[Any, str]]:
-    """Read and encode the training rows. Return the task, and the warnings about the columns."""
-    readers = choose_readers(data.table, options.column_types)
-    values = Values.read(data.table, readers)
-    if (merged := _with_copies_merged(data, values)) is not data:
-        data, readers = merged, choose_readers(merged.table, options.column_types)
-        values = Values.read(data.table, readers)
+) -> Prepared:
+    """Read and encode the training rows."""
+    readers, values, counters = _read(data.table, options)
+    # An identifier may be copied with its row, or be given to each copy anew.
+    for ignores_identifiers in False, True:
+        compared = _without_identifiers(values, counters) if ignores_identifiers else values
+        if compared is not None and (merged := _with_copies_merged(data, compared)) is not data:
+            data, (readers, values, counters) = merged, _read(merged.table, options)
+    numbers, ignored = _number_positions(readers), row_indexes(values, counters, data.y)
+    for i in ignored:
+        readers[numbers[i]] = None
+    values = values.without(ignored)
+    left = [i - sum(other < i for other in ignored) for i in counters if i not in ignored]
     table, weights = data.table, data.relative_weights()
 
-    time_column = None
+    columns, time_column = targets.for_target_encoding(targets.for_networks(data.y)), None
     if isinstance(options.time_column, str) and options.time_column == "auto":
-        time_column = guess_time_column(readers, values)
+        time_column = guess_time_column(readers, values, columns)
     elif options.time_column is not None:
         time_column = named_time_column(options.time_column, table.keys, readers)
 
-    columns = targets.for_target_encoding(targets.for_networks(data.y))
     quantities = [] if time_column is None else [time_column]
     encoder, encoders = fit_encoder(table.names, readers, values, columns, weights, quantities)
     folds = assign_folds(data.y, data.groups, options.n_folds, rng)
     features = encoder.encode(values)
     task = Task(encoder, features, encoders, targets, data.y, weights, folds, data.groups)
     if time_column is None:
-        return task, table.complaints
+        return Prepared(task, table.complaints, values, left)
     times = encoder.signal(values, time_column)
     if (timeline := Timeline.of(time_column, times)) is None:
         raise ValueError(
             f"time_column {options.time_column!r} needs at least 20 rows with 3 different times."
         )
-    return task._replace(timeline=timeline, times=times), table.complaints
+    return Prepared(task._replace(timeline=timeline, times=times), table.complaints, values, left)
+
+
+def _read(table: Table, options: Options) -> tuple[list[Reader], Values, dict[int, bool]]:
+    """Return the readers, the values, and the counters among the columns that are not declared."""
+    readers = choose_readers(table, options.column_types)
+    values, declared = Values.read(table, readers), [*options.column_types, options.time_column]
+    names = (table.keys[j] for j in _number_positions(readers))
+    candidates = {i: name for i, name in enumerate(names) if name not in declared}
+    return readers, values, find_counters(values, candidates)
+
+
+def _number_positions(readers: list[Reader]) -> list[int]:
+    return [j for j, reader in enumerate(readers) if isinstance(reader, Numbers)]
+
+
+def _without_identifiers(
+    values: Values, counters: Collection[int], n_rows: int | None = None
+) -> Values | None:
+    """Leave out the counters, and the categories of which no two of the first rows share one.
+
+    Return None if there is no such column.
+    """
+    unique = [j for j, codes in values.codes.items() if np.bincount(codes[:n_rows]).max() == 1]
+    return values.without(counters, unique) if unique or counters else None
 
 
 def _with_copies_merged(data: Dataset, values: Values) -> Dataset:
@@ -94,13 +137,33 @@ def _with_copies_merged(data: Dataset, values: Values) -> Dataset:
     return data.take(kept)._replace(weights=1.0 * np.bincount(originals, data.weights)[kept])
 
 
-def with_validation_set(task: Task, data: Dataset) -> Task:
+def with_validation_set(data: Dataset, prepared: Prepared) -> Prepared:
+    """Add the rows of X_val that are no copies of training rows, unless many are."""
+    task, n_rows = prepared.task, len(prepared.task.y)
+    values = task.encoder.read(data.table)
+    messages = data.table.complaints | prepared.messages
+    both, y = prepared.values.followed_by(values), np.concatenate([task.y, data.y])
+    is_copy = np.zeros(len(data.y), bool)
+    for compared in filter(None, [both, _without_identifiers(both, prepared.counters, n_rows)]):
+        is_copy |= find_originals(compared.matrices(), y, _EQUALS_BY_CHANCE)[n_rows:] < n_rows
+    if is_copy.mean() > _MOST_SHARED:
+        messages["X_val"] = (
+            f"{is_copy.mean():.0%} of the rows of X_val are copies of rows of X, so it is not "
+            "used, and rows of X are held out instead. Drop the copies before you split a table."
+        )
+        return prepared._replace(messages=messages)
+    rows = np.flatnonzero(~is_copy)
+    task = _with_rows_appended(task, data.take(rows), values.take(rows))
+    return prepared._replace(task=task, messages=messages)
+
+
+def _with_rows_appended(task: Task, data: Dataset, values: Values) -> Task:
     """Append the rows of X_val.
 
     If most are later than the training rows, they validate the forecast and not the networks,
     whose best epoch for a trend that they cannot follow would be a matter of chance.
     """
-    values, weights = task.encoder.read(data.table), data.relative_weights()
+    weights = data.relative_weights()
     if weights is not None or task.weights is not None:
         more = np.ones(len(data.y)) if weights is None else weights
         weights = np.append(task.weights_of(task.training_rows), more)

@@ -1,9 +1,11 @@
 """The column that orders the rows in time, and the range that the training rows cover."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastnn._auto.cycles import means_by_time
 from fastnn._auto.encoding import Encoder, Values
 from fastnn._auto.reading.amounts import Numbers
 from fastnn._auto.reading.tables import plain_name
@@ -11,9 +13,11 @@ from fastnn._auto.reading.times import Dates, Durations
 from fastnn._basics.arrays import Floats, Indices
 
 _LEAST_TIMES, _LEAST_ROWS = 3, 20
-# Times beyond the 10th and 90th percentiles by this many times their distance are placeholders,
-# such as 9999-12-31.
-_FENCE = 5
+# The timeline stops at a gap that is so many times as long as the rows beyond it would fill.
+_LONG_GAP = 20
+_FENCE = 5  # Times this many spans past the end are placeholders, such as 9999-12-31.
+_LEAST_ORDER = 0.3  # the share of the steps that go one way, less the share that go the other
+_LEAST_T_STATISTIC = 3.3
 
 
 class Timeline(NamedTuple):
@@ -22,32 +26,41 @@ class Timeline(NamedTuple):
     column: int
     start: float
     end: float
-    placeholder: float = np.inf  # Times from this one on stand for "never", and not for the future.
+    placeholders: Floats  # These times stand for "never", and not for the future.
 
     @classmethod
     def of(cls, column: int, times: Floats) -> "Timeline | None":
         """Find the range of some times, or return None if they are too few to validate on."""
-        known = times[times == times]
-        if len(known) < _LEAST_ROWS:
+        moments, counts = np.unique(times[times == times], return_counts=True)
+        if counts.sum() < _LEAST_ROWS or len(moments) < _LEAST_TIMES:
             return None
-        low, high = np.quantile(known, [0.1, 0.9])
-        reach = _FENCE * (high - low)
-        usual = known[(low - reach <= known) & (known <= high + reach)]
-        if len(np.unique(usual)) < _LEAST_TIMES:
-            return None
-        placeholder = known[known > usual.max()].min(initial=np.inf)
-        return cls(column, float(usual.min()), float(usual.max()), float(placeholder))
+        middle = (len(moments) - 1) // 2
+        start = -_last_before_gap(-moments[middle::-1], counts[middle::-1])
+        end = _last_before_gap(moments[middle:], counts[middle:])
+        return cls(column, start, end, moments[moments > end + _FENCE * (end - start)])
 
     def position(self, times: Floats) -> Floats:
         """Return 0 for the start and 1 for the end, and NaN for a time that is not on the line."""
-        is_on_line = (self.start <= times) & (times < self.placeholder)
+        is_on_line = (self.start <= times) & ~np.isin(times, self.placeholders)
         return np.where(is_on_line, (times - self.start) / (self.end - self.start), np.nan)
 
-    def level_positions(self, encoder: Encoder) -> Indices:
-        """Return the positions of the features of the time itself, as against its cycles."""
-        return encoder.bounds[self.column] + np.arange(
-            encoder.columns[self.column].group_widths()[0]
-        )
+    def level_positions(self, encoder: Encoder, cycles: Sequence[str]) -> Indices:
+        """Return the positions of the time column's features, but for those of some cycles."""
+        column = encoder.columns[self.column]
+        is_level = [True, *(name not in cycles for name in column.cycles)]
+        is_level_feature = np.repeat(is_level, column.group_widths())
+        return encoder.bounds[self.column] + np.flatnonzero(is_level_feature)
+
+
+def _last_before_gap(moments: Floats, counts: Indices) -> float:
+    """Return the last of some ascending times, leaving out mistyped ones and placeholders.
+
+    Those follow a gap that is far longer than any before it, and long for the rows beyond it.
+    """
+    gaps, before = np.diff(moments), counts.cumsum()[1:-1]
+    filled = (moments[1:-1] - moments[0]) * (counts.sum() - before) / before
+    is_long = gaps[1:] > np.maximum(_LONG_GAP * filled, 3 * np.maximum.accumulate(gaps)[:-1])
+    return float(moments[1:-1][is_long].min(initial=moments[-1]))
 
 
 def named_time_column(name: Any, keys: list[Any], readers: list[Any]) -> int:
@@ -65,17 +78,32 @@ def named_time_column(name: Any, keys: list[Any], readers: list[Any]) -> int:
     return keys.index(name)
 
 
-def guess_time_column(readers: list[Any], values: Values) -> int | None:
+def guess_time_column(readers: list[Any], values: Values, targets: Floats) -> int | None:
     """Return the date column that is most likely to say when each row was recorded.
 
-    That is one by which the rows are sorted. Otherwise it is the latest, since a date of birth or
-    of joining comes before the event that a row records.
+    That is one that the rows follow, if only within each series of a panel. Next comes one along
+    which the targets have a trend, since to miss that costs the most. Otherwise it is the latest,
+    since a date of birth or of joining comes before the event that a row records.
     """
     candidates = {}
     for j, times in values.times.items():
-        known = times[times == times]
-        if isinstance(readers[j], Dates) and 2 * len(known) > len(times) and Timeline.of(j, known):
-            steps = np.diff(known)
-            is_sorted = (steps >= 0).all() or (steps <= 0).all()
-            candidates[j] = is_sorted, len(known) / len(times) > 0.99, np.median(known)
+        if isinstance(readers[j], Dates) and (timeline := Timeline.of(j, times)):
+            rows = np.flatnonzero((timeline.start <= times) & (times <= timeline.end))
+            if 2 * len(rows) > len(times):
+                steps = np.sign(np.diff(times[rows]))
+                candidates[j] = (
+                    abs(steps.sum()) > _LEAST_ORDER * abs(steps).sum(),
+                    _has_trend(times[rows], targets[rows]),
+                    len(rows) / len(times) > 0.99,
+                    np.median(times[rows]),
+                )
     return max(candidates, key=candidates.__getitem__, default=None)
+
+
+def _has_trend(times: Floats, targets: Floats) -> bool:
+    """Test the slope of any target's mean on the rank of its time."""
+    means = means_by_time(times, targets)[1]
+    ranks = np.arange(len(means)) - (len(means) - 1) / 2
+    explained = (ranks @ means) ** 2 / (ranks @ ranks)
+    residual = len(means) * means.var(axis=0) - explained
+    return bool(np.any(explained * (len(means) - 2) > _LEAST_T_STATISTIC**2 * residual + 1e-9))
