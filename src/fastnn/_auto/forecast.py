@@ -5,7 +5,7 @@ they know, in its own season if the seasons repeat. Trends then carry their pred
 error bars widen.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -59,10 +59,14 @@ class Forecast(NamedTuple):
     weights: Floats  # of the trends, in their mean
     widening: Floats  # the parameters of `widening_factors`
 
-    def predict(self, inputs: Inputs, most_horizon: float = _MOST_HORIZON) -> Floats:
-        """Return the weighted mean of the trends, which level off at a horizon."""
-        inputs = inputs._replace(time=inputs.time.clip(max=most_horizon))
+    def predict(self, inputs: Inputs) -> Floats:
+        """Return the weighted mean of the trends, which level off at the farthest horizon."""
+        inputs = inputs._replace(time=inputs.time.clip(max=_MOST_HORIZON))
         return self.trends.predict(inputs) @ self.weights
+
+    def spread(self, inputs: Inputs) -> Floats:
+        """Return the mean squared distance from `predict` to trends that never level off."""
+        return (self.trends.predict(inputs) - self.predict(inputs)[:, None]) ** 2 @ self.weights
 
     def growth(self, base: Floats, predictions: Floats) -> Floats:
         """Return the factor by which noise grows with the target, as far as the trends multiply."""
@@ -102,24 +106,11 @@ class Forecaster(NamedTuple):
         levels[rows] = self.last_level
         return features.with_columns(positions, levels)
 
-    def forecast(
-        self,
-        later: LaterRows,
-        features: Features,
-        means: Floats,
-        most_horizon: float = _MOST_HORIZON,
-    ) -> Floats:
+    def forecast(self, later: LaterRows, features: Features, means: Floats) -> Floats:
         """Return the networks' mean predictions, carried on for the rows that are past the end."""
-        rows, result = later.numbers, means.copy()
-        if len(rows) and self.forecasts:
-            seasons = harmonics(later.times, self.cycles)[0]
-            inputs = self.regressors.inputs(
-                features.take(rows), seasons, later.horizons, means[rows]
-            )
-            for k, forecast in enumerate(self.forecasts):
-                result[rows, k] = forecast.predict(
-                    inputs._replace(base=means[rows, k]), most_horizon
-                )
+        result = means.copy()
+        for k, forecast, inputs in self._outputs(later, features, means):
+            result[later.numbers, k] = forecast.predict(inputs)
         return result
 
     def widened(
@@ -132,14 +123,24 @@ class Forecaster(NamedTuple):
     ) -> Floats:
         """Return the variances of the errors, given the means before and after `forecast`."""
         rows, result = later.numbers, variances.copy()
-        # A trend may well go on where the forecast levels off.
-        not_extended = self.forecast(later, features, means, np.inf) - forecasts
-        for k, forecast in enumerate(self.forecasts):
+        for k, forecast, inputs in self._outputs(later, features, means):
             growth = forecast.growth(means[rows, k], forecasts[rows, k])
             deviations = growth * np.sqrt(variances[rows, k])
             factors = widening_factors(forecast.widening, later.horizons, deviations)
-            result[rows, k] = (factors * deviations) ** 2 + not_extended[rows, k] ** 2
+            result[rows, k] = (factors * deviations) ** 2 + forecast.spread(inputs)
         return result
+
+    def _outputs(
+        self, later: LaterRows, features: Features, means: Floats
+    ) -> Iterator[tuple[int, Forecast, Inputs]]:
+        """Yield each output's number, its forecast, and what that knows of any later rows."""
+        if len(rows := later.numbers) and self.forecasts:
+            seasons = harmonics(later.times, self.cycles)[0]
+            inputs = self.regressors.inputs(
+                features.take(rows), seasons, later.horizons, means[rows]
+            )
+            for k, forecast in enumerate(self.forecasts):
+                yield k, forecast, inputs._replace(base=means[rows, k])
 
     def stored(self) -> State:
         """Return the stored form."""

@@ -169,12 +169,9 @@ class ForwardValidation:
 
         penalties = _PENALTY * np.append(np.ones(len(regressors.positions)), orders**2)
         units, weights = task.targets.units, task.weights_of(origin.earlier)
-        quantile = self._quantile(k)
-        link = log_link(
-            task.y[task.training_rows, k], units.zero()[k], units.is_signed[k], quantile
-        )
+        link = log_link(task.y[task.training_rows, k], units.zero()[k], units.is_signed[k])
         y, weights = task.y[origin.earlier, k], weights / weights.mean()
-        return fit_trends(history, y, weights, penalties, link, quantile), test
+        return fit_trends(history, y, weights, penalties, link, self._quantile(k)), test
 
     def _widening(self, origins: list[_Origin], predictions: list[Floats], k: int) -> Floats:
         """Return the parameters of `widening_factors` that make the forward errors most likely."""
@@ -210,9 +207,10 @@ def _student_factor(errors: Floats) -> float:
     """Return how much wider a 90% interval is when its scale comes from these errors alone.
 
     They are in time order. With an autocorrelation of r, n of them count as n (1 - r) / (1 + r).
+    The choice of the trends and the widening uses up about three.
     """
     r = max(errors[1:] @ errors[:-1], 0) / max(errors @ errors, 1e-300)
-    degrees_of_freedom = max(len(errors) * (1 - r) / (1 + r) - 1, _LEAST_DEGREES_OF_FREEDOM)
+    degrees_of_freedom = max(len(errors) * (1 - r) / (1 + r) - 3, _LEAST_DEGREES_OF_FREEDOM)
     return float(stdtrit(degrees_of_freedom, 0.95) / ndtri(0.95))
 
 

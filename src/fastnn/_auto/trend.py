@@ -4,7 +4,7 @@ Each is a structural time series model: a level that follows a random walk, a sl
 harmonics, and the table's other features. They differ in these choices, which forward validation
 then weighs:
 
-* whether they fit the target or its logarithm, which for a target with zeros is Poisson regression;
+* whether they fit the target or its logarithm;
 * whether they fit it whole, or what the networks leave of it when time stands still;
 * how freely the level moves, and how much more recent rows weigh;
 * how much of the slope is extended.
@@ -22,7 +22,6 @@ _HALF_LIVES = (np.inf, 0.25, 0.08)
 _LEVEL_PENALTIES = (1.0, 0.03)  # on a step of the level, per unit of weight in its bin
 _EXTENSIONS = (0.0, 0.5, 1.0)
 _MOST_BINS = 48
-_POISSON_STEPS = 8
 _MOST_LOG = 100.0
 _SLOPE_PENALTY, _NO_PENALTY = 0.01, 1e-6
 # A trend, and then its extension, must each lower the forward error to this fraction.
@@ -73,17 +72,13 @@ class Trends(NamedTuple):
         return Trends._make([*(array[chosen] for array in self[:4]), *self[4:]])
 
 
-def log_link(
-    y: Floats, zero: float, is_signed: bool, quantile: float | None
-) -> tuple[float, float]:
+def log_link(y: Floats, zero: float, is_signed: bool) -> tuple[float, float]:
     """Return the origin and the floor of a scaled target's logarithm, or NaN if it has none."""
     if is_signed or not np.ptp(y):
         return np.nan, np.nan
     lowest, mean = y.min() - zero, y.mean() - zero
     if lowest > 1e-9 * mean:
         return zero, zero + lowest / 2
-    if quantile is None:  # Poisson regression takes no logarithm of a zero.
-        return zero - 0.001 * mean, zero + 0.02 * mean
     return zero - 0.1 * mean, zero
 
 
@@ -101,43 +96,32 @@ def fit_trends(
     else a `quantile`.
     """
     blank = Trends(np.empty(0), np.empty(0), np.empty(0), np.empty(0), *link)
+    forms = [(False, False), (False, True), (True, False), (True, True)]  # is_log, uses_base
+    forms = forms[:2] if np.isnan(link[0]) else forms
+    linked = {False: (y, history.base), True: (blank.log(y), blank.log(history.base))}
+    responses = np.column_stack([linked[log][0] - base * linked[log][1] for log, base in forms])
+    is_log = np.array([log for log, _ in forms])
+
     steps, n_regressors = _level_steps(history.time), history.regressors.shape[1]
     design, width = np.hstack([history.design(), steps]), n_regressors + history.sloped.shape[1]
     on_slopes = np.full(width - n_regressors - 1, _SLOPE_PENALTY)
     on_steps = np.full(steps.shape[1], weights.sum() * steps.shape[1] / _MOST_BINS**2)
     fixed_penalties = np.concatenate([[_NO_PENALTY], penalties, [_NO_PENALTY], on_slopes])
 
-    ridges = [np.diag(np.append(fixed_penalties, each * on_steps)) for each in _LEVEL_PENALTIES]
-
-    # For each link: the response, the networks' prediction of it, and the weights of the rows.
-    links = {False: (y, history.base, weights)}
-    if not np.isnan(blank.log_origin):
-        log_y, log_weights = blank.log(y), weights
-        if quantile is None and y.min() < blank.log_floor:
-            log_y, log_weights = _poisson_response(design, y - link[0], weights, ridges[-1])
-        links[True] = log_y, blank.log(history.base), log_weights
-
     coefs, kinds = [np.zeros(width)], [(False, True, 0.0)]
-    for half_life, (is_log, (response, base, row_weights)) in product(_HALF_LIVES, links.items()):
-        decay = 0.5 ** (-history.time / half_life)
-        responses = np.column_stack([response, response - base])
-        weighted = design.T * (row_weights * decay)
+    for half_life in _HALF_LIVES:
+        recent = weights * 0.5 ** (-history.time / half_life)
+        weighted = design.T * recent
         gram, moments = weighted @ design, weighted @ responses
-        for ridge in ridges:
+        for level_penalty in _LEVEL_PENALTIES:
+            ridge = np.diag(np.append(fixed_penalties, level_penalty * on_steps))
             solutions = np.linalg.solve(gram + ridge, moments)
             residuals = responses - design @ solutions
-            if quantile is not None:
-                solutions[0] += _weighted_quantiles(residuals, weights * decay, quantile)
-            elif is_log:
-                # The mean of a logarithm is too low, so the fitted total is raised to the true one.
-                fitted = np.exp((response[:, np.newaxis] - residuals).clip(-_MOST_LOG, _MOST_LOG))
-                solutions[0] += np.log(
-                    (weights * decay) @ (y - link[0]) / ((weights * decay) @ fitted)
-                )
-            for uses_base, extension in product((False, True), _EXTENSIONS):
-                level, slopes = np.split(solutions[:width, int(uses_base)], [n_regressors])
+            solutions[0] += _offsets(residuals, linked[True][0], recent, is_log, quantile)
+            for i, extension in product(range(len(forms)), _EXTENSIONS):
+                level, slopes = np.split(solutions[:width, i], [n_regressors])
                 coefs.append(np.append(level, extension * slopes))
-                kinds.append((is_log, uses_base, extension))
+                kinds.append((*forms[i], extension))
     are_log, use_base, extensions = map(np.array, zip(*kinds, strict=True))
     return Trends(np.array(coefs), are_log, use_base, extensions, *link)
 
@@ -167,26 +151,14 @@ def _level_steps(time: Floats) -> Floats:
     return (bins[:, np.newaxis] + np.arange(n_bins)).clip(-1, 0)
 
 
-def _poisson_response(
-    design: Floats, y: Floats, weights: Floats, ridge: Floats
-) -> tuple[Floats, Floats]:
-    """Return the working response and the weights of a Poisson regression, fitted by IRLS.
-
-    Least squares on them is close to Poisson regression, for other penalties and weights too.
-    """
-    mean = np.average(y, weights=weights)
-    log_mu = np.log((y + mean) / 2)
-    for step in range(_POISSON_STEPS + 1):
-        mu = np.exp(log_mu)
-        response, working_weights = log_mu + y / mu - 1, weights * mu / mean
-        if step < _POISSON_STEPS:
-            weighted = design.T * working_weights
-            log_mu = design @ np.linalg.solve(weighted @ design + ridge, weighted @ response)
-            log_mu = log_mu.clip(np.log(y.min()), np.log(y.max()))
-    return response, working_weights
-
-
-def _weighted_quantiles(values: Floats, weights: Floats, quantile: float) -> Floats:
-    """Return a quantile of each column."""
-    below = (weights[values.argsort(axis=0)].cumsum(axis=0) < quantile * weights.sum()).sum(axis=0)
-    return np.sort(values, axis=0)[below.clip(max=len(weights) - 1), np.arange(len(below))]
+def _offsets(
+    residuals: Floats, log_y: Floats, weights: Floats, is_log: np.ndarray, quantile: float | None
+) -> Floats:
+    """Return what turns each least-squares fit into an estimate of the mean or a quantile."""
+    if quantile is not None:
+        order = residuals.argsort(axis=0)
+        below = (weights[order].cumsum(axis=0) < quantile * weights.sum()).sum(axis=0)
+        return np.sort(residuals, axis=0)[below.clip(max=len(weights) - 1), np.arange(len(below))]
+    # The mean of a logarithm is too low, so the fitted total is raised to the true one.
+    fitted = np.exp((log_y[:, np.newaxis] - residuals * is_log).clip(-_MOST_LOG, _MOST_LOG))
+    return np.log(weights @ np.exp(log_y) / (weights @ fitted))
