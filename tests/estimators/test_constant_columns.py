@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from support import mlp, problem
 
+import fastnn
 from fastnn import BayesianMLPRegressor, MLPClassifier, MLPRegressor
 
 pytestmark = pytest.mark.no_new_native_code
@@ -102,3 +103,44 @@ def test_a_stream_may_start_with_one_row(rng):
             usual.partial_fit(X[i : i + 1], y[i : i + 1], [1.0])
     assert_allclose(quick.network_.input_scale, usual.network_.input_scale)
     assert quick.score(X[2000:], y[2000:]) > 0.95
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("constants", [[4], [0, 1, 2, 3, 4]], ids=["one", "all"])
+@pytest.mark.parametrize("task", ["regression", "multiclass"])
+def test_onnx_ignores_constant_columns_too(task, constants, dtype):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    X, y = problem(task)
+    model = mlp(task, standardize=True).fit(np.where(np.isin(range(5), constants), 3, X), y)
+    graph = fastnn.onnx.to_onnx(model, dtype=dtype).SerializeToString()
+    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    found = session.run(None, {"X": X.astype(dtype)})[-1]
+    assert_allclose(found, model.network_.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "gaussian", "tweedie"])
+@pytest.mark.parametrize("hidden", [(), (7,)])
+@pytest.mark.parametrize(("n_varied", "size"), [(3, 100), (20, 1e-3), (20, 300)])
+def test_nor_does_it_jump_when_a_late_scale_changes_again(loss, hidden, n_varied, size):
+    X, y = problem("regression")
+    options = {"standardize": True, "hidden_layer_sizes": hidden, "learning_rate_init": 0.02}
+    model = mlp("regression", loss=loss, batch_size=10, **options)
+    model.partial_fit(with_column(X, 0), 0 * y)
+    varies, new = np.arange(60) < n_varied, with_column(X, y)
+    model.partial_fit(with_column(X, varies), np.exp(y) * varies)
+    old = model.network_
+    before = old.predict(new)
+    model.set_params(learning_rate_init=1e-30)
+    model.partial_fit(with_column(X[:5], size), size * np.exp(y[:5]))
+    assert old.coefs[0][-1].any() and model.network_.input_scale[-1] != old.input_scale[-1]
+    assert model.network_.output_scale[0] != old.output_scale[0]
+    assert_allclose(model.network_.predict(new), before, rtol=1e-9)
+
+
+def test_single_rows_notice_when_a_constant_ends():
+    X, y = problem("regression")
+    model = mlp("regression", standardize=True).partial_fit(with_column(X, 0.1), y)
+    for i, value in enumerate([0.1, 0.1, 0.1, 0.1, 2.1]):
+        assert model.network_.input_scale[-1] == np.inf
+        model.partial_fit(with_column(X[i : i + 1], value), y[i : i + 1])
+    assert model.network_.input_scale[-1] == pytest.approx(2)

@@ -2,7 +2,7 @@
 
 A column that has never varied takes no part in the model. Its weights are zero, and an input also
 has an infinite scale, so that it reads as zero. Once it varies, its scale is the root mean square
-of its differences from the constant. Because its weights are zero, that changes no prediction.
+of its differences from the constant. The weights make up for each change of that scale.
 """
 
 from functools import partial
@@ -42,6 +42,11 @@ class RowsVaried(NamedTuple):
     def unless_final(self) -> "RowsVaried | None":
         """Return None if no scale can change any more."""
         return None if min(self.inputs.min(), self.outputs.min()) >= _ENOUGH_ROWS else self
+
+    def unfinished_columns(self) -> tuple[Indices, Indices]:
+        """Return the inputs and the outputs whose scales are not final."""
+        inputs, outputs = (np.flatnonzero(counts < _ENOUGH_ROWS) for counts in self)
+        return inputs, outputs
 
     def would_change(self, network: Network, x: Floats, target: Floats) -> bool:
         """Say whether one more row would change a scale."""
@@ -106,7 +111,33 @@ def rescaled(
         unscaled = with_scaling(network, None, None)
         changed.intercepts[-1][:] = unscaled.logits(np.zeros((1, len(input_counts))))
         changed.coefs[-1][:] = changed.coefs[0][input_counts == 0] = 0
+    _compensate(changed, network, counts)
     return changed, RowsVaried(input_counts, output_counts).unless_final()
+
+
+def _compensate(changed: Network, network: Network, counts: RowsVaried) -> None:
+    """Adjust the weights under new scales, so that they compute what `network` does."""
+    old, new = architecture_of(network), architecture_of(changed)
+    assert old.inputs is not None and new.inputs is not None
+    kept = _keeps_function(old.inputs, new.inputs, counts.inputs)
+    changed.coefs[0][kept] *= (new.inputs.scale[kept] / old.inputs.scale[kept])[:, np.newaxis]
+    if old.outputs and new.outputs and old.logits and new.logits:
+        kept = _keeps_function(old.outputs, new.outputs, counts.outputs)
+        if network.output == "gaussian":
+            kept = np.tile(np.split(kept, 2)[0], 2)
+        factors = np.where(kept, old.logits.scale / new.logits.scale, 1)
+        offsets = np.where(kept, (old.logits.shift - new.logits.shift) / new.logits.scale, 0)
+        changed.coefs[-1][:] *= factors
+        changed.intercepts[-1][:] = changed.intercepts[-1] * factors + offsets
+
+
+def _keeps_function(old: Scaling, new: Scaling, counts: Indices) -> np.ndarray:
+    """Mark the columns whose earlier scale meant something.
+
+    What a few tiny values have taught would take weights too extreme for training to bring back.
+    So a scale that rests on k rows means nothing if it grows more than 10ᵏ-fold.
+    """
+    return (counts > 0) & (new.scale / 10.0**counts <= old.scale)
 
 
 def _counts(is_constant: np.ndarray) -> Indices:

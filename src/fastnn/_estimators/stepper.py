@@ -32,6 +32,8 @@ class Stepper:
     def __init__(self, mlp: Any, problem: Problem) -> None:
         self._parameters, self._problem = mlp._valid_parameters, problem
         self._trainer: Any = None
+        self._columns: Any = None  # those whose scales are not final
+        self._constants = b""  # their values in the last row
 
     @classmethod
     def after(cls, mlp: Any, problem: Problem) -> Self | None:
@@ -57,9 +59,12 @@ class Stepper:
         example.X[:], example.targets[:] = X, target
         if not example.inputs.is_finite(network.dtype):
             return False
-        counts = learnt.rows_varied
-        if counts is not None and counts.would_change(network, X, example.targets):
-            return False
+        if (counts := learnt.rows_varied) is not None:
+            inputs, outputs = self._columns = self._columns or counts.unfinished_columns()
+            values = example.X.take(inputs).tobytes() + example.targets.take(outputs).tobytes()
+            if values != self._constants and counts.would_change(network, X, example.targets):
+                return False
+            self._constants = values
 
         if self._trainer is None:
             epochs = Epochs(1, 1, mlp._draws.stream)

@@ -87,8 +87,12 @@ def chosen_labels(g: Graph, chances: str, shape: tuple[int, ...]) -> list[Output
 
 def add_logits(g: Graph, network: Network, units: str) -> str:
     """Add a network's forward pass, without its output function."""
+    coefs = list(network.coefs)
     if (scaling := architecture_of(network).inputs) is not None:
-        shift, scale = scaling
+        # A graph holds only finite numbers, so weights of zero stand for an infinite scale.
+        is_constant = np.isinf(scaling.scale)
+        shift, scale = scaling.shift, np.where(is_constant, 1.0, scaling.scale)
+        coefs[0] = np.where(is_constant[:, np.newaxis], 0, coefs[0])
         units = g("Sub", units, shift)
         # A shift of many deviations needs more digits than one float32 has.
         remainder = shift - shift.astype(g.dtype)
@@ -96,7 +100,7 @@ def add_logits(g: Graph, network: Network, units: str) -> str:
             units = g("Sub", units, remainder)
         units = g("Div", units, scale)
     functions = (*network.activations, "identity")
-    for coef, intercept, name in zip(network.coefs, network.intercepts, functions, strict=True):
+    for coef, intercept, name in zip(coefs, network.intercepts, functions, strict=True):
         units = g.activate(name, g("Gemm", units, coef, intercept))
     return units
 
