@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, get_scorer, make_scorer, roc_auc_score
 from support import mlp, problem
 
 from fastnn import MLPClassifier, MLPRegressor
@@ -61,3 +61,41 @@ def test_lbfgs_with_no_tolerance_goes_on_while_the_loss_falls():
     options = {"solver": "lbfgs", "hidden_layer_sizes": (), "alpha": 0, "max_iter": 500}
     X, y = X * np.logspace(-3, 0, 5), y * 1e-3
     assert mlp("regression", **options, tol=0).fit(X, y).loss_ < 1e-20
+
+
+def very_rare(rng):
+    X = rng.normal(size=(8000, 5))
+    return X, X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=8000) > 4
+
+
+@pytest.mark.parametrize("scoring", ["f1", "recall", "balanced_accuracy", make_scorer(f1_score)])
+def test_a_lucky_first_epoch_is_not_kept(rng, scoring):
+    X, y = very_rare(rng)
+    model = MLPClassifier(32, scoring=scoring, max_iter=90, random_state=0)
+    model.fit(X[:3600], y[:3600], X_val=X[3600:4000], y_val=y[3600:4000])
+    assert roc_auc_score(y[4000:], model.predict_proba(X[4000:])[:, 1]) > 0.9
+    assert model.best_validation_score_ == get_scorer(scoring)(model, X[3600:4000], y[3600:4000])
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_a_rare_class_is_learnt_beside_common_ones(rng, multilabel):
+    X, label = very_rare(rng)
+    y = np.c_[X[:, 3] > 0, label] if multilabel else np.where(label, 2, X[:, 3] > 0)
+    model = MLPClassifier(32, early_stopping=True, random_state=0).fit(X[:4000], y[:4000])
+    assert roc_auc_score(label[4000:], model.predict_proba(X[4000:])[:, -1]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("loss", "scoring"),
+    [("poisson", None), ("tweedie", None), ("poisson", "neg_mean_squared_error")],
+)
+def test_the_units_of_y_do_not_decide_when_to_stop(rng, loss, scoring):
+    X = rng.normal(size=(1000, 2))
+    y = np.exp(np.sin(2 * X[:, 0])) * rng.gamma(20, 1 / 20, 1000)
+    options = {"scoring": scoring, "alpha": 0, "epsilon": 1e-16, "learning_rate_init": 0.01}
+    usual, small = (
+        MLPRegressor(loss, 16, early_stopping=True, random_state=0, **options).fit(X, unit * y)
+        for unit in (1, 1e-6)
+    )
+    assert small.n_iter_ == usual.n_iter_
+    assert small.score(X, 1e-6 * y) == pytest.approx(usual.score(X, y), abs=1e-3)

@@ -77,7 +77,8 @@ _PARAMETERS = """\
     scoring : str, callable or None, default=None
         What early stopping goes by: ``"loss"``, or a scikit-learn scorer or its name. None means
         a classifier's accuracy, R² under squared error, and otherwise the loss. While accuracy is
-        no better than that of the majority class, the loss decides.
+        no better than that of the majority class, or a rare class would mislead the score, the loss
+        decides. For a loss, `tol` is a fraction of that of the best constant prediction.
     max_time : float or None, default=None
         The seconds after which a call stops, at the end of a step or iteration.
     precision : "bfloat16" or None, default=None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from inspect import signature
-from math import ceil, isfinite, isnan, nan, sqrt
+from math import ceil, inf, isfinite, isnan, nan, sqrt
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,13 @@ from fastnn._estimators.strata import stratified_rows
 from fastnn._model.examples import Examples, split_weights
 from fastnn._model.network import Network, answer, with_weights
 from fastnn._model.weightless import weighted_mean, with_stand_ins
+from fastnn._train.constant import best_constant_logits
 from fastnn._train.local import Local
 from fastnn._train.part import Part
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.stopping import Validation
+
+_RARE = 0.1  # A class is rare if it has less than this fraction of the commonest one's weight.
 
 
 def split(
@@ -108,9 +111,47 @@ def validation(mlp: Any, problem: Problem, part: Part, data: Data, held_out: Any
             raise ValueError(f"scoring={mlp.scoring!r} gave NaN on the validation set.")
         return (nan, nan) if isnan(result) else (result, loss)
 
-    if mlp.scoring in (None, "accuracy") and len(getattr(mlp, "classes_", ())) > 1:
-        return Validation(validate, _uninformative_accuracy(trial, held_out))
-    return Validation(validate)
+    if score is not None and not is_classifier(mlp) and not _is_error(mlp.scoring):
+        return Validation(validate)
+    # An error has the units of y, so `tol` is a fraction of the best constant's, as it is in R².
+    constant = _constant_weights(problem, held_out)
+    constant_loss = objective.value(constant)
+    result = Validation(validate, loss_unit=_unit(constant_loss))
+    if score is None or _is_error(mlp.scoring):
+        return result._replace(score_unit=_unit(validate(constant)[0]))
+    if len(mlp.classes_) < 2:
+        return result
+    if mlp.scoring not in (None, "accuracy"):
+        is_rare = _has_rare_class(trial, part.backends[0])
+        return result._replace(uninformative_loss=constant_loss if is_rare else None)
+    # The common classes can settle the accuracy long before a rare one has been learnt.
+    if mlp.scoring is None and mlp.n_outputs_ > 1 and _has_rare_class(trial, part.backends[0]):
+        return result._replace(uninformative_score=inf)
+    return result._replace(uninformative_score=_uninformative_accuracy(trial, held_out))
+
+
+def _is_error(scoring: Any) -> bool:
+    return isinstance(scoring, str) and scoring.startswith("neg_")
+
+
+def _unit(error: float) -> float:
+    return abs(error) if 0 < abs(error) < inf else 1.0
+
+
+def _constant_weights(problem: Problem, rows: Backend) -> Floats:
+    """Return weights that make the best constant prediction."""
+    constant = with_weights(problem.network, np.zeros_like(problem.network.weights))
+    if (logits := rows.on_sample(partial(best_constant_logits, problem))) is not None:
+        constant.intercepts[-1][:] = np.nan_to_num(logits, neginf=-30)
+    return constant.weights
+
+
+def _has_rare_class(network: Network, rows: Backend) -> bool:
+    """Say whether a class that occurs is rare, or the zeros or the ones of a label."""
+    shares = rows.mean(partial(_label_frequencies, network))
+    if network.output != "softmax":
+        shares = np.array([shares, 1 - shares])
+    return bool(((shares > 1e-12) & (shares < _RARE * shares.max(axis=0))).any())
 
 
 def _uninformative_accuracy(network: Network, held_out: Backend) -> float:

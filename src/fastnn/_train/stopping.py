@@ -16,6 +16,11 @@ class Validation(NamedTuple):
     evaluate: Callable[[Floats], tuple[float, float]]
     # Until a score is higher than this, it says nothing, and the loss decides instead.
     uninformative_score: float = -inf
+    # If this is given, the loss also decides until it is lower, and then between equal scores.
+    uninformative_loss: float | None = None
+    # The score and the loss must improve by `tol` times these.
+    score_unit: float = 1.0
+    loss_unit: float = 1.0
 
 
 class Stop(Enum):
@@ -67,6 +72,7 @@ class Monitor:
         self.watch, self.best_loss, self.stalled = watch, watch.best_loss, watch.stalled
         self.best_score, self.best_validation_loss, self.complaint = -inf, inf, ""
         self.best_weights: Floats | None = None
+        self.is_score_informative = False
         self.rows_seen: int | None = None  # by a stochastic solver, in earlier calls too
         self.losses: list[float] = []
         self.scores: list[float] = []
@@ -104,14 +110,21 @@ class Monitor:
         self.validation_losses.append(loss)
         if self.watch.verbose:
             print(f"Validation score: {score:f}")
-        has_improved, is_best = score >= self.best_score + self.watch.tol, score > self.best_score
-        self.best_score = max(self.best_score, score)
-        if self.best_score <= validation.uninformative_score:
-            has_improved |= loss <= self.best_validation_loss - self.watch.tol
+        tol, hurdle = self.watch.tol, validation.uninformative_loss
+        has_improved = score >= self.best_score + tol * validation.score_unit
+        is_best, is_tie = score > self.best_score, hurdle is not None and score == self.best_score
+        earlier_best, self.best_score = self.best_score, max(self.best_score, score)
+        if hurdle is None:
+            self.is_score_informative = self.best_score > validation.uninformative_score
+        if is_tie or not self.is_score_informative:
+            has_improved |= loss <= self.best_validation_loss - tol * validation.loss_unit
             is_best = loss < self.best_validation_loss
         self.stalled = 0 if has_improved else self.stalled + 1
         if is_best:
             self.best_weights, self.best_validation_loss = weights, loss
+        if hurdle is not None:  # The score of an epoch that was passed over must not set the bar.
+            self.is_score_informative |= loss < hurdle
+            self.best_score = score if is_best else earlier_best
         return loss
 
     def report_stall(self, consequence: str) -> None:

@@ -96,6 +96,6 @@ def _merit(result: Result) -> tuple[float, float]:
         return -inf, -inf
     if validation is None:
         return -inf if isnan(result.loss) else -result.loss, 0
-    if monitor.best_score <= validation.uninformative_score:
+    if not monitor.is_score_informative:
         return -inf, -monitor.best_validation_loss
     return monitor.best_score, 0
