@@ -1,5 +1,6 @@
 """`MLPRegressor.predict(return_std=True)` is the error on new rows, or is refused."""
 
+import copy
 import io
 import pickle
 
@@ -122,3 +123,80 @@ def test_without_an_honest_estimate_it_is_refused(loss, train, reason):
     X, y = noisy(60)
     with pytest.raises(ValueError, match=f"{reason}.*early_stopping=True"):
         train(regressor(loss, max_iter=2), X, y).predict(X, return_std=True)
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        lambda model, X, y: model.set_params(early_stopping=False).fit(X, y),
+        lambda model, X, y: model.fit(X, y).set_params(early_stopping=False).fit(X, y),
+        lambda model, X, y: model.fit(X, y).set_params(early_stopping=False).partial_fit(X, y),
+        lambda model, X, y: model.fit(X, y).fit(X[::-1], y[::-1]),
+        lambda model, X, y: model.set_params(validation_fraction=0.05).fit(X, y),
+    ],
+)
+def test_a_warm_fit_does_not_trust_rows_that_it_has_learnt(earlier):
+    X, y = noisy(1100)
+    model = earlier(regressor(max_iter=2, warm_start=True, early_stopping=True), X, y)
+    model.set_params(early_stopping=True, validation_fraction=0.1)
+    for _ in range(2):
+        with pytest.raises(ValueError, match="warm_start=False"):
+            model.fit(X, y).predict(X, return_std=True)
+    assert 0.8 < coverage(model.set_params(warm_start=False).fit(X, y)) < 0.97
+
+
+def test_but_it_trusts_rows_that_were_always_held_out():
+    X, y = noisy(1100)
+    model = regressor(solver="lbfgs", warm_start=True, early_stopping=True).fit(X, y)
+    assert 0.8 < coverage(pickle.loads(pickle.dumps(model)).fit(X, y).fit(X, y)) < 0.97
+
+
+@pytest.mark.parametrize("container", [np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("options", [{"hidden": 10}, {"early_stopping": True}], ids=str)
+def test_copies_of_a_row_count_once(rng, container, options):
+    (X, y), rows = noisy(100), rng.integers(100, size=1300)
+    model = regressor(solver="lbfgs", **options).fit(container(X[rows]), y[rows])
+    X, y = noisy(3000, seed=1)
+    mean, std = model.predict(X, return_std=True)
+    # Cross-validation trains on fewer rows, so it errs on the wide side.
+    assert 0.8 < std[0] / np.sqrt(np.mean((mean - y) ** 2)) < 2
+
+
+@pytest.mark.parametrize("container", [np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("lazy_updates", [False, True])
+def test_validation_rows_with_a_copy_in_training_are_left_out(container, lazy_updates):
+    X, y = noisy(400)
+    X[:, 3] = 0
+    model = regressor(max_iter=3, standardize=False, lazy_updates=lazy_updates)
+    model.fit(sparse.csr_array(X[:200]), y[:200], X_val=container(X[100:]), y_val=y[100:])
+    mean, std = model.predict(X[200:], return_std=True)
+    assert_allclose(std, np.sqrt(np.mean((mean - y[200:]) ** 2)))
+
+
+def test_the_log_likelihood_survives_pickling_or_is_refused(monkeypatch):
+    X, y = noisy(60)
+    model = regressor("gaussian", max_iter=5).fit(X, y)
+    assert pickle.loads(pickle.dumps(model)).log_likelihood(X, y) == model.log_likelihood(X, y)
+    monkeypatch.setattr(prediction_error, "_MOST_WORK_TO_STORE", 0)
+    with pytest.raises(ValueError, match="before its first predict"):
+        pickle.loads(pickle.dumps(model.fit(X, y))).log_likelihood(X, y)
+
+
+def test_copying_fits_nothing_and_pickling_fits_once(monkeypatch):
+    def scorer(model, X, y):
+        scored.append(model)
+        return model.score(X, y)
+
+    def train_on(model, call):
+        fitted.append(model)
+        return train(model, call)
+
+    (X, y), scored, fitted, train = noisy(600), [], [], MLPRegressor._train_on
+    model = regressor(max_iter=3, early_stopping=True, scoring=scorer).fit(X, y)
+    monkeypatch.setattr(MLPRegressor, "_train_on", train_on)
+    copies = [copy.copy(model), copy.deepcopy(model)]
+    assert not fitted and not np.shares_memory(copies[1].coefs_[0], model.coefs_[0])
+    copies.append(pickle.loads(pickle.dumps(model.set_params(scoring=None))))
+    for other in copies:
+        assert_array_equal(other.predict(X, return_std=True), model.predict(X, return_std=True))
+    assert (len(fitted), len(scored)) == (1, 3)

@@ -38,6 +38,7 @@ class MLPState(NamedTuple):
     stepper: Any = None  # after a partial_fit of one row, a `Stepper` for the next
     rows_varied: RowsVaried | None = None  # while some scale of `standardize` is not final
     error_estimate: ErrorEstimate | None = None  # a regressor's, for `return_std`
+    split_checksum: int | None = None  # a regressor's, if all its training has used this one split
 
 
 class FinishedCall(NamedTuple):
@@ -47,6 +48,7 @@ class FinishedCall(NamedTuple):
     result: Result
     sets: list[Data]  # the training set, and any validation set that was given
     rows: Backend  # all of the training set
+    training: Backend  # the part of it that was not held out
     held_out: Backend | None
     was_warm: bool
 
@@ -161,6 +163,8 @@ def store(mlp: Any, state: State) -> None:
         state["_rows_varied"] = tuple(record.rows_varied)
     if record.error_estimate is not None:
         state["_error_estimate"] = prediction_error.stored(record.error_estimate)
+    if record.split_checksum is not None:
+        state["_split_checksum"] = record.split_checksum
 
 
 def restore(state: State) -> Attributes:
@@ -176,6 +180,7 @@ def restore(state: State) -> Attributes:
         sparse_labels=state.pop("_sparse_labels", None),
         rows_varied=counts and RowsVaried(*counts),
         error_estimate=estimate and prediction_error.restored(estimate),
+        split_checksum=state.pop("_split_checksum", None),
     )
     return network_attributes(restore_network(state.pop("_network")), record)
 
@@ -197,6 +202,7 @@ def check_stored(state: State, outputs: Collection[str]) -> None:
     require(isinstance(state.get("best_loss_"), Real | None), "best_loss_")
     require(isinstance(state.get("loss_curve_", []), list), "loss_curve_")
     require_count(state, "_no_improvement_count")
+    require_count(state, "_split_checksum")
     if "_holdout_stream" in state:
         require(isinstance(state["_holdout_stream"], np.random.RandomState), "the held-out rows")
     if "_network" in state:

@@ -185,7 +185,9 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             changes |= fitted.trained_attributes(
                 start, result, holdout_stream, stepper, call.one_epoch
             )
-            finished = FinishedCall(problem.network, result, sets, rows, held_out, continuing)
+            finished = FinishedCall(
+                problem.network, result, sets, rows, training, held_out, continuing
+            )
             changes |= self._findings(changes["_learnt"], finished)
             attempt.adopt(changes, *edits)
 

@@ -13,7 +13,6 @@ from fastnn._estimators.data import Call, Data
 from fastnn._estimators.fitted import FinishedCall
 from fastnn._estimators.prediction_error import (
     LEAST_ROWS_PER_WEIGHT,
-    LEAST_VALIDATION_ROWS,
     CrossValidation,
     ErrorEstimate,
     ErrorVariance,
@@ -33,8 +32,13 @@ from fastnn._train.train import CUT_SHORT
 NO_NOISE: Attributes = {"noise_precision_": ABSENT, "residual_std_": ABSENT}
 
 
-def after_training(mlp: Any, call: FinishedCall) -> tuple[Attributes, ErrorEstimate]:
-    """Return a regressor's attributes of the noise, and the estimate of its error on new rows."""
+def after_training(
+    mlp: Any, call: FinishedCall, is_unseen: bool
+) -> tuple[Attributes, ErrorEstimate]:
+    """Return a regressor's attributes of the noise, and the estimate of its error on new rows.
+
+    `is_unseen` says that no earlier call has trained on the held-out rows.
+    """
     if call.sets[0].call.one_epoch:
         return NO_NOISE, NoEstimate("partial_fit cannot tell new rows from those that it has seen")
     if call.result.stop is Stop.INTERRUPTED:
@@ -42,10 +46,12 @@ def after_training(mlp: Any, call: FinishedCall) -> tuple[Attributes, ErrorEstim
     network, held_out = with_weights(call.network, call.result.weights), call.held_out
     attributes = NO_NOISE if network.output == "gaussian" else _noise_attributes(network, call.rows)
 
-    if held_out is not None and effective_rows(held_out).min() >= LEAST_VALIDATION_ROWS:
-        return attributes, held_out_variance(network, held_out)
-    n_rows, n_weights = effective_rows(call.rows), len(network.weights)
-    if n_rows.min() >= LEAST_ROWS_PER_WEIGHT * n_weights:
+    if held_out is not None and is_unseen:
+        variance = held_out_variance(network, call.training, held_out)
+        if variance is not None:
+            return attributes, variance
+    n_weights = len(network.weights)
+    if (n_rows := effective_rows(call.rows, LEAST_ROWS_PER_WEIGHT * n_weights)) is not None:
         if network.output == "gaussian":
             ones = np.ones(network.layer_sizes[-1] // 2)
             in_training = ErrorVariance(ones, 0 * ones)
@@ -66,6 +72,8 @@ def _cross_validation(mlp: Any, call: FinishedCall) -> ErrorEstimate:
     training, *validation = (Call(data.X, data.y, data.weights) for data in call.sets)
     parameters = {name: getattr(mlp, name) for name in mlp._parameter_constraints}
     parameters |= {"verbose": False, "max_time": None, "random_state": 0}
+    if callable(mlp.scoring):  # The user's code must not run at a time that they cannot foresee.
+        parameters["scoring"] = None
     n_iter, n_weights = len(call.result.monitor.losses), len(call.network.weights)
     if call.result.stop in CUT_SHORT:
         parameters["max_iter"] = max(n_iter, 1)
@@ -103,11 +111,11 @@ def log_density(network: Network, rows: Local, precision: float) -> float:
 
 
 def predicted_log_density(network: Network, rows: Local, estimate: ErrorEstimate | None) -> float:
-    """Do the same under the deviations of Gaussian outputs, calibrated if they can be."""
+    """Do the same under the deviations of Gaussian outputs, as `predict` gives them."""
     outputs = _outputs(network, FLOAT64, rows)
     means, deviations = np.hsplit(outputs, 2)
-    if isinstance(variance := estimate and resolved(estimate), ErrorVariance):
-        deviations = variance.std(deviations)
+    if estimate is not None:
+        deviations = resolved(estimate).std(deviations)
     with np.errstate(all="ignore"):
         scores = (np.hsplit(rows.examples.targets, 2)[0] - means) / deviations
         densities = -(scores**2 + log(tau)) / 2 - np.log(deviations)

@@ -3,24 +3,34 @@
 The residuals of the training rows understate it, by any amount if the network is large. So it comes
 from the first of these that applies:
 
-1. The residuals of a large enough validation set.
-2. The training residuals with Akaike's correction, if there are many rows for each weight.
-3. Cross-validation. That takes longer than the fit, so it waits until it is asked for.
+1. The residuals of enough validation rows that the network has never been trained on.
+2. The training residuals with Akaike's correction, if there are many distinct rows for each weight.
+3. Cross-validation. That takes at least one more fit, so it waits until it is asked for.
 """
 
 from collections.abc import Callable
 from copy import copy
 from functools import partial
+from math import ceil
 from typing import Any, NamedTuple, TypeAlias
+from zlib import crc32
 
 import numpy as np
+from scipy import sparse
 
-from fastnn._basics.arrays import FLOAT64, Floats, Indices, MatrixLike, as_numbers, is_sparse
+from fastnn._basics.arrays import (
+    FLOAT64,
+    Floats,
+    Indices,
+    MatrixLike,
+    as_numbers,
+    is_sparse,
+)
 from fastnn._basics.duplicates import duplicate_groups
-from fastnn._basics.mapped import is_mapped
+from fastnn._basics.mapped import is_mapped, take_rows
 from fastnn._estimators.data import Call
 from fastnn._files.state import State, is_floats, require
-from fastnn._model.examples import as_examples
+from fastnn._model.examples import Examples, as_examples
 from fastnn._model.network import Network, answer
 from fastnn._model.weightless import weighted_mean
 from fastnn._train.local import Local
@@ -28,9 +38,10 @@ from fastnn._train.problem import Backend
 
 LEAST_VALIDATION_ROWS, LEAST_ROWS_PER_WEIGHT = 100, 10
 _MOST_COPIED_BYTES, _MOST_KEPT_BYTES = 2**17, 2**26
-_N_FOLDS, _ENOUGH_HELD_OUT_ROWS, _LEAST_ROWS = 5, 1000, 10
+_N_FOLDS, _LEAST_ROWS = 5, 10
+_SAMPLE_ROWS, _BLOCK_ROWS, _KEY_COLUMNS = 2000, 8000, 16
 # Storing a model first runs a cross-validation whose fits take at most this many multiplications.
-_MOST_WORK_TO_STORE = 2e9
+_MOST_WORK_TO_STORE = 5e10
 _CONSTANT_FRACTIONS = np.append(0, np.geomspace(1e-3, 1, 31))
 
 
@@ -102,8 +113,14 @@ class Residuals(NamedTuple):
         return ErrorVariance(*np.where(is_found, best, [0 * mean_square, mean_square]))
 
 
-def held_out_variance(network: Network, rows: Backend) -> ErrorVariance:
-    """Measure the error on rows that the network was not trained on."""
+def held_out_variance(network: Network, training: Backend, rows: Backend) -> ErrorVariance | None:
+    """Measure the error on the rows that have no copy in `training`, if there are enough."""
+    if rows.n_rows < LEAST_VALIDATION_ROWS or not (sample := rows.on_sample(_sample)):
+        return None
+    if (is_copy := training.mean(partial(_has_copy, sample)) > 0).any():
+        rows = Local(Examples.of(*sample[:3]), 1, np.flatnonzero(~is_copy))
+    if effective_rows(rows, LEAST_VALIDATION_ROWS) is None:
+        return None
     if network.output == "gaussian":
         return rows.on_sample(lambda sample: Residuals.of(network, sample).error_variance())
     squares, weights = rows.mean(partial(_weighted_squares, network))
@@ -117,8 +134,67 @@ def _weighted_squares(network: Network, rows: Local) -> Floats:
     return np.array([weighted.sum(axis=0), weights.sum(axis=0)]) / weights.mean(axis=1).sum()
 
 
-def effective_rows(rows: Backend) -> Floats:
-    """Count the rows of each target by Kish's formula, in which unequal weights count for less."""
+def _rows_with_weight(rows: Local) -> Indices:
+    chosen = np.arange(rows.n_rows) if rows.rows is None else rows.rows
+    return chosen if rows.examples.weights is None else chosen[rows.examples.weights[chosen] > 0]
+
+
+def _sample(rows: Local, size: int = _SAMPLE_ROWS) -> Call:
+    """Copy at most so many of the rows that have weight."""
+    examples, chosen = rows.examples, _rows_with_weight(rows)
+    if len(chosen) > size:
+        chosen = np.sort(np.random.default_rng(0).choice(chosen, size, replace=False))
+    X, y = take_rows(examples.X, chosen), take_rows(examples.targets, chosen)
+    return Call(X, y, examples.target_weights(chosen))
+
+
+def _keys(X: MatrixLike, y: Floats) -> Indices:
+    """Return a number for each row that its copies share, and that is cheaper than its hash."""
+    some = X[:, :: ceil(X.shape[1] / _KEY_COLUMNS)]
+    factors = np.exp(np.cos(np.arange(some.shape[1])))
+    with np.errstate(all="ignore"):
+        sums = some @ factors if is_sparse(X) else np.einsum("ij,j", some, factors)
+        # The last bits depend on the order of the additions.
+        return (sums + y[:, 0]).astype(FLOAT64).view(np.int64) + 2**19 >> 20
+
+
+def _has_copy(sample: Call, rows: Local) -> Floats:
+    """Return 1 for each row of the sample that has a copy among these rows, and else 0."""
+    X, y, chosen = rows.examples.X, rows.examples.targets, _rows_with_weight(rows)
+    n = len(sample.y)
+    found, known, keys = np.zeros(n), np.sort(_keys(sample.X, sample.y)), _keys(X, y)[chosen]
+    if n:
+        chosen = chosen[known.take(known.searchsorted(keys), mode="clip") == keys]
+    for first in range(0, len(chosen), _BLOCK_ROWS):
+        block = chosen[first : first + _BLOCK_ROWS]
+        groups = duplicate_groups(_stacked(sample.X, X[block]), _stacked(sample.y, y[block]))
+        found[np.isin(groups[:n], groups[n:])] = 1
+    return found
+
+
+def _stacked(*matrices: MatrixLike) -> MatrixLike:
+    if any(map(is_sparse, matrices)):
+        return sparse.vstack([sparse.csr_array(matrix) for matrix in matrices])
+    return np.vstack(matrices)
+
+
+def _distinct_rows(n_rows: int, size: int, rows: Local) -> float:
+    """Estimate their number from a sample, in which only a lone row stands for others."""
+    keys = _keys(rows.examples.X, rows.examples.targets)[_rows_with_weight(rows)]
+    if np.count_nonzero(np.diff(np.sort(keys)) == 0) <= 0.01 * len(keys):
+        return n_rows
+    sample = _sample(rows, size)
+    counts = np.bincount(duplicate_groups(sample.X, sample.y))
+    return np.where(counts > 1, 1, len(keys) / len(sample.y) * n_rows / rows.n_rows).sum()
+
+
+def effective_rows(rows: Backend, least: int) -> Floats | None:
+    """Count the rows of each target, or return None if one has fewer than `least`.
+
+    Copies count once, and unequal weights count for less, by Kish's formula.
+    """
+    if rows.n_rows < least:
+        return None
 
     def moments(some: Local) -> Floats:
         examples, _, chosen = some
@@ -128,7 +204,19 @@ def effective_rows(rows: Backend) -> Floats:
         return np.array([weights.mean(axis=0), (weights**2).mean(axis=0)])
 
     mean, mean_square = rows.mean(moments)
-    return rows.n_rows * mean**2 / np.maximum(mean_square, np.finfo(float).tiny)
+    counts = rows.n_rows * mean**2 / np.maximum(mean_square, np.finfo(float).tiny)
+    counts = np.minimum(
+        counts, rows.on_sample(partial(_distinct_rows, rows.n_rows, 5 * least)) or 0
+    )
+    return counts if counts.min() >= least else None
+
+
+def split_checksum(held_out: Backend | None) -> int | None:
+    """Return a number that identifies the rows in memory, and which of them are held out."""
+    if not isinstance(held_out, Local) or held_out.rows is None:
+        return None
+    X, _, targets, *_ = held_out.examples
+    return crc32(_fingerprint(X) + _fingerprint(targets) + held_out.rows.tobytes())
 
 
 def corrected_variance(variance: ErrorVariance, n_rows: Floats, n_weights: int) -> ErrorVariance:
@@ -149,7 +237,7 @@ class CrossValidation:
         X = call.X.copy() if _n_bytes(call.X) <= _MOST_COPIED_BYTES else call.X
         self._pending: Any = Call(X, call.y.copy(), copy(call.weights)), refit, _fingerprint(X)
         self._outcome: ErrorVariance | NoEstimate | None = None
-        self._work = work
+        self._work = work * min(_N_FOLDS, ceil(_N_FOLDS * LEAST_VALIDATION_ROWS / len(call.y)))
 
     @staticmethod
     def can_keep(X: MatrixLike) -> bool:
@@ -173,7 +261,7 @@ class CrossValidation:
         if self._pending is None or self._work <= _MOST_WORK_TO_STORE:
             return self.outcome()
         return NoEstimate(
-            "it was saved, pickled or copied before its first predict(return_std=True), which "
+            "it was saved or pickled before its first predict(return_std=True), which "
             "cross-validates it, and its training rows are never stored"
         )
 
@@ -211,7 +299,7 @@ def _cross_validate(call: Call, refit: Callable[[Call], Network]) -> ErrorVarian
         X, y, weights, *_ = call
         examples = as_examples(X, y, weights, network.layer_sizes, network.output, FLOAT64)
         parts.append(Residuals.of(network, Local(examples, 1, np.flatnonzero(folds == fold))))
-        if np.count_nonzero(folds <= fold) >= _ENOUGH_HELD_OUT_ROWS:
+        if len(np.unique(groups[folds <= fold])) >= LEAST_VALIDATION_ROWS:
             break
     joined: list[Any] = [
         None if each[0] is None else np.vstack(each) for each in zip(*parts, strict=True)
@@ -222,9 +310,18 @@ def _cross_validate(call: Call, refit: Callable[[Call], Network]) -> ErrorVarian
 ErrorEstimate: TypeAlias = ErrorVariance | NoEstimate | CrossValidation
 
 
-def resolved(estimate: ErrorEstimate) -> ErrorVariance | NoEstimate:
-    """Return an estimate, after any cross-validation that it needs."""
-    return estimate.outcome() if isinstance(estimate, CrossValidation) else estimate
+def resolved(estimate: ErrorEstimate) -> ErrorVariance:
+    """Return an estimate, after any cross-validation that it needs, or say why there is none."""
+    known = estimate.outcome() if isinstance(estimate, CrossValidation) else estimate
+    if isinstance(known, NoEstimate):
+        raise ValueError(
+            "return_std needs an estimate of the error on new rows, as does a Gaussian model's "
+            f"log_likelihood, and this model has none because {known.reason}. Fit it with "
+            f"{LEAST_VALIDATION_ROWS} validation rows or more that it has never been trained on: "
+            "pass X_val, or set early_stopping=True and warm_start=False. Or use "
+            "BayesianMLPRegressor or AutoMLPRegressor."
+        )
+    return known
 
 
 def stored(estimate: ErrorEstimate) -> State:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -14,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_numbers, refuse_masked
 from fastnn._estimators import fitted, noise, options, prediction_error
-from fastnn._estimators.adoption import Attributes
+from fastnn._estimators.adoption import Attributes, twin
 from fastnn._estimators.coding import Values
 from fastnn._estimators.data import Data, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
@@ -202,10 +204,31 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             return None
 
     def _findings(self, record: MLPState, finished: FinishedCall | None) -> Attributes:
-        findings, estimate = noise.NO_NOISE, None
+        findings, estimate, checksum = noise.NO_NOISE, None, None
         if finished is not None and self.loss in ("squared_error", "gaussian"):
-            findings, estimate = noise.after_training(self, finished)
-        return findings | {"_learnt": record._replace(error_estimate=estimate)}
+            # A warm fit holds out unseen rows only if every fit before it held out the same ones.
+            checksum = prediction_error.split_checksum(finished.held_out)
+            if finished.was_warm and checksum != record.split_checksum:
+                checksum = None
+            is_unseen = not finished.was_warm or checksum is not None or len(finished.sets) > 1
+            findings, estimate = noise.after_training(self, finished, is_unseen)
+        record = record._replace(error_estimate=estimate, split_checksum=checksum)
+        return findings | {"_learnt": record}
+
+    def __copy__(self) -> Self:
+        return self._copy(dict, {})
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self._copy(partial(deepcopy, memo=memo), memo)
+
+    def _copy(self, copy_state: Callable[[State], State], memo: dict[int, Any]) -> Self:
+        """Copy the stored state, but share the error estimate, which storing would compute."""
+        other = memo[id(self)] = object.__new__(type(self))
+        bare = twin(self, {"_learnt": self._learnt._replace(error_estimate=None)})
+        other.__setstate__(copy_state(bare.__getstate__()))
+        if (estimate := self._learnt.error_estimate) is not None:
+            other._learnt = other._learnt._replace(error_estimate=estimate)
+        return other
 
     @classmethod
     def _check_stored(cls, state: State) -> None:
@@ -224,7 +247,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     ) -> float:
         """Compute the log density of targets under Gaussian noise.
 
-        Its precision is ``noise_precision_`` or, with ``loss="gaussian"``, that of `predict`.
+        Its precision is ``noise_precision_`` or, with ``loss="gaussian"``, that of `predict`,
+        so it is refused where `return_std` is.
 
         Parameters
         ----------
@@ -274,7 +298,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             Whether to return the standard deviation of the error to expect on new rows too. It
             depends on the row with ``loss="gaussian"``, and is one number with squared error.
             Unless `fit` had 100 validation rows, or ten rows for each weight, the first such
-            call cross-validates the model, which takes up to four times as long as `fit` did.
+            call cross-validates the model, which takes one more fit, or up to five on few rows.
 
         Returns
         -------
@@ -299,15 +323,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             raise ValueError(
                 'return_std needs a finished fit under loss="squared_error" or "gaussian".'
             )
-        estimate = prediction_error.resolved(self._learnt.error_estimate)
-        if isinstance(estimate, prediction_error.NoEstimate):
-            raise ValueError(
-                "return_std needs an estimate of the error on new rows, and this model has none "
-                f"because {estimate.reason}. Fit it with early_stopping=True or with X_val, so "
-                f"that there are {prediction_error.LEAST_VALIDATION_ROWS} validation rows or more, "
-                "or use BayesianMLPRegressor or AutoMLPRegressor."
-            )
-        return estimate.std(predicted_std)
+        return prediction_error.resolved(self._learnt.error_estimate).std(predicted_std)
 
     def input_jacobian(self, X: MatrixLike) -> Floats:
         """Return the derivatives of `predict` by the inputs, in the units of the data.
