@@ -2,7 +2,6 @@
 
 import datetime as dt
 import enum
-import io
 import json
 import re
 
@@ -192,18 +191,17 @@ def test_dates_come_back_as_numbers(stamps):
             assert_allclose(read(stamps[:150], later), seconds(stamps), rtol=0, atol=1e-3)
 
 
-def test_a_row_index_is_no_feature():
-    X = pd.DataFrame({"x": np.arange(50.0) / 7})
-    saved = pd.read_csv(io.StringIO(X.to_csv()))
-    assert types(saved) == types(saved.astype(str)) == ["ignore", "number"]
-    assert types(saved, **{"Unnamed: 0": "number"}) == ["number", "number"]
-    assert types(saved[["Unnamed: 0"]]) == ["number"]
-    counter = np.random.default_rng(0).permutation(50) + 1
-    for name in "Id", "index", "__index_level_0__", "", "PassengerId", "row_id", "rownames":
-        assert types(X.assign(**{name: counter}))[1] == "ignore"
-    kept = {"week": counter, "week_id": counter, "paid": counter, "shop_id": counter // 5}
-    kept |= {"index": counter / 3, "Unnamed: 0": counter + 1950}
-    assert set(types(X.assign(**kept))) == {"number"}
+@pytest.mark.parametrize("bad", [-1, 20210230, 2021023, 999_999_999])
+@pytest.mark.parametrize("n_days", [5, 200])
+@pytest.mark.parametrize("dtype", [int, float, str])
+def test_a_bad_cell_among_compact_dates_is_missing(bad, n_days, dtype):
+    days = DAYS[DAYS.index % n_days]
+    cells = np.append(days.dt.strftime("%Y%m%d").astype(int), bad).astype(dtype)
+    table = as_table(cells[:, np.newaxis])
+    (reader,) = choose_readers(table, {})
+    found = np.array(reader.read(table.column(0)), float)
+    assert_array_equal(found, [*seconds(days), np.nan])
+    assert [str(bad) in message for message in table.complaints.values()] == [True]
 
 
 def test_a_stored_model_keeps_its_conventions(tmp_path):
@@ -227,6 +225,13 @@ def test_a_stored_model_keeps_its_conventions(tmp_path):
         ({"holds": "numbers", "unit": "mw"}, ["5 MW"], [5]),
         ({"holds": "dates", "zone": 3600}, ["02/01/1970 01:00 +02:00"], [86_400]),
         ({"holds": "durations", "omits_hours": False}, ["2m", "1:30"], [120, 5400]),
+        ({"holds": "numbers", "unit": ""}, ["FR-15", "RS 232", "1_000"], [-15, 232, 1000]),
+        ({"holds": "numbers", "unit": ""}, ["$US 5", "6 $ CA"], [5, 6]),
+        ({"holds": "numbers", "unit": "%"}, ["5%", "6", 7], [5, 6, 7]),
+        ({"holds": "dates", "zone": None}, ["1970-01-02T01:00+01:00"], [86_400]),
+        ({"holds": "dates", "zone": None}, [21000101, "19700101 01:00"], [4_102_444_800, 3600]),
+        ({"holds": "dates", "zone": None, "order": "ymd"}, ["02-Jan-70"], [86_400]),
+        ({"holds": "durations", "omits_hours": False}, ["P1M", "3M", "0:75"], [60, 180, 4500]),
     ],
 )
 def test_columns_of_format_2_take_what_they_took(stored, cells, expected):

@@ -59,6 +59,7 @@ def coarse_tables(rng):
     yield products, rng.normal(size=200)[products]
     towns = rng.integers(20, size=2000)
     yield rng.normal(size=(20, 5))[towns], rng.normal(size=20)[towns]
+    yield towns % 3, rng.poisson(np.array([10, 100, 400])[towns % 3])
 
 
 def test_rows_that_are_equal_by_chance_stay_apart(rng):
@@ -114,3 +115,64 @@ def test_a_validation_set_has_weights(rng, cls):
     assert model.held_out_score_ == pytest.approx(model.score(*validation.values()), abs=1e-5)
     with pytest.raises(ValueError, match="both X_val and y_val"):
         model.fit(X, y, sample_weight_val=weights)
+
+
+@pytest.mark.parametrize("times", [2, 4])
+@pytest.mark.parametrize("shape", [(500, 11), (400, 8), (45, 30)])
+def test_a_coarse_or_short_file_that_was_appended_to_itself(rng, shape, times):
+    X, y = rng.integers(2, size=shape), rng.random(shape[0]) < 0.5
+    rows = np.tile(np.arange(len(y)), times)
+    assert_array_equal(find_originals([X[rows]], y[rows]), find_originals([X], y)[rows])
+
+
+def test_most_copies_of_coarse_rows_are_found_after_a_join(rng):
+    X, y = rng.integers(2, size=(500, 11)), rng.random(500) < 0.5
+    rows = np.arange(500).repeat(rng.integers(1, 6, 500))
+    assert len(set(find_originals([X[rows]], y[rows]))) < 650 < len(rows) / 2
+
+
+def test_a_balanced_design_has_no_copies():
+    X = np.tile(np.indices((4, 5, 6)).reshape(3, -1).T, (3, 1))
+    assert_array_equal(find_originals([X], X.sum(axis=1)), np.arange(360))
+
+
+@pytest.mark.parametrize("spelling", [int, "L{}".format])
+def test_copies_that_differ_only_in_an_identifier(rng, spelling):
+    X = pd.DataFrame(rng.normal(size=(200, 3)), columns=[*"abc"])
+    y, counts = X.a.to_numpy() + rng.normal(size=200), rng.integers(1, 5, 200)
+    rows = np.arange(200).repeat(counts)
+    joined = X.iloc[rows].assign(line_id=[*map(spelling, range(len(rows)))])
+    once = joined.drop_duplicates("a")
+    model = AutoMLPRegressor(1, random_state=0).fit(joined, y[rows])
+    weighted = AutoMLPRegressor(1, random_state=0).fit(once, y, counts)
+    assert_allclose(model.predict(once), weighted.predict(once), atol=1e-3)
+
+
+@pytest.mark.parametrize("has_identifier", [False, True])
+def test_copies_of_training_rows_do_not_validate(rng, has_identifier):
+    X = pd.DataFrame(rng.normal(size=(500, 3)), columns=[*"abc"])
+    y = X.a.to_numpy() + rng.normal(size=500)
+    X["line"] = [f"L{i}" if has_identifier else "L" for i in range(500)]
+
+    def fit(rows):
+        X_val = X.iloc[rows].assign(line=[f"M{i}" if has_identifier else "L" for i in rows])
+        validation = {"X_val": X_val, "y_val": y[rows]} if len(rows) else {}
+        return AutoMLPRegressor(1, random_state=0).fit(X[:300], y[:300], **validation)
+
+    assert fit(range(290, 500)).held_out_score_ == fit(range(300, 500)).held_out_score_
+    with pytest.warns(UserWarning, match="50% of the rows of X_val are copies"):
+        assert fit(range(200, 400)).held_out_score_ == fit([]).held_out_score_
+
+
+def test_a_validation_set_keeps_rows_that_are_equal_by_chance(rng):
+    X, y = rng.integers(2, size=(900, 11)), rng.random(900) < 0.5
+    model = AutoMLPClassifier(1, random_state=0).fit(X[:600], y[:600], X_val=X[600:], y_val=y[600:])
+    assert model.held_out_score_ == pytest.approx(model.score(X[600:], y[600:]))
+
+
+@pytest.mark.parametrize("name", ["Id", "t"])
+def test_equal_targets_along_a_counter_are_no_copies(name):
+    X, y = pd.DataFrame({name: np.arange(600)}), np.arange(600) // 10
+    model = AutoMLPRegressor(1, random_state=0).fit(X[::2], y[::2], X_val=X[1::2], y_val=y[1::2])
+    assert model.held_out_score_ == pytest.approx(model.score(X[1::2], y[1::2]))
+    assert model._learnt.encoder.scales[0]["high"] == 598 / 4

@@ -129,7 +129,7 @@ def test_sparse_rows_have_the_features_of_dense_ones(rng):
             assert ours[key] == pytest.approx(theirs[key])
 
     y, halves = X[:, 0] + X[:, 4], np.split(X, 2)
-    model = regressor().fit(sparse.csr_matrix(X), y, X_val=X[:99], y_val=y[:99])
+    model = regressor().fit(sparse.csr_matrix(X[99:]), y[99:], X_val=X[:99], y_val=y[:99])
     assert model.held_out_score_ == pytest.approx(model.score(X[:99], y[:99]), abs=1e-5)
     assert model.held_out_score_ > 0.8
     expected = np.concatenate([model.predict(rows) for rows in halves])
@@ -200,3 +200,12 @@ def test_callbacks_see_each_network_and_can_stop_the_fit():
     model.set_callbacks(callback(stop_at=2)).fit(X, y)
     assert (model.stop_reason_, model.n_members_) == ("callback", 1)
     assert model.score(X, y) == recorder.scores[1]
+
+
+def test_max_time_samples_a_validation_set(rng):
+    X = pd.DataFrame({"paid": [f"${x:,.2f}" for x in rng.uniform(0, 1e6, 200_000)]})
+    y = rng.normal(size=len(X))
+    with pytest.warns(ConvergenceWarning) as seen:
+        model = regressor(max_time=0.1).fit(X[:300], y[:300], X_val=X[300:], y_val=y[300:])
+    assert any("of the 199,700 rows of X_val" in str(each.message) for each in seen)
+    assert model.stop_reason_ == "max_time"

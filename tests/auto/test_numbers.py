@@ -94,3 +94,23 @@ def test_only_a_column_that_cannot_matter_has_no_importance(rng):
 def test_a_missing_target_is_refused_by_its_row(container, cls):
     with pytest.raises(ValueError, match=r"NaN.*row 2\b"):
         cls().fit(np.eye(4), container([0, 1, np.nan, 1]))
+
+
+@pytest.mark.parametrize("first", [10**7, 4 * 10**12, 10**15, -(10**9)])
+@pytest.mark.parametrize("factors", [[1], [1, 2]])
+def test_neighbouring_whole_numbers_stay_apart(rng, first, factors):
+    last_digits = rng.integers(3, size=900)
+    X = {"code": first * rng.choice(factors, 900) + last_digits}
+    y = 1.0 * (last_digits == 1)
+    assert regressor().fit(X, y).score(X, y) > 0.9
+
+
+def test_each_target_of_the_quantile_loss_has_its_own_transform(rng):
+    X = rng.normal(size=(4000, 2))
+    medians = np.c_[np.exp(5 + 2.5 * X[:, 0]), 1000 + X[:, 1], np.full(4000, 7)]
+    y = medians * np.c_[rng.lognormal(0, 0.5, 4000), np.ones((4000, 2))]
+    y[:, 1] += rng.normal(0, 0.5, 4000)
+    found, small = regressor(loss="quantile").fit(X, y).predict(X), X[:, 0] < -0.5
+    assert np.median(abs(found[small, 0] / medians[small, 0] - 1)) < 0.2
+    assert np.median(abs(found[:, 1] - medians[:, 1])) < 0.15
+    assert_allclose(found[:, 2], 7)

@@ -24,7 +24,14 @@ from fastnn._auto.folds import group_numbers
 from fastnn._auto.forward_validation import ForwardValidation
 from fastnn._auto.members import Members
 from fastnn._auto.names import column_attributes, fitted_table
-from fastnn._auto.preparation import Dataset, Options, prepare, with_validation_set, within_deadline
+from fastnn._auto.preparation import (
+    Dataset,
+    Options,
+    Prepared,
+    prepare,
+    with_validation_set,
+    within_deadline,
+)
 from fastnn._auto.reading.readers import declared_types
 from fastnn._auto.reading.tables import Table, as_table
 from fastnn._auto.targets import Targets
@@ -143,30 +150,46 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             raise ValueError("Cannot hold rows out of a table of 1 sample.")
 
         options = Options(declared, self.time_column, max(self.n_members, _LEAST_FOLDS))
-        (task, messages), n_rows = within_deadline(
+        max_time = self.max_time or 0
+        deadline += 0.3 - max_time / 2  # Half of the time is kept for training.
+        prepared, is_whole = self._within_deadline(
             data._replace(y=targets.encode(data.y)),
             partial(prepare, targets=targets, options=options, rng=rng),
-            deadline - (self.max_time or 0) / 2 + 0.3,  # Half of the time is kept for training.
+            deadline,
+            "rows, so the model learns from a sample",
         )
+        task = prepared.task
         columns = column_attributes(task.encoder, declared)
         columns["time_column_"] = task.timeline and task.encoder.keys[task.timeline.column]
         if self.verbose:
             print(f"Column types: {columns['column_types_']}", flush=True)
-        if n_rows < len(data.y):
-            warn(
-                f"max_time={self.max_time} leaves time to read only {n_rows:,} of the "
-                f"{len(data.y):,} rows, so the model learns from a sample.",
-                ConvergenceWarning,
-            )
         if call.validation is not None:
             table = fitted_table(twin(self, columns), task.encoder, call.validation.X)
             more = Dataset(table, *self._checked_targets(call.validation, table))
             more = more.without_zero_weights()
-            task = with_validation_set(task, more._replace(y=targets.encode(more.y)))
-            messages = more.table.complaints | messages
-        for message in messages.values():
+            prepared, is_all = self._within_deadline(
+                more._replace(y=targets.encode(more.y)),
+                partial(with_validation_set, prepared=prepared),
+                max(deadline, monotonic() + max_time / 10),
+                "rows of X_val, so the model is validated on a sample",
+            )
+            is_whole &= is_all
+        for message in prepared.messages.values():
             warn(message)
-        return task, columns, n_rows == len(data.y)
+        return prepared.task, columns, is_whole
+
+    def _within_deadline(
+        self, data: Dataset, step: Callable[[Dataset], Prepared], deadline: float, outcome: str
+    ) -> tuple[Prepared, bool]:
+        """Prepare as many rows as there is time for, and say whether those are all."""
+        prepared, n_rows = within_deadline(data, step, deadline)
+        if n_rows < len(data.y):
+            warn(
+                f"max_time={self.max_time} leaves time to read only {n_rows:,} of the "
+                f"{len(data.y):,} {outcome}.",
+                ConvergenceWarning,
+            )
+        return prepared, n_rows == len(data.y)
 
     def _checked_targets(self, call: Call, table: Table) -> tuple[NDArray[Any], Floats | None]:
         """Return y, and any weights as fractions of the largest."""

@@ -4,7 +4,7 @@ A column of numbers is one signal, and a column of dates several; `scales.py` ma
 them. A category's features are a row of a table. Integers that may be codes get both.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +49,29 @@ class Values(NamedTuple):
     def matrices(self) -> list[Any]:
         """Return all the values, in matrices and vectors that have a row for each of the table."""
         return [self.numbers, *self.times.values(), *self.codes.values()]
+
+    def take(self, rows: Indices) -> "Values":
+        """Return some rows."""
+        times = {j: x[rows] for j, x in self.times.items()}
+        return Values(self.numbers[rows], times, {j: x[rows] for j, x in self.codes.items()})
+
+    def without(self, numbers: Collection[int], codes: Collection[int] = ()) -> "Values":
+        """Leave out some columns: of numbers by their place among those, and of categories."""
+        kept = [i for i in range(self.numbers.shape[1]) if i not in numbers]
+        matrix = _by_density(self.numbers[:, kept]) if numbers else self.numbers
+        return Values(matrix, self.times, {j: x for j, x in self.codes.items() if j not in codes})
+
+    def followed_by(self, other: "Values") -> "Values":
+        """Return these rows and then some others."""
+        both = [self.numbers, other.numbers]
+        is_any_sparse = any(map(is_sparse, both))
+        return Values(
+            sparse.vstack([*map(sparse.csc_array, both)], "csc")
+            if is_any_sparse
+            else np.vstack(both),
+            {j: np.append(x, other.times[j]) for j, x in self.times.items()},
+            {j: np.append(x, other.codes[j]) for j, x in self.codes.items()},
+        )
 
 
 class Encoding(NamedTuple):

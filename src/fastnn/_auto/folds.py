@@ -16,8 +16,9 @@ from fastnn._basics.duplicates import duplicate_groups
 
 # Equal rows are independent observations if chance alone would give a row this many equals.
 _EQUALS_BY_CHANCE = 0.25
-# A table with fewer distinct rows than this is a few cases that were each observed many times.
-_LEAST_DISTINCT_ROWS = 50
+# A few distinct rows that each occur many times are cases that were observed, and not copies.
+_FEW_CASES, _MANY_TIMES = 50, 10
+_LEAST_CASES = 10  # Fewer would not fill the folds.
 _MOST_CONFLICTS = 0.05  # With fewer rows that differ only in the target, it is a function of X.
 
 
@@ -51,33 +52,62 @@ def assign_folds(
     return folds if groups is None else folds[groups]
 
 
-def find_originals(matrices: list[MatrixLike], targets: NDArray[Any]) -> Indices:
+def find_originals(
+    matrices: list[MatrixLike], targets: NDArray[Any], by_chance: float = _EQUALS_BY_CHANCE
+) -> Indices:
     """Return for each row the first row that it is a copy of, or else the row itself.
 
     The matrices hold the table's columns. Rows are copies if they are equal in those and in the
-    target, unless the values are so coarse that rows would be equal by chance.
+    target, unless the values are so coarse that a row would have `by_chance` equals anyway.
     """
     n_rows, cells = len(targets), duplicate_groups(*matrices)
     if cells.max() == n_rows - 1:
         return np.arange(n_rows)
     groups = duplicate_groups(cells, targets)
     firsts, sizes = np.unique(groups, return_index=True, return_counts=True)[1:]
-    if not _LEAST_DISTINCT_ROWS <= len(firsts) < n_rows:
+    are_few_cases = len(firsts) < np.clip(n_rows / _MANY_TIMES, _LEAST_CASES, _FEW_CASES)
+    if are_few_cases or len(firsts) == n_rows:
         return np.arange(n_rows)
+
+    # Chance gives the counts no common divisor. Equal counts may be those of a balanced design.
+    n_other_targets = np.bincount(cells[firsts])[cells[firsts]] - 1
+    if (divisor := np.gcd.reduce(sizes)) > 1 and (np.ptp(sizes) or n_other_targets.any()):
+        order = np.argsort(groups, kind="stable")
+        starts = (sizes.cumsum() - sizes)[groups]
+        originals = order[starts + (np.argsort(order) - starts) % (sizes // divisor)[groups]]
+        kept, places = np.unique(originals, return_inverse=True)
+        return kept[find_originals([m[kept] for m in matrices], targets[kept], by_chance)][places]
 
     # A row's equals by chance are the rows with its inputs, times the chance of its target.
     same_target = duplicate_groups(targets[firsts])
     target_chances = (np.bincount(same_target)[same_target] - 1) / len(firsts)
-    with_other_targets = np.bincount(cells)[cells[firsts]] - sizes
     expected = np.full(len(firsts), float(n_rows))
-    if np.mean(with_other_targets > 0) > _MOST_CONFLICTS:
+    if np.mean(n_other_targets > 0) > _MOST_CONFLICTS:
         expected *= target_chances
     for chances in _value_frequencies(matrices, firsts):
         expected *= chances
-        if expected[sizes > 1].max() < _EQUALS_BY_CHANCE:
+        if expected[sizes > 1].max() < by_chance:
             break
-    expected = np.maximum(expected, with_other_targets * target_chances)
-    return np.where(expected[groups] < _EQUALS_BY_CHANCE, firsts[groups], np.arange(n_rows))
+    # The least likely rows seldom recur by chance, so they show how far copies inflate the counts.
+    inflation = np.median(sizes[expected <= np.quantile(expected, 0.25)])
+    resolutions = _resolutions(targets[firsts], cells[firsts])
+    target_chances = np.where(target_chances > 0, target_chances, resolutions)
+    with_other_targets = (np.bincount(cells)[cells[firsts]] - sizes) / inflation
+    expected = np.maximum(
+        expected / inflation, np.maximum(with_other_targets, n_other_targets) * target_chances
+    )
+    return np.where(expected[groups] < by_chance, firsts[groups], np.arange(n_rows))
+
+
+def _resolutions(targets: NDArray[Any], cells: Indices) -> Floats:
+    """Return one over the number of targets that fit in the range of the rows with equal inputs."""
+    chances, order = np.ones(len(cells)), np.argsort(cells)
+    starts = cells[order].searchsorted(np.arange(cells.max() + 1))
+    for y in targets.reshape(len(targets), -1).T.astype(float):
+        step = np.diff(np.unique(y)).min(initial=np.inf)
+        ranges = np.maximum.reduceat(y[order], starts) - np.minimum.reduceat(y[order], starts)
+        chances /= 1 + ranges[cells] / step
+    return chances
 
 
 def _value_frequencies(matrices: list[MatrixLike], rows: Indices) -> Iterator[Floats]:

@@ -30,11 +30,16 @@ def column_attributes(encoder: Encoder, declared: dict[Any, str]) -> Attributes:
 
 
 def fitted_table(estimator: Any, encoder: Encoder, X: MatrixLike) -> Table:
-    """Return a table with the columns of `fit`. Those of records are picked by name."""
+    """Return a table with the columns of `fit`. Ignored ones may be absent."""
     table = as_table(X, encoder.keys, encoder.unused)
     ours, theirs = encoder.names, table.names
     if isinstance(table, Records) or (ours == theirs and len(table.keys) == len(encoder.keys)):
         return table
+    if ours and theirs and theirs == [n for n in ours if n in theirs or n not in encoder.unused]:
+        columns = {
+            n: table.column(j).values for j, n in enumerate(theirs) if n not in encoder.unused
+        }
+        return Records(ours, [columns.get(name, [None] * table.n_rows) for name in ours])
     # As in scikit-learn, a frame whose columns are merely numbered may stand for one with names.
     if ours and theirs and not (_are_text(ours) and theirs == list(range(len(theirs)))):
         raise ValueError(_difference(ours, theirs))

@@ -17,11 +17,12 @@ from fastnn._auto.targets import Targets
 from fastnn._auto.task import VALIDATION, Task
 from fastnn._auto.timeline import Timeline, guess_time_column, named_time_column
 from fastnn._basics.arrays import Floats, Indices, is_sparse
+from fastnn._basics.duplicates import duplicate_groups
 
 _TRIAL_CELLS, _LEAST_TRIAL_ROWS = 20_000, 500
 # Leaving out the rows of X_val that equal a training row by chance would bias it.
 _EQUALS_BY_CHANCE = 0.02
-_MOST_SHARED = 0.1  # Without more of its rows than this, X_val would be another population.
+_MOST_SHARED = 0.1  # Leaving out more of the rows of X_val would bias it too.
 
 
 class Dataset(NamedTuple):
@@ -73,7 +74,7 @@ def prepare(
     readers, values, counters = _read(data.table, options)
     # An identifier may be copied with its row, or be given to each copy anew.
     for ignores_identifiers in False, True:
-        compared = _without_identifiers(values, counters) if ignores_identifiers else values
+        compared = _without_identifiers(values, data.y, counters) if ignores_identifiers else values
         if compared is not None and (merged := _with_copies_merged(data, compared)) is not data:
             data, (readers, values, counters) = merged, _read(merged.table, options)
     numbers, ignored = _number_positions(readers), row_indexes(values, counters, data.y)
@@ -118,14 +119,18 @@ def _number_positions(readers: list[Reader]) -> list[int]:
 
 
 def _without_identifiers(
-    values: Values, counters: Collection[int], n_rows: int | None = None
+    values: Values, y: NDArray[Any], counters: Collection[int], n_rows: int | None = None
 ) -> Values | None:
     """Leave out the counters, and the categories of which no two of the first rows share one.
 
-    Return None if there is no such column.
+    Return None if there is no such column, or if the rest are too coarse to tell rows apart.
     """
     unique = [j for j, codes in values.codes.items() if np.bincount(codes[:n_rows]).max() == 1]
-    return values.without(counters, unique) if unique or counters else None
+    if not (unique or counters):
+        return None
+    rest = values.without(counters, unique)
+    cells = duplicate_groups(*rest.matrices())
+    return rest if 2 * cells.max() > duplicate_groups(cells, y).max() else None
 
 
 def _with_copies_merged(data: Dataset, values: Values) -> Dataset:
@@ -144,7 +149,7 @@ def with_validation_set(data: Dataset, prepared: Prepared) -> Prepared:
     messages = data.table.complaints | prepared.messages
     both, y = prepared.values.followed_by(values), np.concatenate([task.y, data.y])
     is_copy = np.zeros(len(data.y), bool)
-    for compared in filter(None, [both, _without_identifiers(both, prepared.counters, n_rows)]):
+    for compared in filter(None, [both, _without_identifiers(both, y, prepared.counters, n_rows)]):
         is_copy |= find_originals(compared.matrices(), y, _EQUALS_BY_CHANCE)[n_rows:] < n_rows
     if is_copy.mean() > _MOST_SHARED:
         messages["X_val"] = (

@@ -29,6 +29,7 @@ from fastnn._model.scaling import Scaling
 
 _LEAST_VARIATION = 0.3  # the deviation over the mean, below which exp is all but linear
 _HEAVY_TAILS = 1.5  # the deviation over that of normal data with the same quartiles
+_LINEAR_DEVIATIONS = 5  # With a scale of so many deviations, asinh is all but linear.
 
 
 class AutoMLPRegressor(RegressorMixin, AutoMLP):
@@ -100,8 +101,8 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         sinh = None
         if self.loss == "quantile":
             sample = values if weights is None else values[in_proportion(weights)]
-            if (found := _asinh_transform(sample)) is not None:
-                shift, (scale, sinh) = 0 * mean, found
+            if (found := _asinh_transform(sample, mean, deviation)) is not None:
+                shift, scale, sinh = found
                 deviation = scale  # What the networks learn is then standardised already.
 
         def encode(y: NDArray[Any]) -> Floats:
@@ -215,21 +216,24 @@ def _bounded(units: Units, y: Floats, predictions: Floats) -> Floats:
     return np.where(units.scale > 0, np.fmax(predictions, floor), y)  # A constant is exact.
 
 
-def _asinh_transform(values: Floats) -> tuple[Floats, Floats] | None:
-    """Return the scale and then the mean and deviation of asinh(y / scale), for heavy tails.
+def _asinh_transform(
+    values: Floats, mean: Floats, deviation: Floats
+) -> tuple[Floats, Floats, Floats] | None:
+    """Return the shift, the scale, and the mean and deviation of asinh((y - shift) / scale).
 
-    That is a logarithm for large values of either sign. It is monotone, so it keeps quantiles.
+    For a target with heavy tails, that is a logarithm for large values of either sign. It is
+    monotone, so it keeps quantiles. Return None if no target has heavy tails.
     """
     low, high = np.quantile(values, [0.25, 0.75], axis=0)
-    if not np.all(values.std(axis=0) > _HEAVY_TAILS * (high - low) / 1.35):
+    is_heavy = (values.std(axis=0) > _HEAVY_TAILS * (high - low) / 1.35) & (np.ptp(values, 0) > 0)
+    if not is_heavy.any():
         return None
-    sizes, levels = (
-        np.where(values, abs(values), np.nan),
-        np.where(values.min(axis=0) < 0, 0.25, 0.02),
-    )
-    scale = np.array([np.nanquantile(*pair) for pair in zip(sizes.T, levels, strict=True)])
-    transformed = np.arcsinh(values / scale)
-    return scale, np.array([transformed.mean(axis=0), transformed.std(axis=0)])
+    shift, scale = np.where(is_heavy, 0, mean), _LINEAR_DEVIATIONS * deviation
+    for j in np.flatnonzero(is_heavy):
+        y = values[:, j]
+        scale[j] = np.quantile(abs(y[y != 0]), 0.25 if y.min() < 0 else 0.02)
+    transformed = np.arcsinh((values - shift) / scale)
+    return shift, scale, np.array(Scaling.of(transformed, "y", None))
 
 
 def _checked(coding: Values, y: NDArray[Any]) -> Floats:

@@ -14,6 +14,7 @@ from fastnn._files.state import State
 _RAMP_GAIN = 2.0
 _BLOCK_ENTRIES = 2**20
 _SINGLE_ROUNDING, _DOUBLE_ROUNDING = 5e-7, 1e-14  # of a value, after some operations
+_MOST_ROUNDING, _EXACT_INTEGERS = 0.8 / 4, 2**53 / 4
 
 
 def fit_scales(signals: Any, n_bins: list[int]) -> list[State]:
@@ -48,7 +49,7 @@ def _summarise(x: Floats) -> Any:
     deviation = np.nansum(np.abs(x - median[:, np.newaxis]) / np.maximum(counts, 1), axis=1)
     rounding = _rounding(median, deviation, np.minimum(deviation, 1e3))
     spread = np.where(high - low > rounding, (high - low) / 1.35, 1.25 * deviation)
-    spread *= spread > _DOUBLE_ROUNDING * abs(median)
+    spread *= np.fmax.reduce(x, axis=1) - x[:, 0] > _rounding(median, 0, 0)
     return counts[:, 0] % x.shape[1] > 0, median, spread
 
 
@@ -66,9 +67,11 @@ def _rounding(values: Floats, spread: Any, size: Any) -> Floats:
 
     They may have been computed in float32, unless that would blur the column, as it would a time.
     A value near zero may be the difference of two that have the column's usual size.
+    Whole numbers may be codes, so no two of them differ only by rounding.
     """
     in_float32 = np.minimum(_SINGLE_ROUNDING * abs(values), 1e-4 * spread)
-    return np.maximum(in_float32, _DOUBLE_ROUNDING * np.maximum(abs(values), size))
+    rounding = np.maximum(in_float32, _DOUBLE_ROUNDING * np.maximum(abs(values), size))
+    return np.where(abs(values) < _EXACT_INTEGERS, rounding.clip(max=_MOST_ROUNDING), rounding)
 
 
 def _fit_ramps(x: Floats, n_bins: int) -> State:
@@ -113,7 +116,7 @@ def extrapolation_distances(signals: Floats, scales: list[State]) -> Floats:
         np.array([s[key] for s in scales]) for key in ("low", "high", "has_gaps")
     )
     beyond = np.fmax(np.fmax(low - signals / 4, signals / 4 - high), 0)
-    rounding = _DOUBLE_ROUNDING * np.fmax(abs(low), abs(high))
+    rounding = _rounding(np.fmax(abs(low), abs(high)), 0, 0)
     with np.errstate(all="ignore"):
         varies, spans = high - low > rounding, np.minimum(beyond / (high - low) * 4, 1e9)
     distances = np.where(varies, spans, beyond > rounding)

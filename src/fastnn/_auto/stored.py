@@ -28,9 +28,9 @@ _READERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "dates": (
         Dates,
         {"order": str, "zone": str | int | None, "has_dst": bool | None, "first_year": int}
-        | {"low": float, "high": float},
+        | {"low": float, "high": float, "skips_numbers": bool, "day_before_name": bool},
     ),
-    "durations": (Durations, {"omits_hours": bool | None, "has_minutes": bool}),
+    "durations": (Durations, {"omits_hours": bool | None, "has_minutes": bool | None}),
     "categories": (Categories, {"categories": list, "aliases": dict, "novelty": float}),
     "nothing": (type(None), {}),
 }

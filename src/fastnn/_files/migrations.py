@@ -89,8 +89,10 @@ def _column_from_format_2(column: State) -> State:
         return column | {"currency": None, "largest": np.inf}
     if column["holds"] == "dates":  # a scale measures in quarters
         ends = {end: 4.0 * column["scales"][0][end] for end in ("low", "high")}
-        return column | ends | {"has_dst": None}
-    return column | {"has_minutes": True} if column["holds"] == "durations" else column
+        zone = {"zone": column["zone"] or 0, "has_dst": None}  # Without a zone, it went by UTC.
+        spellings = {"skips_numbers": True, "day_before_name": column["order"] == "ymd"}
+        return column | ends | zone | spellings
+    return column | {"has_minutes": None} if column["holds"] == "durations" else column
 
 
 _STEPS = {1: _from_format_1, 2: _from_format_2}

@@ -10,8 +10,8 @@ from fastnn._auto.reading.columns import ANSWERS, TRUTH, AmbiguityError, Column,
 
 # In capitals and without a point, FR and the like begin codes.
 _CURRENCY = (
-    r"[A-Za-z]{0,3}[$¢£¤¥฿\u20a0-\u20c0]|(?![A-Z]{2}[- ]?\d)(?i:usd|eur|gbp|chf|jpy|cny|rmb|inr|cad"
-    r"|aud|nzd|hkd|sgd|sek|nok|dkk|pln|czk|huf|rub|brl|mxn|zar|krw|kr|fr|rs|rp|zł|kč|円|元)\.?"
+    r"[A-Za-z]{0,3}[$¢£¤¥֏৳฿៛\u20a0-\u20c0]|(?![A-Z]{2}[- ]?\d)(?i:usd|eur|gbp|chf|jpy|cny|rmb|inr"
+    r"|cad|aud|nzd|hkd|sgd|sek|nok|dkk|pln|czk|huf|rub|brl|mxn|zar|krw|kr|fr|rs|rp|zł|kč|円|元)\.?"
 )
 # Other letters straight after the digits make a code, such as 12A.
 _UNIT = (
@@ -57,7 +57,7 @@ class Numbers(NamedTuple):
 
     decimal: str = ""  # the decimal mark, if it is known
     unit: str = ""  # may follow a number, and is dropped unless it is a multiple
-    currency: str | None = ""  # None takes any currency, and the unit in any letter case
+    currency: str | None = ""  # None takes any currency, code or letter case, and refuses no unit
     is_boolean: bool = False
     largest: float = inf  # the greatest magnitude, if fit saw no text
 
@@ -96,6 +96,9 @@ class Numbers(NamedTuple):
             raise TypeError("it is infinite. Use NaN for a missing value")
         if not text and not is_number(cell):
             raise TypeError("it is a column of numbers")
+        if self.currency is None:  # FR-75 is -75, $US 5 is 5, and 1_000 is 1000
+            text = re.sub(r"^\D+", lambda prefix: prefix[0].lower(), text)
+            text = re.sub(r"(?<=[$€£¥]) ?[A-Za-z]+|(?<=\d)_", "", text)
         if not (amount := _parse(text) if text else ({".": float(cell)}, "", "")):
             return None
         number, unit, currency = self._number(amount[0]), *amount[1:]
@@ -105,9 +108,11 @@ class Numbers(NamedTuple):
         is_money = self.currency != ""  # elsewhere, m may be metres
         if self.unit == _ANY_MULTIPLE and unit.lower() in _MULTIPLES and (is_money or unit != "m"):
             return number * _MULTIPLES[unit.lower()]
+        if self.currency is None:
+            return number if unit.lower() in ("", self.unit) else None
         if number and not unit and self.unit in _SCALES:
             raise AmbiguityError(f"the column is in {self.unit}. Write that after every number")
-        if (unit.lower() if self.currency is None else unit) in ("", self.unit):
+        if unit in ("", self.unit):
             return number
         if self.unit or unit in _SCALES:
             raise TypeError(f"the column is in {self.unit or 'no unit'}. Convert the value to that")

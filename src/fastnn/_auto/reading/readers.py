@@ -12,7 +12,6 @@ from fastnn._auto.reading.categories import Categories
 from fastnn._auto.reading.columns import AmbiguityError, Column, is_missing, is_number, tidy
 from fastnn._auto.reading.tables import Table, plain_name
 from fastnn._auto.reading.times import ORDERS, Dates, Durations
-from fastnn._auto.row_index import is_row_index
 from fastnn._basics.arrays import is_sparse
 
 Reader: TypeAlias = Numbers | Dates | Durations | Categories | None  # None ignores its column
@@ -44,19 +43,17 @@ def declared_types(column_types: Mapping[Any, str] | None, names: list[Any]) -> 
 
 
 def choose_readers(table: Table, declared: dict[Any, str]) -> list[Reader]:
-    """Return a reader for each column. A row index is ignored, unless there is nothing else."""
-    matrix, readers, features = table.matrix, list[Any](), list[Reader]()
+    """Return a reader for each column."""
+    matrix, readers = table.matrix, list[Reader]()
     if is_sparse(matrix):
         matrix = abs(matrix.copy()).max(axis=0).toarray().reshape(1, -1)
     largest = None if matrix is None else np.fmax.reduce(abs(matrix)).astype(float).tolist()
     for j, name in enumerate(table.keys):
-        if (kind := declared.get(name)) or not largest or _LEAST_DATE < largest[j] < 1e8:
+        if (kind := declared.get(name)) or not largest or largest[j] > _LEAST_DATE:
             readers.append(None if kind == "ignore" else _choose(table.column(j), kind))
         else:
             readers.append(Numbers(largest=largest[j]))
-        is_index = not kind and type(readers[j]) is Numbers and is_row_index(table, j, readers[j])
-        features.append(None if is_index else readers[j])
-    return features if any(features) else readers
+    return readers
 
 
 def _choose(column: Column, kind: str | None) -> Reader:
@@ -64,7 +61,7 @@ def _choose(column: Column, kind: str | None) -> Reader:
         return Categories.of(column)
     if column.holds("biuf") and kind in (None, "number"):
         largest = float(np.fmax.reduce(abs(column.values)))
-        if kind or not _LEAST_DATE < largest < 1e8:
+        if kind or not ((column.values > _LEAST_DATE) & (column.values < 1e8)).any():
             return Numbers(is_boolean=column.holds("b"), largest=largest)
     cells = _sample(list(column.distinct(rows := column.cells())), _SAMPLE)
     if kind:
@@ -73,8 +70,8 @@ def _choose(column: Column, kind: str | None) -> Reader:
         if share or not cells:
             return best
         raise column.error(f"has no value that is a {TYPES[cls]}, only such as {cells[0]!r:.60}.")
-    if _are_compact_dates(cells):
-        return Dates.infer(cells)
+    if _are_compact_dates(cells) or (len(cells) > 3 and _are_compact_dates(_sample(rows, _SAMPLE))):
+        return Dates.infer(cells)._replace(skips_numbers=True)
     if all(map(is_number, cells)):
         return Numbers.infer(cells)._replace(largest=float(max(map(abs, cells), default=np.inf)))
     # A few short cells rule most types out, which spares a column of words the whole trial.
@@ -123,10 +120,10 @@ def _sample(cells: list[Any], count: int) -> list[Any]:
 
 
 def _are_compact_dates(cells: list[Any]) -> bool:
-    """Say whether all are like 20210304, apart from the usual codes for no date."""
+    """Say whether nine in ten are like 20210304, apart from the usual codes for no date."""
     given = [cell for cell in cells if str(cell).removesuffix(".0") not in ("0", "99999999")]
-    is_compact = all(re.fullmatch(r"\d{8}(\.0)?", tidy(cell) or str(cell)) for cell in given)
-    return is_compact and _share(Dates(), given) == 1
+    compact = [cell for cell in given if re.fullmatch(r"\d{8}(\.0)?", tidy(cell) or str(cell))]
+    return _share(Dates(), compact) * len(compact) >= 0.9 * len(given) > 0
 
 
 def _are_codes(texts: list[str], n_cells: int) -> bool:

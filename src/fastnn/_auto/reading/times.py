@@ -20,15 +20,15 @@ _SERIAL_OF_EPOCH = 25_569  # spreadsheets count days from 30 December 1899
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:n]: i for i, name in enumerate(_NAMES.split(), 1) for n in (3, 4, None)}
 
-_CLOCK = r"(\d+):([0-5]\d)(?::([0-6]\d))?([.,]\d+)? ?(?:([ap])\.?m\.?)?"
+_CLOCK = r"(\d+):(\d\d)(?::(\d\d))?([.,]\d+)? ?(?:([ap])\.?m\.?)?"
 _FIELD = r"(\d{1,4}|[a-z]{3,9}?)(?:st|nd|rd|th)?"
 _SEP = r"(?:[-/., 年月]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
 _DATE = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* )?{_FIELD}{_SEP}{_FIELD}(?:{_SEP}{_FIELD})?"
-    rf"[.月日]?(?:(?:,? |t|:| at ){_CLOCK} ?(z|utc|gmt)? ?([-+]\d\d(?::?\d\d)?)?)?"
+    rf"[.月日]?(?:(?:,? |t|:| at )(?!\d+:[6-9]){_CLOCK} ?(z|utc|gmt)? ?([-+]\d\d(?::?\d\d)?)?)?"
 )
 _YEAR_LAST = re.compile(r"( \d\d:\d\d:\d\d.*)( \d{4})$")  # as in C's ctime
-_COMPACT = re.compile(r"((?:18|19|20)\d\d|9999(?=1231))(\d\d)?(\d\d)?(?:\.0)?")
+_COMPACT = re.compile(r"((?:18|19|20)\d\d|21\d\d(?=\d{4})|9999(?=1231))(\d\d)?(\d\d)?(?:\.0)?")
 _QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[-/ ]?(\d{4})")
 # What the fields of a date are, where a month's name (m) or four digits (y) tell.
 _ROLES = {"y??": "ymd", "ym?": "ymd", "?my": "dmy", "?m?": "dmy", "m?y": "mdy", "m??": "mdy"}
@@ -48,6 +48,8 @@ class Dates(NamedTuple):
     first_year: int = 1969  # of the hundred that two digits can mean
     low: float = nan  # the range of the dates in fit
     high: float = nan
+    skips_numbers: bool = False  # whether a number that is no date is missing, or else refused
+    day_before_name: bool = False  # whether 04-Mar-21 has the day first, whatever the order
 
     @classmethod
     def infer(cls, cells: list[Any], order: str = "") -> Self:
@@ -74,7 +76,8 @@ class Dates(NamedTuple):
 
     def value(self, cell: Any) -> float | None:
         """Return the seconds of a cell that is not missing, or None if it is no date."""
-        readings = _readings(cell, self.first_year, [self.order]) if self.order else {}
+        is_settled = self.order and not self.day_before_name
+        readings = _readings(cell, self.first_year, [self.order]) if is_settled else {}
         if not (readings := readings or _readings(cell, self.first_year)):
             return self._from_count(cell)
         if self.order and self.order not in readings:
@@ -124,7 +127,7 @@ class Dates(NamedTuple):
         serial = round((count - _SERIAL_OF_EPOCH) * _DAY, 3)
         readings = [serial, *(count / 1000**power for power in range(4))]
         near = {x for x in readings if self.low - _DECADE < x < self.high + _DECADE}
-        if count in (0, 99_999_999):  # these usually stand for no date
+        if count in (0, 99_999_999) or (self.skips_numbers and not near):  # codes for no date
             return None
         if len(near) != 1:
             raise TypeError("the unit of this number is unclear. Convert the column to dates")
@@ -169,7 +172,7 @@ def _readings(cell: Any, first_year: int, orders: Any = ORDERS) -> dict[str, dat
         text = "-".join(compact.groups("01"))
     elif quarter := _QUARTER.fullmatch(text):
         text = f"{quarter[1] or quarter[4]}-{3 * int(quarter[2] or quarter[3]) - 2}"
-    if re.match(r"\d{4}-|\d{8}t", text):
+    if re.match(r"\d{4}[-w]|\d{8}[t ]", text):
         with suppress(ValueError):
             return dict.fromkeys(ORDERS, datetime.fromisoformat(text.upper()))
     match = _DATE.fullmatch(_YEAR_LAST.sub(r"\2\1", text))
@@ -204,7 +207,8 @@ class Durations(NamedTuple):
     """The reader of a column of durations, or of times of day."""
 
     omits_hours: bool | None = False  # whether 12:30 is minutes and seconds, if that is known
-    has_minutes: bool = False  # whether fit saw the like of 1h 30m, so that 3m is not months
+    # Whether fit saw the like of 1h 30m, so that 3m is not months. None takes P3M and 3:75 too.
+    has_minutes: bool | None = False
 
     @classmethod
     def infer(cls, cells: list[Any]) -> Self:
@@ -227,13 +231,14 @@ class Durations(NamedTuple):
         if isinstance(cell, timedelta | np.timedelta64):
             return cell.total_seconds() if isinstance(cell, timedelta) else float(cell / _SECOND)
         text = cell.replace(tzinfo=None).isoformat() if isinstance(cell, time) else tidy(cell)
-        if (is_number(cell) or text.isdigit()) and str(cell) != "0":
+        is_strict, match = self.has_minutes is not None, _DURATION.fullmatch(text.lower())
+        if is_strict and (is_number(cell) or text.isdigit()) and str(cell) != "0":
             raise TypeError("it has no unit. Convert the column to durations")
-        if not (match := _DURATION.fullmatch(text.lower())) or not any(match.groups()[1:]):
+        if not match or not any(match.groups()[1:]) or (is_strict and re.search(":[6-9]", text)):
             return None
         (minus, *counts), clock = match.groups()[:6], match.groups()[6:]
-        is_bare = re.fullmatch(r"[^hHtT]*\d ?(M|m)", text)
-        if re.match("(?i)-?p[^t]*m", text) or (is_bare and not (self.has_minutes and "m" in text)):
+        is_bare = re.fullmatch(r"[^hHtT]*\d ?[Mm]", text) and not (self.has_minutes and "m" in text)
+        if is_strict and (is_bare or re.match("(?i)-?p[^t]*m", text)):
             raise TypeError("that may be months. Convert the column to durations, or to days")
         named = sum(float(n) * unit for n, unit in zip(counts, _UNITS.values(), strict=True) if n)
         if clock[0] and not (clock[2] or clock[4] or named):
