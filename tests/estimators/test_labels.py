@@ -23,7 +23,7 @@ WORDS = np.array(["a", "b"])[Y].tolist()
 @pytest.fixture(params=[MLPClassifier(3, max_iter=2), Perceptron(), AutoMLPClassifier(1)], ids=str)
 def model(request, monkeypatch):
     monkeypatch.setattr(
-        recipe, "RECIPE", recipe.RECIPE._replace(hidden=(4,), most_epochs=3, n_pilots=1)
+        recipe, "RECIPE", recipe.RECIPE._replace(hidden=(4,), most_epochs=3, n_screening_fits=1)
     )
     return request.param.set_params(random_state=0)
 
