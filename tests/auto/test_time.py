@@ -14,6 +14,7 @@ from tabular import small_members  # noqa: F401
 import fastnn
 from fastnn import AutoMLPClassifier, AutoMLPRegressor
 from fastnn._auto import trend
+from fastnn._auto.timeline import Timeline
 
 pytestmark = pytest.mark.no_new_native_code
 
@@ -130,10 +131,83 @@ def test_a_classifier_is_scored_on_later_rows(rng):
     assert model.predict({"day": "2025-06-01", "x": -1}) == [True]
 
 
-def test_a_placeholder_date_does_not_hide_the_future():
-    table = pd.DataFrame({"day": X.day.dt.strftime("%Y-%m-%d").mask(DAYS == 3, "9999-12-31")})
-    model = regressor(2).fit(table[:END], RISING[:END])
-    assert np.mean(abs(model.predict(table[END:]) - RISING[END:])) < 7
+@pytest.mark.parametrize("slope", [0.2, -0.2])
+def test_error_bars_cover_a_trend_that_outlasts_the_forecast(slope):
+    model, far = regressor(2).fit(X[:200], slope * DAYS[:200] + NOISE[:200]), np.r_[1200, 3000]
+    mean, std = model.predict({"day": X.day[0] + pd.to_timedelta(far, "D")}, return_std=True)
+    assert np.all(abs(mean - slope * far) > 50) and np.all(abs(mean - slope * far) < 1.5 * std)
+
+
+@pytest.mark.parametrize(
+    ("rows", "dates"),
+    [
+        ([300], ["2024-06-01"]),
+        ([5, 300, 600], ["2012-01-06", "2025-10-28", "2032-08-24"]),
+        (DAYS[3:END:6], ["9999-12-31"]),
+        (DAYS[3:END:6], ["2099-12-31"]),
+    ],
+    ids=["a typo among the later rows", "three typos", "many placeholders", "near placeholders"],
+)
+def test_stray_dates_do_not_hide_the_future(rows, dates):
+    days = X.day.dt.strftime("%Y-%m-%d").to_numpy(object, copy=True)[:END]
+    days[rows] = dates
+    model = regressor(2).fit({"day": days}, RISING[:END])
+    assert np.mean(abs(model.predict(X[END:]) - RISING[END:])) < 7
+    assert coverage(model, X[END:], RISING[END:]) > 0.8
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.r_[:700, 900:960],
+        np.repeat([2010, 2011, 2012, 2013, 2020], 50),
+        np.flatnonzero(np.arange(24 * 70 + 1) // 24 % 7 < 5),
+        np.random.default_rng(0).exponential(size=500).cumsum(),
+    ],
+    ids=["an outage", "survey waves", "one hour after a weekend", "arrivals"],
+)
+def test_ordinary_gaps_do_not_end_the_timeline(times):
+    timeline = Timeline.of(0, 1.0 * times)
+    assert (timeline.start, timeline.end) == (times.min(), times.max())
+
+
+@pytest.mark.parametrize("order", [["shop", "month"], ["month", "shop"], "noise"])
+@pytest.mark.parametrize("other", ["2005", "2030"])
+def test_a_date_of_each_series_is_not_the_time_of_a_panel(rng, order, other):
+    shops, months = np.divmod(np.arange(12 * 30), 30)
+    table = pd.DataFrame({"shop": pd.Categorical(shops), "noise": NOISE[:360]}).assign(
+        other=pd.Timestamp(other) + pd.to_timedelta(100 * shops, "D"),
+        month=pd.date_range("2018", periods=30, freq="MS")[months],
+        y=rng.normal(0, 20, 12)[shops] + 2 * months + rng.normal(size=360),
+    )
+    table = table.sort_values(order)
+    assert regressor(1).fit(table.drop(columns="y"), table.y).time_column_ == "month"
+
+
+def test_an_unrelated_later_date_is_not_the_time_of_shuffled_rows(rng):
+    table = X.assign(expires=rng.permutation(X.day) + np.timedelta64(2000, "D"))
+    rows = rng.permutation(END)
+    assert regressor(1).fit(table.iloc[rows], RISING[rows]).time_column_ == "day"
+
+
+@pytest.mark.parametrize(("before", "after", "day"), [(0, 20, 700), (20, 5, 700), (5, 20, 600)])
+def test_a_recent_change_of_level_is_no_season(rng, before, after, day):
+    model = regressor(2).fit(X[:END], rng.poisson(np.where(DAYS[:END] < day, before, after)))
+    assert_allclose(model.predict(X[END:]), after, atol=4)
+
+
+def test_a_season_that_was_seen_twice_goes_on():
+    mean = 100 + 0.05 * DAYS + 20 * np.sin(2 * np.pi * DAYS / 365.25)
+    model = regressor().fit(X[:END], (mean + 5 * NOISE)[:END])
+    assert np.mean(abs(model.predict(X[END:]) - mean[END:])) < 4
+
+
+def test_intervals_allow_for_having_few_forward_errors():
+    months, covered = pd.DataFrame({"month": pd.date_range("2020", periods=26, freq="MS")}), []
+    for seed in range(8):
+        y = 100 + 5 * np.arange(26) + np.random.default_rng(seed).normal(0, 2, 26)
+        covered.append(coverage(regressor().fit(months[:20], y[:20]), months[20:], y[20:]))
+    assert np.mean(covered) > 0.8
 
 
 def test_the_choice_of_the_time_column(rng):

@@ -209,7 +209,7 @@ def _student_factor(errors: Floats) -> float:
     They are in time order. With an autocorrelation of r, n of them count as n (1 - r) / (1 + r).
     The choice of the trends and the widening uses up about three.
     """
-    r = max(errors[1:] @ errors[:-1], 0) / max(errors @ errors, 1e-300)
+    r = np.clip(errors[1:] @ errors[:-1] / (errors @ errors + 1e-300), 0, 1)
     degrees_of_freedom = max(len(errors) * (1 - r) / (1 + r) - 3, _LEAST_DEGREES_OF_FREEDOM)
     return float(stdtrit(degrees_of_freedom, 0.95) / ndtri(0.95))
 
