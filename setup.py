@@ -23,7 +23,7 @@ SANITIZING = [f"-fsanitize={SANITIZERS}", "-fno-sanitize-recover=all"] if SANITI
 
 NATIVE = "src/fastnn/_native"
 # Each folder of C goes into one extension, through which the others reach it.
-C_FOLDERS = {"fastnn._native.dispatch": "kernels", "fastnn._native.crew": "team"}
+C_FOLDERS = {"fastnn._native.dispatch": "kernels", "fastnn._native.thread_pool": "pool"}
 # Cython's own code for memoryviews, which every extension would otherwise have a copy of.
 SHARED_UTILITY = "fastnn._native._cyutility"
 # Memoryviews are passed by value. With the least limit that allows 2-D, they take 88 bytes and
@@ -49,7 +49,7 @@ def fit_compiler() -> list[str]:
     default = shlex.join(ZIG) if WINDOWS else sysconfig.get_config_var("CC")
     command = shlex.split(os.environ.get("CC") or default)
     try:
-        trial = [*command, "-E", f"{NATIVE}/team/system.h"]
+        trial = [*command, "-E", f"{NATIVE}/pool/system.h"]
         subprocess.run(trial, check=True, stdout=subprocess.DEVNULL)
     except (OSError, subprocess.CalledProcessError):
         remedy = REMEDIES.get(sys.platform, "Install gcc or clang.")

@@ -1,14 +1,14 @@
 /* Compare every kernel of the processor's best instruction set with the portable one, in both
  * float types. It needs no Python, so it can be cross-compiled and run under emulation.
  *
- * Each table is given the same random operands, and all its results go into a transcript. */
+ * Each table is given the same random operands, and all its results are recorded. */
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "../team/team.h"
+#include "../pool/pool.h"
 #include "kernels.h"
 
 enum { CASES = 300, MAX_SIZE = 70, MAX_ENTRIES = 6, PADDING = 16, TOLERANCE_IN_EPSILONS = 100 };
@@ -20,10 +20,10 @@ typedef struct {
         int kernel, line;
         double value;
     } results[1 << 20];
-} Transcript;
+} Results;
 
 static const Kernels *k;
-static Transcript *transcript;
+static Results *recorded;
 static _Alignas(64) char pool[1 << 24];
 static size_t pool_used;
 static const char *names[N_KERNELS];
@@ -51,20 +51,20 @@ static void set(Matrix m, ptrdiff_t i, ptrdiff_t j, double x)
         *(double *)at(m, i, j) = x;
 }
 
-static void note(double value)
+static void record(double value)
 {
-    if (transcript->length == sizeof transcript->results / sizeof *transcript->results)
+    if (recorded->length == sizeof recorded->results / sizeof *recorded->results)
         abort();
-    transcript->results[transcript->length].kernel = last_kernel;
-    transcript->results[transcript->length].line = last_line;
-    transcript->results[transcript->length++].value = value;
+    recorded->results[recorded->length].kernel = last_kernel;
+    recorded->results[recorded->length].line = last_line;
+    recorded->results[recorded->length++].value = value;
 }
 
-static void note_all(Matrix m)
+static void record_all(Matrix m)
 {
     for (ptrdiff_t i = 0; i < m.rows; i++)
         for (ptrdiff_t j = 0; j < m.columns; j++)
-            note(get(m, i, j));
+            record(get(m, i, j));
 }
 
 static void *zeros(ptrdiff_t bytes)
@@ -76,7 +76,7 @@ static void *zeros(ptrdiff_t bytes)
     return memset(memory, 0, (size_t)bytes);
 }
 
-static int below(int limit) { return (int)(lrand48() % limit); }
+static int random_below(int limit) { return (int)(lrand48() % limit); }
 static ptrdiff_t padded(ptrdiff_t count) { return (count + PADDING - 1) / PADDING * PADDING; }
 
 /* Uniform between `low` and `high`, and padded with zeros both ways. */
@@ -108,9 +108,9 @@ static Source sparse_source(int rows, int columns)
 {
     int32_t *indptr = zeros(4 * (rows + 1)), *indices = zeros(4 * rows * MAX_ENTRIES);
     for (int i = 0; i < rows; i++)
-        indptr[i + 1] = indptr[i] + below(MAX_ENTRIES);
+        indptr[i + 1] = indptr[i] + random_below(MAX_ENTRIES);
     for (int n = 0; n < indptr[rows]; n++)
-        indices[n] = below(columns);
+        indices[n] = random_below(columns);
     Source source = real_source(matrix(1, indptr[rows] + 1, 1));
     source.values.rows = rows, source.values.columns = columns;
     source.indptr = indptr, source.indices = indices;
@@ -122,7 +122,7 @@ static Source maybe_standardized(Source source)
     double *shift = zeros(8 * MAX_SIZE), *factor = zeros(8 * MAX_SIZE);
     for (int j = 0; j < MAX_SIZE; j++)
         shift[j] = drand48() - 0.5, factor[j] = drand48();
-    if (below(2))
+    if (random_below(2))
         source.shift = shift, source.factor = factor;
     return source;
 }
@@ -131,7 +131,7 @@ static Selection shuffled(int rows)
 {
     ptrdiff_t *order = zeros(rows * (ptrdiff_t)sizeof *order);
     for (int i = 0; i < rows; i++)
-        order[i] = below(rows);
+        order[i] = random_below(rows);
     return (Selection){order, 0, rows};
 }
 
@@ -139,22 +139,26 @@ static void try_rows(int rows, int columns)
 {
     static const int sizes[] = {4, 8, 2, 1, 2, 4, 8, 1, 2, 4, 8};
     const Selection selection = shuffled(rows);
-    const Storage storage = below(UINT64 + 1);
+    const Storage storage = random_below(UINT64 + 1);
     const int size = sizes[storage];
     char *data = zeros(rows * columns * size);
     /* Without this bit of every byte, no float's exponent is all ones. */
     for (int i = 0; i < rows * columns * size; i++)
-        data[i] = (char)(below(256) & ~0x40);
+        data[i] = (char)(random_below(256) & ~0x40);
     const Source source = maybe_standardized(
         (Source){.values = {data, rows, columns, columns * size, size}, .storage = storage});
     const Matrix out = matrix(rows, columns, 1);
-    CALL(gather, &source, &selection, &out), note_all(out);
+    CALL(gather, &source, &selection, &out), record_all(out);
 
-    note(CALL(all_finite, &out));
-    const int i = below(rows), j = below(columns);
-    set(out, i, j, below(2) ? NAN : -INFINITY);
-    note(CALL(all_finite, &out));
-    note(CALL(total, matrix(1, columns, 1).data, columns));
+    const Matrix row_weights = matrix(rows, 1, 0);
+    set(row_weights, random_below(rows), 0, 0);
+    CALL(zero_unweighted_rows, row_weights.data, &out), record_all(out);
+
+    record(CALL(all_finite, &out));
+    const int i = random_below(rows), j = random_below(columns);
+    set(out, i, j, random_below(2) ? NAN : -INFINITY);
+    record(CALL(all_finite, &out));
+    record(CALL(total, matrix(1, columns, 1).data, columns));
 }
 
 static void try_layer(int rows, int fan_in, int fan_out, int row_major)
@@ -162,54 +166,57 @@ static void try_layer(int rows, int fan_in, int fan_out, int row_major)
     const Matrix inputs = matrix(rows, fan_in, 1), weights = matrix(fan_in, fan_out, row_major);
     const Matrix errors = matrix(rows, fan_out, row_major), bias = matrix(1, fan_out, 1);
     const Matrix out = like(errors), gradient = like(weights), sums = like(bias);
-    const Matrix errors_below = like(inputs), gate = like(inputs);
-    const int rectify = row_major && below(2);
-    const Writing writing = below(STREAM + 1);
-    const Gating gating = below(PLUS + 1);
+    const Matrix errors_below = like(inputs), slopes = like(inputs);
+    const int relu = row_major && random_below(2);
+    const WriteMode write_mode = random_below(STREAM + 1);
+    const Epilogue epilogue = random_below(ADD_TO_OUT + 1);
     void *panel = zeros(padded(fan_out) * PANEL_VECTORS * PADDING * k->itemsize);
-    if (gating != PLUS && below(2))
+    if (epilogue != ADD_TO_OUT && random_below(2))
         panel = NULL;
 
-    CALL(forward, &inputs, &weights, below(2) ? bias.data : NULL, &out, rectify), note_all(out);
-    CALL(backward, &errors, &weights, &errors_below, gating, gate.data, panel);
-    note_all(errors_below);
-    CALL(gradient, &inputs, &errors, &gradient, writing), note_all(gradient);
-    CALL(bias_gradient, &errors, sums.data, writing), note_all(sums);
+    CALL(forward, &inputs, &weights, random_below(2) ? bias.data : NULL, &out, relu),
+        record_all(out);
+    CALL(backward, &errors, &weights, &errors_below, epilogue, slopes.data, panel);
+    record_all(errors_below);
+    CALL(gradient, &inputs, &errors, &gradient, write_mode), record_all(gradient);
+    CALL(bias_gradient, &errors, sums.data, write_mode), record_all(sums);
 
     const Matrix row = matrix(1, fan_out, row_major);
-    CALL(forward_row, inputs.data, &weights, bias.data, &row, rectify), note_all(row);
+    CALL(forward_row, inputs.data, &weights, bias.data, &row, relu), record_all(row);
     const Matrix row_below = matrix(1, fan_in, 1);
-    CALL(backward_row, &row, &weights, &row_below, gating % PLUS, gate.data), note_all(row_below);
+    CALL(backward_row, &row, &weights, &row_below, epilogue % ADD_TO_OUT, slopes.data),
+        record_all(row_below);
 
     const Source source = maybe_standardized(sparse_source(rows, fan_in));
     const Selection selection = shuffled(rows);
-    CALL(expand, &source, &selection, &inputs), note_all(inputs);
-    CALL(sparse_forward, &source, &selection, &weights, bias.data, &out, rectify), note_all(out);
-    CALL(sparse_gradient, &source, &selection, NULL, &errors, &gradient, 0, writing, NULL);
-    note_all(gradient);
+    CALL(expand, &source, &selection, &inputs), record_all(inputs);
+    CALL(sparse_forward, &source, &selection, &weights, bias.data, &out, relu), record_all(out);
+    CALL(sparse_gradient, &source, &selection, NULL, &errors, &gradient, 0, write_mode, NULL);
+    record_all(gradient);
 
     Matrix first_input = inputs, products = matrix(1, fan_in * fan_out + PADDING, 1);
     first_input.rows = 1, products.columns -= PADDING;
-    CALL(outer_products, &first_input, &errors, &products), note_all(products);
+    CALL(outer_products, &first_input, &errors, &products), record_all(products);
 }
 
 static void try_activation(int rows, int columns, Activation activation)
 {
-    const double reach = below(2) ? 3 : 1000;
+    const double reach = random_below(2) ? 3 : 1000;
     Matrix units = uniform(rows, columns, 1, -reach, reach);
-    const Matrix slopes = like(units), rates = like(units), slope_rates = like(units);
-    CALL(activate, activation, &units, slopes.data), note_all(units), note_all(slopes);
-    CALL(drop, 0.3, (uint64_t)lrand48(), &units, slopes.data), note_all(units), note_all(slopes);
+    const Matrix slopes = like(units), tangents = like(units), slope_tangents = like(units);
+    CALL(activate, activation, &units, slopes.data), record_all(units), record_all(slopes);
+    CALL(dropout, 0.3, (uint64_t)lrand48(), &units, slopes.data), record_all(units),
+        record_all(slopes);
 
     units = uniform(rows, columns, 1, -3, 3);
-    CALL(activate_along, activation, &units, slopes.data, rates.data, slope_rates.data);
-    note_all(units), note_all(slopes), note_all(rates), note_all(slope_rates);
-    CALL(gate_along, &units, slopes.data, rates.data, slope_rates.data);
-    note_all(units), note_all(rates);
+    CALL(activate_jvp, activation, &units, slopes.data, tangents.data, slope_tangents.data);
+    record_all(units), record_all(slopes), record_all(tangents), record_all(slope_tangents);
+    CALL(slopes_jvp, &units, slopes.data, tangents.data, slope_tangents.data);
+    record_all(units), record_all(tangents);
 
     /* Processors differ in whether a maximum or a minimum passes on a NaN. */
     set(units, 0, 0, NAN);
-    CALL(activate, activation, &units, NULL), note(isnan(get(units, 0, 0)) != 0);
+    CALL(activate, activation, &units, NULL), record(isnan(get(units, 0, 0)) != 0);
 }
 
 static void try_outputs(int rows, int columns, LossKind kind)
@@ -218,34 +225,35 @@ static void try_outputs(int rows, int columns, LossKind kind)
     columns += kind == GAUSSIAN && columns % 2;
     for (int j = 0; j < columns; j++)
         parameters[j] = kind == TWEEDIE ? 1.5 : drand48();
-    const Loss loss = {kind, parameters, below(2) ? 0.1 : 0};
+    const Loss loss = {kind, parameters, random_below(2) ? 0.1 : 0};
     const Matrix logits = uniform(rows, columns, 0, -3, 3), out = like(logits);
-    const Matrix rates = like(logits), losses = matrix(rows, 1, 0);
+    const Matrix tangents = like(logits), losses = matrix(rows, 1, 0);
     Targets targets = {uniform(rows, columns, 0, 0, 1), NULL, NULL};
-    if (below(2))
+    if (random_below(2))
         targets.row_weights = uniform(rows, 1, 0, 0, 2).data;
-    if (below(2) && LOSS_RECORDS[kind].output != SOFTMAX_OUTPUT)
-        targets.shares = like(logits).data;
-    else if (below(2) && LOSS_RECORDS[kind].output == SOFTMAX_OUTPUT)
+    if (random_below(2) && LOSS_RECORDS[kind].output != SOFTMAX_OUTPUT)
+        targets.target_weights = like(logits).data;
+    else if (random_below(2) && LOSS_RECORDS[kind].output == SOFTMAX_OUTPUT)
         targets.values.columns = 1;
     for (int i = 0; i < rows && targets.values.columns < columns; i++)
-        set(targets.values, i, 0, below(columns));
-    CALL(measure, &loss, &logits, &targets, &out, losses.data), note_all(out), note_all(losses);
-    CALL(measure_along, &loss, &logits, &targets, &rates, &out), note_all(out);
-    CALL(curvature_root, &loss, &logits, &targets, below(columns), &out), note_all(out);
+        set(targets.values, i, 0, random_below(columns));
+    CALL(loss_and_errors, &loss, &logits, &targets, &out, losses.data), record_all(out),
+        record_all(losses);
+    CALL(errors_jvp, &loss, &logits, &targets, &tangents, &out), record_all(out);
+    CALL(curvature_root, &loss, &logits, &targets, random_below(columns), &out), record_all(out);
 
     for (Output output = 0; (int)output < N_OUTPUTS; output++) {
-        const Answer answer = below(DECISIONS + 1);
+        const OutputKind answer = random_below(DECISIONS + 1);
         const Matrix answers = uniform(rows, answer == BOTH_CLASSES ? 2 : columns, 0, -30, 30);
         Matrix given = answers;
         given.columns -= answer == BOTH_CLASSES;
-        CALL(answer, output, answer, &given), note_all(answers);
+        CALL(apply_output, output, answer, &given), record_all(answers);
     }
 }
 
 static void try_updates(int fan_in, int fan_out, int row_major, Rule rule)
 {
-    /* The weights and their moments, and then two parts of a gradient. */
+    /* The weights and their two state vectors, and then the gradients of two chunks. */
     Matrix weights[5], biases[5];
     for (int i = 0; i < 5; i++) {
         weights[i] = uniform(fan_in, fan_out, row_major, i == 2 ? 0.5 : -1, 1);
@@ -253,66 +261,67 @@ static void try_updates(int fan_in, int fan_out, int row_major, Rule rule)
     }
     const ptrdiff_t apart = weights[1].data - weights[0].data;
     const Step step = {rule, 0.1, 0.9, 0.99, 1e-8, 0.5, 0.01, 0.999, 0.1,
-                       apart, 2 * apart, 3 * apart, apart, 2, below(2) ? STREAM : OVERWRITE};
-    note(CALL(update, &step, weights[0].data, padded(fan_in) * padded(fan_out), below(2)));
+                       apart, 3 * apart, 2, random_below(2) ? STREAM : OVERWRITE};
+    record(CALL(update, &step, weights[0].data, padded(fan_in) * padded(fan_out), random_below(2)));
     for (int i = 0; i < 3; i++)
-        note_all(weights[i]);
-    CALL(sparsify, weights[0].data, padded(fan_in) * padded(fan_out), step.cut);
-    note_all(weights[0]);
+        record_all(weights[i]);
+    CALL(soft_threshold, weights[0].data, padded(fan_in) * padded(fan_out), step.l1_threshold);
+    record_all(weights[0]);
     if (rule == KEEP_GRADIENT)
         return;
     const Matrix inputs = matrix(1, fan_in, 1), errors = matrix(1, fan_out, row_major);
-    note(CALL(learn_row, &step, &weights[0], biases[0].data, &inputs, &errors));
+    record(CALL(update_from_row, &step, &weights[0], biases[0].data, &inputs, &errors));
     for (int i = 0; i < 3; i++)
-        note_all(weights[i]), note_all(biases[i]);
+        record_all(weights[i]), record_all(biases[i]);
 
-    Visits visits = {zeros(fan_in), zeros(fan_in * (ptrdiff_t)sizeof(ptrdiff_t)), 0};
-    for (int i = 0; i < fan_in; i += 1 + below(2))
-        visits.rows[visits.count++] = i;
-    note(CALL(update_visited, &step, &weights[0], &visits));
+    TouchedRows touched = {zeros(fan_in), zeros(fan_in * (ptrdiff_t)sizeof(ptrdiff_t)), 0};
+    for (int i = 0; i < fan_in; i += 1 + random_below(2))
+        touched.rows[touched.count++] = i;
+    record(CALL(update_touched_rows, &step, &weights[0], &touched));
     for (int i = 0; i < 4; i++)
-        note_all(weights[i]);
+        record_all(weights[i]);
 }
 
-static void note_unit(const Neuron *unit, Matrix vectors)
+static void record_unit(const ThresholdUnit *unit, Matrix vectors)
 {
-    note_all(vectors), note(unit->squares), note(unit->absolutes), note(unit->scale);
+    record_all(vectors), record(unit->squares), record(unit->l1_norm), record(unit->scale);
 }
 
 static void try_perceptron(int rows, int columns, int count)
 {
-    const Source source = below(2) ? sparse_source(rows, columns)
-                                   : real_source(matrix(rows, columns, below(2)));
+    const Source source = random_below(2) ? sparse_source(rows, columns)
+                                   : real_source(matrix(rows, columns, random_below(2)));
     const Selection selection = shuffled(rows);
     Row row;
     CALL(read_row, &source, &selection, matrix(1, columns, 1).data, &row);
-    note((double)row.begin), note((double)row.end);
+    record((double)row.begin), record((double)row.end);
     if (row.values)
-        note_all((Matrix){(char *)row.values, 1, columns, 0, k->itemsize});
+        record_all((Matrix){(char *)row.values, 1, columns, 0, k->itemsize});
 
-    Neuron **units = zeros(count * (ptrdiff_t)sizeof *units);
+    ThresholdUnit **units = zeros(count * (ptrdiff_t)sizeof *units);
     Matrix vectors = {0};
     for (int n = count - 1; n >= 0; n--) {
         vectors = matrix(3, columns, 1);
-        units[n] = zeros(sizeof(Neuron));
-        *units[n] = (Neuron){.weights = vectors.data, .paid = at(vectors, 1, 0),
-                             .total = at(vectors, 2, 0), .scale = 0.7, .bias = drand48(),
-                             .penalized = 1, .due = 0.4, .dwell = 2};
+        units[n] = zeros(sizeof(ThresholdUnit));
+        *units[n] = (ThresholdUnit){.weights = vectors.data, .l1_applied = at(vectors, 1, 0),
+                             .weight_sum = at(vectors, 2, 0), .scale = 0.7, .bias = drand48(),
+                             .penalized = 1, .l1_total = 0.4, .pending_sum = 2};
     }
     CALL(score_row, &row, units, count);
     for (int n = 0; n < count; n++)
-        note(units[n]->score);
-    CALL(add_row, &row, units[0], 0.3), note_unit(units[0], vectors);
-    CALL(truncate_weights, &row, units[0]), note_unit(units[0], vectors);
-    CALL(settle, units[0], columns), note_unit(units[0], vectors);
+        record(units[n]->score);
+    CALL(add_row, &row, units[0], 0.3), record_unit(units[0], vectors);
+    CALL(truncate_weights, &row, units[0]), record_unit(units[0], vectors);
+    CALL(reset_scale, units[0], columns), record_unit(units[0], vectors);
 }
 
-static void transcribe(const Kernels *table, int seed, Transcript *into)
+static void run_kernels(const Kernels *table, int seed, Results *into)
 {
-    k = table, transcript = into, transcript->length = pool_used = 0;
+    k = table, recorded = into, recorded->length = pool_used = 0;
     srand48(seed);
     const int limit = seed % 7 < 3 ? 9 : MAX_SIZE;
-    const int rows = 1 + below(limit), fan_in = 1 + below(limit), fan_out = 1 + below(limit);
+    const int rows = 1 + random_below(limit), fan_in = 1 + random_below(limit),
+              fan_out = 1 + random_below(limit);
     try_rows(rows, fan_in);
     try_activation(rows, fan_out, seed % N_ACTIVATIONS);
     try_outputs(rows, fan_out, seed % N_LOSSES);
@@ -320,19 +329,19 @@ static void transcribe(const Kernels *table, int seed, Transcript *into)
         try_layer(rows, fan_in, fan_out, row_major);
         try_updates(fan_in, fan_out, row_major, seed % N_RULES);
     }
-    try_perceptron(rows, fan_in, 1 + below(12));
+    try_perceptron(rows, fan_in, 1 + random_below(12));
 }
 
 /* Return the number of kernels that differ, or were never called. */
 static int compare(const Kernels *tested, const Kernels *portable)
 {
-    static Transcript actual, expected;
+    static Results actual, expected;
     const double epsilon = tested->itemsize == 4 ? FLT_EPSILON : DBL_EPSILON;
     long compared[N_KERNELS] = {0}, wrong[N_KERNELS] = {0};
     double worst = 0;
     for (int seed = 0; seed < CASES; seed++) {
-        transcribe(tested, seed, &actual);
-        transcribe(portable, seed, &expected);
+        run_kernels(tested, seed, &actual);
+        run_kernels(portable, seed, &expected);
         if (actual.length != expected.length)
             abort();
         for (size_t i = 0; i < actual.length; i++) {

@@ -118,7 +118,7 @@ test-neon: build/compare-kernels
 build/compare-kernels: tools/compare_kernels.c $(C_SOURCES)
 	mkdir -p build
 	aarch64-linux-gnu-gcc -O3 -ffp-contract=off -fno-math-errno $(WARNINGS) -static -I $(KERNELS) \
-		$< $(KERNELS)/dispatch.c $(KERNELS)/targets/*.c $(KERNELS)/../team/team.c -lm -pthread -o $@
+		$< $(KERNELS)/dispatch.c $(KERNELS)/targets/*.c $(KERNELS)/../pool/pool.c -lm -pthread -o $@
 
 # macOS
 

@@ -1,9 +1,9 @@
 import numpy as np
 
-from fastnn._native.crew import Job
-from fastnn._native.records import Data, Floats, Indices, PerceptronRule, UpdateRule
+from fastnn._native.records import Floats, Indices, PerceptronRule, TrainingData, UpdateRule
 from fastnn._native.rows import Rows
 from fastnn._native.shape import Shape
+from fastnn._native.thread_pool import Job
 
 class PerceptronTrainer(Job):
     def __init__(
@@ -18,7 +18,7 @@ class PerceptronTrainer(Job):
         n_threads: int,
     ) -> None: ...
     @property
-    def n_problems(self) -> int: ...
+    def n_classifiers(self) -> int: ...
     @property
     def rows_checked(self) -> int: ...
     def epoch(self, order: Indices, active: list[int]) -> tuple[list[float], list[int]]: ...
@@ -33,7 +33,7 @@ class Trainer(Job):
         self,
         shape: Shape,
         dtype: np.dtype,
-        data: Data,
+        data: TrainingData,
         rule: UpdateRule,
         *,
         batch_size: int,
@@ -41,6 +41,7 @@ class Trainer(Job):
         n_threads: int,
         lazy: bool = False,
         bfloat16: bool = False,
+        max_norm: float = ...,
     ) -> None: ...
     @property
     def rows_done(self) -> int: ...
@@ -57,16 +58,18 @@ class Trainer(Job):
     ) -> float: ...
 
 class Differentiator(Job):
-    def __init__(self, shape: Shape, dtype: np.dtype, data: Data, n_threads: int) -> None: ...
+    def __init__(
+        self, shape: Shape, dtype: np.dtype, data: TrainingData, n_threads: int
+    ) -> None: ...
     def evaluate(self, weights: Floats, gradient: Floats | None) -> float: ...
 
 class Predictor:
     def __init__(self, shape: Shape, weights: Floats) -> None: ...
-    def answer(
+    def predict(
         self,
         inputs: Rows,
         dtype: np.dtype,
-        answer: str | int,
+        kind: str | int,
         n_threads: int,
         order: Indices | None = None,
     ) -> Floats | None: ...

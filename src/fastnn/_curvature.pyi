@@ -1,16 +1,18 @@
 import numpy as np
 
-from fastnn._native.crew import Job
-from fastnn._native.records import Data, Floats, Indices
+from fastnn._native.records import Floats, Indices, TrainingData
 from fastnn._native.rows import Rows
 from fastnn._native.shape import Shape
+from fastnn._native.thread_pool import Job
 
 class Hessian(Job):
-    def __init__(self, shape: Shape, dtype: np.dtype, data: Data, n_threads: int) -> None: ...
+    def __init__(
+        self, shape: Shape, dtype: np.dtype, data: TrainingData, n_threads: int
+    ) -> None: ...
     def multiply(self, weights: Floats, v: Floats, out: Floats) -> None: ...
 
 def gauss_newton(
-    shape: Shape, weights: Floats, data: Data, n_threads: int, output: int | None = None
+    shape: Shape, weights: Floats, data: TrainingData, n_threads: int, output: int | None = None
 ) -> Floats: ...
 def jacobian(
     shape: Shape,
@@ -18,5 +20,5 @@ def jacobian(
     inputs: Rows,
     order: Indices,
     output: int,
-    by_first_sums: bool = False,
+    by_preactivations: bool = False,
 ) -> Floats: ...

@@ -9,122 +9,128 @@ cimport cython
 cimport numpy as cnp
 
 from fastnn._core cimport (
-    backward, differentiate, forward, load_inputs, load_targets, measure, update, weigh_inputs,
+    affine, backward, forward, load_inputs, load_targets, loss_and_output_errors, update,
+    weight_gradient,
 )
 from fastnn._native.arena cimport Arena, allocate, take_matrix
-from fastnn._native.crew cimport Job, run, stay_alert
+from fastnn._native.batch_scheduler cimport (
+    ERRORS, GRADIENT, UPDATE, BatchScheduler, WorkItem, evaluate_full_batch,
+)
 from fastnn._native.dispatch cimport kernels_for
 from fastnn._native.kernels cimport (
-    ACCUMULATE, OPEN, PLUS, SQUARED_ERROR, Matrix, Selection, Step, Targets,
+    ACCUMULATE, ADD_TO_OUT, NO_EPILOGUE, SQUARED_ERROR, Matrix, Selection, Step, Targets,
 )
+from fastnn._native.layers cimport LayerOptions
+from fastnn._native.net cimport WEIGHTS, Layer, Net, targets_of
 from fastnn._native.rows cimport Rows, aligned, copy, real_source, select
-from fastnn._native.schedule cimport GRADIENT, UPDATE, Assignment, Learner, go_through_batch
 from fastnn._native.shape cimport Parameter, Shape
+from fastnn._native.thread_pool cimport Job, begin_step, check_signals, parallel_for
 from fastnn._native.views cimport (
-    CACHE_LINE, Span, ceil_div, columns_of, matrix, part, real, rows_of,
+    CACHE_LINE, RowRange, ceil_div, columns_of, matrix, real, rows_of, view,
 )
-from fastnn._native.weighting cimport targets_of
-from fastnn._native.workspace cimport WEIGHTS, Layer, Needs, Net, Workspace, new_workspace, pack
+from fastnn._native.workspace cimport Workspace, WorkspaceSpec, new_workspace, pack
 
 cnp.import_array()
 
 
 # Exact Hessian-vector products, by Pearlmutter's R-operator (PRML 5.4.6)
 #
-# R{x} is the rate at which x changes as the weights move along a `direction` v. `rates` holds R{x}
-# wherever `blocks` holds x, and R{gradient} = H v.
+# The tangent R{x} is the rate at which x changes as the weights move along a `direction` v, whose
+# matrices are V. Computing it is a Jacobian-vector product (JVP). `tangents` holds R{x} wherever
+# `buffers` holds x, and R{gradient} = H v.
 
-cdef inline void forward_along(
-    Net *net, const real[::1] weights, const real[::1] direction, real[:, ::1] blocks,
-    real[:, ::1] rates, Span span,
+cdef inline void forward_jvp(
+    Net *net, const real[::1] weights, const real[::1] direction, real[:, ::1] buffers,
+    real[:, ::1] tangents, RowRange rows,
 ) noexcept nogil:
     """R{a} = z V + R{z} W and R{z} = h'(a) R{a} (5.101 to 5.103)."""
-    cdef Matrix units, unit_rates, input_rates, W
+    cdef Matrix units, R_units, R_inputs, W
     cdef Layer *layer
     cdef int i
     for i in range(net.depth):
         layer = &net.layers[i]
-        units, unit_rates = part(blocks, layer.units, span), part(rates, layer.units, span)
-        weigh_inputs(net, i, weights, blocks, span, &units, False)
-        weigh_inputs(net, i, direction, blocks, span, &unit_rates, False)
+        units, R_units = view(buffers, layer.units, rows), view(tangents, layer.units, rows)
+        affine(net, i, weights, buffers, rows, &units, False)
+        affine(net, i, direction, buffers, rows, &R_units, False)
         if i > 0:
-            input_rates, W = part(rates, layer.inputs, span), matrix(weights, layer.weights)
-            net.k.forward(&input_rates, &W, NULL, &unit_rates, False)
+            R_inputs, W = view(tangents, layer.inputs, rows), matrix(weights, layer.weights)
+            net.kernels.forward(&R_inputs, &W, NULL, &R_units, False)
         if i < net.depth - 1:
-            net.k.activate_along(
-                layer.activation, &units, part(blocks, layer.gate, span).data, unit_rates.data,
-                part(rates, layer.gate, span).data,
+            net.kernels.activate_jvp(
+                layer.activation, &units, view(buffers, layer.slopes, rows).data, R_units.data,
+                view(tangents, layer.slopes, rows).data,
             )
 
 
-cdef inline void measure_along(
-    Net *net, real[:, ::1] blocks, real[:, ::1] rates, Span span
+cdef inline void errors_jvp(
+    Net *net, real[:, ::1] buffers, real[:, ::1] tangents, RowRange rows
 ) noexcept nogil:
-    """The rates of the output errors, from those of the logits (5.106)."""
-    cdef Matrix logits = part(blocks, net.logits, span), logit_rates = part(rates, net.logits, span)
-    cdef Matrix error_rates = part(rates, net.layers[net.depth - 1].errors, span)
-    cdef Targets targets = targets_of(net, blocks, span)
-    net.k.measure_along(&net.loss, &logits, &targets, &logit_rates, &error_rates)
+    """Compute the tangents of the output errors from those of the logits (5.106)."""
+    cdef Matrix logits = view(buffers, net.logits, rows)
+    cdef Matrix R_logits = view(tangents, net.logits, rows)
+    cdef Matrix R_errors = view(tangents, net.layers[net.depth - 1].errors, rows)
+    cdef Targets targets = targets_of(net, buffers, rows)
+    net.kernels.errors_jvp(&net.loss, &logits, &targets, &R_logits, &R_errors)
 
 
-cdef inline void backward_along(
-    Net *net, const real[::1] weights, const real[::1] direction, real[:, ::1] blocks,
-    real[:, ::1] rates, Span span, char *panel,
+cdef inline void backward_jvp(
+    Net *net, const real[::1] weights, const real[::1] direction, real[:, ::1] buffers,
+    real[:, ::1] tangents, RowRange rows, char *panel,
 ) noexcept nogil:
     """R{errors} = R{h'(a)} (errors W') + h'(a) (R{errors} W' + errors V') (5.107)."""
-    cdef Matrix W, V, above, rates_above, errors, error_rates
+    cdef Matrix W, V, above, R_above, errors, R_errors
     cdef Layer *layer
     cdef Layer *upper
     cdef int i
     for i in range(net.depth - 2, -1, -1):
         layer, upper = &net.layers[i], &net.layers[i + 1]
         W, V = matrix(weights, upper.weights), matrix(direction, upper.weights)
-        above, rates_above = part(blocks, upper.errors, span), part(rates, upper.errors, span)
-        errors, error_rates = part(blocks, layer.errors, span), part(rates, layer.errors, span)
-        net.k.backward(&above, &W, &errors, OPEN, NULL, panel)
-        net.k.backward(&rates_above, &W, &error_rates, OPEN, NULL, panel)
-        net.k.backward(&above, &V, &error_rates, PLUS, error_rates.data, panel)
-        net.k.gate_along(
-            &errors, part(blocks, layer.gate, span).data, error_rates.data,
-            part(rates, layer.gate, span).data,
+        above, R_above = view(buffers, upper.errors, rows), view(tangents, upper.errors, rows)
+        errors, R_errors = view(buffers, layer.errors, rows), view(tangents, layer.errors, rows)
+        net.kernels.backward(&above, &W, &errors, NO_EPILOGUE, NULL, panel)
+        net.kernels.backward(&R_above, &W, &R_errors, NO_EPILOGUE, NULL, panel)
+        net.kernels.backward(&above, &V, &R_errors, ADD_TO_OUT, NULL, panel)
+        net.kernels.slopes_jvp(
+            &errors, view(buffers, layer.slopes, rows).data, R_errors.data,
+            view(tangents, layer.slopes, rows).data,
         )
 
 
-cdef inline void backpropagate_along(
+cdef inline void backpropagate_jvp(
     Net *net, Step *step, const real[::1] weights, const real[::1] direction,
-    real[:, ::1] vectors, real[:, ::1] blocks, real[:, ::1] rates, Assignment *assignment,
+    real[:, ::1] vectors, real[:, ::1] buffers, real[:, ::1] tangents, WorkItem *item,
 ) noexcept nogil:
-    """A stage of a product: the errors of some rows and their rates, or a piece of H v."""
-    if assignment.stage == GRADIENT:  # R{gradient} = z' R{errors} + R{z}' errors (5.110, 5.111)
-        differentiate(net, blocks, rates, vectors, assignment)
-        if assignment.piece.layer > 0 and not assignment.piece.is_bias:
-            assignment.writing = ACCUMULATE
-            differentiate(net, rates, blocks, vectors, assignment)
-    elif assignment.stage == UPDATE:
-        update(net, step, vectors, assignment.piece)
-    else:
-        load_inputs(net, blocks, assignment.span)
-        forward_along(net, weights, direction, blocks, rates, assignment.span)
-        load_targets(net, blocks, assignment.span)
-        measure(net, blocks, assignment.span)
-        measure_along(net, blocks, rates, assignment.span)
-        backward_along(net, weights, direction, blocks, rates, assignment.span, assignment.panel)
+    """Do one stage of a Hessian-vector product."""
+    if item.stage == ERRORS:
+        load_inputs(net, buffers, item.rows)
+        forward_jvp(net, weights, direction, buffers, tangents, item.rows)
+        load_targets(net, buffers, item.rows)
+        loss_and_output_errors(net, buffers, item.rows)
+        errors_jvp(net, buffers, tangents, item.rows)
+        backward_jvp(net, weights, direction, buffers, tangents, item.rows, item.panel)
+    elif item.stage == GRADIENT:  # R{gradient} = z' R{errors} + R{z}' errors (5.110, 5.111)
+        weight_gradient(net, buffers, tangents, vectors, item)
+        if item.block.layer > 0 and not item.block.is_bias:
+            item.write_mode = ACCUMULATE
+            weight_gradient(net, tangents, buffers, vectors, item)
+    elif item.stage == UPDATE:  # The rule is KEEP_GRADIENT, so this only adds up the chunks.
+        update(net, step, vectors, item.block)
 
 
 @cython.final
 @cython.auto_pickle(False)
-cdef class Hessian(Learner):
-    """Products with the Hessian of one batch's loss, the penalty left out."""
+cdef class Hessian(BatchScheduler):
+    """Multiplies vectors by the Hessian of the loss over fixed rows, without the penalty."""
 
-    cdef Workspace tangent  # laid out like the workspace, for the direction and the rates
+    cdef Workspace tangent  # holds the direction as its weights, and the tangents in its buffers
 
     def __cinit__(self, Shape shape not None, cnp.dtype dtype not None, data, int n_threads):
-        self.keeps_slopes = self.always_transposes = True
-        self.prepare_batch(shape, dtype, data, n_threads)
+        self.stores_slopes = self.always_packs = True
+        self.prepare_full_batch(shape, dtype, data, n_threads)
         self.step.penalty = 0
-        cdef Needs needs = self.workspace.needs
-        needs.vectors = 1
-        self.tangent = new_workspace(shape, self.workspace.net.k, needs)
+        cdef WorkspaceSpec spec = self.workspace.spec
+        spec.n_vectors = 1
+        self.tangent = new_workspace(shape, self.workspace.net.kernels, spec)
 
     def multiply(
         self, const real[::1] weights not None, const real[::1] v not None, real[::1] out not None
@@ -133,159 +139,165 @@ cdef class Hessian(Learner):
         self.check_idle()
         pack(self.workspace, weights, WEIGHTS)
         pack(self.tangent, v, WEIGHTS)
-        go_through_batch(self, out)
+        evaluate_full_batch(self, out)
 
-    cdef void perform(self, Assignment *assignment) noexcept nogil:
+    cdef void perform(self, WorkItem *item) noexcept nogil:
         if self.workspace.is_float32:
-            backpropagate_along(
+            backpropagate_jvp(
                 &self.workspace.net, &self.step, self.workspace.weights32, self.tangent.weights32,
-                self.workspace.vectors32, self.workspace.blocks32, self.tangent.blocks32,
-                assignment,
+                self.workspace.vectors32, self.workspace.buffers32, self.tangent.buffers32, item,
             )
         else:
-            backpropagate_along(
+            backpropagate_jvp(
                 &self.workspace.net, &self.step, self.workspace.weights64, self.tangent.weights64,
-                self.workspace.vectors64, self.workspace.blocks64, self.tangent.blocks64,
-                assignment,
+                self.workspace.vectors64, self.workspace.buffers64, self.tangent.buffers64, item,
             )
 
 
 # The derivatives of each row's logits by the weights (PRML 5.3.4), and the Gauss-Newton matrix
-# made of them (5.4.2). Both are in float64, and only one block of the Jacobian exists at a time.
+# made of them (5.4.2). Both are in float64, and only a few rows of the Jacobian exist at a time.
 
 cdef enum:
     JACOBIAN_ROWS = 128
-    STRIP_ROWS = 24  # of the Gauss-Newton matrix; whole tiles and whole vectors
+    STRIP_ROWS = 24  # a strip of the Gauss-Newton matrix is whole register tiles and SIMD vectors
 
 
 cdef void backpropagate_root(
-    Net *net, const double[::1] weights, double[:, ::1] blocks, Span span, Py_ssize_t output,
+    Net *net, const double[::1] weights, double[:, ::1] buffers, RowRange rows, Py_ssize_t output,
     char *panel,
 ) noexcept nogil:
-    """Backpropagate one column of the root of the loss's curvature instead of the errors."""
-    cdef Matrix logits = part(blocks, net.logits, span)
-    cdef Matrix errors = part(blocks, net.layers[net.depth - 1].errors, span)
-    cdef Targets targets = targets_of(net, blocks, span)
-    net.k.curvature_root(&net.loss, &logits, &targets, output, &errors)
-    backward(net, weights, blocks, span, panel)
+    """Backpropagate one column of L, where L L' is the loss's second derivative by the logits."""
+    cdef Matrix logits = view(buffers, net.logits, rows)
+    cdef Matrix errors = view(buffers, net.layers[net.depth - 1].errors, rows)
+    cdef Targets targets = targets_of(net, buffers, rows)
+    net.kernels.curvature_root(&net.loss, &logits, &targets, output, &errors)
+    backward(net, weights, buffers, rows, panel)
 
 
 cdef void write_jacobian(
-    Net *net, Parameter *parameters, double[:, ::1] blocks, Span span, Matrix out
+    Net *net, Parameter *parameters, double[:, ::1] buffers, RowRange rows, Matrix out
 ) noexcept nogil:
-    """Each row's own gradient. It goes from left to right, since the kernel writes too far."""
-    cdef double one = 1  # a bias is a weight on a constant input
+    """Write each row's own gradient, from left to right, because the kernel writes past its end."""
+    cdef double one = 1  # A bias is a weight on a constant input.
     cdef Matrix inputs, errors, rest
     cdef Layer *layer
     cdef int i
     for i in range(2 * net.depth):
         layer = &net.layers[parameters[i].layer]
-        inputs, errors = part(blocks, layer.inputs, span), part(blocks, layer.errors, span)
+        inputs, errors = view(buffers, layer.inputs, rows), view(buffers, layer.errors, rows)
         if parameters[i].is_bias:
-            inputs = Matrix(<char *>&one, span.count, 1, 0, 0)
-        rest = columns_of(out, parameters[i].place.start, inputs.columns * errors.columns)
-        net.k.outer_products(&inputs, &errors, &rest)
+            inputs = Matrix(<char *>&one, rows.count, 1, 0, 0)
+        rest = columns_of(out, parameters[i].slot.start, inputs.columns * errors.columns)
+        net.kernels.outer_products(&inputs, &errors, &rest)
 
 
 cdef Workspace jacobian_workspace(Shape shape, Py_ssize_t rows, int n_threads, bint sparse):
-    cdef Needs needs = Needs(
-        block_rows=rows, blocks=n_threads, vectors=1, learners=n_threads, slopes=False,
-        sparse=sparse,
+    cdef WorkspaceSpec spec = WorkspaceSpec(
+        buffer_rows=rows, n_buffers=n_threads, n_vectors=1, n_backward_threads=n_threads,
+        stores_slopes=False, layers=LayerOptions(sparse, False, False),
     )
-    return new_workspace(shape, kernels_for(np.dtype(np.float64)), needs)
+    return new_workspace(shape, kernels_for(np.dtype(np.float64)), spec)
 
 
-cdef object new_matrix(Matrix *view, Py_ssize_t rows, Py_ssize_t columns):
-    """A float64 matrix of zeros, with room for a vector beyond the end of each row."""
+cdef object new_matrix(Matrix *out, Py_ssize_t rows, Py_ssize_t columns):
+    """Return a float64 matrix of zeros, with room for a SIMD vector after each row."""
     cdef Arena arena = Arena(NULL, 0)
     take_matrix(&arena, rows, columns + CACHE_LINE // sizeof(double), sizeof(double))
     cdef cnp.ndarray memory = allocate(&arena)
-    view[0] = take_matrix(&arena, rows, columns + CACHE_LINE // sizeof(double), sizeof(double))
-    view.columns = columns
+    out[0] = take_matrix(&arena, rows, columns + CACHE_LINE // sizeof(double), sizeof(double))
+    out.columns = columns
     return np.ndarray(
-        (rows, columns), np.float64, memory, view.data - memory.data,
-        (view.row_step, view.column_step),
+        (rows, columns), np.float64, memory, out.data - memory.data,
+        (out.row_step, out.column_step),
     )
 
 
 def jacobian(
     Shape shape not None, const real[::1] weights not None, Rows inputs not None,
-    const Py_ssize_t[::1] order, output, bint by_first_sums=False,
+    const Py_ssize_t[::1] order, output, bint by_preactivations=False,
 ):
-    """One logit's derivatives for the few rows in `order`: by the weights, or by the first sums."""
+    """Return one logit's derivatives by the weights, for each of the few rows in `order`.
+
+    With `by_preactivations`, they are by the first layer's pre-activations instead.
+    """
     order = aligned(order)
-    cdef Selection rows = select(order, inputs.n_rows)
-    cdef Span span = Span(rows, rows.end, 0, 0)
+    cdef RowRange rows = RowRange(select(order, inputs.n_rows), len(order), 0, 0)
     cdef Py_ssize_t column = range(shape.n_outputs)[output]
-    cdef Workspace work = jacobian_workspace(shape, rows.end, 1, inputs.is_sparse and by_first_sums)
+    cdef Workspace work = jacobian_workspace(
+        shape, rows.count, 1, inputs.is_sparse and by_preactivations
+    )
     cdef Net *net = &work.net
-    cdef Matrix out
+    cdef Matrix out, errors
     work.read_inputs(inputs)
     pack(work, weights, WEIGHTS)
-    net.loss.kind = SQUARED_ERROR  # whose curvature is 1
-    result = new_matrix(&out, rows.end, shape.sizes[1] if by_first_sums else shape.n_weights)
+    net.loss.kind = SQUARED_ERROR  # Its second derivative is 1, so L is the identity.
+    result = new_matrix(&out, rows.count, shape.sizes[1] if by_preactivations else shape.n_weights)
     with nogil:
-        load_inputs(net, work.blocks64, span)
-        forward(net, work.weights64, work.blocks64, span)
-        backpropagate_root(net, work.weights64, work.blocks64, span, column, work.panels.data)
-        if by_first_sums:
-            copy(net.k, real_source(net.k, part(work.blocks64, net.layers[0].errors, span)), out)
+        load_inputs(net, work.buffers64, rows)
+        forward(net, work.weights64, work.buffers64, rows)
+        backpropagate_root(net, work.weights64, work.buffers64, rows, column, work.panels.data)
+        if by_preactivations:
+            errors = view(work.buffers64, net.layers[0].errors, rows)
+            copy(net.kernels, real_source(net.kernels, errors), out)
         else:
-            write_jacobian(net, shape.parameters, work.blocks64, span, out)
+            write_jacobian(net, shape.parameters, work.buffers64, rows, out)
     return result
 
 
 @cython.final
 @cython.auto_pickle(False)
 cdef class GaussNewton(Job):
-    """The sum of J'J over rounds of rows and over outputs."""
+    """Adds up J'J over all the rows and outputs."""
 
     cdef Workspace work
-    cdef Matrix jacobians, products  # the former has a block of rows for each thread
-    cdef Span round
+    cdef Matrix jacobians, products  # `jacobians` has JACOBIAN_ROWS rows for each thread
+    cdef RowRange task_rows
     cdef Py_ssize_t output
-    cdef bint propagated  # whether the round's units are already there
+    cdef bint has_units  # whether an earlier output has done the forward pass of these rows
 
     cdef int add_up(self, Selection rows, Py_ssize_t first, Py_ssize_t end) except -1 nogil:
         cdef Py_ssize_t output, size = self.products.rows
         while rows.first < rows.end:
-            self.round = Span(rows, min(JACOBIAN_ROWS, rows.end - rows.first), 0, 0)
+            self.task_rows = RowRange(rows, min(JACOBIAN_ROWS, rows.end - rows.first), 0, 0)
             for output in range(first, end):
-                self.output, self.propagated = output, output > first
-                run(&self.crew, products_task, <void *>self)
-                stay_alert(&self.crew, <double>size * size * self.round.count)
+                self.output, self.has_units = output, output > first
+                begin_step(self, self.task_rows.count)
+                parallel_for(self, products_task)
+                check_signals(&self.signals, <double>size * size * self.task_rows.count)
             rows.first += JACOBIAN_ROWS
         return 0
 
-    cdef void add_products(self, int share) noexcept nogil:
-        """Add J'J to the upper triangle. Its strips shrink, so they are dealt back and forth.
+    cdef void add_products(self, int thread) noexcept nogil:
+        """Add J'J to this thread's strips of the upper triangle.
 
-        Every thread finds all of J for itself, which takes less time than passing it round.
+        The strips get shorter, so they go to the threads in zigzag order, to balance the work.
+        Every thread computes all of J for itself, which is faster than sharing it.
         """
         cdef Net *net = &self.work.net
-        cdef Span span = Span(self.round.rows, self.round.count, share, 0)
-        cdef Matrix left, right, out, J = rows_of(self.jacobians, share * JACOBIAN_ROWS, span.count)
+        cdef RowRange rows = RowRange(self.task_rows.selection, self.task_rows.count, thread, 0)
+        cdef Matrix J = rows_of(self.jacobians, thread * JACOBIAN_ROWS, rows.count)
+        cdef Matrix left, right, out
         cdef Py_ssize_t strip, turn, first, size = J.columns
-        if not self.propagated:
-            load_inputs(net, self.work.blocks64, span)
-            forward(net, self.work.weights64, self.work.blocks64, span)
-            load_targets(net, self.work.blocks64, span)
+        if not self.has_units:
+            load_inputs(net, self.work.buffers64, rows)
+            forward(net, self.work.weights64, self.work.buffers64, rows)
+            load_targets(net, self.work.buffers64, rows)
         backpropagate_root(
-            net, self.work.weights64, self.work.blocks64, span, self.output,
-            rows_of(self.work.panels, share, 1).data,
+            net, self.work.weights64, self.work.buffers64, rows, self.output,
+            rows_of(self.work.panels, thread, 1).data,
         )
-        write_jacobian(net, self.work.shape.parameters, self.work.blocks64, span, J)
+        write_jacobian(net, self.work.shape.parameters, self.work.buffers64, rows, J)
         for strip in range(ceil_div(size, STRIP_ROWS)):
-            turn, first = strip % (2 * self.crew.size), strip * STRIP_ROWS
-            if share == min(turn, 2 * self.crew.size - 1 - turn):
+            turn, first = strip % (2 * self.n_threads), strip * STRIP_ROWS
+            if thread == min(turn, 2 * self.n_threads - 1 - turn):
                 left = columns_of(J, first, min(STRIP_ROWS, size - first))
                 right = columns_of(J, first, size - first)
                 out = columns_of(rows_of(self.products, first, left.columns), first, size - first)
-                net.k.gradient(&left, &right, &out, ACCUMULATE)
+                net.kernels.gradient(&left, &right, &out, ACCUMULATE)
 
 
-cdef void products_task(void *job, int share) noexcept nogil:
-    (<GaussNewton>job).add_products(share)
+cdef void products_task(void *job, int thread) noexcept nogil:
+    (<GaussNewton>job).add_products(thread)
 
 
 cdef void mirror_upper_triangle(double[:, :] square) noexcept nogil:
@@ -298,7 +310,7 @@ cdef void mirror_upper_triangle(double[:, :] square) noexcept nogil:
 def gauss_newton(
     Shape shape not None, const real[::1] weights not None, data, int n_threads, output=None
 ):
-    """The sum over rows of weight * J' (curvature of the loss) J, or one output's part of it."""
+    """Return the weighted sum over rows of J' L L' J, or only the term of one output."""
     cdef const Py_ssize_t[::1] order = data.order
     order = aligned(order)
     cdef Selection rows = select(order, (<Rows?>data.inputs).n_rows)
@@ -307,14 +319,14 @@ def gauss_newton(
         first = range(shape.n_outputs)[output]
         end = first + 1
     cdef GaussNewton job = GaussNewton()
-    job.crew.size = max(1, min(n_threads, shape.n_weights // (2 * STRIP_ROWS)))
-    job.work = jacobian_workspace(shape, JACOBIAN_ROWS, job.crew.size, False)
+    job.n_threads = max(1, min(n_threads, shape.n_weights // (2 * STRIP_ROWS)))
+    job.work = jacobian_workspace(shape, JACOBIAN_ROWS, job.n_threads, False)
     job.work.read_examples(data)
     pack(job.work, weights, WEIGHTS)
-    _jacobians = new_matrix(&job.jacobians, job.crew.size * JACOBIAN_ROWS, shape.n_weights)
+    _jacobians = new_matrix(&job.jacobians, job.n_threads * JACOBIAN_ROWS, shape.n_weights)
     products = new_matrix(&job.products, shape.n_weights, shape.n_weights)
     cdef double[:, :] square = products
-    job.assemble()
+    job.start_threads()
     job.begin()
     try:
         with nogil:
@@ -322,5 +334,5 @@ def gauss_newton(
             mirror_upper_triangle(square)
     finally:
         job.end()
-        job.dismiss()
+        job.stop_threads()
     return products

@@ -7,7 +7,7 @@ import pytest
 
 from fastnn import Network, _core
 from fastnn._model.network import architecture_of
-from fastnn._native.records import Data
+from fastnn._native.records import TrainingData
 from fastnn._native.rows import Rows
 
 is_poisoned = getattr(ctypes.pythonapi, "__asan_address_is_poisoned", None)
@@ -17,7 +17,7 @@ is_poisoned = getattr(ctypes.pythonapi, "__asan_address_is_poisoned", None)
 def test_every_vector_and_matrix_has_a_zone():
     shape, rows = architecture_of(Network((1, 1))).shape(), Rows(np.ones((4, 1)))
     learner = _core.Differentiator(
-        shape, np.dtype(float), Data(rows, rows, None, 0, np.arange(4)), 1
+        shape, np.dtype(float), TrainingData(rows, rows, None, 0, np.arange(4)), 1
     )
     memory = learner.workspace.memory
     addresses = range(memory.ctypes.data, memory.ctypes.data + memory.nbytes, 64)

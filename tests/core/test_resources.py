@@ -103,9 +103,9 @@ def threads_that_cannot_start_are_done_without():
     model = mlp("multiclass").fit(X, Y)
     predictor = _core.Predictor(architecture_of(model.network_).shape(), model.network_.weights)
     arguments = Rows(X), np.dtype(float), "outputs"
-    expected = predictor.answer(*arguments, 1)
+    expected = predictor.predict(*arguments, 1)
     leave_room(2**20)  # too little for a thread's stack
-    assert_array_equal(predictor.answer(*arguments, 8), expected)
+    assert_array_equal(predictor.predict(*arguments, 8), expected)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from reference import Model
 
 from fastnn import Network, _core
 from fastnn._model.network import architecture_of
-from fastnn._native.records import Data, UpdateRule
+from fastnn._native.records import TrainingData, UpdateRule
 from fastnn._native.rows import Rows
 
 X, Y = np.linspace(-1, 1, 12).reshape(4, 3), np.array([0, 1, 1, 0])
@@ -87,7 +87,7 @@ def test_a_network_beyond_memory_is_refused():
 
 def test_the_loops_check_what_they_would_index_with():
     network = Network((3, 1))
-    shape, data = architecture_of(network).shape(), Data(Rows(X), Rows(Y), None, 0, None)
+    shape, data = architecture_of(network).shape(), TrainingData(Rows(X), Rows(Y), None, 0, None)
     rule = UpdateRule("adam", 0.9, 0.9, 1e-8)
     trainer = _core.Trainer(shape, network.dtype, data, rule, batch_size=2, dropout=0, n_threads=1)
     for order in [4], [-1], []:

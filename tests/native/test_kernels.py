@@ -12,7 +12,8 @@ from scipy import sparse
 from fastnn import Network, _core
 from fastnn._model import functions
 from fastnn._model.network import architecture_of
-from fastnn._native.records import Data, UpdateRule
+from fastnn._native.batch_scheduler import workspace_bytes
+from fastnn._native.records import TrainingData, UpdateRule
 from fastnn._native.rows import READABLE_DTYPES, Rows
 
 pytestmark = pytest.mark.usefixtures("isa")
@@ -42,7 +43,7 @@ def untidy_csr(rng, n_rows, n_columns, dtype, index_type=np.int32):
 def test_the_oracle_knows_every_function():
     assert set(ACTIVATIONS) == set(functions.ACTIVATIONS) - {"step"}
     assert set(OUTPUTS) == set(functions.OUTPUTS) - {"step", "gaussian", "sorted"}  # test_losses.py
-    assert set(RULES) == set(functions.MOMENTS) == set(functions.SOLVER_OF_RULE)
+    assert set(RULES) == set(functions.STATE_VECTORS) == set(functions.SOLVER_OF_RULE)
 
 
 def test_every_compiled_loss_has_its_traits():
@@ -130,7 +131,7 @@ def test_dense_rows_of_every_type_and_stride(dtype, stored, rng):
 def test_extreme_integers_convert_exactly(dtype, stored):
     X = np.tile(np.array([np.iinfo(stored).min, np.iinfo(stored).max], stored), (2, 10))
     network = Network.from_weights([np.eye(20)], [np.zeros(20)], dtype=dtype)
-    result = _core.Predictor(architecture_of(network).shape(), network.weights).answer(
+    result = _core.Predictor(architecture_of(network).shape(), network.weights).predict(
         Rows(X), dtype, "outputs", 1
     )
     assert_array_equal(result, X.astype(dtype))
@@ -195,7 +196,7 @@ def test_update_rules(dtype, rule, is_sparse, rng):
         network = Network(sizes, "tanh", "softmax", dtype=dtype, random_state=0)
         settings = (rule, 0.8, 0.95, 0.01)
         oracle = Descent(Model(network), *settings)
-        data = Data(*map(Rows, (X if is_sparse else dense, y, s)), 0.2, None)
+        data = TrainingData(*map(Rows, (X if is_sparse else dense, y, s)), 0.2, None)
         shape, steps = architecture_of(network).shape(), UpdateRule(*settings)
         trainer = _core.Trainer(
             shape, dtype, data, steps, batch_size=batch_size, dropout=0, n_threads=1
@@ -212,19 +213,55 @@ def test_update_rules(dtype, rule, is_sparse, rng):
         assert_close(first_moment, oracle.first, dtype)
 
 
+@pytest.mark.threaded
+@pytest.mark.parametrize("is_sparse", [False, True], ids=["dense", "sparse"])
+def test_clipping_sees_each_layers_whole_gradient(dtype, is_sparse, rng):
+    for sizes, n_rows in [(SMALL, 1), (SMALL, 9), (CHUNKED, 2100), (LARGE, 45), (LARGE, 620)]:
+        X, y = untidy_csr(rng, n_rows, sizes[0], dtype), rng.integers(3, size=n_rows)
+        network = Network(sizes, "tanh", "softmax", dtype=dtype, random_state=0)
+        architecture = architecture_of(network)
+        gradient = Model(network).loss_and_gradient(expanded(X), y, None, 0)[1]
+        norms = [np.linalg.norm(matrix) for matrix in architecture.layout.coefs(gradient)]
+        max_norm = (min(norms) + max(norms)) / 2  # Some layers are clipped, and some are not.
+        for matrix, norm in zip(architecture.layout.coefs(gradient), norms, strict=True):
+            matrix *= min(1, max_norm / norm)
+
+        data = TrainingData(Rows(X if is_sparse else expanded(X)), Rows(y), None, 0, None)
+        arguments = architecture.shape(), dtype, data, UpdateRule("momentum", 0, 0, 0)
+        steps = np.empty((2, len(gradient)), dtype)
+        for step, n_threads in zip(steps, (1, 3), strict=True):
+            options = {"batch_size": n_rows, "dropout": 0, "n_threads": n_threads}
+            with _core.Trainer(*arguments, **options, max_norm=max_norm) as trainer:
+                trainer.load(network.weights)
+                trainer.epoch(None, 1.0)
+                trainer.store(np.empty_like(step), step)
+        assert_close(steps[0], -gradient, dtype)
+        assert_array_equal(steps[0], steps[1])
+
+
+@pytest.mark.parametrize("sizes", [SMALL, CHUNKED, LARGE])
+def test_the_size_of_a_workspace_is_known_beforehand(dtype, sizes):
+    shape = architecture_of(Network(sizes, "tanh", "softmax")).shape()
+    data = TrainingData(Rows(np.zeros((600, sizes[0]))), Rows(np.zeros(600)), None, 0, None)
+    rule = UpdateRule("adam", 0.9, 0.99, 1e-8)
+    trainer = _core.Trainer(shape, dtype, data, rule, batch_size=600, dropout=0, n_threads=1)
+    expected = workspace_bytes(shape, dtype, 600, n_states=2, sparse=False)
+    assert trainer.workspace.memory.nbytes == pytest.approx(expected, abs=64)
+
+
 def test_decisions_and_both_classes(dtype):
-    def answer(output, kind, logits):
+    def predict(output, kind, logits):
         logits = np.array(logits, dtype)
         k = logits.shape[1]
         network = Network.from_weights([np.eye(k)], [np.zeros(k)], output=output, dtype=dtype)
-        return _core.Predictor(architecture_of(network).shape(), network.weights).answer(
+        return _core.Predictor(architecture_of(network).shape(), network.weights).predict(
             Rows(logits), dtype, kind, 1
         )
 
     ties = [[1, 1, 0], [0, 2, 2], [-900, -800, -700]]
-    assert_array_equal(answer("softmax", "decisions", ties * 20), [[0], [1], [2]] * 20)
-    assert_array_equal(answer("logistic", "decisions", [[0, 0.01, -0.01]]), [[0, 1, 0]])
-    both = answer("logistic", "both_classes", [[0], [np.log(3)], [-999]] * 20)
+    assert_array_equal(predict("softmax", "decisions", ties * 20), [[0], [1], [2]] * 20)
+    assert_array_equal(predict("logistic", "decisions", [[0, 0.01, -0.01]]), [[0, 1, 0]])
+    both = predict("logistic", "both_classes", [[0], [np.log(3)], [-999]] * 20)
     assert_close(both, [[0.5, 0.5], [0.25, 0.75], [1, 0]] * 20, dtype)
 
 

@@ -26,7 +26,7 @@ SPLITS = {
 
 
 @pytest.fixture
-def crews(monkeypatch):
+def pool_sizes(monkeypatch):
     """Collect the number of threads that each Trainer took."""
     sizes, make = [], _core.Trainer
 
@@ -50,9 +50,9 @@ def results(X, y, task="multiclass", **parameters):
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("split", SPLITS)
-def test_any_number_of_threads_gives_the_same_bits(isa, dtype, split, container, crews):
+def test_any_number_of_threads_gives_the_same_bits(isa, dtype, split, container, pool_sizes):
     assert len({*results(container(X.astype(dtype)), Y, **SPLITS[split])}) == 1
-    assert crews == [1, 2, 3, 5, 8]
+    assert pool_sizes == [1, 2, 3, 5, 8]
 
 
 @pytest.mark.parametrize("split", SPLITS)
@@ -143,7 +143,7 @@ def test_workers_flush_denormals_as_their_leader_does():
     network = Network.from_weights([np.eye(200)], [np.zeros(200)])
     predictor = _core.Predictor(architecture_of(network).shape(), network.weights)
     rows = Rows(np.broadcast_to(1e-310, (20_000, 200)))
-    assert not predictor.answer(rows, np.dtype(float), "logits", 8).any()
+    assert not predictor.predict(rows, np.dtype(float), "logits", 8).any()
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])
@@ -177,26 +177,26 @@ def test_the_moments_of_dead_units_do_not_become_denormal():
 @pytest.mark.parametrize(
     ("value", "expected"), [("3", 3), ("2,4", 2), ("99", 8), ("", 8), ("x", 8)]
 )
-def test_omp_num_threads(monkeypatch, crews, value, expected):
+def test_omp_num_threads(monkeypatch, pool_sizes, value, expected):
     monkeypatch.setenv("OMP_NUM_THREADS", value)
     with threadpool_limits(64, "fastnn"):
         mlp("multiclass", max_iter=1, **SPLITS["chunks of rows"]).fit(X, Y)
-    assert crews == [expected]
+    assert pool_sizes == [expected]
 
 
-def test_threadpool_limits(crews):
+def test_threadpool_limits(pool_sizes):
     model = mlp("multiclass", max_iter=1, **SPLITS["chunks of rows"])
     with threadpool_limits(5, "fastnn"):
         with threadpool_limits(1):
             model.fit(X, Y)
         model.fit(X, Y)
-    assert crews == [1, 5]
+    assert pool_sizes == [1, 5]
 
 
 def test_no_more_threads_than_cores():
     assert thread_count(99, 1e12) == 8
 
 
-def test_small_jobs_start_no_threads(crews):
+def test_small_jobs_start_no_threads(pool_sizes):
     mlp("multiclass", n_threads=8).fit(X, Y)
-    assert crews == [1]
+    assert pool_sizes == [1]

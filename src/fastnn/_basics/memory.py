@@ -1,6 +1,6 @@
 """Refusing work that cannot fit, before any of it is allocated."""
 
-from fastnn._native.crew import physical_bytes
+from fastnn._native.thread_pool import physical_bytes
 
 _PHYSICAL_BYTES = physical_bytes()
 

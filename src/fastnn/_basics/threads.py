@@ -7,7 +7,7 @@ import threadpoolctl
 
 from fastnn._basics.blas import single_threaded_blas as single_threaded_blas
 from fastnn._basics.version import VERSION
-from fastnn._native.crew import thread_limit
+from fastnn._native.thread_pool import thread_limit
 
 # A job of fewer multiplications is over before a thread would have paid for its start.
 _LEAST_WORK = 8_000_000
@@ -44,7 +44,7 @@ class _Controller(threadpoolctl.LibController):
     """
 
     user_api = internal_api = "fastnn"
-    filename_prefixes = ("crew",)
+    filename_prefixes = ("thread_pool",)
     check_symbols = ("fastnn_get_thread_limit",)
 
     def get_num_threads(self) -> int:

@@ -26,7 +26,7 @@ class MixingTrainer:
         self._weights = np.column_stack(start)  # a row for each unit, with its bias last
         self._mean = self._weights.copy()
         self._rounds = np.zeros(len(self._weights), np.intp)
-        self.n_problems = 1 if rule.joint else len(self._weights)
+        self.n_classifiers = 1 if rule.joint else len(self._weights)
 
     def __enter__(self) -> Self:
         return self
@@ -38,7 +38,7 @@ class MixingTrainer:
         """Run a round, and list the loss and the mistakes of each active problem."""
         shards, rule = self._shards, self._rule
         # The compiled loop can give its averages only if every problem has taken part.
-        trained = list(range(self.n_problems)) if rule.average else active
+        trained = list(range(self.n_classifiers)) if rule.average else active
         task = partial(_epoch, rule, self._factors, self.current(), trained)
         seeds = [] if self._shuffler is None else [shards.seeds(self._shuffler)]
         losses, mistakes, weights, mean = shards.total(task, *seeds)

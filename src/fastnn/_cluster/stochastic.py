@@ -14,7 +14,7 @@ from distributed import Client, Future
 from fastnn._basics.arrays import FLOAT64, Floats
 from fastnn._cluster.shards import Shard, Shards
 from fastnn._cluster.tasks import apply, total
-from fastnn._model.functions import MOMENTS, UpdateRule
+from fastnn._model.functions import STATE_VECTORS, UpdateRule
 from fastnn._model.network import with_weights
 from fastnn._train.problem import Epochs, Problem
 
@@ -55,7 +55,7 @@ class AveragingTrainer:
         self._client, self._piles = client, list(zip(*hands, strict=True))
         self._problem, self._rule, self._epochs = problem, rule, epochs
         network = problem.network
-        n_vectors = 1 + MOMENTS[rule.name]  # the weights, and then the moments
+        n_vectors = 1 + STATE_VECTORS[rule.name]  # the weights, and then the moments
         self._state = np.zeros((n_vectors, len(network.weights)), network.dtype)
         self._last_step = np.zeros_like(network.weights)
         self._n_replicas, self._n_rounds = len(hands), 0

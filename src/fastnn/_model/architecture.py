@@ -13,7 +13,7 @@ from fastnn._model.examples import Examples
 from fastnn._model.functions import ACTIVATIONS, OUTPUTS, Loss
 from fastnn._model.layout import Layout
 from fastnn._model.scaling import Scaling
-from fastnn._native.records import Data, Indices
+from fastnn._native.records import Indices, TrainingData
 from fastnn._native.shape import Shape
 
 
@@ -73,7 +73,7 @@ class Architecture:
         """Return the rows as the first layer sees them."""
         return rows if self.inputs is None else self.inputs.reading(rows)
 
-    def data(self, examples: Examples, alpha: float, order: Indices | None = None) -> Data:
+    def data(self, examples: Examples, alpha: float, order: Indices | None = None) -> TrainingData:
         """Return examples and the L2 penalty as the compiled loops take them."""
         targets, weights = Rows(examples.targets), None
         if self.outputs is not None:
@@ -82,7 +82,7 @@ class Architecture:
             unit = examples.weight_unit
             weights, alpha = Rows(examples.weights / unit), float(alpha) / unit
         shares = None if examples.shares is None else Rows(examples.shares)
-        return Data(self.reading(examples.inputs), targets, weights, alpha, order, shares)
+        return TrainingData(self.reading(examples.inputs), targets, weights, alpha, order, shares)
 
     def hidden_index(self, layer: int) -> int:
         """Return the number of a hidden layer that may be counted from the end."""

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from fastnn._native.records import UpdateRule as UpdateRule
 from fastnn._native.shape import ACTIVATIONS as ACTIVATIONS
 from fastnn._native.shape import LOSSES as LOSSES  # of each output function, its own first
-from fastnn._native.shape import MOMENTS as MOMENTS  # how many vectors each rule carries
 from fastnn._native.shape import OUTPUTS as OUTPUTS
+from fastnn._native.shape import (
+    STATE_VECTORS as STATE_VECTORS,  # how many vectors each rule carries
+)
 
 
 class LossTraits(NamedTuple):

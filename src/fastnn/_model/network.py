@@ -454,7 +454,7 @@ def answer(
     """
     architecture, n_rows = network._architecture, rows.n_rows if order is None else len(order)
     n_threads = thread_count(n_threads, n_rows * architecture.layout.n_weights)
-    result = network._predictor.answer(architecture.reading(rows), dtype, kind, n_threads, order)
+    result = network._predictor.predict(architecture.reading(rows), dtype, kind, n_threads, order)
     if result is None:
         raise not_finite("X", dtype)
     if architecture.outputs is not None and kind in ("outputs", "logits"):

@@ -9,7 +9,7 @@ from fastnn._basics.arrays import FLOAT64, Floats, Indices, Rows, check_finite, 
 from fastnn._basics.memory import check_fits
 from fastnn._basics.threads import thread_count
 from fastnn._model.architecture import Architecture
-from fastnn._native.records import Data
+from fastnn._native.records import TrainingData
 from fastnn._native.shape import Shape
 
 
@@ -31,7 +31,7 @@ def input_jacobian(architecture: Architecture, weights: Floats, rows: Rows) -> F
             block[:, k] = by_sums @ first_weights.T
         if output != "identity":
             kind = "logits" if output == "sorted" else "outputs"
-            values = _core.Predictor(shape, weights).answer(inputs, FLOAT64, kind, 1, order)
+            values = _core.Predictor(shape, weights).predict(inputs, FLOAT64, kind, 1, order)
             if values is None:
                 raise not_finite("X", FLOAT64)
             _pass_through(output, values[:, :, np.newaxis], block)
@@ -63,7 +63,9 @@ def weighted_gradient(
     if (scaling := architecture.logits) is not None:
         by_logits = by_logits * scaling.scale
     errors = check_finite(Rows(by_logits), "logit_gradient", dtype)
-    data = Data(architecture.reading(check_finite(rows, "X", dtype)), errors, None, 0.0, None)
+    data = TrainingData(
+        architecture.reading(check_finite(rows, "X", dtype)), errors, None, 0.0, None
+    )
     shape = Shape(architecture.layout, architecture.activations, "identity", "_given_errors")
     mean, n_threads = np.empty_like(weights), thread_count(None, 3 * rows.n_rows * len(weights))
     with _core.Differentiator(shape, dtype, data, n_threads) as differentiator:

@@ -1,4 +1,5 @@
-# One allocation, handed out bit by bit. A first pass with no memory finds its size.
+# An arena allocator. A layout is run twice: first without memory, to measure its size, and then
+# with memory, to hand out the addresses.
 
 cimport numpy as cnp
 
@@ -28,7 +29,7 @@ cdef inline char *take(Arena *arena, Py_ssize_t size) noexcept nogil:
 
 
 cdef inline Py_ssize_t padded_step(Py_ssize_t size) noexcept nogil:
-    """Whole cache lines, but no multiple of 512 bytes: such rows would evict each other."""
+    """Round up to cache lines, avoiding multiples of 512 bytes, whose rows share cache sets."""
     size = round_up(size, CACHE_LINE)
     return size + CACHE_LINE if size % 512 == 0 else size
 
@@ -43,7 +44,7 @@ cdef inline Matrix take_matrix(
 cdef inline Matrix take_copies(
     Arena *arena, Py_ssize_t start, Py_ssize_t step, Py_ssize_t count, Py_ssize_t itemsize
 ) noexcept nogil:
-    """Make room for `count` of all that was taken since `start`, as rows `step` bytes apart."""
+    """Repeat all that was taken since `start`, so that it is `count` rows `step` bytes apart."""
     arena.used = start + count * step
     if arena.memory:
         repeat_guards(arena.memory + start, step, count)
@@ -51,7 +52,7 @@ cdef inline Matrix take_copies(
 
 
 cdef inline cnp.ndarray allocate(Arena *arena):
-    """Back a measured arena with zeros and rewind it. The result owns the memory."""
+    """Give a measured arena zeroed memory, and rewind it. The result owns the memory."""
     cdef cnp.npy_intp size = arena.used + CACHE_LINE
     cdef cnp.ndarray owner = cnp.PyArray_ZEROS(1, &size, cnp.NPY_UINT8, False)
     arena.memory = <char *>round_up(<Py_ssize_t>owner.data, CACHE_LINE)

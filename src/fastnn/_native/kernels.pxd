@@ -21,7 +21,7 @@ cdef extern from "kernels/kernels.h" nogil:
         const Py_ssize_t *order
         Py_ssize_t first, end
 
-    # Only the constants that the loops treat specially. The others need no declaration here.
+    # These enums declare only the constants that the Cython code refers to.
     ctypedef enum Activation:
         IDENTITY, RELU
 
@@ -46,7 +46,7 @@ cdef extern from "kernels/kernels.h" nogil:
 
     ctypedef struct RuleRecord:
         const char *name
-        int moments
+        int n_states
 
     enum:
         N_ACTIVATIONS, N_OUTPUTS, N_LOSSES, N_RULES
@@ -64,24 +64,24 @@ cdef extern from "kernels/kernels.h" nogil:
     ctypedef struct Targets:
         Matrix values
         const void *row_weights
-        const char *shares
+        const char *target_weights
 
-    ctypedef enum Answer:
+    ctypedef enum OutputKind:
         LOGITS, OUTPUTS, BOTH_CLASSES, DECISIONS
 
-    ctypedef enum Gating:
-        OPEN, WHERE_POSITIVE, TIMES_SLOPE, PLUS
+    ctypedef enum Epilogue:
+        NO_EPILOGUE, RELU_MASK, TIMES_SLOPES, ADD_TO_OUT
 
-    ctypedef enum Writing:
+    ctypedef enum WriteMode:
         OVERWRITE, ACCUMULATE, STREAM
 
     ctypedef struct Step:
         Rule rule
-        double rate, first_decay, second_decay, epsilon, scale, penalty, shrink, cut
-        Py_ssize_t first_moment, second_moment, gradient, part_step, parts
-        Writing writing
+        double rate, first_decay, second_decay, epsilon, scale, penalty, shrink, l1_threshold
+        Py_ssize_t vector_step, gradient, n_gradients
+        WriteMode write_mode
 
-    ctypedef struct Visits:
+    ctypedef struct TouchedRows:
         unsigned char *is_listed
         Py_ssize_t *rows
         Py_ssize_t count
@@ -89,12 +89,12 @@ cdef extern from "kernels/kernels.h" nogil:
     ctypedef struct Row:
         pass
 
-    ctypedef struct Neuron:
+    ctypedef struct ThresholdUnit:
         void *weights
-        void *paid
-        void *total
+        void *l1_applied
+        void *weight_sum
         void *pocket
-        double scale, bias, score, squares, absolutes, due, dwell, kept_bias
+        double scale, bias, score, squares, l1_norm, l1_total, pending_sum, kept_bias
         bint penalized
 
     enum:
@@ -103,39 +103,40 @@ cdef extern from "kernels/kernels.h" nogil:
     ctypedef struct Kernels:
         Py_ssize_t itemsize, lanes
         void gather(Source *, Selection *, Matrix *) noexcept nogil
+        void zero_unweighted_rows(const void *, Matrix *) noexcept nogil
         bint all_finite(Matrix *) noexcept nogil
         double total(void *, Py_ssize_t) noexcept nogil
         void forward(Matrix *, Matrix *, const void *, Matrix *, bint) noexcept nogil
-        void backward(Matrix *, Matrix *, Matrix *, Gating, void *, void *) noexcept nogil
-        void gradient(Matrix *, Matrix *, Matrix *, Writing) noexcept nogil
-        void bias_gradient(Matrix *, void *, Writing) noexcept nogil
+        void backward(Matrix *, Matrix *, Matrix *, Epilogue, void *, void *) noexcept nogil
+        void gradient(Matrix *, Matrix *, Matrix *, WriteMode) noexcept nogil
+        void bias_gradient(Matrix *, void *, WriteMode) noexcept nogil
         void expand(Source *, Selection *, Matrix *) noexcept nogil
         void sparse_forward(
             Source *, Selection *, Matrix *, const void *, Matrix *, bint
         ) noexcept nogil
         void sparse_gradient(
-            Source *, Selection *, void *, Matrix *, Matrix *, Py_ssize_t, Writing, Visits *
+            Source *, Selection *, void *, Matrix *, Matrix *, Py_ssize_t, WriteMode, TouchedRows *
         ) noexcept nogil
         void activate(Activation, Matrix *, void *) noexcept nogil
-        void drop(double, unsigned long long, Matrix *, void *) noexcept nogil
-        void answer(Output, Answer, Matrix *) noexcept nogil
-        void measure(Loss *, Matrix *, Targets *, Matrix *, void *) noexcept nogil
-        void activate_along(Activation, Matrix *, void *, void *, void *) noexcept nogil
-        void gate_along(Matrix *, void *, void *, void *) noexcept nogil
-        void measure_along(Loss *, Matrix *, Targets *, Matrix *, Matrix *) noexcept nogil
+        void dropout(double, unsigned long long, Matrix *, void *) noexcept nogil
+        void apply_output(Output, OutputKind, Matrix *) noexcept nogil
+        void loss_and_errors(Loss *, Matrix *, Targets *, Matrix *, void *) noexcept nogil
+        void activate_jvp(Activation, Matrix *, void *, void *, void *) noexcept nogil
+        void slopes_jvp(Matrix *, void *, void *, void *) noexcept nogil
+        void errors_jvp(Loss *, Matrix *, Targets *, Matrix *, Matrix *) noexcept nogil
         void curvature_root(Loss *, Matrix *, Targets *, Py_ssize_t, Matrix *) noexcept nogil
         void outer_products(Matrix *, Matrix *, Matrix *) noexcept nogil
         double update(Step *, void *, Py_ssize_t, bint) noexcept nogil
-        double update_visited(Step *, Matrix *, Visits *) noexcept nogil
-        void sparsify(void *, Py_ssize_t, double) noexcept nogil
+        double update_touched_rows(Step *, Matrix *, TouchedRows *) noexcept nogil
+        void soft_threshold(void *, Py_ssize_t, double) noexcept nogil
         void forward_row(void *, Matrix *, void *, Matrix *, bint) noexcept nogil
-        void backward_row(Matrix *, Matrix *, Matrix *, Gating, void *) noexcept nogil
-        double learn_row(Step *, Matrix *, void *, Matrix *, Matrix *) noexcept nogil
+        void backward_row(Matrix *, Matrix *, Matrix *, Epilogue, void *) noexcept nogil
+        double update_from_row(Step *, Matrix *, void *, Matrix *, Matrix *) noexcept nogil
         void read_row(Source *, Selection *, void *, Row *) noexcept nogil
-        void score_row(Row *, Neuron **, Py_ssize_t) noexcept nogil
-        void add_row(Row *, Neuron *, double) noexcept nogil
-        void truncate_weights(Row *, Neuron *) noexcept nogil
-        void settle(Neuron *, Py_ssize_t) noexcept nogil
+        void score_row(Row *, ThresholdUnit **, Py_ssize_t) noexcept nogil
+        void add_row(Row *, ThresholdUnit *, double) noexcept nogil
+        void truncate_weights(Row *, ThresholdUnit *) noexcept nogil
+        void reset_scale(ThresholdUnit *, Py_ssize_t) noexcept nogil
 
     ctypedef struct InstructionSet:
         const char *name
@@ -148,12 +149,12 @@ cdef extern from "kernels/kernels.h" nogil:
         Py_ssize_t lanes
         void round(Matrix *, Matrix *) noexcept nogil
         void forward(Matrix *, Matrix *, const void *, Matrix *, bint) noexcept nogil
-        void backward(Matrix *, Matrix *, Matrix *, Gating, void *) noexcept nogil
-        void gradient(Matrix *, Matrix *, Matrix *, Writing) noexcept nogil
+        void backward(Matrix *, Matrix *, Matrix *, Epilogue, void *) noexcept nogil
+        void gradient(Matrix *, Matrix *, Matrix *, WriteMode) noexcept nogil
 
     ctypedef struct Bfloat16Path:
         const char *name
         const Bfloat16 *products
-        bint pays
+        bint is_faster
 
     int bfloat16_paths "fastnn_bfloat16_paths" (Bfloat16Path *)

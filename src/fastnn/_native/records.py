@@ -11,10 +11,10 @@ Floats: TypeAlias = NDArray[np.floating]
 Indices: TypeAlias = NDArray[np.intp]
 
 
-class Data(NamedTuple):
-    """Examples, the strength of the L2 penalty, and the rows to use: all of them for None.
+class TrainingData(NamedTuple):
+    """Examples, the strength of the L2 penalty, and the rows to use, where None means all.
 
-    `shares` are factors on the rows' weights, one for each target.
+    `target_weights` has a factor for each target, which multiplies the weight of its row.
     """
 
     inputs: Rows
@@ -22,18 +22,18 @@ class Data(NamedTuple):
     row_weights: Rows | None
     alpha: float
     order: Indices | None
-    shares: Rows | None = None
+    target_weights: Rows | None = None
 
 
 class UpdateRule(NamedTuple):
-    """How a gradient moves the weights. `name` is a key of `shape.MOMENTS`."""
+    """How a gradient moves the weights. `name` is a key of `shape.STATE_VECTORS`."""
 
     name: str
     first_decay: float
     second_decay: float
     epsilon: float
     weight_decay: float = 0
-    lasso: float = 0  # a decoupled L1 penalty on the first layer; not for online or lazy steps
+    lasso: float = 0  # a decoupled L1 penalty on the first layer; online steps do not apply it
 
 
 class PerceptronRule(NamedTuple):

@@ -26,7 +26,7 @@ cdef Selection select(const Py_ssize_t[::1] order, Py_ssize_t n_rows) except *
 
 
 cdef inline Source source_of(Matrix values, Storage storage) noexcept nogil:
-    # Field by field: for Source(values, ...) Cython emits a converter that nothing uses.
+    # The fields are set one by one, since Source(values, ...) makes Cython emit an unused function.
     cdef Source source
     source.values, source.storage = values, storage
     source.indptr = source.indices = NULL
@@ -35,17 +35,19 @@ cdef inline Source source_of(Matrix values, Storage storage) noexcept nogil:
     return source
 
 
-cdef inline Source real_source(const Kernels *k, Matrix values) noexcept nogil:
-    return source_of(values, FLOAT32 if k.itemsize == 4 else FLOAT64)
+cdef inline Source real_source(const Kernels *kernels, Matrix values) noexcept nogil:
+    return source_of(values, FLOAT32 if kernels.itemsize == 4 else FLOAT64)
 
 
-cdef inline void copy(const Kernels *k, Source source, Matrix out) noexcept nogil:
+cdef inline void copy(const Kernels *kernels, Source source, Matrix out) noexcept nogil:
     cdef Selection everything = Selection(NULL, 0, out.rows)
-    k.gather(&source, &everything, &out)
+    kernels.gather(&source, &everything, &out)
 
 
-cdef inline void fetch_row(const Source *source, Selection rows, Py_ssize_t ahead) noexcept nogil:
-    """Ask early for both ends of a shuffled, dense row. Many such requests at once would stall."""
+cdef inline void prefetch_row(
+    const Source *source, Selection rows, Py_ssize_t ahead
+) noexcept nogil:
+    """Prefetch both ends of a later dense row. Prefetching many rows at once would stall."""
     cdef const Matrix *values = &source.values
     cdef const char *row
     if rows.order and rows.first + ahead < rows.end:

@@ -1,4 +1,4 @@
-"""The one source of rows for every loop: the user's arrays, checked and then read in place."""
+"""The user's dense or sparse arrays, checked once and then read in place by every loop."""
 
 import numpy as np
 
@@ -6,12 +6,12 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
 
-from fastnn._native.crew cimport Crew, leave_python, return_to_python, stay_alert
 from fastnn._native.dispatch cimport kernels_for
 from fastnn._native.kernels cimport (
     FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64,
     Kernels, Matrix, Selection, Source, Storage,
 )
+from fastnn._native.thread_pool cimport Signals, check_signals, leave_python, return_to_python
 from fastnn._native.views cimport columns_of, rows_of, transposed
 
 cnp.import_array()
@@ -32,7 +32,7 @@ READABLE_DTYPES = tuple(STORAGES)
 
 
 def index_arrays(matrix):
-    """The indptr and indices of a compressed matrix, contiguous and of one index_t."""
+    """Return the indptr and indices of a sparse matrix, contiguous and of the same type."""
     indptr, indices = matrix.indptr, matrix.indices
     if indptr.dtype.kind not in "iu" or indices.dtype.kind not in "iu":
         raise ValueError("The sparse matrix is broken: its indices are not integers.")
@@ -61,7 +61,7 @@ def check_compressed(
 
 
 cdef Source dense_source(cnp.ndarray array) except *:
-    """A vector counts as one column."""
+    """Describe a dense array to the kernels. A vector counts as one column."""
     storage = STORAGES.get(array.descr)
     if storage is None or not 1 <= array.ndim <= 2:
         raise ValueError(f"Cannot read a {array.ndim}-D array of {array.descr} as rows.")
@@ -72,14 +72,14 @@ cdef Source dense_source(cnp.ndarray array) except *:
 
 
 cdef const number_t[::1] aligned(const number_t[::1] vector):
-    """The vector, or a copy if it starts at an odd address, as one read from a stream may."""
+    """Return the vector, or a copy if it is misaligned, as one that views raw bytes can be."""
     if vector is None or vector.shape[0] == 0 or <size_t>&vector[0] % sizeof(number_t) == 0:
         return vector
     return np.array(vector)
 
 
 cdef Selection select(const Py_ssize_t[::1] order, Py_ssize_t n_rows) except *:
-    """The rows in an `aligned` order, or all of them for None."""
+    """Select the rows in `order`, which must be `aligned`. None selects all of them."""
     cdef Py_ssize_t i
     cdef bint outside = False
     if order is None:
@@ -127,7 +127,7 @@ cdef class Rows:
         self.dtype, self.n_entries, self.is_sparse = values.descr, indptr[n_rows], True
 
     def scaled(self, const double[::1] shift not None, const double[::1] factor not None):
-        """The same rows, read as (x - shift) * factor."""
+        """Return the same rows, to be read as (x - shift) * factor."""
         if not shift.shape[0] == factor.shape[0] == self.n_columns:
             raise ValueError(f"Got {self.n_columns} features, but a scale for {shift.shape[0]}.")
         cdef Rows rows = Rows(self)
@@ -137,11 +137,11 @@ cdef class Rows:
         return rows
 
     def is_finite(self, cnp.dtype dtype not None):
-        """Whether every value is finite once converted to `dtype`, before any scaling."""
-        cdef const Kernels *k = kernels_for(dtype)
+        """Return whether every value is finite once converted to `dtype`, without scaling."""
+        cdef const Kernels *kernels = kernels_for(dtype)
         cdef Source source = source_of(self.source.values, self.source.storage)
         cdef Py_ssize_t itemsize = self.dtype.itemsize
-        cdef Crew crew
+        cdef Signals signals
         cdef bint finite
         if source.storage not in (FLOAT16, FLOAT32, FLOAT64):
             return True
@@ -153,15 +153,16 @@ cdef class Rows:
         ):
             source.values = Matrix(source.values.data, 1, self.n_entries, 0, itemsize)
         with nogil:
-            leave_python(&crew)
-            finite = scan(k, source, &crew)
-            return_to_python(&crew)
+            leave_python(&signals)
+            finite = all_finite(kernels, source, &signals)
+            return_to_python(&signals)
         return finite
 
 
-cdef int scan(const Kernels *k, Source source, Crew *crew) except -1 nogil:
+cdef int all_finite(const Kernels *kernels, Source source, Signals *signals) except -1 nogil:
     cdef double[1024] buffer
     cdef Matrix values = source.values, run
+    cdef Storage working_type = real_source(kernels, values).storage
     cdef Py_ssize_t row, first
     for row in range(values.rows):
         for first in range(0, values.columns, 1024):
@@ -169,19 +170,19 @@ cdef int scan(const Kernels *k, Source source, Crew *crew) except -1 nogil:
                 rows_of(values, row, 1), first, min(1024, values.columns - first)
             )
             run = source.values
-            if source.storage != real_source(k, run).storage or run.column_step != k.itemsize:
-                run = Matrix(<char *>buffer, 1, run.columns, 0, k.itemsize)
-                copy(k, source, run)
-            if not k.all_finite(&run):
+            if source.storage != working_type or run.column_step != kernels.itemsize:
+                run = Matrix(<char *>buffer, 1, run.columns, 0, kernels.itemsize)
+                copy(kernels, source, run)
+            if not kernels.all_finite(&run):
                 return False
-            stay_alert(crew, 8 * run.columns)
+            check_signals(signals, 8 * run.columns)
     return True
 
 
-# Checks that would be much of a call on one row, were they in Python
+# Checks that are compiled because, in Python, they would take much of a call on one row
 
 def plain_rows(X, Py_ssize_t n_columns):
-    """The `Rows` of an ordinary matrix with this many columns, or None for anything else."""
+    """Return the `Rows` of a plain 2-D array with this many columns, and otherwise None."""
     cdef cnp.ndarray array
     if not cnp.PyArray_CheckExact(X):
         return None
@@ -192,7 +193,7 @@ def plain_rows(X, Py_ssize_t n_columns):
 
 
 def listed_numbers(list rows not None, Py_ssize_t n_columns):
-    """Lists of this many built-in numbers as a float64 matrix, or None for anything else."""
+    """Convert lists of this many built-in numbers to a float64 matrix, or return None."""
     cdef cnp.npy_intp[2] dimensions = [len(rows), n_columns]
     cdef Py_ssize_t i, j
     cdef tuple row
@@ -212,7 +213,7 @@ def listed_numbers(list rows not None, Py_ssize_t n_columns):
 
 
 def same_values(dict attributes not None, dict names not None, tuple originals not None):
-    """Whether a dict has these very objects under the names, with None for any that it lacks."""
+    """Compare the values under `names` with `originals` by identity. A missing one is None."""
     cdef Py_ssize_t i = 0
     if len(names) != len(originals):
         return False
@@ -224,7 +225,7 @@ def same_values(dict attributes not None, dict names not None, tuple originals n
 
 
 def same_items(items, tuple originals not None):
-    """Whether a sequence holds these very objects."""
+    """Compare the items of a sequence with `originals` by identity."""
     if len(items) != len(originals):
         return False
     for i in range(len(originals)):

@@ -2,14 +2,14 @@ cimport cython
 
 from fastnn._native.kernels cimport Loss, Output, Rule
 from fastnn._native.rows cimport Rows
-from fastnn._native.views cimport Place
+from fastnn._native.views cimport Slot
 
 
 cdef struct Parameter:
     # One layer's weight matrix or its bias, in the flat vector.
     int layer
     bint is_bias
-    Place place
+    Slot slot
 
 
 @cython.final
@@ -21,9 +21,9 @@ cdef class Shape:
     cdef Output output
     cdef Loss loss
     cdef const double[::1] loss_parameters
-    cdef Parameter *parameters  # two for each layer, in the order in which they lie
+    cdef Parameter *parameters  # two for each layer, in the order of the flat vector
 
-    cdef int place_parameters(self, layout) except -1
+    cdef int read_layout(self, layout) except -1
     cdef int check_length(self, Py_ssize_t length) except -1
     cdef double row_cost(self, Rows inputs) except -1
 

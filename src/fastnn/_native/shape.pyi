@@ -8,7 +8,7 @@ from fastnn._native.records import Floats
 ACTIVATIONS: tuple[str, ...]
 OUTPUTS: tuple[str, ...]
 LOSSES: dict[str, tuple[str, ...]]
-MOMENTS: dict[str, int]
+STATE_VECTORS: dict[str, int]
 
 class _Layout(Protocol):
     @property

@@ -13,7 +13,7 @@ from fastnn._native.kernels cimport (
 )
 from fastnn._native.views cimport CACHE_LINE
 
-# From names to the kernels' constants.
+# These map names to the kernels' constants.
 cdef dict activation_numbers = {}, output_numbers = {}, loss_numbers = {}, rule_numbers = {}
 cdef int number
 for number in range(N_ACTIVATIONS):
@@ -32,7 +32,8 @@ ACTIVATIONS = tuple(activation_numbers)
 OUTPUTS = tuple(output_numbers)
 # The losses of each output function. The first is the one that matches it.
 LOSSES = {out: tuple([name for name in loss_numbers[out] if name[0] != "_"]) for out in OUTPUTS}
-MOMENTS = {name: RULE_RECORDS[<int>rule].moments for name, rule in rule_numbers.items()}
+# How many vectors of state each update rule keeps beside the weights.
+STATE_VECTORS = {name: RULE_RECORDS[<int>rule].n_states for name, rule in rule_numbers.items()}
 
 
 cdef Rule rule_named(name) except *:
@@ -53,7 +54,7 @@ cdef class Shape:
         if len(self.sizes) != self.depth + 1 or min(self.sizes) < 1:
             raise ValueError("A network needs positive sizes and an activation per hidden layer.")
         n_weights = layout.n_weights
-        if n_weights > 2**40:  # beyond any memory, and short of overflowing any offset
+        if n_weights > 2**40:  # No memory holds more, and no offset overflows with fewer.
             raise MemoryError(f"A network of {n_weights:,} weights is too large for memory.")
         self.n_weights, self.n_inputs = n_weights, self.sizes[0]
         self.n_outputs = self.sizes[self.depth]
@@ -61,38 +62,38 @@ cdef class Shape:
             raise ValueError("Gaussian outputs come in pairs: a mean and a deviation.")
         self.loss_parameters = np.full(self.n_outputs, parameter, np.float64)
         self.loss.parameters, self.loss.smoothing = &self.loss_parameters[0], smoothing
-        self.place_parameters(layout)
+        self.read_layout(layout)
 
     def __dealloc__(self):
         PyMem_Free(self.parameters)
 
-    cdef int place_parameters(self, layout) except -1:
+    cdef int read_layout(self, layout) except -1:
         """Take the layout's offsets, if they fill the flat vector without overlapping."""
-        cdef list places = []
+        cdef list starts = []
         cdef Parameter *parameter
         cdef Py_ssize_t i, start, rows, columns, end = 0
         for i in range(self.depth):
-            places.append((layout.coef_starts[i], i, False))
-            places.append((layout.intercept_starts[i], i, True))
-        places.sort()
-        self.parameters = <Parameter *>PyMem_Malloc(len(places) * sizeof(Parameter))
+            starts.append((layout.coef_starts[i], i, False))
+            starts.append((layout.intercept_starts[i], i, True))
+        starts.sort()
+        self.parameters = <Parameter *>PyMem_Malloc(len(starts) * sizeof(Parameter))
         if self.parameters == NULL:
             raise MemoryError()
-        for i in range(len(places)):
+        for i in range(len(starts)):
             parameter = &self.parameters[i]
-            start, parameter.layer, parameter.is_bias = places[i]
+            start, parameter.layer, parameter.is_bias = starts[i]
             rows = 1 if parameter.is_bias else self.sizes[parameter.layer]
             columns = self.sizes[parameter.layer + 1]
             if start != end or rows > (self.n_weights - start) // columns:
                 break
-            parameter.place, end = Place(start, rows, columns, columns, 1), start + rows * columns
+            parameter.slot, end = Slot(start, rows, columns, columns, 1), start + rows * columns
         else:
             if end == self.n_weights:
                 return 0
         raise ValueError("The layout's layers overlap, or do not fill its vector of weights.")
 
     def new_weights(self, dtype):
-        """A vector of zeros, with room after it for a kernel to read one vector too far."""
+        """Return a flat vector of zeros, padded so that a kernel may read past its end."""
         return np.zeros(self.n_weights + CACHE_LINE, dtype)[:self.n_weights]
 
     cdef int check_length(self, Py_ssize_t length) except -1:
@@ -101,6 +102,6 @@ cdef class Shape:
         return 0
 
     cdef double row_cost(self, Rows inputs) except -1:
-        """The multiplications in the forward pass of an average row."""
+        """Return the multiplications in the forward pass of an average row."""
         cdef double missing = inputs.n_columns - inputs.n_entries / <double>max(inputs.n_rows, 1)
         return self.n_weights - max(missing, 0) * <Py_ssize_t>self.sizes[1]

@@ -1,7 +1,7 @@
 # From typed memoryviews to the matrices that the kernels take.
 #
-# These index a memoryview and never slice it. A slice counts a reference atomically, on a cache
-# line that all the threads would share.
+# These functions index a memoryview and never slice it. Slicing updates a reference count
+# atomically, on a cache line that all the threads would share.
 
 from fastnn._native.kernels cimport Matrix, Selection
 
@@ -11,46 +11,45 @@ ctypedef fused real:
 
 
 cdef extern from *:
-    # The return type of a function that has all its calls inlined, so that they copy no views.
+    # A function with this return type has all its calls inlined, so they copy no memoryviews.
     ctypedef void flat_void "__attribute__((flatten)) void"
 
 cdef enum:
     CACHE_LINE = 64
 
 
-cdef struct Place:
-    # Where a matrix lies in a vector or in a block, counted in elements.
+cdef struct Slot:
+    # Where a matrix is stored within a vector or a buffer, counted in elements.
     Py_ssize_t start, rows, columns, row_step, column_step
 
 
-cdef struct Span:
-    # `count` rows of the data, which lie in one of the blocks from its row `top` on.
-    Selection rows
-    Py_ssize_t count, block, top
+cdef struct RowRange:
+    # The first `count` rows of a selection. They are stored in one buffer, from row `offset` on.
+    Selection selection
+    Py_ssize_t count, buffer, offset
 
 
-cdef inline Matrix matrix_at(const void *data, Place place, Py_ssize_t itemsize) noexcept nogil:
+cdef inline Matrix matrix_at(const void *data, Slot slot, Py_ssize_t itemsize) noexcept nogil:
     return Matrix(
-        <char *>data, place.rows, place.columns, place.row_step * itemsize,
-        place.column_step * itemsize,
+        <char *>data, slot.rows, slot.columns, slot.row_step * itemsize, slot.column_step * itemsize
     )
 
 
-cdef inline Matrix matrix(const real[::1] vector, Place place) noexcept nogil:
-    """The matrix at a place in a vector."""
-    return matrix_at(&vector[place.start], place, sizeof(real))
+cdef inline Matrix matrix(const real[::1] vector, Slot slot) noexcept nogil:
+    """Return the matrix in a slot of a vector."""
+    return matrix_at(&vector[slot.start], slot, sizeof(real))
 
 
-cdef inline Matrix matrix_in(real[:, ::1] table, Py_ssize_t row, Place place) noexcept nogil:
-    """The matrix at a place in one of the vectors, or in one of the blocks."""
-    return matrix_at(&table[row, place.start], place, sizeof(real))
+cdef inline Matrix matrix_in(real[:, ::1] vectors, Py_ssize_t i, Slot slot) noexcept nogil:
+    """Return the matrix in a slot of vector `i`."""
+    return matrix_at(&vectors[i, slot.start], slot, sizeof(real))
 
 
-cdef inline Matrix part(real[:, ::1] blocks, Place place, Span span) noexcept nogil:
-    """The span's rows of the matrix at a place in its block."""
-    place.start += span.top * place.row_step
-    place.rows = span.count
-    return matrix_at(&blocks[span.block, place.start], place, sizeof(real))
+cdef inline Matrix view(real[:, ::1] buffers, Slot slot, RowRange rows) noexcept nogil:
+    """Return some rows of the matrix in a slot of their buffer."""
+    slot.start += rows.offset * slot.row_step
+    slot.rows = rows.count
+    return matrix_at(&buffers[rows.buffer, slot.start], slot, sizeof(real))
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
@@ -73,8 +72,8 @@ cdef inline Matrix transposed(Matrix m) noexcept nogil:
     return Matrix(m.data, m.columns, m.rows, m.column_step, m.row_step)
 
 
-cdef inline Selection skipping(Selection rows, Py_ssize_t count) noexcept nogil:
-    return Selection(rows.order, rows.first + count, rows.end)
+cdef inline Selection skip(Selection selection, Py_ssize_t count) noexcept nogil:
+    return Selection(selection.order, selection.first + count, selection.end)
 
 
 cdef extern from * nogil:
@@ -85,8 +84,8 @@ cdef extern from * nogil:
     void prefetch "prefetch_line" (const void *)
 
 
-cdef inline void fetch(const char *data, Py_ssize_t size) noexcept nogil:
-    """Ask for all of some memory at once, so that the misses overlap."""
+cdef inline void prefetch_bytes(const char *data, Py_ssize_t size) noexcept nogil:
+    """Prefetch all of a range at once, so that its cache misses overlap."""
     cdef Py_ssize_t line
     for line in range(ceil_div(size, CACHE_LINE)):
         prefetch(data + line * CACHE_LINE)

@@ -1,4 +1,9 @@
-"""The memory of one job: padded copies of the weights, and blocks of rows at every layer."""
+"""The memory of one job, in one allocation: its vectors, its buffers and its panels.
+
+A vector is a padded copy of the flat vector of weights, or holds something of the same shape: a
+gradient, or state of the update rule. A buffer holds the inputs, units and errors of some rows, at
+every layer.
+"""
 
 cimport cython
 cimport numpy as cnp
@@ -6,25 +11,27 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from fastnn._native.arena cimport Arena, allocate, padded_step, take_copies, take_matrix
 from fastnn._native.kernels cimport (
-    FLOAT32, FLOAT64, IDENTITY, OPEN, PANEL_VECTORS, RELU, SOFTMAX_OUTPUT, TIMES_SLOPE,
-    WHERE_POSITIVE, Storage,
+    FLOAT32, FLOAT64, IDENTITY, NO_EPILOGUE, PANEL_VECTORS, RELU, RELU_MASK, SOFTMAX_OUTPUT,
+    TIMES_SLOPES, Activation, Source, Storage,
 )
+from fastnn._native.layers cimport choose_ops, lay_out_bfloat16_copies
+from fastnn._native.net cimport WEIGHTS, Examples, Layer
 from fastnn._native.rows cimport copy, real_source, source_of
 from fastnn._native.shape cimport Parameter
-from fastnn._native.views cimport matrix, matrix_at, round_up, rows_of
+from fastnn._native.views cimport Slot, matrix, matrix_at, round_up, rows_of
 
 cnp.import_array()
 
 cdef enum:
-    # Bytes left between what different threads write. Hardware prefetchers run on past the
-    # end of an array, and would pull in another thread's lines.
-    GAP = 4096
+    # The bytes left between regions that different threads write. Hardware prefetchers read on
+    # past the end of an array, and would pull in another thread's cache lines.
+    THREAD_PADDING = 4096
 
 
 @cython.final
 @cython.auto_pickle(False)
 cdef class Workspace:
-    """One allocation, and where each layer lies in it. It does not keep its rows alive."""
+    """One allocation, and each layer's slots in it. It does not keep the examples alive."""
 
     def __dealloc__(self):
         PyMem_Free(self.net.layers)
@@ -38,50 +45,54 @@ cdef class Workspace:
         return 0
 
     cdef int read_examples(self, data) except -1:
-        """Take the inputs, targets and weights of a `Data`."""
+        """Take the inputs, targets and weights of a `TrainingData`."""
         cdef Examples *examples = &self.net.examples
         cdef Rows inputs = <Rows?>data.inputs, targets = <Rows?>data.targets
-        cdef Rows row_weights = data.row_weights, shares = data.shares
+        cdef Rows row_weights = data.row_weights, target_weights = data.target_weights
         self.read_inputs(inputs)
-        if self.net.output == SOFTMAX_OUTPUT and targets.n_columns == 1:  # class numbers
+        if self.net.output == SOFTMAX_OUTPUT and targets.n_columns == 1:  # These are class numbers.
             self.net.targets.columns = 1
-        examples.targets = companion(targets, inputs.n_rows, self.net.targets.columns)
-        examples.weighted, examples.has_shares = row_weights is not None, shares is not None
-        if examples.weighted:
-            examples.row_weights = companion(row_weights, inputs.n_rows, 1)
-        if examples.has_shares:
-            examples.shares = companion(shares, inputs.n_rows, self.net.shares.columns)
+        examples.targets = checked_source(targets, inputs.n_rows, self.net.targets.columns)
+        examples.has_row_weights = row_weights is not None
+        if examples.has_row_weights:
+            examples.row_weights = checked_source(row_weights, inputs.n_rows, 1)
+        examples.has_target_weights = target_weights is not None
+        if examples.has_target_weights:
+            examples.target_weights = checked_source(
+                target_weights, inputs.n_rows, self.net.target_weights.columns
+            )
         return 0
 
     cdef void prepare_online(self) noexcept:
-        """Find the matrices of the first row of the one block."""
+        """Find the matrices that online descent uses, which are the first row of the buffer."""
         cdef Net *net = &self.net
         cdef Layer *layer
         cdef int i
         for i in range(net.depth):
             layer = &net.layers[i]
             layer.online.weights = locate(self.vectors, WEIGHTS, layer.weights)
-            layer.online.inputs = first_row(self, layer.inputs)
-            layer.online.units = first_row(self, layer.units)
-            layer.online.errors = first_row(self, layer.errors)
-        net.online.logits = first_row(self, net.logits)
-        net.online.targets.values = first_row(self, net.targets)
-        if net.examples.weighted:
-            net.online.targets.row_weights = first_row(self, net.row_weights).data
-        if net.examples.has_shares:
-            net.online.targets.shares = first_row(self, net.shares).data
+            layer.online.inputs = first_row(net, layer.inputs)
+            layer.online.units = first_row(net, layer.units)
+            layer.online.errors = first_row(net, layer.errors)
+        net.online_logits = first_row(net, net.logits)
+        net.online_targets.values = first_row(net, net.targets)
+        if net.examples.has_row_weights:
+            net.online_targets.row_weights = first_row(net, net.row_weights).data
+        if net.examples.has_target_weights:
+            net.online_targets.target_weights = first_row(net, net.target_weights).data
 
 
-cdef inline Matrix first_row(Workspace work, Place place) noexcept:
-    return rows_of(locate(work.blocks, 0, place), 0, 1)
+cdef inline Matrix first_row(Net *net, Slot slot) noexcept:
+    return rows_of(locate(net.buffers, 0, slot), 0, 1)
 
 
-cdef inline Matrix locate(Matrix table, Py_ssize_t row, Place place) noexcept:
-    cdef Py_ssize_t size = table.column_step
-    return matrix_at(table.data + row * table.row_step + place.start * size, place, size)
+cdef inline Matrix locate(Matrix table, Py_ssize_t row, Slot slot) noexcept:
+    """Return the matrix in a slot of one of the vectors, or of one of the buffers."""
+    cdef Py_ssize_t itemsize = table.column_step
+    return matrix_at(table.data + row * table.row_step + slot.start * itemsize, slot, itemsize)
 
 
-cdef Source companion(Rows values, Py_ssize_t n_rows, Py_ssize_t n_columns) except *:
+cdef Source checked_source(Rows values, Py_ssize_t n_rows, Py_ssize_t n_columns) except *:
     if values.is_sparse or values.n_rows != n_rows or values.n_columns != n_columns:
         raise ValueError(
             f"Expected dense targets or weights of shape ({n_rows}, {n_columns}), "
@@ -90,32 +101,46 @@ cdef Source companion(Rows values, Py_ssize_t n_rows, Py_ssize_t n_columns) exce
     return values.source
 
 
-cdef Workspace new_workspace(Shape shape, const Kernels *k, Needs needs):
-    """Without vectors, the layers' places are those of the flat vector, and the caller sets it."""
-    cdef Workspace work = Workspace.__new__(Workspace)
-    cdef Net *net = &work.net
-    work.shape, work.needs, work.is_float32 = shape, needs, k.itemsize == sizeof(float)
-    net.k, net.depth, net.sparse = k, shape.depth, needs.sparse
-    net.output, net.loss = shape.output, shape.loss
-    net.layers = <Layer *>PyMem_Calloc(net.depth, sizeof(Layer))
-    if net.layers == NULL:
-        raise MemoryError()
-
+cdef Workspace new_workspace(Shape shape, const Kernels *kernels, WorkspaceSpec spec):
+    """Return a workspace of zeros. If it has no vectors, the caller must set its weights."""
     cdef Arena arena = Arena(NULL, 0)
-    lay_out(work, &arena)
+    cdef Workspace work = measured_workspace(shape, kernels, spec, &arena)
     work.memory = allocate(&arena)
     lay_out(work, &arena)
 
     if work.is_float32:
-        work.blocks32 = as_array(work, work.blocks)
-        if needs.vectors:
+        work.buffers32 = as_array(work, work.net.buffers)
+        if spec.n_vectors:
             work.vectors32 = as_array(work, work.vectors)
             work.weights32 = work.vectors32[WEIGHTS]
     else:
-        work.blocks64 = as_array(work, work.blocks)
-        if needs.vectors:
+        work.buffers64 = as_array(work, work.net.buffers)
+        if spec.n_vectors:
             work.vectors64 = as_array(work, work.vectors)
             work.weights64 = work.vectors64[WEIGHTS]
+    return work
+
+
+cdef Py_ssize_t workspace_size(Shape shape, const Kernels *kernels, WorkspaceSpec spec) except -1:
+    """Return the bytes that `new_workspace` would allocate."""
+    cdef Arena arena = Arena(NULL, 0)
+    measured_workspace(shape, kernels, spec, &arena)
+    return arena.used
+
+
+cdef Workspace measured_workspace(
+    Shape shape, const Kernels *kernels, WorkspaceSpec spec, Arena *arena
+):
+    """Return a workspace without memory, and leave its size in the empty `arena`."""
+    cdef Workspace work = Workspace.__new__(Workspace)
+    cdef Net *net = &work.net
+    work.shape, work.spec, work.is_float32 = shape, spec, kernels.itemsize == sizeof(float)
+    net.kernels, net.depth, net.output, net.loss = kernels, shape.depth, shape.output, shape.loss
+    net.layers = <Layer *>PyMem_Calloc(net.depth, sizeof(Layer))
+    if net.layers == NULL:
+        raise MemoryError()
+    choose_ops(net, shape.sizes, spec.layers)
+    lay_out(work, arena)
     return work
 
 
@@ -128,59 +153,60 @@ cdef cnp.ndarray as_array(Workspace work, Matrix table):
     return array
 
 
-# Laying out
+# The layout
 
 cdef struct Region:
-    # A vector or a block, which begins at byte `start` of the arena.
+    # A vector or a buffer that is being laid out, and begins at byte `start` of the arena.
     Arena *arena
     Py_ssize_t start, itemsize
 
 
-cdef Place row_major(Region *region, Py_ssize_t rows, Py_ssize_t columns) noexcept:
+cdef Slot row_major(Region *region, Py_ssize_t rows, Py_ssize_t columns) noexcept:
     cdef Py_ssize_t start = region.arena.used - region.start, size = region.itemsize
     cdef Py_ssize_t step = take_matrix(region.arena, rows, columns, size).row_step
-    return Place(start // size, rows, columns, step // size if rows else 0, 1)
+    return Slot(start // size, rows, columns, step // size if rows else 0, 1)
 
 
-cdef Place column_major(Region *region, Py_ssize_t rows, Py_ssize_t columns) noexcept:
-    cdef Place stored = row_major(region, columns, rows)
-    return Place(stored.start, rows, columns, 1, stored.row_step)
+cdef Slot column_major(Region *region, Py_ssize_t rows, Py_ssize_t columns) noexcept:
+    cdef Slot stored = row_major(region, columns, rows)
+    return Slot(stored.start, rows, columns, 1, stored.row_step)
 
 
-cdef Place place_logits(Region *region, Py_ssize_t rows, Py_ssize_t columns) noexcept:
-    """With a spare column, for the second of two classes."""
-    cdef Place logits = column_major(region, rows, columns + 1)
+cdef Slot logits_slot(Region *region, Py_ssize_t rows, Py_ssize_t columns) noexcept:
+    """Leave a spare column, so that one logit can become the probabilities of two classes."""
+    cdef Slot logits = column_major(region, rows, columns + 1)
     logits.columns = columns
     return logits
 
 
-cdef inline Place *place_of(Net *net, Parameter *parameter) noexcept:
+cdef inline Slot *slot_of(Net *net, Parameter *parameter) noexcept:
     cdef Layer *layer = &net.layers[parameter.layer]
     return &layer.bias if parameter.is_bias else &layer.weights
 
 
 cdef int lay_out(Workspace work, Arena *arena) except -1:
     cdef Net *net = &work.net
-    cdef Py_ssize_t widest = 0, size = net.k.itemsize
+    cdef Py_ssize_t widest = 0, itemsize = net.kernels.itemsize, lanes = net.kernels.lanes
     cdef int i
-    if work.needs.vectors:
+    if work.spec.n_vectors:
         lay_out_vectors(work, arena)
     else:
         for i in range(2 * net.depth):
-            place_of(net, &work.shape.parameters[i])[0] = work.shape.parameters[i].place
-    lay_out_blocks(work, arena)
+            slot_of(net, &work.shape.parameters[i])[0] = work.shape.parameters[i].slot
+    lay_out_buffers(work, arena)
 
     for i in range(1, net.depth - 1):
         widest = max(widest, net.layers[i].units.columns)
-    cdef Py_ssize_t width = round_up(widest, net.k.lanes) * PANEL_VECTORS * net.k.lanes
-    width += GAP // size if work.needs.learners > 1 else 0
-    work.panels = take_matrix(arena, work.needs.learners, width, size)
+    cdef Py_ssize_t panel_size = round_up(widest, lanes) * PANEL_VECTORS * lanes
+    panel_size += THREAD_PADDING // itemsize if work.spec.n_backward_threads > 1 else 0
+    work.panels = take_matrix(arena, work.spec.n_backward_threads, panel_size, itemsize)
+    lay_out_bfloat16_copies(net, work.spec.buffer_rows, arena)
     return 0
 
 
 cdef int lay_out_vectors(Workspace work, Arena *arena) except -1:
     cdef Net *net = &work.net
-    cdef Region vector = Region(arena, arena.used, net.k.itemsize)
+    cdef Region vector = Region(arena, arena.used, net.kernels.itemsize)
     cdef Py_ssize_t fan_in, fan_out, step
     cdef Layer *layer
     cdef int i
@@ -188,88 +214,96 @@ cdef int lay_out_vectors(Workspace work, Arena *arena) except -1:
         layer, fan_in, fan_out = &net.layers[i], work.shape.sizes[i], work.shape.sizes[i + 1]
         if i == net.depth - 1:
             layer.weights = column_major(&vector, fan_in, fan_out)
-        else:  # with the zero rows that the backward pass needs
+        else:  # The backward pass transposes whole SIMD vectors, so it needs extra rows of zeros.
             layer.weights = row_major(
-                &vector, round_up(fan_in, net.k.lanes) if i else fan_in, fan_out
+                &vector, round_up(fan_in, net.kernels.lanes) if i else fan_in, fan_out
             )
             layer.weights.rows = fan_in
         layer.bias = row_major(&vector, 1, fan_out)
-    step = padded_step(arena.used - vector.start + (GAP if work.needs.blocks > 1 else 0))
-    work.vectors = take_copies(arena, vector.start, step, work.needs.vectors, net.k.itemsize)
+    step = arena.used - vector.start + (THREAD_PADDING if work.spec.n_buffers > 1 else 0)
+    work.vectors = take_copies(
+        arena, vector.start, padded_step(step), work.spec.n_vectors, vector.itemsize
+    )
     return 0
 
 
-cdef int lay_out_blocks(Workspace work, Arena *arena) except -1:
+cdef int lay_out_buffers(Workspace work, Arena *arena) except -1:
     cdef Net *net = &work.net
-    cdef Needs needs = work.needs
-    cdef Region block = Region(arena, arena.used, net.k.itemsize)
-    cdef Py_ssize_t width, step, rows = needs.block_rows
-    cdef Place below = row_major(&block, 0 if net.sparse else rows, work.shape.n_inputs)
+    cdef WorkspaceSpec spec = work.spec
+    cdef Region buffer = Region(arena, arena.used, net.kernels.itemsize)
+    cdef Py_ssize_t width, step, rows = spec.buffer_rows
+    cdef Slot below = Slot(0, 0, 0, 0, 1)  # Sparse inputs are not copied, so their slot is empty.
     cdef Layer *layer
     cdef int i
+    if not spec.layers.sparse:
+        below = row_major(&buffer, rows, work.shape.n_inputs)
     for i in range(net.depth):
         layer, width = &net.layers[i], work.shape.sizes[i + 1]
         layer.activation = <Activation><int>work.shape.activations[i]
         layer.inputs = below
-        if i < net.depth - 1 or not needs.vectors:
-            layer.units = row_major(&block, rows, width)
+        if i < net.depth - 1 or not spec.n_vectors:
+            layer.units = row_major(&buffer, rows, width)
         else:
-            layer.units = place_logits(&block, rows, width)
-        below = layer.gate = layer.units
-        layer.gating = OPEN
-        if needs.learners and i == net.depth - 1:
-            layer.errors = column_major(&block, rows, width)
-        elif needs.learners:
-            layer.errors = row_major(&block, rows, width)
-            if needs.slopes or layer.activation not in (IDENTITY, RELU):
-                layer.gating, layer.gate = TIMES_SLOPE, row_major(&block, rows, width)
+            layer.units = logits_slot(&buffer, rows, width)
+        below = layer.slopes = layer.units
+        layer.epilogue = NO_EPILOGUE
+        if spec.n_backward_threads and i == net.depth - 1:
+            layer.errors = column_major(&buffer, rows, width)
+        elif spec.n_backward_threads:
+            layer.errors = row_major(&buffer, rows, width)
+            if spec.stores_slopes or layer.activation not in (IDENTITY, RELU):
+                layer.epilogue, layer.slopes = TIMES_SLOPES, row_major(&buffer, rows, width)
             elif layer.activation == RELU:
-                layer.gating = WHERE_POSITIVE
-    net.logits = below if needs.vectors else place_logits(&block, rows, below.columns)
+                layer.epilogue = RELU_MASK
+    net.logits = below if spec.n_vectors else logits_slot(&buffer, rows, below.columns)
 
-    if needs.learners:
-        net.targets = column_major(&block, rows, work.shape.n_outputs)
+    if spec.n_backward_threads:
+        net.targets = column_major(&buffer, rows, work.shape.n_outputs)
         if net.output != SOFTMAX_OUTPUT:
-            net.shares = column_major(&block, rows, work.shape.n_outputs)
-        net.row_weights = column_major(&block, rows, 1)
-        net.row_losses = column_major(&block, rows, 1)
-    step = arena.used - block.start + (GAP if needs.blocks > 1 else 0)
-    work.blocks = take_copies(arena, block.start, step, needs.blocks, net.k.itemsize)
+            net.target_weights = column_major(&buffer, rows, work.shape.n_outputs)
+        net.row_weights = column_major(&buffer, rows, 1)
+        net.row_losses = column_major(&buffer, rows, 1)
+    step = arena.used - buffer.start + (THREAD_PADDING if spec.n_buffers > 1 else 0)
+    net.buffers = take_copies(arena, buffer.start, step, spec.n_buffers, buffer.itemsize)
     return 0
 
 
-# Between flat vectors and padded ones
+# Copying between flat vectors and the workspace's padded ones
 
 cdef inline Matrix padded(Workspace work, int vector, Parameter *parameter) noexcept:
-    return locate(work.vectors, vector, place_of(&work.net, parameter)[0])
+    return locate(work.vectors, vector, slot_of(&work.net, parameter)[0])
 
 
 cdef int pack(Workspace workspace, const real[::1] flat, int vector) except -1:
     """Copy a flat vector of either type into one of the padded vectors."""
     cdef Storage storage = FLOAT32 if real is float else FLOAT64
+    cdef Net *net = &workspace.net
     cdef Parameter *parameter
+    cdef Matrix values
+    cdef Layer *layer
     cdef int i
     workspace.shape.check_length(0 if flat is None else flat.shape[0])
-    for i in range(2 * workspace.net.depth):
+    for i in range(2 * net.depth):
         parameter = &workspace.shape.parameters[i]
-        copy(
-            workspace.net.k, source_of(matrix(flat, parameter.place), storage),
-            padded(workspace, vector, parameter),
-        )
+        layer, values = &net.layers[parameter.layer], padded(workspace, vector, parameter)
+        copy(net.kernels, source_of(matrix(flat, parameter.slot), storage), values)
+        if vector == WEIGHTS and not parameter.is_bias:
+            layer.ops.after_update(layer, &values, 0)
     return 0
 
 
 cdef int unpack(Workspace workspace, int vector, real[::1] flat) except -1:
-    cdef const Kernels *k = workspace.net.k
+    """Copy one of the padded vectors into a flat vector of the working type."""
+    cdef const Kernels *kernels = workspace.net.kernels
     cdef Parameter *parameter
     cdef int i
     workspace.shape.check_length(0 if flat is None else flat.shape[0])
-    if <Py_ssize_t>sizeof(real) != k.itemsize or <size_t>&flat[0] % sizeof(real):
+    if <Py_ssize_t>sizeof(real) != kernels.itemsize or <size_t>&flat[0] % sizeof(real):
         raise ValueError("The result needs an aligned array of the working dtype.")
     for i in range(2 * workspace.net.depth):
         parameter = &workspace.shape.parameters[i]
         copy(
-            k, real_source(k, padded(workspace, vector, parameter)),
-            matrix_at(&flat[parameter.place.start], parameter.place, sizeof(real)),
+            kernels, real_source(kernels, padded(workspace, vector, parameter)),
+            matrix_at(&flat[parameter.slot.start], parameter.slot, sizeof(real)),
         )
     return 0

@@ -121,7 +121,7 @@ def train_perceptron(
 def _run_epochs(rounds: Rounds, course: Course, mistakes: list[int]) -> tuple[Stop, bool]:
     """Judge progress by the validation score, or else by the loss. Append to `mistakes`."""
     trainer, start = rounds.trainer, perf_counter()
-    active = list(range(trainer.n_problems))
+    active = list(range(trainer.n_classifiers))
     best, stalled, clean = [-inf] * len(active), [0] * len(active), dict[int, bool]()
     for _ in range(course.max_epochs):
         losses, counts = trainer.epoch(next(rounds.orders), active)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastnn._basics.arrays import Floats
 from fastnn._files.state import State, is_floats, require
-from fastnn._model.functions import MOMENTS, SOLVER_OF_RULE, UpdateRule
+from fastnn._model.functions import SOLVER_OF_RULE, STATE_VECTORS, UpdateRule
 from fastnn._train.problem import Backend, Epochs, Problem, Trainer
 from fastnn._train.schedules import Schedule
 from fastnn._train.stopping import Monitor, Run, Stop, Watch
@@ -77,7 +77,7 @@ class Optimizer:
         """Refuse a stored form that is impossible."""
         moments, counts = state["moments"], (state["steps"], state["rows_seen"])
         require(
-            len(moments) in (0, MOMENTS[state["rule"]["name"]])
+            len(moments) in (0, STATE_VECTORS[state["rule"]["name"]])
             and all(is_floats(moment, len(moments[0])) for moment in moments)
             and isinstance(state["learning_rate"], Real)
             and all(isinstance(count, Integral) and 0 <= int(count) < 2**63 for count in counts),
@@ -115,7 +115,7 @@ def descend(
 
     if stop is not Stop.DIVERGED:
         weights = np.empty_like(weights)
-        moments = tuple([np.empty_like(weights) for _ in range(MOMENTS[optimizer.rule.name])])
+        moments = tuple([np.empty_like(weights) for _ in range(STATE_VECTORS[optimizer.rule.name])])
         trainer.store(weights, *moments)
         optimizer.moments, optimizer.steps = moments, trainer.steps
     return Run(weights, monitor.losses[-1] if monitor.losses else nan, stop, monitor), optimizer

@@ -1,9 +1,10 @@
 /* A layer's three products, with bfloat16 operands and float32 sums, and their table.
  *
- * A bfloat16 is the upper half of a float32, so a pair of them has the room of one. Both operands
- * are packed into squares of LANES by LANES pairs, each of two terms that lie LANES apart in the
- * sum. The vectors of a left square are rows of the result, and the lanes of a right one are its
- * columns. A strip is SIDE of those rows or columns: two squares for every SIDE terms.
+ * A bfloat16 is the upper half of a float32, so a pair of them fits in one lane. A pair holds
+ * two terms that are LANES apart in the sum. Both operands are packed into squares of LANES by
+ * LANES pairs. In the left operand, each vector of a square belongs to a row of the result. In
+ * the right operand, each lane belongs to a column. A strip covers SIDE rows or columns, with
+ * two squares for every SIDE terms.
  *
  * A target defines `v_pairs`, and either `v_add_pairs` or all of `multiply_strips`. */
 #include "vector.h"
@@ -11,8 +12,8 @@
 #include "operands.h"
 
 enum { SIDE = 2 * LANES };
-/* The left operand is packed on the stack, BAND rows of DEPTH terms at a time. */
-enum { BAND = 128, DEPTH = 512 };
+/* The left operand is packed on the stack, in blocks of this size. */
+enum { BLOCK_ROWS = 128, BLOCK_DEPTH = 512 };
 
 #ifndef OWN_STRIPS
 INLINE void begin_strips(void) {}
@@ -36,22 +37,23 @@ INLINE void multiply_strips(const vec *left, const vec *right, ptrdiff_t steps, 
 }
 #endif
 
-/* One square of an operand whose columns are the terms. `whole` promises that it lies inside. */
+/* Pack one square of an operand whose columns are the terms of the sum. With `whole`, the square
+ * lies inside the matrix and needs no bounds checks. */
 INLINE void pack_square(const int whole, const Matrix *m, ptrdiff_t top, ptrdiff_t term,
                         int is_right, vec *to)
 {
-    const int upright = is_row_major(m);
-    const Matrix stored = upright ? *m : transposed(m);
-    const ptrdiff_t i = upright ? top : term, j = upright ? term : top;
-    const ptrdiff_t down = upright ? 0 : LANES, across = LANES - down;
+    const int row_major = is_row_major(m);
+    const Matrix stored = row_major ? *m : transposed(m);
+    const ptrdiff_t i = row_major ? top : term, j = row_major ? term : top;
+    const ptrdiff_t down = row_major ? 0 : LANES, across = LANES - down;
     const char *first = at(&stored, i, j), *second = at(&stored, i + down, j + across);
     vec square[LANES];
     UNROLL for (int n = 0; n < LANES; n++)
         square[n] = whole ? v_pairs(v_load(first + n * stored.row_step),
                                     v_load(second + n * stored.row_step))
-                          : v_pairs(v_within(&stored, i + n, j),
-                                    v_within(&stored, i + n + down, j + across));
-    if (upright == is_right)
+                          : v_pairs(v_load_padded(&stored, i + n, j),
+                                    v_load_padded(&stored, i + n + down, j + across));
+    if (row_major == is_right)
         v_transpose(square);
     UNROLL for (int n = 0; n < LANES; n++)
         to[n] = square[n];
@@ -92,20 +94,21 @@ INLINE void finish(const Product *p, const vec *sums, ptrdiff_t top, ptrdiff_t c
 
 KERNEL void multiply(const Product *whole)
 {
-    vec band[BAND / SIDE][DEPTH], sums[2 * SIDE];
+    vec packed[BLOCK_ROWS / SIDE][BLOCK_DEPTH], sums[2 * SIDE];
     begin_strips();
-    for (ptrdiff_t top = 0; top < whole->out.rows; top += BAND)
-        for (ptrdiff_t first = 0; first < whole->left.columns; first += DEPTH) {
-            const Product some = band_of(whole, top, BAND), p = stretch_of(&some, first, DEPTH);
+    for (ptrdiff_t top = 0; top < whole->out.rows; top += BLOCK_ROWS)
+        for (ptrdiff_t first = 0; first < whole->left.columns; first += BLOCK_DEPTH) {
+            const Product some = row_block(whole, top, BLOCK_ROWS),
+                          p = depth_block(&some, first, BLOCK_DEPTH);
             const ptrdiff_t strips = (p.out.rows + SIDE - 1) / SIDE;
             const ptrdiff_t steps = (p.left.columns + SIDE - 1) / SIDE;
             for (ptrdiff_t n = 0; n < strips; n++)
-                pack_strip(&p.left, n * SIDE, 0, band[n]);
+                pack_strip(&p.left, n * SIDE, 0, packed[n]);
             for (ptrdiff_t column = 0; column < p.out.columns; column += SIDE) {
                 const vec *right = (vec *)at(&p.right, 0, column);
                 const vec *next = (vec *)at(&p.right, 0, column + SIDE);
                 for (ptrdiff_t n = 0; n < strips; n++) {
-                    multiply_strips(band[n], right, steps, sums, next + n * steps * SIDE / 4);
+                    multiply_strips(packed[n], right, steps, sums, next + n * steps * SIDE / 4);
                     finish(&p, sums, n * SIDE, column);
                 }
             }
@@ -114,24 +117,24 @@ KERNEL void multiply(const Product *whole)
 }
 
 KERNEL void forward(const Matrix *inputs, const Matrix *weights, const void *bias,
-                    const Matrix *out, int rectify)
+                    const Matrix *out, int relu)
 {
     multiply(&(Product){.left = *inputs, .right = *weights, .out = *out, .start = bias,
-                        .rectify = rectify});
+                        .relu = relu});
 }
 
 KERNEL void backward(const Matrix *errors, const Matrix *transposed_weights, const Matrix *out,
-                     Gating gating, const void *gate)
+                     Epilogue epilogue, const void *slopes)
 {
     multiply(&(Product){.left = *errors, .right = *transposed_weights, .out = *out,
-                        .gating = gating, .gate = gate});
+                        .epilogue = epilogue, .slopes = slopes});
 }
 
 KERNEL void gradient(const Matrix *inputs, const Matrix *errors, const Matrix *out,
-                     Writing writing)
+                     WriteMode write_mode)
 {
     multiply(&(Product){.left = transposed(inputs), .right = *errors, .out = *out,
-                        .start = writing == ACCUMULATE ? out->data : NULL,
+                        .start = write_mode == ACCUMULATE ? out->data : NULL,
                         .start_step = out->row_step});
 }
 

@@ -19,7 +19,7 @@
     RECORD(SOFTPLUS, "softplus")     \
     RECORD(STEP, "step")
 
-/* The constant and the name. The body is a case of `answer_rows` in outputs.h. */
+/* The constant and the name. The body is a case of `apply_output_to_rows` in outputs.h. */
 #define EACH_OUTPUT(RECORD)             \
     RECORD(LINEAR_OUTPUT, "identity")   \
     RECORD(LOGISTIC_OUTPUT, "logistic") \
@@ -30,7 +30,7 @@
     RECORD(SORTED_OUTPUT, "sorted")
 
 /* The constant, the name and the output function. An output's first loss is the one that matches
- * it. These are sums of one term for each output, and the body is a case of `compare` in
+ * it. These are sums of one term for each output, and the body is a case of `loss_terms` in
  * losses.h. No user can choose a name that starts with an underscore. */
 #define EACH_SEPARABLE_LOSS(RECORD)                            \
     RECORD(SQUARED_ERROR, "squared_error", LINEAR_OUTPUT)      \
@@ -47,16 +47,16 @@
     RECORD(GAUSSIAN, "gaussian", GAUSSIAN_OUTPUT)              \
     RECORD(QUANTILES, "quantile", SORTED_OUTPUT)
 
-/* These couple the outputs. The bodies are in `measure_rows` in losses.h, and in curvature.h. */
+/* These couple the outputs. The bodies are in `loss_of_rows` in losses.h, and in curvature.h. */
 #define EACH_SOFTMAX_LOSS(RECORD)                     \
     RECORD(CROSS_ENTROPY, "log_loss", SOFTMAX_OUTPUT) \
     RECORD(SOFTMAX_SQUARES, "squared_error", SOFTMAX_OUTPUT)
 
 #define EACH_LOSS(RECORD) EACH_SEPARABLE_LOSS(RECORD) EACH_SOFTMAX_LOSS(RECORD)
 
-/* The constant, the name, and the number of moments: the vectors that the rule keeps beside the
- * weights. Python cannot ask for a rule without a name. The body is a case of `move` in
- * updates.h. */
+/* The constant, the name, and the number of state vectors that the rule keeps beside the
+ * weights, such as Adam's two moments. Python cannot ask for a rule without a name. The body is
+ * a case of `apply_rule` in updates.h. */
 #define EACH_RULE(RECORD)           \
     RECORD(KEEP_GRADIENT, "", 1)    \
     RECORD(MOMENTUM, "momentum", 1) \
@@ -66,6 +66,7 @@
 #define AS_CONSTANT(constant, ...) constant,
 #define AS_CASE(constant, ...) case constant:
 #define AS_ONE_MORE(...) +1
+#define AS_ARRAY(constant, name, n_states) char constant[1 + n_states];
 
 typedef enum { EACH_ACTIVATION(AS_CONSTANT) } Activation;
 typedef enum { EACH_OUTPUT(AS_CONSTANT) } Output;
@@ -76,13 +77,15 @@ enum {
     N_ACTIVATIONS = EACH_ACTIVATION(AS_ONE_MORE),
     N_OUTPUTS = EACH_OUTPUT(AS_ONE_MORE),
     N_LOSSES = EACH_LOSS(AS_ONE_MORE),
-    N_RULES = EACH_RULE(AS_ONE_MORE)
+    N_RULES = EACH_RULE(AS_ONE_MORE),
+    /* A union is as large as its largest member. */
+    MAX_STATES = sizeof(union { EACH_RULE(AS_ARRAY) }) - 1
 };
 
 typedef struct { Activation constant; const char *name; } ActivationRecord;
 typedef struct { Output constant; const char *name; } OutputRecord;
 typedef struct { LossKind constant; const char *name; Output output; } LossRecord;
-typedef struct { Rule constant; const char *name; int moments; } RuleRecord;
+typedef struct { Rule constant; const char *name; int n_states; } RuleRecord;
 
 /* Each is indexed by its constants. */
 #define AS_RECORD(...) {__VA_ARGS__},

@@ -29,7 +29,7 @@ static int has_features(unsigned in_leaf_1, unsigned in_leaf_7)
            __get_cpuid_count(7, 0, &a, &b, &c, &d) && has_all(b, in_leaf_7);
 }
 
-/* Whether the OS keeps these registers when it switches threads. Needs OSXSAVE. */
+/* Whether the OS saves these registers when it switches threads. The CPU must have OSXSAVE. */
 static int system_keeps(unsigned registers)
 {
 #if defined(__APPLE__)

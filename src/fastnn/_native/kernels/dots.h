@@ -1,5 +1,5 @@
-/* Matrix products as dot products, with the lanes along the sum. This wastes no lanes on a
- * narrow result, such as an output layer, and needs no transposed copy of either operand. */
+/* Matrix products as dot products, vectorised along the sum. This wastes no lanes on a narrow
+ * result, such as an output layer, and needs no transposed copy of either operand. */
 
 /* out[j][i] = start + (row i of a) . (row j of b). All are row-major; `a` and `b` are padded. */
 typedef struct {

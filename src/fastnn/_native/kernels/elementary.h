@@ -15,7 +15,7 @@ INLINE vec v_polynomial(vec x, const double *coefficients, int count)
 {
     vec sums[2];
     UNROLL for (int i = count - 1; i >= 0; i--) {
-        const vec term = v_all((real)coefficients[i]);
+        const vec term = v_set((real)coefficients[i]);
         sums[i % 2] = i + 2 < count ? v_fma(sums[i % 2], x * x, term) : term;
     }
     return v_fma(sums[1], x, sums[0]);
@@ -28,9 +28,9 @@ INLINE vec reduced_expm1(vec x, int shift, vec *power)
         1. / 2,     1. / 6,      1. / 24,      1. / 120,      1. / 720,       1. / 5040,
         1. / 40320, 1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800,
     };
-    const vec rounder = v_all(ROUNDER + EXPONENT_BIAS + shift);
-    vec rounded = v_fma(x, v_all((real)1.4426950408889634), rounder), n = rounded - rounder;
-    vec r = v_fma(n, v_all(-LN2_LOW), v_fma(n, v_all(-LN2_HIGH), x));
+    const vec rounder = v_set(ROUNDER + EXPONENT_BIAS + shift);
+    vec rounded = v_fma(x, v_set((real)1.4426950408889634), rounder), n = rounded - rounder;
+    vec r = v_fma(n, v_set(-LN2_LOW), v_fma(n, v_set(-LN2_HIGH), x));
     *power = (vec)((bits)rounded << MANTISSA_BITS);
     return v_fma(v_polynomial(r, taylor, BY_TYPE(6, 12)), r * r, r);
 }
@@ -40,7 +40,7 @@ INLINE vec reduced_expm1(vec x, int shift, vec *power)
 INLINE vec v_exp_negative(vec x)
 {
     const real lowest = (real)(-EXPONENT_BIAS * 0.6931471805599453);
-    vec power, rest = reduced_expm1(v_at_least(v_all(lowest), x), 0, &power);
+    vec power, rest = reduced_expm1(v_max(v_set(lowest), x), 0, &power);
     return (1 + rest) * power;
 }
 
@@ -48,7 +48,7 @@ INLINE vec v_exp_negative(vec x)
 INLINE vec v_exp(vec x)
 {
     const real lowest = (real)((1 - EXPONENT_BIAS) * 0.6931471805599453);
-    x = v_at_most(v_all(BY_TYPE(89, 710)), v_at_least(v_all(lowest), x));
+    x = v_min(v_set(BY_TYPE(89, 710)), v_max(v_set(lowest), x));
     vec power, rest = reduced_expm1(x, -1, &power);
     return (1 + rest) * power * 2;
 }
@@ -56,7 +56,7 @@ INLINE vec v_exp(vec x)
 /* tanh |x| = e / (e + 2) with e = exp(2|x|) - 1, which loses nothing near zero. */
 INLINE vec v_tanh(vec x)
 {
-    vec size = v_at_most(v_all(20), v_abs(x));
+    vec size = v_min(v_set(20), v_abs(x));
     vec power, rest = reduced_expm1(size + size, 0, &power);
     vec e = v_fma(rest, power, power - 1);
     return (vec)((bits)(e / (e + 2)) | sign_of(x));
@@ -65,7 +65,7 @@ INLINE vec v_tanh(vec x)
 /* The logistic function of x, given decay = exp(-|x|), which cannot overflow. */
 INLINE vec logistic_from(vec x, vec decay)
 {
-    return v_select(x >= 0, v_all(1), decay) / (1 + decay);
+    return v_select(x >= 0, v_set(1), decay) / (1 + decay);
 }
 
 INLINE vec v_logistic(vec x) { return logistic_from(x, v_exp_negative(-v_abs(x))); }
@@ -87,12 +87,12 @@ INLINE vec v_log1p(vec x) { return twice_atanh(x / (x + 2), BY_TYPE(6, 15)); }
 /* log(x) for a positive normal x = 2^n m, with m between sqrt(1/2) and sqrt(2). */
 INLINE vec v_log(vec x)
 {
-    const bits one = (bits)v_all(1), low_end = (bits)v_all((real)0.7071067811865476);
+    const bits one = (bits)v_set(1), low_end = (bits)v_set((real)0.7071067811865476);
     bits exponent = ((bits)x + (one - low_end)) >> MANTISSA_BITS;
     vec m = (vec)((bits)x - (exponent << MANTISSA_BITS) + one);
-    vec n = (vec)((bits)v_all(ROUNDER) + exponent) - (ROUNDER + EXPONENT_BIAS);
+    vec n = (vec)((bits)v_set(ROUNDER) + exponent) - (ROUNDER + EXPONENT_BIAS);
     vec log_m = twice_atanh((m - 1) / (m + 1), BY_TYPE(4, 10));
-    return v_fma(n, v_all(LN2_HIGH), v_fma(n, v_all(LN2_LOW), log_m)) + (x - x);
+    return v_fma(n, v_set(LN2_HIGH), v_fma(n, v_set(LN2_LOW), log_m)) + (x - x);
 }
 
 /* The normal distribution's tail beyond x >= 0, divided by exp(-x^2 / 2): a Chebyshev fit in

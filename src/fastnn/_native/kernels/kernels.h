@@ -1,17 +1,16 @@
 /* The contract between the Cython loops and the C kernels.
  *
- * The kernels are written once (body.h) and compiled for each instruction set and float
- * type into a table of functions. "Real" below is the table's float type. No kernel
- * allocates, starts a thread or calls Python.
+ * The kernels are written once (body.h), and compiled into a table of functions for each
+ * instruction set and float type. "Real" below is the table's float type, and `lanes` is the
+ * number of reals in a SIMD vector. No kernel allocates, starts a thread or calls Python.
  *
- * Workspace matrices are "padded": their contiguous dimension can be read and written up
- * to the next multiple of `lanes`. Along a dimension of units the padding holds zeros, and
- * the kernels keep it so. Along a dimension of data rows it holds anything.
+ * Workspace matrices are padded: their contiguous dimension can be read and written up to the
+ * next multiple of `lanes`. Where that dimension counts units, the padding holds zeros, and the
+ * kernels keep it so. Where it counts rows of data, the padding may hold anything.
  *
- * The bits of a result never depend on which other rows were in the same call. That is
- * what lets threads divide the work without changing the answer. Only the sign of a zero, or
- * whether zero times an infinity makes a NaN, can: see skipping.h.
- */
+ * The bits of a row's result never depend on which other rows were in the same call, so threads
+ * can divide the rows without changing the result. The two exceptions are the sign of a zero,
+ * and whether zero times infinity makes a NaN: see skipping.h. */
 #ifndef FASTNN_KERNELS_H
 #define FASTNN_KERNELS_H
 
@@ -53,69 +52,81 @@ typedef struct {
 typedef struct {
     LossKind kind;
     const double *parameters; /* for each output: Huber's threshold, a quantile, or a power */
-    double smoothing;         /* the share of a label that is spread evenly over the classes */
+    double smoothing;         /* label smoothing, from 0 to 1 */
 } Loss;
 
-/* What some rows' logits are compared with. `values` is column-major, with a column for each
- * logit; a softmax may have one column of class numbers instead. An output's term of the loss is
- * multiplied by its row's weight, and by its share. A share of zero hides even an overflow. */
+/* The targets of some rows. `values` is column-major, with a column for each logit, or for a
+ * softmax perhaps one column of class numbers. An output's term of the loss is multiplied by its
+ * row's weight and by its target weight. A target weight of zero masks the term, even if that
+ * overflows. */
 typedef struct {
     Matrix values;
     const void *row_weights; /* or NULL */
-    const char *shares;      /* laid out like `values`, or NULL; never for a softmax */
+    const char *target_weights;      /* laid out like `values`, or NULL; never for a softmax */
 } Targets;
 
-/* What a forward pass hands back. BOTH_CLASSES turns the one logistic output p into
- * (1 - p, p). DECISIONS is the first arg-max of a softmax, or p > 1/2 for each logistic. */
-typedef enum { LOGITS, OUTPUTS, BOTH_CLASSES, DECISIONS } Answer;
+/* What a forward pass returns. BOTH_CLASSES turns a single logistic output p into (1 - p, p).
+ * DECISIONS is the first arg-max of a softmax, or p > 1/2 for each logistic output. */
+typedef enum { LOGITS, OUTPUTS, BOTH_CLASSES, DECISIONS } OutputKind;
 
-/* How errors pass back through a layer's activation: unchanged, where `gate` is positive
- * (ReLU, with the units as the gate), or multiplied by `gate` (the slopes). PLUS adds `gate`
- * to them instead. */
-typedef enum { OPEN, WHERE_POSITIVE, TIMES_SLOPE, PLUS } Gating;
+/* What the backward product does with its sums before it stores them. RELU_MASK keeps those where
+ * `slopes` is positive, so a ReLU layer can pass its units for its slopes. */
+typedef enum { NO_EPILOGUE, RELU_MASK, TIMES_SLOPES, ADD_TO_OUT } Epilogue;
 
-/* How a result is written. STREAM overwrites past the caches, for another core to read: to
- * write a line that a distant core has cached can take ten times as long as to fetch it. */
-typedef enum { OVERWRITE, ACCUMULATE, STREAM } Writing;
+/* STREAM overwrites with non-temporal stores. It is for results that another core will read,
+ * because writing a cache line that a distant core holds can take ten times as long as reading
+ * it. */
+typedef enum { OVERWRITE, ACCUMULATE, STREAM } WriteMode;
 
-/* One step of an update rule. The gradient is scale * (sum of the parts + penalty * w).
- * The parts, and the two moments, lie at fixed byte offsets from the weights. Before the step
- * the weights are multiplied by `shrink`. Biases get neither that nor the penalty.
- * After it, `cut` is for `sparsify`. */
+/* One step of an update rule. The gradient is scale * (the sum of the chunks' gradients +
+ * penalty * w). Before the step, the weights are multiplied by `shrink`. Biases are neither
+ * penalised nor shrunk.
+ *
+ * The rule's state vectors follow the weights, `vector_step` bytes apart. The chunks' gradients
+ * are the same distance apart, and the first is `gradient` bytes after the weights. */
 typedef struct {
     Rule rule;
-    double rate, first_decay, second_decay, epsilon, scale, penalty, shrink, cut;
-    ptrdiff_t first_moment, second_moment, gradient, part_step, parts;
-    Writing writing; /* of the weights: OVERWRITE or STREAM */
+    double rate, first_decay, second_decay, epsilon, scale, penalty, shrink;
+    double l1_threshold; /* for `soft_threshold`, after the step */
+    ptrdiff_t vector_step, gradient, n_gradients;
+    WriteMode write_mode; /* how the weights are written: OVERWRITE or STREAM */
 } Step;
 
-/* The rows of a weight matrix that a batch of sparse inputs has reached, each listed once. */
+/* The rows of a weight matrix that a batch of sparse inputs has touched, each listed once. */
 typedef struct {
     unsigned char *is_listed;
     ptrdiff_t *rows, count;
-} Visits;
+} TouchedRows;
 
-/* One row of a source: the entries from `begin` to `end`. A dense row has padded reals as its
- * `values`, and `upcoming` is a row to prefetch. A sparse row has no `values`. */
+/* One row of a source. A sparse row has no `values`, and is the source's entries from `begin` to
+ * `end`. A dense row has `end` padded reals as its `values`, and `upcoming` is a later row to
+ * prefetch. */
 typedef struct {
     const Source *source;
     const char *values, *upcoming;
     ptrdiff_t begin, end;
 } Row;
 
-/* A threshold unit, whose weights are w = scale * weights, so that shrinking them all is O(1).
+/* A perceptron's unit. Its true weights are w = scale * weights, so that L2 decay costs O(1).
  * Its vectors are padded reals, and those that it does not need are NULL. */
 typedef struct {
     void *weights;
     double scale, bias, score;
-    int penalized;             /* whether to keep the norms */
-    double squares, absolutes; /* the norms of `weights` */
-    double due;                /* the L1 penalty so far, and how much each w has moved for it */
-    void *paid;
-    double dwell;              /* the sum of w over the rows so far is total + dwell * weights */
-    void *total, *pocket;
-    double kept_bias;          /* the bias that goes with `total` or `pocket` */
-} Neuron;
+    int penalized;           /* whether the norms are kept up to date */
+    double squares, l1_norm; /* the squared L2 norm and the L1 norm of `weights` */
+
+    /* The cumulative L1 penalty (Tsuruoka et al., 2009): how far any weight could have been
+     * moved by it so far, and how far each has been. */
+    double l1_total;
+    void *l1_applied;
+
+    /* For averaging, the sum of w over the rows so far is weight_sum + pending_sum * weights. */
+    double pending_sum;
+    void *weight_sum;
+
+    void *pocket;
+    double kept_bias; /* the bias that goes with `weight_sum` or `pocket` */
+} ThresholdUnit;
 
 /* `backward` transposes the weights through a panel of this many vectors per output. */
 enum { PANEL_VECTORS = 4 };
@@ -125,63 +136,67 @@ typedef struct {
 
     /* Copy out->rows dense rows into `out`, converting to real. `out` needs no padding. */
     void (*gather)(const Source *source, const Selection *selection, const Matrix *out);
+    /* Zero the rows whose weight is zero, and their padding, because zero times an overflow
+     * would be NaN. */
+    void (*zero_unweighted_rows)(const void *row_weights, const Matrix *values);
     /* Whether a real matrix with contiguous rows is free of NaN and infinity. */
     int (*all_finite)(const Matrix *values);
     /* The sum of `count` reals, which are padded. */
     double (*total)(const void *values, ptrdiff_t count);
 
-    /* out = inputs . weights + bias, through ReLU if `rectify`; without a bias the product
-     * is added to `out`. The weights and `out` are both row-major or both column-major.
-     * Row-major weights need no zero padding, only readable memory there; the padding of
-     * `out` is then undefined. */
+    /* out = inputs . weights + bias, followed by ReLU if `relu` is set. Without a bias, the
+     * product is added to `out`. The weights and `out` are both row-major or both column-major.
+     * Row-major weights need only readable memory as their padding, but unless that holds zeros,
+     * the padding of `out` is undefined. */
     void (*forward)(const Matrix *inputs, const Matrix *weights, const void *bias,
-                    const Matrix *out, int rectify);
-    /* out = gate(errors . weights'), with `gate` laid out like `out`. Row-major weights
-     * have zero rows up to a multiple of `lanes`, and are transposed through `panel`; a
-     * NULL panel selects dot products, which are faster for a handful of rows but cannot
-     * do PLUS. */
+                    const Matrix *out, int relu);
+    /* out = epilogue(errors . weights'), with `slopes` laid out like `out`. Row-major weights
+     * have zero rows up to a multiple of `lanes`, and are transposed through `panel`. A NULL
+     * panel selects dot products, which are faster for a few rows but cannot do ADD_TO_OUT. */
     void (*backward)(const Matrix *errors, const Matrix *weights, const Matrix *out,
-                     Gating gating, const void *gate, void *panel);
+                     Epilogue epilogue, const void *slopes, void *panel);
     /* out = inputs' . errors. `errors` and `out` are both row-major or both column-major. */
     void (*gradient)(const Matrix *inputs, const Matrix *errors, const Matrix *out,
-                     Writing writing);
+                     WriteMode write_mode);
     /* out = the column sums of `errors`. */
-    void (*bias_gradient)(const Matrix *errors, void *out, Writing writing);
+    void (*bias_gradient)(const Matrix *errors, void *out, WriteMode write_mode);
 
     /* `gather` for sparse rows, into a row-major `out`. */
     void (*expand)(const Source *source, const Selection *selection, const Matrix *out);
     /* `forward` for sparse rows, which need a bias if they have a shift. */
     void (*sparse_forward)(const Source *source, const Selection *selection,
                            const Matrix *weights, const void *bias, const Matrix *out,
-                           int rectify);
+                           int relu);
     /* `gradient` for sparse rows; `out` covers the features from `first_feature` on. Rows
-     * of weight zero are not read. `row_weights` and `visits` may be NULL. */
+     * of weight zero are not read. `row_weights` and `touched` may be NULL. */
     void (*sparse_gradient)(const Source *source, const Selection *selection,
                             const void *row_weights, const Matrix *errors, const Matrix *out,
-                            ptrdiff_t first_feature, Writing writing, Visits *visits);
+                            ptrdiff_t first_feature, WriteMode write_mode, TouchedRows *touched);
 
     /* Apply an activation in place. `slopes` is laid out like `units`, or NULL. */
     void (*activate)(Activation activation, const Matrix *units, void *slopes);
     /* Zero each unit and its slope with this probability, and scale up the rest. The choice
      * depends only on the unit and on key + its row. */
-    void (*drop)(double probability, uint64_t key, const Matrix *units, void *slopes);
-    /* Turn column-major logits into the answer, in place, from the first column on. */
-    void (*answer)(Output output, Answer answer, const Matrix *logits);
+    void (*dropout)(double probability, uint64_t key, const Matrix *units, void *slopes);
+    /* Apply the output function to column-major logits, in place. The result starts at the first
+     * column. */
+    void (*apply_output)(Output output, OutputKind apply_output, const Matrix *logits);
     /* Write each row's weighted loss, and its derivatives by the logits as `errors`. Both
      * matrices are column-major. */
-    void (*measure)(const Loss *loss, const Matrix *logits, const Targets *targets,
-                    const Matrix *errors, void *row_losses);
+    void (*loss_and_errors)(const Loss *loss, const Matrix *logits, const Targets *targets,
+                            const Matrix *errors, void *row_losses);
 
-    /* `activate`, also turning `rates` from R{a} into R{h(a)} and writing R{h'(a)}. R{x} is
-     * the rate at which x changes along a direction in weight space. All are laid out alike. */
-    void (*activate_along)(Activation activation, const Matrix *units, void *slopes,
-                           void *rates, void *slope_rates);
-    /* Multiply the errors by the slopes, and apply the product rule to their `rates`. */
-    void (*gate_along)(const Matrix *errors, const void *slopes, void *rates,
-                       const void *slope_rates);
-    /* The rates of `measure`'s errors, from those of the logits. */
-    void (*measure_along)(const Loss *loss, const Matrix *logits, const Targets *targets,
-                          const Matrix *rates, const Matrix *out);
+    /* The next three kernels are Jacobian-vector products. The tangent R{x} is the rate at which
+     * x changes along a direction in weight space. This one does what `activate` does, turns
+     * `tangents` from R{a} into R{h(a)}, and writes R{h'(a)}. All four are laid out alike. */
+    void (*activate_jvp)(Activation activation, const Matrix *units, void *slopes, void *tangents,
+                         void *slope_tangents);
+    /* Multiply the errors by the slopes, and apply the product rule to their `tangents`. */
+    void (*slopes_jvp)(const Matrix *errors, const void *slopes, void *tangents,
+                       const void *slope_tangents);
+    /* Write the tangents of the output errors, given those of the logits. */
+    void (*errors_jvp)(const Loss *loss, const Matrix *logits, const Targets *targets,
+                       const Matrix *tangents, const Matrix *out);
     /* For each row, one column of a matrix L such that L L' is the second derivative of the
      * row's weighted loss by its logits; where that can be negative, its Gauss-Newton part. */
     void (*curvature_root)(const Loss *loss, const Matrix *logits, const Targets *targets,
@@ -190,35 +205,36 @@ typedef struct {
      * unpadded. Up to a vector beyond that is overwritten. */
     void (*outer_products)(const Matrix *inputs, const Matrix *errors, const Matrix *out);
 
-    /* Step `count` weights, a multiple of `lanes`. Return their former sum of squares if
-     * there is a penalty, else 0.
-     * KEEP_GRADIENT leaves them alone and stores the gradient as the first moment. */
+    /* Update `count` weights, a multiple of `lanes`. Return their former sum of squares if there
+     * is a penalty, and otherwise 0. KEEP_GRADIENT leaves the weights as they are, and stores
+     * the gradient in the first state vector. */
     double (*update)(const Step *step, void *weights, ptrdiff_t count, int are_biases);
-    /* `update` for the visited rows alone. It leaves their gradient zero, and forgets them. */
-    double (*update_visited)(const Step *step, const Matrix *weights, Visits *visits);
-    /* Move weights towards zero by `cut`, but not past it: the proximal step of an L1 penalty. */
-    void (*sparsify)(void *weights, ptrdiff_t count, double cut);
+    /* `update` for the touched rows alone. It zeroes their gradient, and empties the list. */
+    double (*update_touched_rows)(const Step *step, const Matrix *weights, TouchedRows *touched);
+    /* Move weights towards zero by `l1_threshold`, but not past it. This is the proximal step of
+     * an L1 penalty. */
+    void (*soft_threshold)(void *weights, ptrdiff_t count, double l1_threshold);
 
     /* `forward` for one row, with a bias. */
     void (*forward_row)(const void *inputs, const Matrix *weights, const void *bias,
-                        const Matrix *out, int rectify);
-    /* `backward` for one row, without PLUS. */
+                        const Matrix *out, int relu);
+    /* `backward` for one row, without ADD_TO_OUT. */
     void (*backward_row)(const Matrix *errors, const Matrix *weights, const Matrix *out,
-                         Gating gating, const void *gate);
+                         Epilogue epilogue, const void *slopes);
     /* `gradient` and `update` of a whole layer for one row. Returns what `update` does. */
-    double (*learn_row)(const Step *step, const Matrix *weights, void *bias, const Matrix *inputs,
-                        const Matrix *errors);
+    double (*update_from_row)(const Step *step, const Matrix *weights, void *bias,
+                              const Matrix *inputs, const Matrix *errors);
 
     /* Find the first selected row. `buffer` has padded room for it, should it need a copy. */
     void (*read_row)(const Source *source, const Selection *selection, void *buffer, Row *row);
     /* score = w . row + bias, for each unit. Its bits do not depend on the other units. */
-    void (*score_row)(const Row *row, Neuron *const *units, ptrdiff_t count);
+    void (*score_row)(const Row *row, ThresholdUnit *const *units, ptrdiff_t count);
     /* w += step * row. */
-    void (*add_row)(const Row *row, Neuron *unit, double step);
+    void (*add_row)(const Row *row, ThresholdUnit *unit, double step);
     /* The cumulative L1 penalty (Tsuruoka et al., 2009), on the row's stored columns. */
-    void (*truncate_weights)(const Row *row, Neuron *unit);
-    /* Make the scale 1 and the dwell 0 without changing w or its sum, for `count` weights. */
-    void (*settle)(Neuron *unit, ptrdiff_t count);
+    void (*truncate_weights)(const Row *row, ThresholdUnit *unit);
+    /* Make `scale` 1 and `pending_sum` 0, without changing w or its sum over the rows. */
+    void (*reset_scale)(ThresholdUnit *unit, ptrdiff_t count);
 } Kernels;
 
 typedef struct {
@@ -230,29 +246,30 @@ typedef struct {
 enum { MAX_INSTRUCTION_SETS = 3 };
 int fastnn_instruction_sets(InstructionSet *sets);
 
-/* A layer's three products with bfloat16 operands and float32 sums. They can serve beside a float32
- * table with at least as many lanes. The left operand and `out` are row-major float32.
+/* A layer's three products with bfloat16 operands and float32 sums. They can be used with any
+ * float32 table that has at least as many lanes. The left operand and `out` are row-major
+ * float32.
  *
- * The right operand is a rounded copy, in strips of 2 * lanes columns. That is also the grain of
- * its rows and columns: both are padded to it, and only there may the copy be divided. Its
- * `row_step` is 4 * lanes, and its `column_step` is twice its padded rows. */
+ * The right operand is a packed bfloat16 copy, in strips of 2 * lanes columns. Its rows and
+ * columns are both padded to a multiple of 2 * lanes, and it may be divided only at such
+ * multiples. Its `row_step` is 4 * lanes, and its `column_step` is twice its padded rows. */
 typedef struct {
     ptrdiff_t lanes;
     /* Write a rounded copy, with its padding. */
     void (*round)(const Matrix *values, const Matrix *copy);
-    /* These are like those of `Kernels`, with a bias, and without PLUS or streaming. */
+    /* These are like those of `Kernels`, but need a bias, and cannot do ADD_TO_OUT or STREAM. */
     void (*forward)(const Matrix *inputs, const Matrix *weights, const void *bias,
-                    const Matrix *out, int rectify);
+                    const Matrix *out, int relu);
     void (*backward)(const Matrix *errors, const Matrix *transposed_weights, const Matrix *out,
-                     Gating gating, const void *gate);
+                     Epilogue epilogue, const void *slopes);
     void (*gradient)(const Matrix *inputs, const Matrix *errors, const Matrix *out,
-                     Writing writing);
+                     WriteMode write_mode);
 } Bfloat16;
 
 typedef struct {
     const char *name;
     const Bfloat16 *products;
-    int pays; /* whether it is faster than float32 on this CPU */
+    int is_faster; /* whether it is faster than float32 on this CPU */
 } Bfloat16Path;
 
 /* Fill `paths` with those that this CPU and OS support, fastest first, and count them. This asks

@@ -1,6 +1,6 @@
-/* Threshold units meeting one row at a time, at a cost in proportion to its stored entries. */
+/* The perceptron's kernels. Each takes one row, at a cost in proportion to its stored entries. */
 
-/* Into the second cache, which can have more misses under way than the first. */
+/* Prefetch into the L2 cache, which can have more misses in flight than L1. */
 INLINE void prefetch_far(const char *data) { __builtin_prefetch(data, 0, 2); }
 
 KERNEL void read_row(const Source *source, const Selection *selection, void *buffer, Row *row)
@@ -9,7 +9,8 @@ KERNEL void read_row(const Source *source, const Selection *selection, void *buf
     const ptrdiff_t i = selected(selection, 0), last = selection->end - selection->first - 1;
     row->source = source;
     if (source->indptr) {
-        /* Where a row begins must be in the cache before its entries can be asked for. */
+        /* A row's entries can be prefetched only once its `indptr` is in cache, so that is
+         * prefetched earlier. */
         const ptrdiff_t index_size = source->wide_indices ? 8 : 4;
         const ptrdiff_t later = selected(selection, smaller(16, last));
         const ptrdiff_t soon = row_begin(source, selected(selection, smaller(8, last)));
@@ -20,10 +21,11 @@ KERNEL void read_row(const Source *source, const Selection *selection, void *buf
         return;
     }
     row->begin = 0, row->end = in->columns;
-    /* The rows that follow serve as padding, so the last few cannot be read in place. */
+    /* Reading in place uses the next rows as padding, so the last few rows must be copied. */
     if (source->storage == BY_TYPE(FLOAT32, FLOAT64) && is_row_major(in) &&
         (in->rows - 1 - i) * in->row_step >= VECTOR_BYTES) {
-        /* Short rows are too brief for their own misses to overlap, so they come in bursts. */
+        /* A short row takes too little time to hide a cache miss, so eight are prefetched
+         * together. */
         const ptrdiff_t bytes = in->columns * REAL_BYTES;
         if (bytes <= 1024 && selection->first % 8 == 0)
             for (ptrdiff_t n = 8; n < smaller(16, last); n++)
@@ -40,11 +42,12 @@ KERNEL void read_row(const Source *source, const Selection *selection, void *buf
 INLINE vec row_vector(const Row *row, ptrdiff_t j)
 {
     const vec x = v_load(row->values + j * REAL_BYTES);
-    return __builtin_expect(j + LANES <= row->end, 1) ? x : v_only(first_lanes(row->end - j), x);
+    return __builtin_expect(j + LANES <= row->end, 1) ? x : v_masked(first_lanes(row->end - j), x);
 }
 
-/* Prefetching in step with the arithmetic keeps the memory busy without ever waiting for it. */
-INLINE void score_tile(const int count, const Row *row, Neuron *const *units)
+/* Score a dense row with `count` units. Prefetching a later row inside the loop overlaps memory
+ * with arithmetic. */
+INLINE void score_tile(const int count, const Row *row, ThresholdUnit *const *units)
 {
     vec sums[5];
     UNROLL for (int n = 0; n < count; n++)
@@ -62,24 +65,26 @@ INLINE void score_tile(const int count, const Row *row, Neuron *const *units)
 }
 
 INLINE void score_sparse_as(const int wide_indices, const Storage storage, const Row *row,
-                            Neuron *unit)
+                            ThresholdUnit *unit)
 {
     const Source x = {.values.data = row->source->values.data, .indices = row->source->indices,
                       .wide_indices = wide_indices, .storage = storage};
     const real *weights = unit->weights;
-    real even = 0, odd = 0; /* two sums halve the wait for the verdict */
+    real even = 0, odd = 0; /* Two accumulators halve the chain of dependent additions. */
     ptrdiff_t n = row->begin;
     for (; n + 1 < row->end; n += 2) {
         even += stored_value(&x, n) * weights[entry_column(&x, n)];
         odd += stored_value(&x, n + 1) * weights[entry_column(&x, n + 1)];
-        __asm__(""); /* keeps the loop scalar: on short rows, vectors only add mispredictions */
+        /* This keeps the loop scalar. On short rows, vectorising it only adds mispredicted
+         * branches. */
+        __asm__("");
     }
     if (n < row->end)
         even += stored_value(&x, n) * weights[entry_column(&x, n)];
     unit->score = unit->scale * (even + odd) + unit->bias;
 }
 
-INLINE void score_sparse(const Row *row, Neuron *unit)
+INLINE void score_sparse(const Row *row, ThresholdUnit *unit)
 {
     const Storage usual = BY_TYPE(FLOAT32, FLOAT64);
     if (!row->source->wide_indices && row->source->storage == usual)
@@ -88,7 +93,7 @@ INLINE void score_sparse(const Row *row, Neuron *unit)
         score_sparse_as(row->source->wide_indices, row->source->storage, row, unit);
 }
 
-KERNEL void score_row(const Row *row, Neuron *const *units, ptrdiff_t count)
+KERNEL void score_row(const Row *row, ThresholdUnit *const *units, ptrdiff_t count)
 {
     if (!row->values) {
         for (ptrdiff_t n = 0; n < count; n++)
@@ -105,104 +110,106 @@ KERNEL void score_row(const Row *row, Neuron *const *units, ptrdiff_t count)
     }
 }
 
-/* Change one weight, and all that depends on it. */
-INLINE void move_weight(Neuron *unit, ptrdiff_t j, real to)
+/* Set one weight, and keep the sum for averaging and the norms consistent with it. */
+INLINE void set_weight(ThresholdUnit *unit, ptrdiff_t j, real to)
 {
     real *weight = (real *)unit->weights + j;
     const double from = *weight;
     *weight = to;
-    if (unit->total)
-        ((real *)unit->total)[j] -= (real)(unit->dwell * (to - from));
+    if (unit->weight_sum)
+        ((real *)unit->weight_sum)[j] -= (real)(unit->pending_sum * (to - from));
     if (unit->penalized) {
         unit->squares += (to - from) * (to + from);
-        unit->absolutes += __builtin_fabs(to) - __builtin_fabs(from);
+        unit->l1_norm += __builtin_fabs(to) - __builtin_fabs(from);
     }
 }
 
-/* Change a vector of weights. `find_norms` must follow. */
-INLINE void move_weights(const Neuron *unit, ptrdiff_t j, vec change)
+/* Add to a vector of weights. The caller must then call `compute_norms`. */
+INLINE void add_to_weights(const ThresholdUnit *unit, ptrdiff_t j, vec change)
 {
     real *weights = (real *)unit->weights + j;
     v_store(weights, v_load(weights) + change);
-    if (unit->total) {
-        real *total = (real *)unit->total + j;
-        v_store(total, v_fma(v_all((real)-unit->dwell), change, v_load(total)));
+    if (unit->weight_sum) {
+        real *weight_sum = (real *)unit->weight_sum + j;
+        v_store(weight_sum, v_fma(v_set((real)-unit->pending_sum), change, v_load(weight_sum)));
     }
 }
 
-INLINE void find_norms(Neuron *unit, ptrdiff_t count)
+INLINE void compute_norms(ThresholdUnit *unit, ptrdiff_t count)
 {
     if (!unit->penalized)
         return;
-    vec squares = v_zero(), absolutes = v_zero();
+    vec squares = v_zero(), l1_norm = v_zero();
     for (ptrdiff_t j = 0; j < count; j += LANES) {
         const vec w = v_load((real *)unit->weights + j);
         squares = v_fma(w, w, squares);
-        absolutes += v_abs(w);
+        l1_norm += v_abs(w);
     }
-    unit->squares = v_sum(squares), unit->absolutes = v_sum(absolutes);
+    unit->squares = v_sum(squares), unit->l1_norm = v_sum(l1_norm);
 }
 
-KERNEL void add_row(const Row *given, Neuron *unit, double step)
+KERNEL void add_row(const Row *given, ThresholdUnit *unit, double step)
 {
     const Row row = *given;
     const real factor = (real)(step / unit->scale);
-    const Neuron fixed = *unit; /* a copy that the stores cannot alias */
+    const ThresholdUnit fixed = *unit; /* The stores cannot alias a local copy. */
     if (row.values) {
         for (ptrdiff_t j = 0; j < row.end; j += LANES)
-            move_weights(&fixed, j, factor * row_vector(&row, j));
-        find_norms(unit, row.end);
+            add_to_weights(&fixed, j, factor * row_vector(&row, j));
+        compute_norms(unit, row.end);
     } else {
         const Source x = *row.source;
         for (ptrdiff_t n = row.begin; n < row.end; n++) {
             const ptrdiff_t j = entry_column(&x, n);
             real *weight = (real *)fixed.weights + j;
-            if (fixed.total || fixed.penalized)
-                move_weight(unit, j, *weight + factor * stored_value(&x, n));
+            if (fixed.weight_sum || fixed.penalized)
+                set_weight(unit, j, *weight + factor * stored_value(&x, n));
             else
                 *weight += factor * stored_value(&x, n);
         }
     }
 }
 
-/* The change that takes weights towards zero by what they still owe, but never past it. */
-INLINE vec repayment(const Neuron *unit, vec w, vec paid)
+/* The change that moves weights towards zero by the L1 penalty not yet applied to them, but
+ * never past zero. */
+INLINE vec l1_change(const ThresholdUnit *unit, vec w, vec l1_applied)
 {
-    const real due = (real)unit->due, unscale = (real)(1 / unit->scale);
-    return v_only(w > 0, v_at_least(-w, (-due - paid) * unscale)) +
-           v_only(w < 0, v_at_most(-w, (due - paid) * unscale));
+    const real l1_total = (real)unit->l1_total, unscale = (real)(1 / unit->scale);
+    return v_masked(w > 0, v_max(-w, (-l1_total - l1_applied) * unscale)) +
+           v_masked(w < 0, v_min(-w, (l1_total - l1_applied) * unscale));
 }
 
-KERNEL void truncate_weights(const Row *row, Neuron *unit)
+KERNEL void truncate_weights(const Row *row, ThresholdUnit *unit)
 {
-    const Neuron fixed = *unit;
-    real *weights = fixed.weights, *paid = fixed.paid;
+    const ThresholdUnit fixed = *unit;
+    real *weights = fixed.weights, *l1_applied = fixed.l1_applied;
     if (row->values) {
         for (ptrdiff_t j = 0; j < row->end; j += LANES) {
-            const vec change = repayment(&fixed, v_load(weights + j), v_load(paid + j));
-            move_weights(&fixed, j, change);
-            v_store(paid + j, v_load(paid + j) + (real)fixed.scale * change);
+            const vec change = l1_change(&fixed, v_load(weights + j), v_load(l1_applied + j));
+            add_to_weights(&fixed, j, change);
+            v_store(l1_applied + j, v_load(l1_applied + j) + (real)fixed.scale * change);
         }
-        find_norms(unit, row->end);
+        compute_norms(unit, row->end);
     } else {
         for (ptrdiff_t n = row->begin; n < row->end; n++) {
             const ptrdiff_t j = entry_column(row->source, n);
-            const real change = repayment(&fixed, v_all(weights[j]), v_all(paid[j]))[0];
-            move_weight(unit, j, weights[j] + change);
-            paid[j] += (real)fixed.scale * change;
+            const real change = l1_change(&fixed, v_set(weights[j]), v_set(l1_applied[j]))[0];
+            set_weight(unit, j, weights[j] + change);
+            l1_applied[j] += (real)fixed.scale * change;
         }
     }
 }
 
-KERNEL void settle(Neuron *unit, ptrdiff_t count)
+KERNEL void reset_scale(ThresholdUnit *unit, ptrdiff_t count)
 {
-    real *weights = unit->weights, *total = unit->total;
+    real *weights = unit->weights, *weight_sum = unit->weight_sum;
     for (ptrdiff_t j = 0; j < count; j += LANES) {
         const vec w = v_load(weights + j);
-        if (total)
-            v_store(total + j, v_fma(v_all((real)unit->dwell), w, v_load(total + j)));
+        if (weight_sum)
+            v_store(weight_sum + j,
+                    v_fma(v_set((real)unit->pending_sum), w, v_load(weight_sum + j)));
         v_store(weights + j, (real)unit->scale * w);
     }
-    unit->scale = 1, unit->dwell = 0;
-    find_norms(unit, count);
+    unit->scale = 1, unit->pending_sum = 0;
+    compute_norms(unit, count);
 }

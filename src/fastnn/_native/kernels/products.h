@@ -1,7 +1,7 @@
 /* Whole products, made of the panels of tiles.h. */
 
-/* A right operand of more bytes than this is taken at most STRETCH rows at a time. */
-enum { LARGE_BYTES = 1 << 16, STRETCH = 256 };
+/* A right operand of more than LARGE_BYTES is taken at most BLOCK_DEPTH rows at a time. */
+enum { LARGE_BYTES = 1 << 16, BLOCK_DEPTH = 256 };
 
 INLINE void multiply_panels(Product *p, char *panel)
 {
@@ -20,23 +20,23 @@ INLINE void multiply_panels(Product *p, char *panel)
     }
 }
 
-/* A long sum goes in stretches, so that each operand's part stays in cache. */
+/* Cache blocking: a long sum is done in blocks, so that the part of each operand stays in cache. */
 KERNEL void multiply_large(const Product *whole, char *panel)
 {
     const ptrdiff_t skipped = multiply_skipping(whole);
     if (skipped >= whole->out.columns)
         return;
-    const Product rest = corner_of(whole, 0, skipped);
-    const ptrdiff_t depth = rest.left.columns, stretches = (depth + STRETCH - 1) / STRETCH;
-    const ptrdiff_t length = vectors_in((depth + stretches - 1) / stretches) * LANES;
+    const Product rest = submatrix(whole, 0, skipped);
+    const ptrdiff_t depth = rest.left.columns, n_blocks = (depth + BLOCK_DEPTH - 1) / BLOCK_DEPTH;
+    const ptrdiff_t length = vectors_in((depth + n_blocks - 1) / n_blocks) * LANES;
     for (ptrdiff_t first = 0; first < depth; first += length) {
-        Product p = stretch_of(&rest, first, length);
+        Product p = depth_block(&rest, first, length);
         p.large = 1;
         multiply_panels(&p, panel);
     }
 }
 
-/* With a `panel`, the right operand is column-major, and is transposed through that. */
+/* A column-major right operand needs a `panel`, into which it is packed. */
 INLINE void multiply(Product *p, char *panel)
 {
     if (p->left.columns * p->out.columns * REAL_BYTES > LARGE_BYTES)

@@ -51,7 +51,8 @@ INLINE void convert_vector(Storage storage, const char *from, ptrdiff_t step, ch
     v_store(to, x);
 }
 
-/* In double precision: a large offset must go before the value is rounded to float32. */
+/* This works in double precision, because a large shift must be subtracted before the value is
+ * rounded to float32. */
 INLINE void standardize(Storage storage, const char *from, ptrdiff_t from_step, const double *shift,
                         const double *factor, char *restrict to, ptrdiff_t to_step, ptrdiff_t count)
 {
@@ -69,7 +70,7 @@ INLINE void gather_wide(Storage storage, ptrdiff_t size, const Source *source,
     const double *shift = source->shift, *factor = source->factor;
     const int by_vectors =
         size && in.column_step == size && is_row_major(&to) && to.columns >= LANES;
-    /* A shuffled row misses the cache, so ask for it a few kilobytes early. */
+    /* A shuffled row misses the cache, so it is prefetched a few kilobytes early. */
     const ptrdiff_t bytes = size && in.column_step == size ? smaller(to.columns * size, 4096) : 1;
     const ptrdiff_t ahead = bytes <= 256 ? 16 : bytes <= 1024 ? 4 : 1;
     const ptrdiff_t last_prefetch = rows.order ? rows.end - rows.first - ahead : 0;
@@ -85,7 +86,8 @@ INLINE void gather_wide(Storage storage, ptrdiff_t size, const Source *source,
             standardize(storage, from, in.column_step, shift, factor, row, to.column_step,
                         to.columns);
         } else if (by_vectors) {
-            const ptrdiff_t last = to.columns - LANES; /* overlaps the one before it */
+            /* The last vector may overlap the one before it. */
+            const ptrdiff_t last = to.columns - LANES;
             for (ptrdiff_t j = 0; j < last; j += LANES)
                 convert_vector(storage, from + j * size, size, row + j * REAL_BYTES);
             convert_vector(storage, from + last * size, size, row + last * REAL_BYTES);
@@ -97,14 +99,16 @@ INLINE void gather_wide(Storage storage, ptrdiff_t size, const Source *source,
     }
 }
 
-/* Rows of a few values go column by column, in a loop short enough for its misses to overlap. */
+/* Rows of a few values are copied column by column, in a loop so short that its cache misses
+ * overlap. */
 INLINE void gather_narrow(Storage storage, const Source *source, const Selection *selection,
                           const Matrix *out)
 {
     const ptrdiff_t count = out->rows, step = out->row_step, row_step = source->values.row_step;
     const ptrdiff_t *order = selection->order, first = selection->first;
     const char *data = source->values.data;
-    if (order && count < 8) /* too few to overlap, so fetch for a later call */
+    /* So few misses cannot overlap, so prefetch the rows of a later call. */
+    if (order && count < 8)
         for (ptrdiff_t i = first + 8; i < smaller(first + 8 + count, selection->end); i++)
             __builtin_prefetch(data + order[i] * row_step);
     for (ptrdiff_t j = 0; j < out->columns; j++, data += source->values.column_step) {
@@ -135,19 +139,29 @@ KERNEL void gather(const Source *source, const Selection *selection, const Matri
     }
 }
 
+KERNEL void zero_unweighted_rows(const void *row_weights, const Matrix *values)
+{
+    const Matrix m = *values;
+    const ptrdiff_t columns = m.row_step == REAL_BYTES ? m.columns : vectors_in(m.columns) * LANES;
+    for (ptrdiff_t i = 0; i < m.rows; i++)
+        if (((const real *)row_weights)[i] == 0)
+            for (ptrdiff_t j = 0; j < columns; j++)
+                *(real *)at(&m, i, j) = 0;
+}
+
 /* x - x is zero for a finite x and NaN for any other. */
 KERNEL int all_finite(const Matrix *values)
 {
-    bits flaws = {0};
+    bits non_finite = {0};
     for (ptrdiff_t i = 0; i < values->rows; i++) {
         const char *row = at(values, i, 0);
         ptrdiff_t j = 0;
         for (; j + LANES <= values->columns; j += LANES)
-            flaws |= (bits)(v_load(row + j * REAL_BYTES) - v_load(row + j * REAL_BYTES));
+            non_finite |= (bits)(v_load(row + j * REAL_BYTES) - v_load(row + j * REAL_BYTES));
         for (; j < values->columns; j++)
-            flaws |= (bits)v_all(READ(real, row + j * REAL_BYTES) * 0);
+            non_finite |= (bits)v_set(READ(real, row + j * REAL_BYTES) * 0);
     }
-    return v_sum((vec)flaws) == 0;
+    return v_sum((vec)non_finite) == 0;
 }
 
 KERNEL double total(const void *values, ptrdiff_t count)
@@ -157,6 +171,6 @@ KERNEL double total(const void *values, ptrdiff_t count)
         return x[0];
     vec sum = v_zero();
     for (ptrdiff_t i = 0; i < count; i += LANES)
-        sum += v_only(first_lanes(count - i), v_load(x + i));
+        sum += v_masked(first_lanes(count - i), v_load(x + i));
     return v_sum(sum);
 }

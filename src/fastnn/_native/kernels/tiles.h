@@ -1,15 +1,16 @@
-/* Matrix products as register tiles: spread one value of the left operand over the lanes,
- * and multiply it into a few vectors of one row of the right operand. */
+/* The GEMM microkernel. A register tile broadcasts one value of the left operand, and multiplies
+ * it by a few vectors of one row of the right operand. */
 
 /* The widest tile, in vectors, and the tallest that fits the registers at each width. */
 #define TILE_WIDTH (REGISTERS == 32 ? 4 : 2)
 #define TILE_HEIGHT(width) \
     (REGISTERS == 32 ? (width == 4 ? 6 : 8) : (width == 3 ? 4 : width == 2 ? 6 : 8))
 
-/* One tile at row `top`, `offset` bytes along the rows of `out`. If it `fetches`, each term asks
- * for its operands a few terms early, and for the line that lies `ahead` bytes from its right one. */
+/* Compute the tile of `out` at row `top`, `offset` bytes along the row. With `prefetches`, each
+ * step of the sum prefetches the operands of a later step, and the cache line that is `ahead`
+ * bytes after its right operand. */
 INLINE void tile(const int height, const int width, const Product *p, const char *right,
-                 ptrdiff_t top, ptrdiff_t offset, const int fetches, ptrdiff_t ahead)
+                 ptrdiff_t top, ptrdiff_t offset, const int prefetches, ptrdiff_t ahead)
 {
     vec sums[8][4];
     if (p->start) {
@@ -31,8 +32,8 @@ INLINE void tile(const int height, const int width, const Product *p, const char
         vec row[4];
         UNROLL for (int j = 0; j < width; j++)
             row[j] = v_load(right + j * VECTOR_BYTES);
-        EACH_SUM sums[i][j] = v_fma(v_spread(left + i * down), row[j], sums[i][j]);
-        if (fetches) {
+        EACH_SUM sums[i][j] = v_fma(v_broadcast(left + i * down), row[j], sums[i][j]);
+        if (prefetches) {
             UNROLL for (int j = 0; j < width; j++)
                 __builtin_prefetch(right + 6 * right_step + j * VECTOR_BYTES);
             __builtin_prefetch(left + 8 * along + (height - 1) * REAL_BYTES);
@@ -44,38 +45,42 @@ INLINE void tile(const int height, const int width, const Product *p, const char
 
     const ptrdiff_t step = p->out.row_step;
     char *out = p->out.data + top * step + offset;
-    if (p->rectify) {
-        EACH_SUM v_store(out + i * step + j * VECTOR_BYTES, v_at_least(v_zero(), sums[i][j]));
+    if (p->relu) {
+        EACH_SUM v_store(out + i * step + j * VECTOR_BYTES, v_max(v_zero(), sums[i][j]));
     } else if (p->stream) {
         EACH_SUM v_stream(out + i * step + j * VECTOR_BYTES, sums[i][j]);
-    } else if (p->gating == OPEN) {
+    } else if (p->epilogue == NO_EPILOGUE) {
         EACH_SUM v_store(out + i * step + j * VECTOR_BYTES, sums[i][j]);
     } else {
-        const char *gate = p->gate + top * step + offset;
-        if (p->gating == WHERE_POSITIVE) {
-            EACH_SUM v_store(out + i * step + j * VECTOR_BYTES,
-                             gated(WHERE_POSITIVE, sums[i][j], gate + i * step + j * VECTOR_BYTES));
+        const char *slopes = p->slopes + top * step + offset;
+        if (p->epilogue == RELU_MASK) {
+            EACH_SUM {
+                const ptrdiff_t n = i * step + j * VECTOR_BYTES;
+                v_store(out + n, apply_epilogue(RELU_MASK, sums[i][j], slopes + n));
+            }
         } else {
-            EACH_SUM v_store(out + i * step + j * VECTOR_BYTES,
-                             gated(TIMES_SLOPE, sums[i][j], gate + i * step + j * VECTOR_BYTES));
+            EACH_SUM {
+                const ptrdiff_t n = i * step + j * VECTOR_BYTES;
+                v_store(out + n, apply_epilogue(TIMES_SLOPES, sums[i][j], slopes + n));
+            }
         }
     }
 }
 
-/* All the tiles under one panel of the right operand, which stays in cache meanwhile. */
+/* Compute all the tiles that use one panel of the right operand, which stays in cache meanwhile. */
 INLINE void tiles_down(const int width, const Product *p, const char *right, ptrdiff_t offset)
 {
     const ptrdiff_t rows = p->out.rows;
     ptrdiff_t top = 0;
-    /* The tiles share out the fetching of the next panel. Those whose vectors are whole lines have
-     * time to do it as they go, and the others do it first. */
-    const int fetches = p->large && p->right.data && rows >= TILE_HEIGHT(width);
-    if (fetches && VECTOR_BYTES == 64)
+    /* Each tile prefetches a part of the next panel. With 64-byte vectors there is time to do
+     * that inside the sum. With narrower ones, it is done before the tile. */
+    const int prefetches = p->large && p->right.data && rows >= TILE_HEIGHT(width);
+    if (prefetches && VECTOR_BYTES == 64)
         for (int n = 0; top + TILE_HEIGHT(width) <= rows; top += TILE_HEIGHT(width), n++)
             tile(TILE_HEIGHT(width), width, p, right, top, offset, 1,
                  n % 2 && n < 2 * width ? (width + n / 2) * VECTOR_BYTES : 0);
     const char *ahead = right + width * VECTOR_BYTES;
-    const ptrdiff_t part = fetches ? 1 + p->left.columns / (rows / TILE_HEIGHT(width)) : 0;
+    const ptrdiff_t part = prefetches ? 1 + p->left.columns / (rows / TILE_HEIGHT(width)) : 0;
     for (; top + TILE_HEIGHT(width) <= rows; top += TILE_HEIGHT(width)) {
         for (ptrdiff_t k = 0; k < part; k++, ahead += p->right.row_step)
             UNROLL for (int line = 0; line < width * VECTOR_BYTES; line += 64)
@@ -102,7 +107,8 @@ KERNEL void multiply_panel(int width, const Product *p, const char *right, ptrdi
         tiles_down(4, p, right, offset);
 }
 
-/* A tile one vector wide is limited by its loads, so avoid leaving one over. */
+/* A tile that is one vector wide is limited by its loads, so avoid leaving a single vector for
+ * last. */
 INLINE int panel_width(ptrdiff_t vectors_left)
 {
     return vectors_left == TILE_WIDTH + 1 ? 3 : (int)smaller(vectors_left, TILE_WIDTH);

@@ -1,7 +1,7 @@
-/* The scalar and vector types of one build. A target header defines TARGET, VECTOR_BYTES
- * and REGISTERS, includes this file, and adds the verbs that C has no operator for: v_fma,
- * v_sqrt, v_at_least and v_at_most, which must pass on a NaN in `x`, and v_stream, an aligned
- * store that may bypass the caches. */
+/* The scalar and vector types of one build. A target header defines TARGET, VECTOR_BYTES and
+ * REGISTERS, includes this file, and adds the operations that C has no operator for. Those are
+ * v_fma, v_sqrt, v_max and v_min, which must propagate a NaN in their second argument, and
+ * v_stream, an aligned non-temporal store. */
 #include <float.h>
 #include <stdint.h>
 #include <string.h>
@@ -20,9 +20,9 @@
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define KERNEL static __attribute__((noinline)) TARGET
 
-/* For loops whose bounds are constants after inlining, so that arrays become registers. */
+/* Unroll a loop whose bounds are constant after inlining, so that its arrays stay in registers. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define UNROLL /* every copy would get checks of its own, which take minutes to compile */
+#define UNROLL /* Sanitizers check each unrolled copy, which takes minutes to compile. */
 #elif defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
 #elif __GNUC__ >= 8

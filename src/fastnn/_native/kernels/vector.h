@@ -1,4 +1,4 @@
-/* Vector verbs that are the same on every target. */
+/* Vector operations that are the same on every target. */
 
 #if LANES == 2
 #define EACH_LANE(scale, offset) (offset), (scale) + (offset)
@@ -19,7 +19,7 @@
 #define EVERY_OTHER(a, b, offset) __builtin_shuffle(a, b, (mask){EACH_LANE(2, offset)})
 #endif
 
-#ifndef v_quick_sqrt /* a root that may be off in the last place */
+#ifndef v_quick_sqrt /* A square root that may be wrong in the last place. */
 #define v_quick_sqrt v_sqrt
 #endif
 
@@ -42,23 +42,24 @@ INLINE Matrix transposed(const Matrix *m)
     return (Matrix){m->data, m->columns, m->rows, m->column_step, m->row_step};
 }
 
-/* Subtracting zero spreads a scalar over the lanes and, unlike adding it, costs nothing. */
-INLINE vec v_all(real x) { return x - (vec){0}; }
+/* Subtracting a zero vector broadcasts a scalar. The compiler removes the subtraction, which it
+ * may not do with an addition, since -0 + 0 is +0. */
+INLINE vec v_set(real x) { return x - (vec){0}; }
 INLINE vec v_zero(void) { return (vec){0}; }
 
 typedef vec unaligned_vec __attribute__((aligned(1), may_alias));
 INLINE vec v_load(const void *from) { return *(const unaligned_vec *)from; }
 INLINE void v_store(void *to, vec x) { *(unaligned_vec *)to = x; }
-INLINE vec v_spread(const void *from) { return v_all(*(const real *)from); }
+INLINE vec v_broadcast(const void *from) { return v_set(*(const real *)from); }
 
-INLINE vec v_only(mask where, vec x) { return (vec)(where & (mask)x); }
-INLINE mask first_lanes(ptrdiff_t count) { return (vec){EACH_LANE(1, 0)} < v_all((real)count); }
+INLINE vec v_masked(mask where, vec x) { return (vec)(where & (mask)x); }
+INLINE mask first_lanes(ptrdiff_t count) { return (vec){EACH_LANE(1, 0)} < v_set((real)count); }
 
-INLINE bits sign_of(vec x) { return (bits)x & (bits)v_all((real)-0.0); }
+INLINE bits sign_of(vec x) { return (bits)x & (bits)v_set((real)-0.0); }
 INLINE vec v_abs(vec x) { return (vec)((bits)x ^ sign_of(x)); }
 
 /* The sums of neighbouring lanes: those of `a`, then those of `b`. */
-INLINE vec v_fold(vec a, vec b) { return EVERY_OTHER(a, b, 0) + EVERY_OTHER(a, b, 1); }
+INLINE vec v_pairwise_add(vec a, vec b) { return EVERY_OTHER(a, b, 0) + EVERY_OTHER(a, b, 1); }
 
 /* Sum the lanes of each of `count` vectors. The sums are packed in order from sums[0] on. */
 INLINE void v_sum_each(vec *sums, int count)
@@ -67,7 +68,7 @@ INLINE void v_sum_each(vec *sums, int count)
         const int left = (count + (1 << level) - 1) >> level;
         UNROLL for (int i = 0; i < count; i += 2)
             if (i < left)
-                sums[i / 2] = v_fold(sums[i], sums[i + 1 < left ? i + 1 : i]);
+                sums[i / 2] = v_pairwise_add(sums[i], sums[i + 1 < left ? i + 1 : i]);
     }
 }
 

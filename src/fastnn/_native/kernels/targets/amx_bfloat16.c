@@ -11,7 +11,8 @@
 /* gcc's intrinsics do not declare all the memory that they read and write. */
 INLINE void barrier(const void *memory) { __asm__ volatile("" : : "r"(memory) : "memory"); }
 
-/* Each thread has its own tiles, and another library may have shaped them since our last call. */
+/* Each thread has its own tile registers, and another library may have reconfigured them since
+ * the last call. */
 INLINE void begin_strips(void)
 {
     static const struct {
@@ -25,7 +26,7 @@ INLINE void begin_strips(void)
 
 INLINE void end_strips(void) { _tile_release(); }
 
-/* The left strip passes by once, and the right one should stay in the first cache. */
+/* The left strip is read once, so it is streamed, which leaves the right one in the L1 cache. */
 INLINE void multiply_strips(const vec *left, const vec *right, ptrdiff_t steps, vec *out,
                             const vec *ahead)
 {

@@ -12,8 +12,8 @@
 
 #define OP(name) BY_TYPE(_mm512_##name##_ps, _mm512_##name##_pd)
 INLINE vec v_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
-INLINE vec v_at_least(vec floor, vec x) { return OP(max)(floor, x); }
-INLINE vec v_at_most(vec ceiling, vec x) { return OP(min)(ceiling, x); }
+INLINE vec v_max(vec floor, vec x) { return OP(max)(floor, x); }
+INLINE vec v_min(vec ceiling, vec x) { return OP(min)(ceiling, x); }
 INLINE vec v_sqrt(vec x) { return OP(sqrt)(x); }
 INLINE void v_stream(void *to, vec x) { OP(stream)(to, x); }
 

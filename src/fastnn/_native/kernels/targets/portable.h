@@ -5,8 +5,8 @@
 #include "../types.h"
 
 INLINE vec v_fma(vec a, vec b, vec c) { return a * b + c; }
-INLINE vec v_at_least(vec floor, vec x) { return v_select(x < floor, floor, x); }
-INLINE vec v_at_most(vec ceiling, vec x) { return v_select(x > ceiling, ceiling, x); }
+INLINE vec v_max(vec floor, vec x) { return v_select(x < floor, floor, x); }
+INLINE vec v_min(vec ceiling, vec x) { return v_select(x > ceiling, ceiling, x); }
 INLINE void v_stream(void *to, vec x) { memcpy(to, &x, sizeof x); }
 
 INLINE vec v_sqrt(vec x)

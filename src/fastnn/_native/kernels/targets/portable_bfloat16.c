@@ -3,7 +3,7 @@
 #define TABLE fastnn_portable_bfloat16
 #include "portable.h"
 
-/* To the nearest, and from a tie to the even one. */
+/* Round to nearest, with ties to even. */
 INLINE bits rounded(vec x) { return ((bits)x + 0x7fff + ((bits)x >> 16 & 1)) & 0xffff0000; }
 INLINE vec v_pairs(vec first, vec second) { return (vec)(rounded(first) >> 16 | rounded(second)); }
 

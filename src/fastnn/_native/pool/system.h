@@ -17,8 +17,7 @@
 /* A thread that will call run(argument). */
 typedef struct Thread Thread;
 
-/* A lock, with an alarm on which its holder can sleep. Sleeping lets go of the lock, and may
- * end for no reason. */
+/* A mutex with a condition variable. Waiting releases the mutex, and may end spuriously. */
 typedef struct Lock Lock;
 
 #if defined(_WIN32)
@@ -54,23 +53,23 @@ static inline void yield_core(void) { SwitchToThread(); }
 
 struct Lock {
     SRWLOCK mutex;
-    CONDITION_VARIABLE alarm;
+    CONDITION_VARIABLE condition;
 };
 
 static inline void create_lock(Lock *lock)
 {
     InitializeSRWLock(&lock->mutex);
-    InitializeConditionVariable(&lock->alarm);
+    InitializeConditionVariable(&lock->condition);
 }
 
 static inline void destroy_lock(Lock *lock) { (void)lock; }
 static inline void acquire(Lock *lock) { AcquireSRWLockExclusive(&lock->mutex); }
 static inline void release(Lock *lock) { ReleaseSRWLockExclusive(&lock->mutex); }
-static inline void wake_all(Lock *lock) { WakeAllConditionVariable(&lock->alarm); }
+static inline void wake_all(Lock *lock) { WakeAllConditionVariable(&lock->condition); }
 
-static inline void sleep_on(Lock *lock)
+static inline void wait_on(Lock *lock)
 {
-    SleepConditionVariableSRW(&lock->alarm, &lock->mutex, INFINITE, 0);
+    SleepConditionVariableSRW(&lock->condition, &lock->mutex, INFINITE, 0);
 }
 
 static inline double monotonic_seconds(void)
@@ -129,25 +128,25 @@ static inline void yield_core(void) { sched_yield(); }
 
 struct Lock {
     pthread_mutex_t mutex;
-    pthread_cond_t alarm;
+    pthread_cond_t condition;
 };
 
 static inline void create_lock(Lock *lock)
 {
     pthread_mutex_init(&lock->mutex, NULL);
-    pthread_cond_init(&lock->alarm, NULL);
+    pthread_cond_init(&lock->condition, NULL);
 }
 
 static inline void destroy_lock(Lock *lock)
 {
-    pthread_cond_destroy(&lock->alarm);
+    pthread_cond_destroy(&lock->condition);
     pthread_mutex_destroy(&lock->mutex);
 }
 
 static inline void acquire(Lock *lock) { pthread_mutex_lock(&lock->mutex); }
 static inline void release(Lock *lock) { pthread_mutex_unlock(&lock->mutex); }
-static inline void wake_all(Lock *lock) { pthread_cond_broadcast(&lock->alarm); }
-static inline void sleep_on(Lock *lock) { pthread_cond_wait(&lock->alarm, &lock->mutex); }
+static inline void wake_all(Lock *lock) { pthread_cond_broadcast(&lock->condition); }
+static inline void wait_on(Lock *lock) { pthread_cond_wait(&lock->condition, &lock->mutex); }
 
 static inline double monotonic_seconds(void)
 {
