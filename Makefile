@@ -59,8 +59,8 @@ SIDE_BY_SIDE := --numprocesses=auto --maxprocesses=4 --dist=worksteal
 # The tests of what leans on the behaviour of SciPy and scikit-learn.
 LEANING_TESTS := -m "not simd_kernels" tests/analysis/test_mistake_bound.py \
 	tests/basics/test_data.py tests/io/test_exchange.py tests/io/test_fixtures.py \
-	$(patsubst %,tests/train/test_%.py,batch_solvers watching) \
-	$(patsubst %,tests/estimators/test_%.py,agreement gaps labels sklearn)
+	$(patsubst %,tests/train/test_%.py,batch_solvers stopping) \
+	$(patsubst %,tests/estimators/test_%.py,agreement missing_targets labels sklearn)
 
 # A build of its own in build/<target>, and pytest on that build.
 BUILD_APART = $(BIN)/python setup.py --quiet build --build-base build/$@ --build-lib build/$@/lib

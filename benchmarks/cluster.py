@@ -20,7 +20,7 @@ from distributed import Client, LocalCluster, wait
 import fastnn.dask
 from fastnn import MLPClassifier, MLPRegressor
 from fastnn._cluster import data
-from fastnn._estimators.data import Call
+from fastnn._estimators.data import FitArguments
 
 N_FEATURES, HIDDEN, EPOCHS = 256, (256, 256), 15
 
@@ -32,7 +32,7 @@ def evaluation(client, n_rows, n_chunks):
     X, model = client.persist(X), MLPRegressor(hidden_layer_sizes=HIDDEN, solver="lbfgs")
     wait(X)
     client.rebalance()
-    rows = data.ClusterData(client, model, Call(X, X[:, 0], None), True)
+    rows = data.ClusterDataset(client, model, FitArguments(X, X[:, 0], None), True)
     problem, backend, _ = model._pose(rows, None, np.random.RandomState(0))
     return partial(backend.objective(problem).value_and_gradient, problem.network.weights)
 

@@ -19,10 +19,10 @@ except ImportError as error:
 from fastnn._auto.base import AutoMLP
 from fastnn._basics.arrays import as_dense
 from fastnn._cluster.chunks import by_rows
-from fastnn._cluster.data import ClusterData, in_memory
+from fastnn._cluster.data import ClusterDataset, in_memory
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.callbacks import with_callbacks
-from fastnn._estimators.data import Call, validation_call
+from fastnn._estimators.data import FitArguments, validation_call
 from fastnn._estimators.mlp import BaseMLP
 from fastnn._estimators.perceptron import Perceptron
 
@@ -93,9 +93,9 @@ def fit(
             raise ValueError(f"fastnn.dask.fit does not support {name}=True. {advice}")
     if getattr(estimator, "missing_targets", None) == "ignore":
         raise ValueError('fastnn.dask.fit does not support missing_targets="ignore".')
-    read = partial(ClusterData, client or get_client())
+    read = partial(ClusterDataset, client or get_client())
     validation = validation_call(X_val, y_val, sample_weight_val)
-    call = Call(X, y, sample_weight, _placed(estimator, validation, read), read=read)
+    call = FitArguments(X, y, sample_weight, _placed(estimator, validation, read), read=read)
     if isinstance(estimator, Perceptron):
         estimator._fit_call(call)
     else:
@@ -103,7 +103,7 @@ def fit(
     return estimator
 
 
-def _placed(estimator: Any, validation: Call | None, read: Any) -> Call | None:
+def _placed(estimator: Any, validation: FitArguments | None, read: Any) -> FitArguments | None:
     """Have a validation set read where it is, if the estimator can be judged there."""
     if isinstance(estimator, Perceptron):
         if validation is not None:
@@ -165,7 +165,9 @@ def _lazily(method: str, estimator: Any, X: Any) -> da.Array:
     # Dask runs a task on each of its own threads.
     model.set_params(**{k: 1 for k in model.get_params() if k.split("__")[-1] == "n_threads"})
     if isinstance(model, BaseMLP):
-        model._learnt = model._learnt._replace(optimizer=None)  # large, and of no use there
+        model._fitted_state = model._fitted_state._replace(
+            optimizer=None
+        )  # large, and of no use there
 
     # Dask's optimiser may fuse or drop partitions, so there need not be `X.npartitions` blocks.
     blocks = np.ravel(X.to_delayed())

@@ -246,5 +246,5 @@ def test_columns_of_format_2_take_what_they_took(stored, cells, expected):
 
 def test_dates_of_format_2_come_back_as_numbers():
     model = fastnn.load(TESTS / "fixtures/format2/auto_text.fastnn")
-    reader = model._learnt.encoder.columns[3].reader
+    reader = model._fitted_state.encoder.columns[3].reader
     assert values(reader, [1_609_459_200_000]) == values(reader, ["2021-01-01T00:00Z"])

@@ -170,8 +170,8 @@ def test_files_pickles_and_threads_change_nothing(eight_cores, rng, tmp_path, cl
     assert b"fastnn._" not in stored
     assert b"sklearn" not in stored
     threaded = cls(3, random_state=0, n_threads=7).fit(table, y)
-    for twin in fastnn.load(tmp_path / "model"), pickle.loads(stored), threaded:
-        assert_array_equal(getattr(twin, method)(table), getattr(model, method)(table))
+    for modified_copy in fastnn.load(tmp_path / "model"), pickle.loads(stored), threaded:
+        assert_array_equal(getattr(modified_copy, method)(table), getattr(model, method)(table))
 
 
 def test_masked_values_are_gaps(rng):

@@ -175,4 +175,4 @@ def test_equal_targets_along_a_counter_are_no_copies(name):
     X, y = pd.DataFrame({name: np.arange(600)}), np.arange(600) // 10
     model = AutoMLPRegressor(1, random_state=0).fit(X[::2], y[::2], X_val=X[1::2], y_val=y[1::2])
     assert model.held_out_score_ == pytest.approx(model.score(X[1::2], y[1::2]))
-    assert model._learnt.encoder.scales[0]["high"] == 598 / 4
+    assert model._fitted_state.encoder.scales[0]["high"] == 598 / 4

@@ -80,7 +80,7 @@ def test_a_validation_set_is_the_judge_and_is_not_learnt_from(cls):
     X.loc[280:, "town"] = "Fir"
     model = cls(2, random_state=0).fit(X[:200], y[:200], X_val=X[later], y_val=y[later])
     assert model.held_out_score_ == pytest.approx(model.score(X[later], y[later]), abs=1e-5)
-    assert "Fir" not in model._learnt.encoder.columns[0].reader.categories
+    assert "Fir" not in model._fitted_state.encoder.columns[0].reader.categories
     with pytest.raises(ValueError, match="both X_val and y_val"):
         model.fit(X, y, X_val=X)
     with pytest.raises(ValueError, match="order"):

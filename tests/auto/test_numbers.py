@@ -39,7 +39,7 @@ def test_a_new_integer_gets_the_answer_of_its_neighbours(rng):
     weeks = np.delete(np.arange(100), [10, 90]).repeat(20)
     y = weeks + rng.normal(0, 4, 100)[weeks] + rng.normal(size=len(weeks))
     model = regressor().fit({"week": weeks}, y)
-    assert model._learnt.encoder.integer_codes == [0]
+    assert model._fitted_state.encoder.integer_codes == [0]
     assert_allclose(model.predict({"week": [10, 90]}), [10, 90], atol=7)
 
 

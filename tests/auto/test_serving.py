@@ -115,9 +115,9 @@ def test_repeated_names_are_refused(model):
 def test_every_kind_of_column_is_stored(model, tmp_path):
     model.save(tmp_path / "model")
     later = WIDE.assign(day=DAYS.dt.tz_convert("UTC"), town=X.town.str.upper())
-    for twin in fastnn.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
-        assert_array_equal(twin.predict(later), model.predict(WIDE))
-        assert twin.column_types_ == model.column_types_
+    for modified_copy in fastnn.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        assert_array_equal(modified_copy.predict(later), model.predict(WIDE))
+        assert modified_copy.column_types_ == model.column_types_
 
 
 def test_a_model_of_format_1_reads_and_serves_like_a_new_one(tmp_path):

@@ -15,7 +15,7 @@ import fastnn
 from fastnn import AutoMLPClassifier, AutoMLPRegressor
 from fastnn._auto import error_bars
 from fastnn._auto.ensemble import Member, leading_variants
-from fastnn._train.stopping import Validation, Watch
+from fastnn._train.stopping import StoppingCriteria, Validation
 
 pytestmark = pytest.mark.no_new_native_code
 
@@ -142,7 +142,7 @@ def test_ctrl_c_ends_a_fit_while_the_error_bars_are_learnt(monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(
-        error_bars, "Watch", lambda *a, **_: Watch(*a, validation=Validation(interrupt))
+        error_bars, "Watch", lambda *a, **_: StoppingCriteria(*a, validation=Validation(interrupt))
     )
     with pytest.raises(KeyboardInterrupt):
         regressor(1).fit(*flats())

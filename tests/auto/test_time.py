@@ -84,8 +84,11 @@ def test_the_forward_score_is_that_of_later_rows(model):
 def test_a_forecast_is_stored_and_served_for_one_record(model):
     expected, file = model.predict(X, return_std=True), io.BytesIO()
     model.save(file)
-    for twin in fastnn.load(io.BytesIO(file.getvalue())), pickle.loads(pickle.dumps(model)):
-        assert_array_equal(twin.predict(X, return_std=True), expected)
+    for modified_copy in (
+        fastnn.load(io.BytesIO(file.getvalue())),
+        pickle.loads(pickle.dumps(model)),
+    ):
+        assert_array_equal(modified_copy.predict(X, return_std=True), expected)
     for row in 5, END, 999:
         assert_allclose(model.predict({"day": X.day[row]}), expected[0][row], rtol=1e-5)
     assert np.isfinite(model.predict({"day": [None, "9999-12-31"]}, return_std=True)).all()

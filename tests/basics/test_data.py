@@ -179,9 +179,9 @@ def test_labels_of_variable_width(rng):
         (mlp("multiclass").fit(X, y), mlp("multiclass").partial_fit(X, y, classes=np.unique(y)))
         for y in (words.astype("T"), words)
     )
-    for model, twin in zip(found, expected, strict=True):
-        assert model.classes_.tolist() == twin.classes_.tolist()
-        assert_array_equal(model.predict_proba(X), twin.predict_proba(X))
+    for model, modified_copy in zip(found, expected, strict=True):
+        assert model.classes_.tolist() == modified_copy.classes_.tolist()
+        assert_array_equal(model.predict_proba(X), modified_copy.predict_proba(X))
 
 
 @pytest.mark.parametrize("task", ["multilabel", "multioutput"])

@@ -28,19 +28,21 @@ def test_an_mlp_reads_the_file_in_place(X, monkeypatch):
         "fastnn._model.scaling._BLOCK_ENTRIES", 2**16
     )  # small beside this small file
     options = {"early_stopping": True, "validation_fraction": 0.6, "scoring": "neg_log_loss"}
-    model, twin = (mlp("multiclass", max_iter=1, standardize=True, **options) for _ in range(2))
+    model, modified_copy = (
+        mlp("multiclass", max_iter=1, standardize=True, **options) for _ in range(2)
+    )
     assert peak(model.fit, X, LABELS) < BUDGET
     assert peak(model.predict, X) < BUDGET
-    twin.fit(np.array(X), LABELS)
-    assert np.array_equal(flat(model), flat(twin))
-    assert model.validation_scores_ == pytest.approx(twin.validation_scores_)
+    modified_copy.fit(np.array(X), LABELS)
+    assert np.array_equal(flat(model), flat(modified_copy))
+    assert model.validation_scores_ == pytest.approx(modified_copy.validation_scores_)
 
 
 def test_the_perceptron_reads_the_file_in_place(X):
-    model, twin = (Perceptron(max_iter=2, early_stopping=True) for _ in range(2))
+    model, modified_copy = (Perceptron(max_iter=2, early_stopping=True) for _ in range(2))
     assert peak(model.fit, X, LABELS) < BUDGET
     assert peak(model.predict, X) < BUDGET
-    assert np.array_equal(model.coef_, twin.fit(np.array(X), LABELS).coef_)
+    assert np.array_equal(model.coef_, modified_copy.fit(np.array(X), LABELS).coef_)
 
 
 @pytest.mark.no_new_native_code

@@ -18,7 +18,7 @@ from fastnn import (
     Network,
     Perceptron,
 )
-from fastnn._estimators import posing
+from fastnn._estimators import problem_setup
 
 pytestmark = pytest.mark.measures_process_memory
 
@@ -82,7 +82,9 @@ def test_the_memory_check_is_close_to_what_a_fit_takes(monkeypatch, rng, n_featu
     X, estimates = rng.normal(size=(600 if n_features == 1 else 8, n_features)), []
     model = mlp("regression", **{"hidden_layer_sizes": 300, "max_iter": 12, "tol": 0} | parameters)
     model.fit(X, X[:, 0])  # imports what it needs
-    monkeypatch.setattr(posing, "check_fits", lambda n_bytes, what: estimates.append(n_bytes))
+    monkeypatch.setattr(
+        problem_setup, "check_fits", lambda n_bytes, what: estimates.append(n_bytes)
+    )
     taken = peak(model.fit, X, X[:, 0])
     least = 0.9 if os.name == "nt" else 0.95  # NumPy reuses no temporary arrays on Windows
     if model.solver == "lbfgs" and np.lib.NumpyVersion(scipy.__version__) < "1.15.0":

@@ -191,14 +191,16 @@ def test_predicting_from_parquet_files(table, tmp_path, change):
 
 
 def test_small_chunks_are_joined_for_a_batch_solver(client, monkeypatch, rng):
-    from fastnn._cluster.data import ClusterData
-    from fastnn._estimators.data import Call
+    from fastnn._cluster.data import ClusterDataset
+    from fastnn._estimators.data import FitArguments
 
     monkeypatch.setattr("fastnn._cluster.data._LEAST_ROWS", 20)
     (X, y), weights = problem("multiclass"), rng.uniform(size=60)
     local = mlp("multiclass", solver="lbfgs", max_iter=1).fit(X, y, weights)
     spread = chunked(X, (5, 5, 10, 25, 5, 10))
-    shards = client.gather(ClusterData(client, local, Call(spread, y, None), True)._futures)
+    shards = client.gather(
+        ClusterDataset(client, local, FitArguments(spread, y, None), True)._futures
+    )
     assert [len(shard.y) for shard in shards] == [20, 25, 15]
     assert_allclose(flat(fd.fit(clone(local), spread, y, weights)), flat(local))
 
@@ -244,12 +246,14 @@ def test_sparse_float32_chunks_refuse_a_column_that_cannot_be_centred():
 
 
 def test_the_digest_sums_the_sample_weights(client, rng):
-    from fastnn._cluster.data import ClusterData
-    from fastnn._estimators.data import Call
+    from fastnn._cluster.data import ClusterDataset
+    from fastnn._estimators.data import FitArguments
 
     (X, y), weights = problem("multiclass"), rng.uniform(size=60)
     for given, each in (weights, weights), (None, np.ones(60)), (2.0, np.full(60, 2.0)):
-        data = ClusterData(client, mlp("multiclass"), Call(chunked(X), y, given), new=True)
+        data = ClusterDataset(
+            client, mlp("multiclass"), FitArguments(chunked(X), y, given), new=True
+        )
         assert_allclose(np.bincount(data.y, data.label_weights), np.bincount(y, each))
         assert_allclose(np.bincount(data.y, data.counts), np.bincount(y))
 
@@ -332,14 +336,14 @@ def test_replicas_are_averaged_with_momentum(rng):
 
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_every_hand_gets_its_share_of_sorted_chunks(client, monkeypatch, shuffle):
-    from fastnn._cluster import dealing
+    from fastnn._cluster import repartition
     from fastnn._cluster.shards import Shard, Shards
 
-    monkeypatch.setattr(dealing, "TASK_BYTES", 300)
+    monkeypatch.setattr(repartition, "TASK_BYTES", 300)
     rows = np.arange(90)
     parts = [Shard(1.0 * r[:, None], r // 30, r + 1.0) for r in np.split(rows, [30, 33, 60])]
-    stream = np.random.RandomState(0) if shuffle else None
-    hands = client.gather(dealing.deal(Shards(client, client.scatter(parts)), 3, stream))
+    rng = np.random.RandomState(0) if shuffle else None
+    hands = client.gather(repartition.deal(Shards(client, client.scatter(parts)), 3, rng))
     assert [len(piles) for piles in hands] == [2, 2, 2]
     dealt = []
     for piles in hands:
@@ -400,12 +404,12 @@ def test_early_stopping_judges_on_rows_that_it_does_not_train_on(model):
 
 
 def test_a_class_with_one_row_in_each_chunk_falls_on_both_sides(client):
-    from fastnn._cluster import dealing
+    from fastnn._cluster import repartition
     from fastnn._cluster.shards import Shard, Shards
 
     shard = Shard(np.zeros((8, 1)), np.array([0, 1, 1, 1, 1, 1, 1, 2]), None)
     shards = Shards(client, client.scatter([shard]) * 24)
-    held_out = dealing.split(shards, 0.25, True, np.random.RandomState(0))[1]
+    held_out = repartition.split(shards, 0.25, True, np.random.RandomState(0))[1]
     counts = np.bincount(np.concatenate(held_out.each(lambda part: part.y[part.rows])))
     assert_allclose(counts, [6, 36, 6], atol=4)
 

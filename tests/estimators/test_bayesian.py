@@ -257,12 +257,12 @@ def test_weights_that_cannot_be_counts(rng):
 
 def outputs_and_slopes(network, X):
     """Return plain NumPy's outputs, and their central differences by the weights."""
-    twin, X = reference.Model(network), (X - network.input_shift) / network.input_scale
-    start = twin.weights.copy()
+    modified_copy, X = reference.Model(network), (X - network.input_shift) / network.input_scale
+    start = modified_copy.weights.copy()
 
     def outputs(step):
-        twin.weights[:] = start + step
-        return twin.predict(X) * network.output_scale + network.output_shift
+        modified_copy.weights[:] = start + step
+        return modified_copy.predict(X) * network.output_scale + network.output_shift
 
     slopes = [(outputs(step) - outputs(-step)) / 2e-6 for step in 1e-6 * np.eye(len(start))]
     return outputs(0), np.stack(slopes, axis=-1)

@@ -88,7 +88,7 @@ def test_partial_fit_keeps_the_stall_count_and_best_loss():
     model = mlp("regression", tol=99).partial_fit(X, Y)
     best = model.best_loss_
     model.partial_fit(X, Y + 9).partial_fit(X, Y + 9)
-    assert (model._learnt.stalled, model.best_loss_) == (2, best)
+    assert (model._fitted_state.no_improvement_count, model.best_loss_) == (2, best)
 
 
 @pytest.mark.parametrize(

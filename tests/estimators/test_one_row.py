@@ -91,7 +91,7 @@ def test_streams(task, options, events):
             target = [ODD_VALUES[choice]]
         elif event == 3:
             row, target = row.tolist(), target.tolist()
-        long._learnt = long._learnt._replace(stepper=None)
+        long._fitted_state = long._fitted_state._replace(stepper=None)
         assert outcome(short.partial_fit, row, target) == outcome(long.partial_fit, row, target)
         assert snapshot(short) == snapshot(long)
 

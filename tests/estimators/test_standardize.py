@@ -67,9 +67,11 @@ def test_labels_and_counts_are_not_scaled(data):
 def test_the_first_scale_stays(data):
     X, Y = data
     model = regressor().partial_fit(X[:30], Y[:30])
-    twin = pickle.loads(pickle.dumps(model))
+    modified_copy = pickle.loads(pickle.dumps(model))
     model.coefs_[0] = model.coefs_[0].copy()
-    assert_array_equal(model.partial_fit(X, Y).predict(X), twin.partial_fit(X, Y).predict(X))
+    assert_array_equal(
+        model.partial_fit(X, Y).predict(X), modified_copy.partial_fit(X, Y).predict(X)
+    )
     assert_allclose(model.network_.input_shift, X[:30].mean(axis=0))
     with pytest.raises(ValueError, match="change of standardize"):
         model.set_params(standardize=False).partial_fit(X, Y)

@@ -188,9 +188,11 @@ def test_ordinary_ranges(tmp_path):
     model = mlp("binary", hidden_layer_sizes=range(5, 2, -1)).fit(X, y)
     model.notes = [range(0), range(10**9, 0), range(0, 10**30, 10**29)]
     model.save(tmp_path / "model")
-    twin = fastnn.load(tmp_path / "model", max_bytes=MAX_BYTES)
-    assert twin.hidden_layer_sizes == range(5, 2, -1) and twin.notes == model.notes
-    assert (twin.predict_proba(X) == model.predict_proba(X)).all()
+    modified_copy = fastnn.load(tmp_path / "model", max_bytes=MAX_BYTES)
+    assert (
+        modified_copy.hidden_layer_sizes == range(5, 2, -1) and modified_copy.notes == model.notes
+    )
+    assert (modified_copy.predict_proba(X) == model.predict_proba(X)).all()
 
 
 def test_one_long_category_among_many(tmp_path):

@@ -40,20 +40,20 @@ def test_mlps(task, library, options, tmp_path):
     if "early_stopping" in options and y.dtype.kind == "U":
         y = np.searchsorted(np.sort(WORDS), y)  # scikit-learn 1.6 cannot score text while it fits
     source = mlp(task, library, activation="tanh", **options).fit(X, y)
-    twin = source.to_sklearn() if library is fastnn else from_sklearn(source)
-    ours, theirs = (source, twin) if library is fastnn else (twin, source)
+    modified_copy = source.to_sklearn() if library is fastnn else from_sklearn(source)
+    ours, theirs = (source, modified_copy) if library is fastnn else (modified_copy, source)
     assert type(theirs) is getattr(neural_network, type(ours).__name__)
     assert theirs.get_params().items() <= ours.get_params().items()
-    assert_same_predictions(twin, source, X)
+    assert_same_predictions(modified_copy, source, X)
     ours.save(tmp_path / "model")
 
     before = flat(source)
     if not options:
-        twin.partial_fit(X, y)
-    twin.set_params(warm_start=True).fit(X, y)
+        modified_copy.partial_fit(X, y)
+    modified_copy.set_params(warm_start=True).fit(X, y)
     assert_array_equal(flat(source), before)
     if not options:
-        assert 0 < np.abs(flat(twin) - before).max() < 0.02
+        assert 0 < np.abs(flat(modified_copy) - before).max() < 0.02
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -73,9 +73,9 @@ def test_scaling_is_folded(task, dtype):
     X, y = problem(task)
     X = (1000 + X).astype(dtype)
     model = mlp(task, standardize=True).fit(X, y)
-    twin = model.to_sklearn()
-    assert_same_predictions(twin, model, X, 1e-4 if dtype == "float32" else 1e-10)
-    twin.partial_fit(X, y)
+    modified_copy = model.to_sklearn()
+    assert_same_predictions(modified_copy, model, X, 1e-4 if dtype == "float32" else 1e-10)
+    modified_copy.partial_fit(X, y)
 
 
 @pytest.mark.parametrize("sparsify", [False, True])
@@ -97,8 +97,8 @@ def test_sparse_labels_stay_sparse():
     X, y = problem("multilabel")
     theirs = mlp("multilabel", neural_network).fit(X, y)
     model = mlp("multilabel").fit(X, sparse.csr_matrix(y))
-    for twin in model.to_sklearn(), from_sklearn(model.to_sklearn()):
-        assert_array_equal(twin.predict(X).toarray(), model.predict(X).toarray())
+    for modified_copy in model.to_sklearn(), from_sklearn(model.to_sklearn()):
+        assert_array_equal(modified_copy.predict(X).toarray(), model.predict(X).toarray())
     assert isinstance(from_sklearn(theirs).predict(X), np.ndarray)
 
 

@@ -37,10 +37,10 @@ def path(tmp_path):
 def reload(path):
     def through_a_file(model):
         model.save(path)
-        twin = fastnn.load(path)
-        assert type(twin) is type(model)
-        assert described(twin.__getstate__()) == described(model.__getstate__())
-        return twin
+        modified_copy = fastnn.load(path)
+        assert type(modified_copy) is type(model)
+        assert described(modified_copy.__getstate__()) == described(model.__getstate__())
+        return modified_copy
 
     return through_a_file
 
@@ -83,13 +83,13 @@ def test_mlps_predict_and_train_on_exactly(reload, task, solver, dtype):
     X, y = problem(task)
     options = {} if solver == "lbfgs" else {"batch_size": 8, "dropout": 0.1}
     model = mlp(task, solver=solver, dtype=dtype, standardize=True, random_state=None, **options)
-    twin = reload(model.fit(X, y))
-    assert_array_equal(twin.predict(X), model.predict(X), strict=True)
-    for each in model, twin:
+    modified_copy = reload(model.fit(X, y))
+    assert_array_equal(modified_copy.predict(X), model.predict(X), strict=True)
+    for each in model, modified_copy:
         if options:
             each.partial_fit(X, y)
         each.set_params(warm_start=True).fit(X, y)
-    assert_array_equal(flat(twin), flat(model))
+    assert_array_equal(flat(modified_copy), flat(model))
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
@@ -98,8 +98,8 @@ def test_mlps_predict_and_train_on_exactly(reload, task, solver, dtype):
 def test_perceptrons_train_on_exactly(reload, task, options, multi_class, dtype):
     X, y = problem(task)
     model = Perceptron(max_iter=3, multi_class=multi_class, **options).fit(X.astype(dtype), y)
-    twin = reload(model.sparsify() if "penalty" in options else model)
-    assert_array_equal(twin.partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
+    modified_copy = reload(model.sparsify() if "penalty" in options else model)
+    assert_array_equal(modified_copy.partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
 
 
 def test_error_bars(reload):
@@ -169,9 +169,9 @@ def test_a_generator_stays_the_stream(reload, bits):
     X, y = problem("regression")
     generator = np.random.RandomState(getattr(np.random, bits)(0))
     model = mlp("regression", random_state=generator, batch_size=8).fit(X, y)
-    twin = reload(model)
-    assert_array_equal(flat(twin.partial_fit(X, y)), flat(model.partial_fit(X, y)))
-    assert twin.random_state.rand() == generator.rand()
+    modified_copy = reload(model)
+    assert_array_equal(flat(modified_copy.partial_fit(X, y)), flat(model.partial_fit(X, y)))
+    assert modified_copy.random_state.rand() == generator.rand()
 
 
 def test_callbacks_are_left_out(path):

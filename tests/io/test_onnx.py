@@ -307,7 +307,10 @@ def test_an_ensemble_asks_for_float64_where_float32_would_blur_a_column(table, r
     X["shop"] = shops
     y = np.exp(rng.normal(size=40)[shops] + (X["at"] - 1.7e9) / 1000 + x)
     model = AutoMLPRegressor(2, loss="quantile", random_state=0).fit(X, y)
-    assert model._learnt.encoder.integer_codes == [1, 3] and model._learnt.units.sinh is not None
+    assert (
+        model._fitted_state.encoder.integer_codes == [1, 3]
+        and model._fitted_state.units.sinh is not None
+    )
     X["shop"] = [np.nan, 0.5, 99, *shops[3:]]
     feeds = {name: X[[name]].to_numpy("f8" if name in ("at", "code") else "f4") for name in X}
     assert_allclose(run(to_onnx(model), feeds)[0][:, 0], model.predict(X), rtol=1e-4)

@@ -83,8 +83,8 @@ def test_read_or_write_is_enough():
     model, blocks = mlp("multiclass").fit(X, y), []
     model.save(SimpleNamespace(write=blocks.append))
     assert {type(block) for block in blocks} == {bytes}
-    twin = fastnn.load(SimpleNamespace(read=io.BytesIO(b"".join(blocks)).read))
-    assert_array_equal(flat(twin.partial_fit(X, y)), flat(model.partial_fit(X, y)))
+    modified_copy = fastnn.load(SimpleNamespace(read=io.BytesIO(b"".join(blocks)).read))
+    assert_array_equal(flat(modified_copy.partial_fit(X, y)), flat(model.partial_fit(X, y)))
 
 
 def test_a_compressed_file(tmp_path):
@@ -182,33 +182,36 @@ def test_without_training_state_little_but_the_weights_is_left(solver, share):
 def test_an_mlp_trains_on_with_a_fresh_optimiser(solver):
     X, y = problem("regression")
     model = mlp("regression", solver=solver, shuffle=False).fit(X, y)
-    twin = lean(model)
-    assert twin.loss_curve_ == [] and (twin.loss_, twin.t_) == (model.loss_, model.t_)
+    modified_copy = lean(model)
+    assert modified_copy.loss_curve_ == [] and (modified_copy.loss_, modified_copy.t_) == (
+        model.loss_,
+        model.t_,
+    )
     fresh = MLPRegressor.from_network(model.network_, solver=solver, shuffle=False)
-    for each in model, twin, fresh:
+    for each in model, modified_copy, fresh:
         each.partial_fit(X, y).partial_fit(X, y)
-    assert_array_equal(flat(twin), flat(fresh))
-    assert twin.loss_curve_ == fresh.loss_curve_ != model.loss_curve_[-2:]
+    assert_array_equal(flat(modified_copy), flat(fresh))
+    assert modified_copy.loss_curve_ == fresh.loss_curve_ != model.loss_curve_[-2:]
 
 
 def test_a_warm_fit_holds_out_the_same_rows():
     X, y = problem("regression")
     model = mlp("regression", early_stopping=True, warm_start=True, random_state=None).fit(X, y)
-    twin = lean(model)
-    assert twin.validation_scores_ == twin.validation_loss_curve_ == []
-    assert_array_equal(flat(twin.fit(X, y)), flat(model.fit(X, y)))
-    assert twin.validation_scores_ == model.validation_scores_[-twin.n_iter_ :]
+    modified_copy = lean(model)
+    assert modified_copy.validation_scores_ == modified_copy.validation_loss_curve_ == []
+    assert_array_equal(flat(modified_copy.fit(X, y)), flat(model.fit(X, y)))
+    assert modified_copy.validation_scores_ == model.validation_scores_[-modified_copy.n_iter_ :]
 
 
 def test_a_perceptron_starts_a_new_average():
     X, y = problem("multiclass")
     options = {"average": True, "shuffle": False, "max_iter": 1}
     model = Perceptron(**options).fit(X, y)
-    twin = lean(model)
-    assert twin.mistake_curve_ == [] != model.mistake_curve_
-    assert_array_equal(twin.decision_function(X), model.decision_function(X))
+    modified_copy = lean(model)
+    assert modified_copy.mistake_curve_ == [] != model.mistake_curve_
+    assert_array_equal(modified_copy.decision_function(X), model.decision_function(X))
     fresh = Perceptron(**options).fit(X, y, model.coef_, model.intercept_)
-    assert_array_equal(twin.partial_fit(X, y).coef_, fresh.coef_)
+    assert_array_equal(modified_copy.partial_fit(X, y).coef_, fresh.coef_)
 
 
 def test_models_that_have_no_training_state_are_saved_whole():

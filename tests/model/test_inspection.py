@@ -66,9 +66,9 @@ def test_models_from_weights_predict_and_train_on(X, task, shape):
         cls.from_weights(model.coefs_, model.intercepts_, shape[1], **kind, **options),
     ]
     before, after = model.predict(X), model.fit(X, target(X)).network_.weights
-    for twin in twins:
-        assert_array_equal(twin.predict(X), before)
-        assert_array_equal(twin.fit(X, target(X)).network_.weights, after)
+    for modified_copy in twins:
+        assert_array_equal(modified_copy.predict(X), before)
+        assert_array_equal(modified_copy.fit(X, target(X)).network_.weights, after)
 
 
 def test_a_softmax_over_two_classes_trains_on(X):

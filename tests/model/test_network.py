@@ -24,10 +24,10 @@ def test_weights_are_one_vector_of_matrices_and_then_biases():
 
 def test_from_weights_copies(dtype):
     source = Network((3, 4, 2), "tanh", "softmax", dtype=dtype, random_state=0)
-    twin = Network.from_weights(source.coefs, source.intercepts, "tanh", "softmax")
-    assert repr(twin) == repr(source)
-    assert_array_equal(twin.predict(X), source.predict(X))
-    assert not np.shares_memory(twin.weights, source.weights)
+    modified_copy = Network.from_weights(source.coefs, source.intercepts, "tanh", "softmax")
+    assert repr(modified_copy) == repr(source)
+    assert_array_equal(modified_copy.predict(X), source.predict(X))
+    assert not np.shares_memory(modified_copy.weights, source.weights)
 
 
 def test_answers_are_single_only_if_weights_and_inputs_are(dtype):

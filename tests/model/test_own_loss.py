@@ -16,8 +16,8 @@ from fastnn._model.functions import OUTPUTS
 def test_backward_is_backpropagation(isa, dtype, rng, sizes):
     network = Network(sizes, "tanh", dtype=dtype, random_state=0)
     X, errors = rng.normal(size=(300, sizes[0])), rng.normal(size=(300, sizes[-1]))
-    twin = Model(network)
-    expected = 300 * twin.loss_and_gradient(X, twin.logits(X) - errors)[1]
+    modified_copy = Model(network)
+    expected = 300 * modified_copy.loss_and_gradient(X, modified_copy.logits(X) - errors)[1]
     for rows in X, sparse.csr_array(X):
         assert_close(network.backward(rows, errors), expected, dtype)
 

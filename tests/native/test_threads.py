@@ -170,7 +170,7 @@ def test_the_float_mode_is_unchanged(n_threads):
 def test_the_moments_of_dead_units_do_not_become_denormal():
     model = mlp("regression", batch_size=1, alpha=0, dtype="float32").fit(X[:50], Y[:50])
     model.intercepts_[0][:] = -1e3
-    first_moment = model.partial_fit(X, Y)._learnt.optimizer.moments[0]
+    first_moment = model.partial_fit(X, Y)._fitted_state.optimizer.moments[0]
     assert not first_moment[: model.coefs_[0].size].any()
 
 

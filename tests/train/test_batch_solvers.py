@@ -86,11 +86,11 @@ def test_max_fun(solver):
 
 @solvers
 def test_early_stopping_keeps_the_best_weights(solver):
-    stream = np.random.RandomState(0)
+    rng = np.random.RandomState(0)
     model = small(solver=solver, hidden_layer_sizes=30, max_iter=900, early_stopping=True)
     model.set_params(n_iter_no_change=4, tol=1e-5, validation_fraction=0.7).fit(X, y)
-    stream.uniform(size=len(model.network_.weights))
-    _, X_held, _, y_held = train_test_split(X, y, test_size=0.7, random_state=stream)
+    rng.uniform(size=len(model.network_.weights))
+    _, X_held, _, y_held = train_test_split(X, y, test_size=0.7, random_state=rng)
     assert len(model.validation_scores_) == model.n_iter_ < 900
     assert model.score(X_held, y_held) == pytest.approx(max(model.validation_scores_))
 
@@ -134,8 +134,8 @@ def test_no_thread_count_changes_the_result(eight_cores, rng, solver):
 
 @pytest.mark.parametrize("solver", ["adam", "lm"])
 def test_restarts_are_successive_fits_on_one_stream(solver):
-    stream = np.random.RandomState(0)
-    singles = [small(solver=solver, random_state=stream).fit(X, y) for _ in range(4)]
+    rng = np.random.RandomState(0)
+    singles = [small(solver=solver, random_state=rng).fit(X, y) for _ in range(4)]
     model, best = small(solver=solver, n_init=4).fit(X, y), min(singles, key=lambda m: m.loss_)
     assert model.restart_losses_ == [single.loss_ for single in singles]
     assert len(set(model.restart_losses_)) == 4
@@ -145,9 +145,9 @@ def test_restarts_are_successive_fits_on_one_stream(solver):
 
 def test_restarts_share_the_first_validation_split():
     one = small(solver="lbfgs", early_stopping=True, max_iter=3).fit(X, y)
-    many, stream = clone(one).set_params(n_init=8).fit(X, y), np.random.RandomState(0)
-    stream.uniform(size=len(one.network_.weights))
-    _, X_held, _, y_held = train_test_split(X, y, test_size=0.1, random_state=stream)
+    many, rng = clone(one).set_params(n_init=8).fit(X, y), np.random.RandomState(0)
+    rng.uniform(size=len(one.network_.weights))
+    _, X_held, _, y_held = train_test_split(X, y, test_size=0.1, random_state=rng)
     assert many.restart_losses_[0] == one.loss_
     assert many.score(X_held, y_held) == pytest.approx(many.best_validation_score_)
     assert many.best_validation_score_ > one.best_validation_score_

@@ -56,7 +56,7 @@ def test_against_the_oracle(isa, dtype, rng, rule, sizes, n_rows, batch):
         losses = [lazy_step(oracle, dense[b], y[b], s[b], 0.02) * len(b) for b in batches]
         assert_close(model.partial_fit(X, y, s).loss_, sum(losses) / n_rows, dtype)
     assert_close(model.network_.weights, oracle.model.weights, dtype)
-    assert_close(model._learnt.optimizer.whole().moments[0], oracle.first, dtype)
+    assert_close(model._fitted_state.optimizer.whole().moments[0], oracle.first, dtype)
 
 
 def test_it_is_the_usual_rule_where_every_column_occurs(rng):
@@ -95,16 +95,16 @@ def test_training_goes_on_alike_after_pickling_and_after_a_failure():
     X, y = words()
     model = mlp("multiclass", **LAZY).fit(X, y)
     for rows in X[:5], X[5:6], X[6:30]:
-        twin, before = pickle.loads(pickle.dumps(model)), snapshot(model)
+        modified_copy, before = pickle.loads(pickle.dumps(model)), snapshot(model)
         with pytest.raises(ValueError, match="non-finite"):
             model.partial_fit(sparse.csr_matrix(np.full(rows.shape, 1e308)), y[: rows.shape[0]])
         assert snapshot(model) == before
-        for each in model, twin:
+        for each in model, modified_copy:
             each.partial_fit(rows, y[: rows.shape[0]])
-        assert_array_equal(flat(model), flat(twin))
-    for each in model, twin:
+        assert_array_equal(flat(model), flat(modified_copy))
+    for each in model, modified_copy:
         each.set_params(lazy_updates=False).partial_fit(X, y)
-    assert_array_equal(flat(model), flat(twin))
+    assert_array_equal(flat(model), flat(modified_copy))
 
 
 @pytest.mark.threaded

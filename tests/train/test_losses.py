@@ -62,13 +62,13 @@ def example(rng, output, k, options, **more):
 @pytest.mark.parametrize(("output", "k", "options"), CASES)
 def test_value_and_derivatives(isa, rng, output, k, options):
     model, X, y, t, s = example(rng, output, k, options)
-    twin, name = Model(model.network_), options["loss"]
+    modified_copy, name = Model(model.network_), options["loss"]
     constant = np.array(options.get(TRAITS[name].setting))
     shares = s.reshape(21, -1) / s.reshape(21, -1).mean(axis=1).sum()
 
     def logits(w):
-        twin.weights[:] = w
-        return twin.logits(X)
+        modified_copy.weights[:] = w
+        return modified_copy.logits(X)
 
     def outputs(w):
         return (OTHER_OUTPUTS.get(output) or OUTPUTS[output][0])(logits(w))

@@ -13,10 +13,10 @@ from fastnn._model.examples import Examples
 from fastnn._model.functions import UpdateRule
 from fastnn._native import dispatch
 from fastnn._train.local import Local
-from fastnn._train.problem import Epochs, Problem
+from fastnn._train.problem import EpochOptions, Problem
 from fastnn._train.schedules import Schedule
 from fastnn._train.stochastic import Optimizer, descend
-from fastnn._train.stopping import Watch
+from fastnn._train.stopping import StoppingCriteria
 
 
 def dropout_masks(width, rate, batch_size, dtype="float64", n_rows=40):
@@ -65,8 +65,8 @@ def test_a_dropout_step_is_the_gradient_of_the_thinned_network(isa, rng, activat
 def test_dropout_changes_from_call_to_call_and_survives_a_pickle(rng):
     X, y = rng.normal(size=(50, 3)), rng.normal(size=50)
     model = MLPRegressor(dropout=0.5, learning_rate_init=1e-12, shuffle=False).partial_fit(X, y)
-    twin = pickle.loads(pickle.dumps(model))
-    assert model.partial_fit(X, y).loss_ == twin.partial_fit(X, y).loss_
+    modified_copy = pickle.loads(pickle.dumps(model))
+    assert model.partial_fit(X, y).loss_ == modified_copy.partial_fit(X, y).loss_
     assert abs(model.loss_curve_[0] - model.loss_curve_[1]) > 1e-5
 
 
@@ -94,18 +94,18 @@ def test_schedules_and_weight_decay_against_the_oracle(isa, rng, rule, schedule,
         learning_rate_init=0.02, weight_decay=0.5, batch_size=batch_size, shuffle=False,
     ).fit(X, y)  # fmt: skip
 
-    twin = Model(network)
+    modified_copy = Model(network)
     descent, batches = (
-        Descent(twin, *rule),
+        Descent(modified_copy, *rule),
         np.split(np.arange(20), range(batch_size, 20, batch_size)),
     )
     for step, rows in enumerate(3 * batches):
         rate = 0.02 * SCHEDULES[schedule](step / (3 * len(batches)))
-        decays = [rate * 0.5 * coef for coef in twin.coefs]
+        decays = [rate * 0.5 * coef for coef in modified_copy.coefs]
         descent.epoch(X, y, None, 1e-4, rows, batch_size, rate)
-        for coef, decay in zip(twin.coefs, decays, strict=True):
+        for coef, decay in zip(modified_copy.coefs, decays, strict=True):
             coef -= decay
-    assert_allclose(model.network_.weights, twin.weights, atol=1e-12)
+    assert_allclose(model.network_.weights, modified_copy.weights, atol=1e-12)
 
 
 @pytest.mark.threaded
@@ -115,17 +115,17 @@ def test_the_lasso_of_the_first_layer_against_the_oracle(isa, eight_cores, rng, 
     X, y = rng.normal(size=(20, sizes[0])), rng.normal(size=20)
     network, rule = Network(sizes, "tanh", random_state=0), ("adam", 0.9, 0.999, 1e-8)
     optimizer = Optimizer(UpdateRule(*rule, lasso=3), Schedule("constant", 0.02, 0), 0.02)
-    solver = optimizer, Epochs(3, 10, rng, shuffle=False)
+    solver = optimizer, EpochOptions(3, 10, rng, shuffle=False)
     rows = Local(Examples.of(X, y[:, np.newaxis]), n_threads)
-    found = descend(Problem(network), solver, Watch(0, np.inf), rows)[0].weights
+    found = descend(Problem(network), solver, StoppingCriteria(0, np.inf), rows)[0].weights
 
-    twin = Model(network)
-    descent, first = Descent(twin, *rule), twin.coefs[0]
+    modified_copy = Model(network)
+    descent, first = Descent(modified_copy, *rule), modified_copy.coefs[0]
     for batch in 3 * np.split(np.arange(20), 2):
         descent.epoch(X, y, None, 0, batch, 10, 0.02)
         first[:] = np.sign(first) * np.maximum(np.abs(first) - 0.06, 0)
     assert (first == 0).any()
-    assert_allclose(found, twin.weights, atol=1e-12)
+    assert_allclose(found, modified_copy.weights, atol=1e-12)
 
 
 @pytest.mark.filterwarnings("error")
@@ -147,8 +147,10 @@ def test_class_weights_are_sample_weights(rng, class_weight, options):
     model = MLPClassifier(class_weight=class_weight, **common, **options).fit(X, y, s)
     if class_weight == "balanced":
         class_weight = {label: s.sum() / (3 * s[y == label].sum()) for label in "abc"}
-    twin = MLPClassifier(**common, **options).fit(X, y, s * compute_sample_weight(class_weight, y))
-    assert_allclose(model.predict_proba(X), twin.predict_proba(X), atol=1e-12)
+    modified_copy = MLPClassifier(**common, **options).fit(
+        X, y, s * compute_sample_weight(class_weight, y)
+    )
+    assert_allclose(model.predict_proba(X), modified_copy.predict_proba(X), atol=1e-12)
 
 
 @pytest.mark.threaded

@@ -27,7 +27,7 @@ from fastnn._train.local import Local
 from fastnn._train.marquardt import Marquardt, Point
 from fastnn._train.objective import add_to_diagonal
 from fastnn._train.problem import Problem
-from fastnn._train.stopping import Monitor, Stop, Watch
+from fastnn._train.stopping import Monitor, Stop, StoppingCriteria
 
 # An untrained network explains nothing, so its evidence would call everything noise. The first
 # steps therefore keep a fixed alpha and beta.
@@ -134,7 +134,7 @@ class _Regression:
         return [self.count * self._objective.gauss_newton(w, k) for k in range(n_outputs)]
 
 
-class Climb(NamedTuple):
+class EvidenceFit(NamedTuple):
     """Where a search for the highest evidence ended."""
 
     posterior: Posterior
@@ -148,15 +148,15 @@ def maximise_evidence(
     varying_inputs: Floats,
     n_init: int,
     max_iter: int,
-    watch: Watch,
+    criteria: StoppingCriteria,
     rng: np.random.RandomState,
-) -> list[Climb]:
+) -> list[EvidenceFit]:
     """Return the `n_init` fits of highest evidence, among networks and the constant.
 
     `network` gives the architecture. `varying_inputs` is 0 for a constant column, and else 1.
     """
     layout, data = Layout(network.layer_sizes), _Regression(network, rows)
-    constant = Climb(_constant(network, rows), Stop.STALLED, 1)
+    constant = EvidenceFit(_constant(network, rows), Stop.NO_IMPROVEMENT, 1)
     best, n_values = [constant] * n_init, data.count * data.varying.sum()
     if not n_values:
         return best
@@ -164,7 +164,7 @@ def maximise_evidence(
     # With several inputs, a network can fit a few rows of noise too easily to be given a margin.
     margin = _MARGIN if few and varying_inputs.sum() == 1 else 0
 
-    def rank(climb: Climb) -> float:
+    def rank(climb: EvidenceFit) -> float:
         return climb.posterior.log_evidence - (margin if climb is constant else 0)
 
     for restart in range(2 * n_init if few else n_init):
@@ -172,7 +172,7 @@ def maximise_evidence(
             break
         for scale, alpha in _STARTS:
             mean = _prior_mean(layout, varying_inputs, scale, rng)
-            climb = _climb(with_weights(network, mean), rows, alpha, max_iter, watch)
+            climb = _climb(with_weights(network, mean), rows, alpha, max_iter, criteria)
             effective = climb.posterior.effective_parameters
             if effective < 1:  # this is the constant, without its standard error
                 continue
@@ -216,12 +216,14 @@ def _constant(network: Network, rows: Local) -> Posterior:
     return Posterior(network, np.diag(variances), _MAX_PRECISION, beta, 0.0, log_evidence)
 
 
-def _climb(network: Network, rows: Local, alpha: float, max_iter: int, watch: Watch) -> Climb:
+def _climb(
+    network: Network, rows: Local, alpha: float, max_iter: int, criteria: StoppingCriteria
+) -> EvidenceFit:
     """Alternate steps in the weights with new precisions, until the evidence stops rising.
 
     The network's weights are the prior's mean, and become the most probable weights.
     """
-    mean, monitor = network.weights.copy(), Monitor(watch)
+    mean, monitor = network.weights.copy(), Monitor(criteria)
     data, marquardt, w = _Regression(network, rows), Marquardt(), mean
     beta = _FIRST_BETA * data.varying
     n_values, fixed_steps_left = data.count * data.varying.sum(), _FIXED_STEPS
@@ -236,7 +238,7 @@ def _climb(network: Network, rows: Local, alpha: float, max_iter: int, watch: Wa
             stop = monitor.record(-posterior.log_evidence / n_values, w.copy)
             if stop is not None or len(monitor.losses) == max_iter:
                 posterior = _widened(posterior, curvatures, n_values)
-                return Climb(posterior, stop or Stop.MAX_ITER, len(monitor.losses))
+                return EvidenceFit(posterior, stop or Stop.MAX_ITER, len(monitor.losses))
             # How many weights each output's data determines; together, PRML's gamma.
             determined = beta * [np.vdot(posterior.covariance, c) for c in curvatures]
             alpha = _precision(determined.sum(), distance)  # PRML 5.178

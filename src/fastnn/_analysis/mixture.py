@@ -39,16 +39,14 @@ class Mixture(NamedTuple):
         result /= count
         return np.moveaxis(result, 0, -1)
 
-    def draw(
-        self, rows: Rows, answers: Floats, n_draws: int, stream: np.random.RandomState
-    ) -> Floats:
+    def draw(self, rows: Rows, answers: Floats, n_draws: int, rng: np.random.RandomState) -> Floats:
         """Return an array of rows by outputs by draws. The rows do not affect what is drawn."""
-        picks = stream.randint(len(answers), size=n_draws)
+        picks = rng.randint(len(answers), size=n_draws)
         centres = answers.mean(axis=0) + self._offsets(answers)
         result = np.moveaxis(centres, 0, -1).take(picks, axis=-1)
         for pick in np.unique(picks):
             posterior, draws = self.posteriors[pick], np.flatnonzero(picks == pick)
-            steps = posterior.root() @ stream.standard_normal((self._n_weights, len(draws)))
+            steps = posterior.root() @ rng.standard_normal((self._n_weights, len(draws)))
             for block, k, changes in posterior.changes(rows, steps):
                 result[block[:, np.newaxis], k, draws] += changes
         return result

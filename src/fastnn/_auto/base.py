@@ -37,14 +37,14 @@ from fastnn._auto.reading.tables import Table, as_table
 from fastnn._auto.targets import Targets
 from fastnn._auto.task import Task
 from fastnn._basics.arrays import Floats, MatrixLike, as_sample_weight
-from fastnn._estimators.adoption import Attempt, Attributes, twin
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.callbacks import Callbacks, CallbackSupport, with_callbacks
 from fastnn._estimators.caller import warn
-from fastnn._estimators.data import Call, validation_call
+from fastnn._estimators.data import FitArguments, validation_call
 from fastnn._estimators.labels import check_y
 from fastnn._estimators.parameters import COUNT, POSITIVE
 from fastnn._estimators.sklearn_private import has_callbacks
+from fastnn._estimators.transaction import Attributes, Transaction, modified_copy
 from fastnn._files.state import State, require_with
 
 _LEAST_FOLDS = 5
@@ -62,7 +62,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
-    _learnt: Members
+    _fitted_state: Members
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -116,16 +116,16 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         """
         self._check_parameters()
         deadline = inf if self.max_time is None else monotonic() + self.max_time
-        call = Call(X, y, sample_weight, validation_call(X_val, y_val, sample_weight_val))
+        call = FitArguments(X, y, sample_weight, validation_call(X_val, y_val, sample_weight_val))
         progress = Callbacks(self, self.n_members + 1, call) if has_callbacks(self) else None
-        with Attempt(self, continuing=False) as attempt:
-            task, columns, is_whole = self._prepare(call, groups, attempt.stream, deadline)
-            seeds = attempt.stream.randint(2**31 - 1, size=self.n_members + 1)
+        with Transaction(self, continuing=False) as transaction:
+            task, columns, is_whole = self._prepare(call, groups, transaction.rng, deadline)
+            seeds = transaction.rng.randint(2**31 - 1, size=self.n_members + 1)
             ensemble = Ensemble(task, seeds, self.n_threads, bool(self.verbose))
             attributes = partial(self._attributes, task, ensemble, columns)
             trained, reason = self._train(ensemble.train(deadline), attributes, progress)
             reason = "max_time" if reason == "max_iter" and not is_whole else reason
-            attempt.adopt(attributes(trained) | {"stop_reason_": reason})
+            transaction.commit(attributes(trained) | {"stop_reason_": reason})
         if progress:
             progress.finish()
         if not trained[0].is_finished:
@@ -137,7 +137,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         return self
 
     def _prepare(
-        self, call: Call, groups: Any, rng: Any, deadline: float
+        self, call: FitArguments, groups: Any, rng: Any, deadline: float
     ) -> tuple[Task, Attributes, bool]:
         """Return the task, the attributes of its columns, and whether it has all the rows."""
         table = as_table(call.X)
@@ -164,7 +164,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         if self.verbose:
             print(f"Column types: {columns['column_types_']}", flush=True)
         if call.validation is not None:
-            table = fitted_table(twin(self, columns), task.encoder, call.validation.X)
+            table = fitted_table(modified_copy(self, columns), task.encoder, call.validation.X)
             more = Dataset(table, *self._checked_targets(call.validation, table))
             more = more.without_zero_weights()
             prepared, is_all = self._within_deadline(
@@ -191,7 +191,9 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             )
         return prepared, n_rows == len(data.y)
 
-    def _checked_targets(self, call: Call, table: Table) -> tuple[NDArray[Any], Floats | None]:
+    def _checked_targets(
+        self, call: FitArguments, table: Table
+    ) -> tuple[NDArray[Any], Floats | None]:
         """Return y, and any weights as fractions of the largest."""
         y = check_y(self, call.y, table.n_rows)
         if call.weights is None:
@@ -242,7 +244,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         return {
             **columns,
             **self._calibrate(*held_out),
-            "_learnt": model,
+            "_fitted_state": model,
             "n_members_": len(members),
             "feature_importances_": importance.of_columns(),
             "held_out_score_": score,
@@ -255,23 +257,25 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
 
     def _means(self, X: MatrixLike, finish: Callable[[Floats], Any]) -> Any:
         """Apply a function to the members' mean predictions, a block of rows at a time."""
-        return self._joined(X, lambda table: map(finish, self._learnt.means(table, self.n_threads)))
+        return self._joined(
+            X, lambda table: map(finish, self._fitted_state.means(table, self.n_threads))
+        )
 
     def _joined(self, X: MatrixLike, blocks: Callable[[Table], Iterator[Any]]) -> Any:
-        if self._learnt is None:
+        if self._fitted_state is None:
             check_is_fitted(self, "n_members_")
-        table = fitted_table(self, self._learnt.encoder, X)
+        table = fitted_table(self, self._fitted_state.encoder, X)
         results = list(blocks(table))
         for message in table.complaints.values():
             warn(message)
         return np.concatenate(results) if len(results) > 1 else results[0]
 
-    def _store_learnt(self, state: State) -> None:
-        if self._learnt is not None:
-            state |= stored.store(self._learnt)
+    def _store_fitted_state(self, state: State) -> None:
+        if self._fitted_state is not None:
+            state |= stored.store(self._fitted_state)
 
-    def _restore_learnt(self, state: State) -> Attributes:
-        return {"_learnt": stored.restore(state)} if "_networks" in state else {}
+    def _restore_fitted_state(self, state: State) -> Attributes:
+        return {"_fitted_state": stored.restore(state)} if "_networks" in state else {}
 
     @classmethod
     def _check_stored(cls, state: State) -> None:

@@ -14,10 +14,10 @@ from fastnn._auto.base import AutoMLP
 from fastnn._auto.targets import Targets
 from fastnn._basics.arrays import FLOAT32, Floats, MatrixLike, as_sample_weight
 from fastnn._basics.memory import check_fits
-from fastnn._estimators.adoption import Attributes
-from fastnn._estimators.coding import Classes
 from fastnn._estimators.labels import Classifier, class_numbers, class_weights, find_classes
+from fastnn._estimators.output_encoding import LabelEncoding
 from fastnn._estimators.parameters import StrOptions
+from fastnn._estimators.transaction import Attributes
 
 _MAX_CLASSES = 10_000
 _MOST_ENCODED_CLASSES = 16
@@ -117,7 +117,7 @@ class AutoMLPClassifier(Classifier, AutoMLP):
             factors = np.maximum(factors, 1e-9 * heaviest)  # no fold may weigh nothing
         commonest = np.argsort(-np.bincount(numbers, weights), kind="stable")
         encoded = commonest[1 : _MOST_ENCODED_CLASSES + 1]
-        coding = Classes("softmax", len(classes), classes)
+        coding = LabelEncoding("softmax", len(classes), classes)
         return Targets(
             *coding[:2],
             encode=lambda labels: coding.encode(labels, None, FLOAT32)[0],
@@ -127,7 +127,7 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         )
 
     def _multiple_labels(self, y: NDArray[Any]) -> Targets:
-        coding = Classes("logistic", y.shape[1], np.arange(y.shape[1]))
+        coding = LabelEncoding("logistic", y.shape[1], np.arange(y.shape[1]))
 
         def encode(labels: NDArray[Any]) -> Floats:
             return np.array(coding.encode(labels, None, FLOAT32)[0], FLOAT32, order="C")
@@ -187,14 +187,14 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         return self._means(X, self._log_probabilities)
 
     def _decisions(self, logits: Floats) -> NDArray[Any]:
-        if self._learnt.output == "logistic":
+        if self._fitted_state.output == "logistic":
             return (logits > 0).astype(int)
         return self.classes_[logits.argmax(axis=1)]
 
     def _log_probabilities(self, logits: Floats) -> Floats:
         """Do what `log_softmax` does, whose checks take as long as a network on one row."""
         scores = logits / self.temperature_
-        if self._learnt.output == "logistic":
+        if self._fitted_state.output == "logistic":
             return log_expit(scores)
         scores -= scores.max(axis=1, keepdims=True)
         return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))

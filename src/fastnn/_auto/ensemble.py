@@ -24,7 +24,7 @@ from fastnn._model.network import Network, answer, with_scaling, with_weights
 from fastnn._model.scaling import Scaling
 from fastnn._train.local import Local
 from fastnn._train.problem import Objective, Problem
-from fastnn._train.stopping import Monitor, Stop, Watch
+from fastnn._train.stopping import Monitor, Stop, StoppingCriteria
 from fastnn._train.train import Settings, train
 
 _GRACE_SECONDS = 0.2  # The importances may still be measured for this long after the deadline.
@@ -181,10 +181,12 @@ class Ensemble:
 
         held_out_error = self._error(network, Local(examples, n_threads, split.held_out))
         validation = recipe.by_lowest_loss(held_out_error)
-        watch = Watch(0.0, inf, validation=validation, deadline=workers.deadline, observer=workers)
+        criteria = StoppingCriteria(
+            0.0, inf, validation=validation, deadline=workers.deadline, observer=workers
+        )
         weights, _, stop, monitor, *_ = train(
             Problem(network, self._loss(examples)),
-            Settings(self._recipe.descent(variant, len(split.training), rng), watch),
+            Settings(self._recipe.descent(variant, len(split.training), rng), criteria),
             Local(examples, n_threads, split.training),
         )
         if not isfinite(monitor.best_score):

@@ -23,7 +23,7 @@ from fastnn._model.network import (
 )
 from fastnn._train.local import Local
 from fastnn._train.problem import Problem
-from fastnn._train.stopping import Stop, Watch
+from fastnn._train.stopping import Stop, StoppingCriteria
 from fastnn._train.train import Settings, train
 
 _LEAST_GROUPS = 25  # with fewer, all rows get the same deviation
@@ -126,15 +126,17 @@ def _fitted_to_errors(
     sizes = np.ones((features.values.shape[0], errors.shape[1]))
     sizes[rows] = np.abs(errors) / usual.clip(1e-9) + 1e-3
     all_weights = None if weights is None else np.bincount(rows, weights, len(sizes))
-    examples, stream = Examples.of(features.values, sizes, all_weights), np.random.RandomState(0)
-    is_held_out = np.isin(groups, stream.permutation(np.unique(groups))[::5])
+    examples, rng = Examples.of(features.values, sizes, all_weights), np.random.RandomState(0)
+    is_held_out = np.isin(groups, rng.permutation(np.unique(groups))[::5])
     held_out, rows = rows[is_held_out], rows[~is_held_out]
 
     problem = Problem(with_scaling(network, features.input_scaling(None), None), Loss("gamma"))
     objective = Local(examples, n_threads, held_out).objective(problem, FLOAT32)
-    watch = Watch(0.0, inf, validation=recipe.by_lowest_loss(objective), deadline=deadline)
-    descent = recipe.RECIPE.descent(recipe.RECIPE.error_bars, len(rows), stream)
-    result = train(problem, Settings(descent, watch), Local(examples, n_threads, rows))
+    criteria = StoppingCriteria(
+        0.0, inf, validation=recipe.by_lowest_loss(objective), deadline=deadline
+    )
+    descent = recipe.RECIPE.descent(recipe.RECIPE.error_bars, len(rows), rng)
+    result = train(problem, Settings(descent, criteria), Local(examples, n_threads, rows))
     if result.stop is Stop.INTERRUPTED:
         raise KeyboardInterrupt
     return with_weights(network, result.weights)

@@ -9,7 +9,7 @@ from fastnn._auto.encoding import Encoder
 from fastnn._auto.reading.readers import KINDS, TYPES
 from fastnn._auto.reading.tables import Records, Table, as_table
 from fastnn._basics.arrays import MatrixLike
-from fastnn._estimators.adoption import ABSENT, Attributes
+from fastnn._estimators.transaction import ABSENT, Attributes
 
 
 def _are_text(names: list[Any] | None) -> bool:

@@ -6,9 +6,9 @@ import numpy as np
 
 from fastnn._basics.arrays import Floats
 from fastnn._model.functions import UpdateRule
-from fastnn._train.problem import Epochs, Objective
+from fastnn._train.problem import EpochOptions, Objective
 from fastnn._train.schedules import Schedule
-from fastnn._train.stochastic import Descent, Optimizer
+from fastnn._train.stochastic import Optimizer, StochasticSolver
 from fastnn._train.stopping import Validation
 
 
@@ -52,7 +52,9 @@ class Recipe(NamedTuple):
     least_steps: int = 2500
     most_epochs: int = 150
 
-    def descent(self, variant: Variant, n_rows: int, stream: np.random.RandomState) -> Descent:
+    def descent(
+        self, variant: Variant, n_rows: int, rng: np.random.RandomState
+    ) -> StochasticSolver:
         """Give a small table small batches and more epochs, so that it gets enough steps."""
         batch = min(int(np.clip(n_rows // 24, 16, self.largest_batch)), n_rows)
         count = np.clip(self.least_steps * batch // n_rows, self.least_epochs, self.most_epochs)
@@ -60,7 +62,7 @@ class Recipe(NamedTuple):
         lasso, rate = variant.lasso * (batch / n_rows) ** 0.5, variant.peak_rate
         rule = UpdateRule("adam", 0.9, 0.95, 1e-8, variant.weight_decay, lasso)
         optimizer = Optimizer(rule, Schedule("one_cycle", rate, 0.0), rate)
-        return Descent(optimizer, Epochs(int(variant.length * count), batch, stream))
+        return StochasticSolver(optimizer, EpochOptions(int(variant.length * count), batch, rng))
 
 
 RECIPE = Recipe()

@@ -19,11 +19,11 @@ from fastnn._auto.encoding import in_proportion
 from fastnn._auto.targets import Targets, Units
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike
 from fastnn._estimators import options
-from fastnn._estimators.adoption import Attributes
-from fastnn._estimators.coding import Values
+from fastnn._estimators.output_encoding import TargetTransform
 from fastnn._estimators.parameters import StrOptions
-from fastnn._estimators.regressor import MLPRegressor, values_coding
+from fastnn._estimators.regressor import MLPRegressor, target_transform
 from fastnn._estimators.scores import pinball_score
+from fastnn._estimators.transaction import Attributes
 from fastnn._model.functions import LOSSES, Loss
 from fastnn._model.scaling import Scaling
 
@@ -86,7 +86,7 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         return tags
 
     def _learn_targets(self, y: NDArray[Any], weights: Floats | None) -> Targets:
-        coding, loss = values_coding(self, y.size // len(y)), options.loss(self)
+        coding, loss = target_transform(self, y.size // len(y)), options.loss(self)
         values = _checked(coding, y)
         mean, deviation = Scaling.of(values, "y", weights)
         if weights is not None:
@@ -138,7 +138,7 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         float
         """
         predictions = self.predict(X)
-        return self._score(self._learnt.output, y, predictions, sample_weight)
+        return self._score(self._fitted_state.output, y, predictions, sample_weight)
 
     def _score(self, output: str, y: Any, predictions: Floats, weights: Any) -> float:
         if output == "sorted":
@@ -166,7 +166,7 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         if return_std:
             return tuple(map(self._shaped, self._mean_and_deviation(X)))
         outputs = self._means(X, np.asarray)
-        if self._learnt.output == "sorted":  # Each quantile has a trend of its own.
+        if self._fitted_state.output == "sorted":  # Each quantile has a trend of its own.
             outputs.sort()
         return self._shaped(self._units.undo(outputs))
 
@@ -188,26 +188,30 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         if not (isinstance(confidence_level, Real) and 0 < confidence_level < 1):
             raise ValueError(f"confidence_level must be between 0 and 1, got {confidence_level!r}.")
         mean, deviation = self._mean_and_deviation(X)
-        assert self._learnt.bars is not None
-        factors = self._learnt.bars.factors((1 - float(confidence_level)) / 2)
+        assert self._fitted_state.bars is not None
+        factors = self._fitted_state.bars.factors((1 - float(confidence_level)) / 2)
         floor = np.where(self._units.is_signed, -np.inf, 0)
         ends = [np.maximum(mean + factor * deviation, floor) for factor in factors.T]
         return self._shaped(np.stack(ends, axis=-1))
 
     def _mean_and_deviation(self, X: MatrixLike) -> tuple[Floats, Floats]:
         check_is_fitted(self)
-        if self._learnt.bars is None:
+        if self._fitted_state.bars is None:
             raise ValueError("A model of several quantiles has no error bars: they are its range.")
-        both = self._joined(X, lambda table: self._learnt.moments(table, self.n_threads))
+        both = self._joined(X, lambda table: self._fitted_state.moments(table, self.n_threads))
         return self._units.undo(both[:, 0]), np.sqrt(both[:, 1]) * self._units.scale
 
     @property
     def _units(self) -> Units:
-        assert self._learnt.units is not None
-        return self._learnt.units
+        assert self._fitted_state.units is not None
+        return self._fitted_state.units
 
     def _shaped(self, values: Floats) -> Floats:
-        return values[:, 0] if values.shape[1] == 1 and self._learnt.output != "sorted" else values
+        return (
+            values[:, 0]
+            if values.shape[1] == 1 and self._fitted_state.output != "sorted"
+            else values
+        )
 
 
 def _bounded(units: Units, y: Floats, predictions: Floats) -> Floats:
@@ -236,5 +240,5 @@ def _asinh_transform(
     return shift, scale, np.array(Scaling.of(transformed, "y", None))
 
 
-def _checked(coding: Values, y: NDArray[Any]) -> Floats:
+def _checked(coding: TargetTransform, y: NDArray[Any]) -> Floats:
     return coding.encode(y, None, FLOAT64)[0].astype(FLOAT64)

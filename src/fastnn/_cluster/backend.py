@@ -9,16 +9,16 @@ import numpy as np
 from distributed import Future
 
 from fastnn._basics.arrays import FLOAT64, Floats
-from fastnn._cluster.dealing import deal, on_sample, split
 from fastnn._cluster.objective import ShardedObjective
 from fastnn._cluster.perceptron import MixingTrainer
+from fastnn._cluster.repartition import deal, on_sample, split
 from fastnn._cluster.shards import Shard, Shards
 from fastnn._cluster.stochastic import AveragingTrainer, count_replicas
 from fastnn._model.functions import UpdateRule
 from fastnn._model.scaling import Scaling, check_variance, fitted_scaler
 from fastnn._train.local import Local
-from fastnn._train.perceptron import Course, PerceptronProblem, Rounds
-from fastnn._train.problem import Epochs, Problem
+from fastnn._train.perceptron import PerceptronOptions, PerceptronProblem, PerceptronRun
+from fastnn._train.problem import EpochOptions, Problem
 
 
 class Cluster:
@@ -33,30 +33,30 @@ class Cluster:
         return ShardedObjective(problem, self._shards, dtype)
 
     def trainer(
-        self, problem: Problem, rule: UpdateRule, epochs: Epochs
+        self, problem: Problem, rule: UpdateRule, epochs: EpochOptions
     ) -> tuple[AveragingTrainer, Iterator[None]]:
         """Return what runs local SGD."""
-        shards, shuffler = self._shards, epochs.stream if epochs.shuffle else None
+        shards, shuffler = self._shards, epochs.rng if epochs.shuffle else None
         self._hands = self._hands or deal(
             shards, count_replicas(shards, epochs.batch_size), shuffler
         )
         trainer = AveragingTrainer(shards.client, self._hands, self.n_rows, problem, rule, epochs)
         return trainer, repeat(None)
 
-    def perceptron(self, problem: PerceptronProblem, course: Course) -> Rounds:
+    def perceptron(self, problem: PerceptronProblem, course: PerceptronOptions) -> PerceptronRun:
         """Return what runs iterative parameter mixing."""
         rows, validate = self, None
         if course.hold_out is not None:
-            rows, held_out = self.split(course.hold_out.fraction, True, course.stream)
+            rows, held_out = self.split(course.hold_out.fraction, True, course.rng)
             validate = partial(_accuracies, held_out, problem.rule.joint)
-        shuffler = course.stream if course.shuffle else None
-        return Rounds(MixingTrainer(rows._shards, problem, shuffler), repeat(None), validate)
+        shuffler = course.rng if course.shuffle else None
+        return PerceptronRun(MixingTrainer(rows._shards, problem, shuffler), repeat(None), validate)
 
     def split(
-        self, fraction: float, stratify: bool, stream: np.random.RandomState
+        self, fraction: float, stratify: bool, rng: np.random.RandomState
     ) -> tuple["Cluster", "Cluster"]:
         """Return the rows to train on, and those held out."""
-        training, held_out = split(self._shards, fraction, stratify, stream)
+        training, held_out = split(self._shards, fraction, stratify, rng)
         return Cluster(training), Cluster(held_out)
 
     def scaling(self, name: str) -> Scaling:

@@ -16,10 +16,10 @@ from fastnn._cluster.chunks import aligned
 from fastnn._cluster.indexes import check_indexes, has_index, summarize_index
 from fastnn._cluster.shards import Shard, Shards, joined
 from fastnn._cluster.tasks import apply, fetch
-from fastnn._estimators.coding import Coding
-from fastnn._estimators.data import Call, Data
+from fastnn._estimators.data import Dataset, FitArguments
 from fastnn._estimators.inputs import learn_columns, training_rows, with_contiguous_rows
 from fastnn._estimators.labels import check_y, class_numbers, find_classes
+from fastnn._estimators.output_encoding import OutputEncoding
 from fastnn._train.batch import BATCH_SOLVERS
 
 # A shard's term of a gradient costs as much as some hundred rows, so batch solvers join small ones.
@@ -35,14 +35,14 @@ class _Survey(NamedTuple):
     is_sparse: bool
 
 
-class ClusterData(Data):
+class ClusterDataset(Dataset):
     """Its `X` and `y` are a digest: the columns and dtype, and each shard's distinct labels.
 
     `X` is sparse if any shard is.
     """
 
     def __init__(
-        self, client: Client, estimator: Any, call: Call, new: bool, suffix: str = ""
+        self, client: Client, estimator: Any, call: FitArguments, new: bool, suffix: str = ""
     ) -> None:
         self._client = client
         blank = type(estimator)()  # what the checks need of it, without its weights or callbacks
@@ -62,7 +62,7 @@ class ClusterData(Data):
             columns = DataFrame(columns, columns=call.X.columns)
         elif any(survey.is_sparse for survey in surveys):
             columns = csr_array(columns.shape, dtype=dtype)
-        super().__init__(estimator, Call(columns, labels, None, call.validation), new)
+        super().__init__(estimator, FitArguments(columns, labels, None, call.validation), new)
         self.counts = np.concatenate([survey.counts for survey in surveys])
         self.label_weights = np.concatenate([survey.weights for survey in surveys])
         if getattr(estimator, "solver", None) in BATCH_SOLVERS:
@@ -77,14 +77,14 @@ class ClusterData(Data):
         submit = partial(self._client.submit, joined, pure=False)
         self._futures = [submit(*part) if part[1:] else part[0] for part in parts]
 
-    def backend(self, coding: Coding, dtype: np.dtype, n_threads: int | None) -> Cluster:
+    def backend(self, encoding: OutputEncoding, dtype: np.dtype, n_threads: int | None) -> Cluster:
         """Check the values on the workers, and return the back end that trains on them there."""
         checked, self._futures = self._futures, []  # so that the workers can drop them
-        encoded = apply(self._client, partial(_encode, self.name, coding, dtype), checked)
+        encoded = apply(self._client, partial(_encode, self.name, encoding, dtype), checked)
         return Cluster(Shards(self._client, encoded))
 
 
-def in_memory(validation: Call) -> Call:
+def in_memory(validation: FitArguments) -> FitArguments:
     """Bring the targets and weights to an `X_val` that is in this process, and check the rows."""
     y, weights = (
         values.compute() if dask.is_dask_collection(values) else values
@@ -93,12 +93,12 @@ def in_memory(validation: Call) -> Call:
     validation = validation._replace(y=y, weights=weights)
     named = _named(validation, "_val").items()
     indexed = {name: values for name, values in named if has_index(values)}
-    if len(indexed) > 1 and len(set(map(len, indexed.values()))) == 1:  # `Data` checks lengths
+    if len(indexed) > 1 and len(set(map(len, indexed.values()))) == 1:  # `Dataset` checks lengths
         check_indexes({name: [summarize_index(values)] for name, values in indexed.items()})
     return validation
 
 
-def _named(call: Call, suffix: str) -> dict[str, Any]:
+def _named(call: FitArguments, suffix: str) -> dict[str, Any]:
     return {f"X{suffix}": call.X, f"y{suffix}": call.y, f"sample_weight{suffix}": call.weights}
 
 
@@ -127,6 +127,6 @@ def _survey(classifies: bool, shard: Shard) -> _Survey:
     return _Survey(shard.X.dtype, shard.X.shape[1], labels, counts, weights, is_sparse(shard.X))
 
 
-def _encode(name: str, coding: Coding, dtype: np.dtype, shard: Shard) -> Shard:
+def _encode(name: str, encoding: OutputEncoding, dtype: np.dtype, shard: Shard) -> Shard:
     training_rows(name, shard.X, dtype)  # refuses values that are not finite
-    return Shard(shard.X, *coding.encode(shard.y, shard.weights, dtype))
+    return Shard(shard.X, *encoding.encode(shard.y, shard.weights, dtype))

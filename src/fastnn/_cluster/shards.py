@@ -99,14 +99,14 @@ class Shards:
 
     def narrowed(self, choose: Callable[..., Indices], *columns: Any) -> Self:
         """Return the same shards, in which only the rows count that a function chooses."""
-        twin = copy(self)
-        twin._bundles = self.map(partial(_narrow, choose), *columns)
-        twin._count(twin.each(_measure))
-        return twin
+        modified_copy = copy(self)
+        modified_copy._bundles = self.map(partial(_narrow, choose), *columns)
+        modified_copy._count(modified_copy.each(_measure))
+        return modified_copy
 
-    def seeds(self, stream: np.random.RandomState) -> NDArray[Any]:
+    def seeds(self, rng: np.random.RandomState) -> NDArray[Any]:
         """Draw a seed for each shard, so that a task which is run again gives the same result."""
-        return stream.randint(2**31 - 1, size=len(self.sizes))
+        return rng.randint(2**31 - 1, size=len(self.sizes))
 
     def _apply(self, function: Callable[..., Any], columns: Any) -> list[Future]:
         return apply(self.client, function, self._bundles, *map(self._bundled, columns))

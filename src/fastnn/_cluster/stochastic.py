@@ -16,7 +16,7 @@ from fastnn._cluster.shards import Shard, Shards
 from fastnn._cluster.tasks import apply, total
 from fastnn._model.functions import STATE_VECTORS, UpdateRule
 from fastnn._model.network import with_weights
-from fastnn._train.problem import Epochs, Problem
+from fastnn._train.problem import EpochOptions, Problem
 
 _LEAST_STEPS = 64  # of a replica in a round
 
@@ -31,7 +31,7 @@ class _Round(NamedTuple):
 
     problem: Problem
     rule: UpdateRule
-    epochs: Epochs
+    epochs: EpochOptions
     moments: Floats
     steps: int
     rate: float
@@ -50,7 +50,7 @@ class AveragingTrainer:
         n_rows: int,
         problem: Problem,
         rule: UpdateRule,
-        epochs: Epochs,
+        epochs: EpochOptions,
     ) -> None:
         self._client, self._piles = client, list(zip(*hands, strict=True))
         self._problem, self._rule, self._epochs = problem, rule, epochs
@@ -82,13 +82,13 @@ class AveragingTrainer:
 
     def epoch(self, order: None, rate: float, factors: Floats | None, *unused: float) -> float:
         """Run rounds through all the piles, and return the mean loss."""
-        stream, n_piles = self._epochs.stream, len(self._piles)
+        rng, n_piles = self._epochs.rng, len(self._piles)
         n_parts = -(-self._n_replicas // n_piles)
         n_rounds, factors = n_piles * n_parts, np.ones(1) if factors is None else factors
         shares = iter(np.array_split(_resampled(factors, max(len(factors), n_rounds)), n_rounds))
         losses = []
         for piles in self._piles:
-            seeds = stream.randint(2**31 - 1, size=len(piles)).tolist()
+            seeds = rng.randint(2**31 - 1, size=len(piles)).tolist()
             for part in range(n_parts):
                 losses.append(self._round(piles, seeds, rate, next(shares), part, n_parts))
                 if not self.is_finite():
@@ -115,9 +115,9 @@ class AveragingTrainer:
 
 def _descend(start: _Round, pile: Shard, seed: int) -> tuple[Any, ...] | None:
     """Return the number of rows and, times that, the loss, the state and the count of steps."""
-    rows, stream = np.arange(len(pile.y)), np.random.default_rng(seed)
+    rows, rng = np.arange(len(pile.y)), np.random.default_rng(seed)
     if start.epochs.shuffle:
-        stream.shuffle(rows)
+        rng.shuffle(rows)
     rows = np.array_split(rows, start.n_parts)[start.part]
     if not (len(rows) if pile.weights is None else pile.weights[rows].any()):
         return None
@@ -126,7 +126,7 @@ def _descend(start: _Round, pile: Shard, seed: int) -> tuple[Any, ...] | None:
     trainer, _ = pile.local().trainer(start.problem, start.rule, epochs)
     trainer.load(*state)
     trainer.steps = start.steps
-    n_steps, key = -(-len(rows) // epochs.batch_size), stream.integers(2**63, size=start.n_parts)
+    n_steps, key = -(-len(rows) // epochs.batch_size), rng.integers(2**63, size=start.n_parts)
     with trainer:
         loss = trainer.epoch(rows, start.rate, _resampled(start.factors, n_steps), key[start.part])
     trainer.store(*state)

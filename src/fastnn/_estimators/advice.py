@@ -52,7 +52,7 @@ def _warn_unless_converged(mlp: Any, problem: Problem, stop: Stop, monitor: Moni
             "hasn't converged yet."
         )
     elif stop in (Stop.MAX_ITER, Stop.MAX_FUN, Stop.FAILED):
-        reason = monitor.complaint or f"it reached {stop.value}"
+        reason = monitor.message or f"it reached {stop.value}"
         cures = [] if mlp.standardize else ["scaling the data (standardize=True)"]
         cures.append("a higher tol" if stop is Stop.FAILED else f"a higher {stop.value}")
         _warn(

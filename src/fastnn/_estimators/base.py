@@ -11,30 +11,30 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from fastnn._basics.arrays import same_values
-from fastnn._estimators.adoption import Attributes, Draws
 from fastnn._estimators.exchange import to_sklearn
 from fastnn._estimators.parameters import defaults
 from fastnn._estimators.sklearn_private import TIES, validate_parameters
+from fastnn._estimators.transaction import Attributes, SavedRng
 from fastnn._files.migrations import migrated
 from fastnn._files.models import save
 from fastnn._files.state import State, require, require_count, stamp, unstamp
 from fastnn._files.streams import Target
 
 # An estimator's private attributes. None is stored as it is.
-_PRIVATE = ("_learnt", "_draws", "_valid_parameters")
+_PRIVATE = ("_fitted_state", "_saved_rng", "_valid_parameters")
 
 
 class Estimator(BaseEstimator):
     """The base of every fastnn estimator.
 
     Its public attributes belong to the user, and are stored under their own names. All else that
-    training leaves is one record, `_learnt`, which each estimator stores under keys of its own.
+    training leaves is one record, `_fitted_state`, which each estimator stores under keys of its own.
     """
 
     _parameter_constraints: dict[str, list[Any]]
     _takes_many_targets = False
-    _learnt: Any = None
-    _draws: Draws | None = None
+    _fitted_state: Any = None
+    _saved_rng: SavedRng | None = None
     _valid_parameters: tuple[Any, ...] = ()
 
     def __sklearn_tags__(self) -> Tags:
@@ -93,9 +93,9 @@ class Estimator(BaseEstimator):
 
     def __getstate__(self) -> State:
         state = {name: value for name, value in vars(self).items() if name not in _PRIVATE}
-        if self._draws is not None:
-            state["_stream"] = (self._draws.seed, self._draws.stream)
-        self._store_learnt(state)
+        if self._saved_rng is not None:
+            state["_stream"] = (self._saved_rng.seed, self._saved_rng.rng)
+        self._store_fitted_state(state)
         return stamp(state)
 
     def __setstate__(self, stamped: State) -> None:
@@ -107,17 +107,17 @@ class Estimator(BaseEstimator):
                 state[name] = copy(value) if isinstance(value, list) else np.array(value)
         if (pair := state.pop("_stream", None)) is not None:
             is_parameter = pair[1] is state.get("random_state")
-            state["_draws"] = Draws(*(pair if is_parameter else deepcopy(pair)))
-        private = self._restore_learnt(state)
+            state["_saved_rng"] = SavedRng(*(pair if is_parameter else deepcopy(pair)))
+        private = self._restore_fitted_state(state)
         # A parameter that is newer than the pickle takes its default.
         cls: type = type(self)
         self.__dict__.update(defaults(cls) | state | private)
 
-    def _store_learnt(self, state: State) -> None:
+    def _store_fitted_state(self, state: State) -> None:
         """Write the record into stored state."""
         raise NotImplementedError
 
-    def _restore_learnt(self, state: State) -> Attributes:
+    def _restore_fitted_state(self, state: State) -> Attributes:
         """Take the record's keys out of stored state, and return the attributes they stand for."""
         raise NotImplementedError
 

@@ -18,10 +18,9 @@ from fastnn._analysis.mixture import Mixture
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, Rows, as_dense
 from fastnn._basics.memory import check_fits
 from fastnn._basics.threads import single_threaded_blas
-from fastnn._estimators.adoption import Attempt, Attributes
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.caller import warn
-from fastnn._estimators.data import Call, Data
+from fastnn._estimators.data import Dataset, FitArguments
 from fastnn._estimators.fitted import check_stored_layers
 from fastnn._estimators.inputs import check_inputs, training_rows
 from fastnn._estimators.parameters import (
@@ -31,6 +30,7 @@ from fastnn._estimators.parameters import (
     check_activations,
     hidden_sizes,
 )
+from fastnn._estimators.transaction import Attributes, Transaction
 from fastnn._files.state import State, is_floats, require, require_with
 from fastnn._model.examples import Examples, as_targets
 from fastnn._model.layout import Layout
@@ -38,7 +38,7 @@ from fastnn._model.network import Network, answer, architecture_of, with_scaling
 from fastnn._model.scaling import Scaling
 from fastnn._train.local import Local
 from fastnn._train.objective import check_dense
-from fastnn._train.stopping import Stop, Watch
+from fastnn._train.stopping import Stop, StoppingCriteria
 
 # Past this, adding a row no longer changes a count.
 _MAX_COUNT = 2.0**53
@@ -113,7 +113,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         "n_threads": [COUNT, None],
     }
     _takes_many_targets = True
-    _learnt: Mixture
+    _fitted_state: Mixture
     n_outputs_: int
     noise_precision_: Floats
     effective_parameters_: float
@@ -151,7 +151,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         self
         """
         self._check_parameters()
-        data = Data(self, Call(X, y, sample_weight), new=True)
+        data = Dataset(self, FitArguments(X, y, sample_weight), new=True)
         n_outputs = data.y.size // len(data.y)
         sizes = (data.X.shape[1], *hidden_sizes(self.hidden_layer_sizes), n_outputs)
         self._check_size(Layout(sizes).n_weights, n_outputs)
@@ -162,15 +162,15 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         inputs, outputs = Scaling.of(X, "X", weights), Scaling.of(y, "y", weights)
         standard_y = np.subtract(y, outputs.shift, order="C") / outputs.scale
         rows = Local(Examples.of(X, standard_y, weights), self.n_threads)
-        watch = Watch(self.tol, self.n_iter_no_change, bool(self.verbose))
+        criteria = StoppingCriteria(self.tol, self.n_iter_no_change, bool(self.verbose))
         varying = (X[0] != X).any(axis=0).astype(FLOAT64)
 
-        with Attempt(self, continuing=False) as attempt, single_threaded_blas:
-            network = Network(sizes, self.activation, random_state=attempt.stream)
+        with Transaction(self, continuing=False) as transaction, single_threaded_blas:
+            network = Network(sizes, self.activation, random_state=transaction.rng)
             architecture_of(network).check_differentiable()
             network = with_scaling(network, inputs, None)
             climbs = maximise_evidence(
-                network, rows, varying, self.n_init, self.max_iter, watch, attempt.stream
+                network, rows, varying, self.n_init, self.max_iter, criteria, transaction.rng
             )
             posteriors = [
                 posterior._replace(network=with_scaling(posterior.network, inputs, outputs))
@@ -183,7 +183,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
                 "stop_reason_": (Stop.MAX_ITER if Stop.MAX_ITER in stops else stops[-1]).value,
             }
             summary = self._summary(posteriors, rows.examples, y, outputs.scale)
-            attempt.adopt(data.columns | fitted | summary)
+            transaction.commit(data.columns | fitted | summary)
         if Stop.MAX_ITER in stops:
             warn(
                 f"The evidence was still rising after max_iter={self.max_iter} iterations, as it "
@@ -227,7 +227,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         if return_std and return_cov:
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
         check_is_fitted(self)
-        X, mixture = check_inputs(self, X), self._learnt
+        X, mixture = check_inputs(self, X), self._fitted_state
         if return_cov:
             mixture.check_covariance_fits(X.shape[0])
         rows = Rows(self._dense(X))
@@ -274,13 +274,17 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         """
         check_is_fitted(self)
         n_samples = int(check_scalar(n_samples, "n_samples", Integral, min_val=0))
-        X, mixture, stream = check_inputs(self, X), self._learnt, check_random_state(random_state)
+        X, mixture, rng = (
+            check_inputs(self, X),
+            self._fitted_state,
+            check_random_state(random_state),
+        )
         mixture.check_draws_fit(X.shape[0], n_samples)
         rows = Rows(self._dense(X))
         with single_threaded_blas:
-            draws = mixture.draw(rows, self._answers(mixture.posteriors, rows), n_samples, stream)
+            draws = mixture.draw(rows, self._answers(mixture.posteriors, rows), n_samples, rng)
         if (noise := self._noise(include_noise)).any():
-            draws += stream.normal(0, np.sqrt(noise)[:, np.newaxis], draws.shape)
+            draws += rng.normal(0, np.sqrt(noise)[:, np.newaxis], draws.shape)
         return draws[:, self._columns]
 
     def input_jacobian(self, X: MatrixLike) -> Floats:
@@ -309,7 +313,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
     def networks_(self) -> list[Network]:
         """The network of each restart."""
         check_is_fitted(self)
-        return [posterior.network for posterior in self._learnt.posteriors]
+        return [posterior.network for posterior in self._fitted_state.posteriors]
 
     @property
     def _columns(self) -> int | slice:
@@ -355,23 +359,25 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         noise_variance = share * np.mean([1 / p.noise_precision for p in members], axis=0)
         stretch = examples.total_weight() * float(np.log(scale).sum())
         return {
-            "_learnt": Mixture(members, spread * scale * scale),
+            "_fitted_state": Mixture(members, spread * scale * scale),
             "noise_precision_": 1 / noise_variance / scale / scale,
             "prior_precision_": fmean(p.prior_precision for p in members),
             "effective_parameters_": fmean(p.effective_parameters for p in members),
             "log_evidence_": fmean(p.log_evidence for p in members) - stretch,
         }
 
-    def _store_learnt(self, state: State) -> None:
-        if self._learnt is not None:
-            state["_posteriors"] = [posterior.stored() for posterior in self._learnt.posteriors]
-            state["_usual_spread"] = self._learnt.usual_spread
+    def _store_fitted_state(self, state: State) -> None:
+        if self._fitted_state is not None:
+            state["_posteriors"] = [
+                posterior.stored() for posterior in self._fitted_state.posteriors
+            ]
+            state["_usual_spread"] = self._fitted_state.usual_spread
 
-    def _restore_learnt(self, state: State) -> Attributes:
+    def _restore_fitted_state(self, state: State) -> Attributes:
         if "_posteriors" not in state:
             return {}
         posteriors = list(map(Posterior.restored, state.pop("_posteriors")))
-        return {"_learnt": Mixture(posteriors, state.pop("_usual_spread"))}
+        return {"_fitted_state": Mixture(posteriors, state.pop("_usual_spread"))}
 
     @classmethod
     def _check_stored(cls, state: State) -> None:

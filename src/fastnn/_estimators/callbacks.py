@@ -7,13 +7,13 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 
 from fastnn._basics.arrays import Floats
-from fastnn._estimators.adoption import ABSENT, Attributes
-from fastnn._estimators.data import Call
+from fastnn._estimators.data import FitArguments
 from fastnn._estimators.fitted import network_attributes, progress_attributes
 from fastnn._estimators.sklearn_private import callback_context, has_callbacks
+from fastnn._estimators.transaction import ABSENT, Attributes
 from fastnn._model.network import with_weights
-from fastnn._train.part import Part
 from fastnn._train.stopping import Monitor
+from fastnn._train.subnetwork import Subnetwork
 
 try:
     from sklearn.callback import CallbackSupportMixin as CallbackSupport
@@ -36,7 +36,7 @@ _HOOKS = ("on_fit_task_begin", "on_fit_task_end")
 class Callbacks:
     """Reports a call as one task, and each epoch, iteration or member as a subtask of it."""
 
-    def __init__(self, estimator: Any, n_subtasks: int, call: Call) -> None:
+    def __init__(self, estimator: Any, n_subtasks: int, call: FitArguments) -> None:
         self._open = None
         shared, routed = {"estimator": estimator, "X": call.X, "y": call.y}, _route(estimator, call)
         self._at_begin, self._at_end = (shared | {"metadata": routed[hook]} for hook in _HOOKS)
@@ -68,7 +68,7 @@ class Reporter(NamedTuple):
 
     callbacks: Callbacks
     mlp: Any
-    part: Part
+    part: Subnetwork
 
     def begin(self) -> None:
         """Open a subtask."""
@@ -82,7 +82,7 @@ class Reporter(NamedTuple):
         mlp, whole = self.mlp, self.part.whole
         network = self.part.show(weights, with_weights(whole, whole.weights))
         return {
-            **network_attributes(network, mlp._learnt),
+            **network_attributes(network, mlp._fitted_state),
             **progress_attributes(mlp, monitor),
             "loss_": monitor.losses[-1],
             "loss_curve_": mlp.loss_curve_ + monitor.losses,
@@ -95,7 +95,7 @@ def routes_metadata(estimator: Any) -> bool:
     return is_routing and isinstance(estimator.get_metadata_routing(), MetadataRouter)
 
 
-def _route(estimator: Any, call: Call) -> Any:
+def _route(estimator: Any, call: FitArguments) -> Any:
     """Return each hook's metadata. Without routing, callbacks take only the sample weights."""
     offered = {"sample_weight": call.weights}
     if not routes_metadata(estimator):

@@ -13,8 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastnn._basics.arrays import Floats, MatrixLike, as_dense, refuse_masked
 from fastnn._estimators import fitted
-from fastnn._estimators.coding import LABEL_CONTAINERS, Classes, indicators, is_multilabel
-from fastnn._estimators.data import Data, weighted_targets
+from fastnn._estimators.data import Dataset, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.labels import (
     Classifier,
@@ -24,6 +23,12 @@ from fastnn._estimators.labels import (
     refuse_balancing,
 )
 from fastnn._estimators.mlp import BaseMLP, trains_by_steps
+from fastnn._estimators.output_encoding import (
+    LABEL_CONTAINERS,
+    LabelEncoding,
+    indicators,
+    is_multilabel,
+)
 from fastnn._estimators.parameters import FRACTION, StrOptions
 from fastnn._estimators.scores import accuracy
 from fastnn._files.state import State, is_floats, require
@@ -181,7 +186,7 @@ class MLPClassifier(Classifier, BaseMLP):
             raise ValueError(f"classes must be {n_classes} distinct labels, in sorted order.")
         return model
 
-    def _learn_coding(self, data: Data, network: Network | None) -> Classes:
+    def _fit_encoding(self, data: Dataset, network: Network | None) -> LabelEncoding:
         multilabel = data.y.ndim == 2
         if data.call.one_epoch:  # on a sample, which may lack classes
             refuse_balancing(self.class_weight)
@@ -200,16 +205,16 @@ class MLPClassifier(Classifier, BaseMLP):
             factors = class_weights(self.class_weight, classes, data.y, data.label_weights)
 
         if network is not None:
-            return Classes(network.output, network.layer_sizes[-1], classes, factors)
+            return LabelEncoding(network.output, network.layer_sizes[-1], classes, factors)
         if multilabel:
-            return Classes("logistic", max(len(classes), 2), classes, factors)
+            return LabelEncoding("logistic", max(len(classes), 2), classes, factors)
         if len(classes) > 2:
-            return Classes("softmax", len(classes), classes, factors)
-        return Classes("logistic", 1, classes, factors)
+            return LabelEncoding("softmax", len(classes), classes, factors)
+        return LabelEncoding("logistic", 1, classes, factors)
 
-    def _coding(self, network: Network) -> Classes:
+    def _encoding(self, network: Network) -> LabelEncoding:
         factors = getattr(self, "class_weight_", None)
-        return Classes(network.output, network.layer_sizes[-1], self.classes_, factors)
+        return LabelEncoding(network.output, network.layer_sizes[-1], self.classes_, factors)
 
     def _one_target(self, network: Network, y: Any, classes: Any) -> Any:
         labels = y.tolist() if type(y) is np.ndarray else y
@@ -276,7 +281,7 @@ class MLPClassifier(Classifier, BaseMLP):
         decisions = self._answer(X, "decisions").astype(np.intp)
         if not is_multilabel(self.out_activation_, self.n_outputs_):
             return self.classes_.take(decisions[:, 0], mode="clip")  # there may be one class
-        return LABEL_CONTAINERS[self._learnt.sparse_labels](decisions)
+        return LABEL_CONTAINERS[self._fitted_state.sparse_labels](decisions)
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of rows whose class, or every label, is predicted rightly.
@@ -362,7 +367,7 @@ class MLPClassifier(Classifier, BaseMLP):
         return result
 
 
-def _balance_labels(class_weight: Any, data: Data) -> Floats:
+def _balance_labels(class_weight: Any, data: Dataset) -> Floats:
     """Return the factors that give each label's zeros the same total weight as its ones."""
     if class_weight != "balanced":
         raise ValueError(

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastnn._basics.arrays import MatrixLike, as_sample_weight
-from fastnn._estimators.coding import Coding
-from fastnn._estimators.gaps import NoTargetsError, without_gaps
 from fastnn._estimators.inputs import check_inputs, learn_columns, training_rows
 from fastnn._estimators.labels import check_y
+from fastnn._estimators.missing_targets import NoTargetsError, mask_missing_targets
+from fastnn._estimators.output_encoding import OutputEncoding
 from fastnn._model.examples import Examples, split_weights
 from fastnn._train.local import Local
 
 
-class Data:
+class Dataset:
     """X, y and the sample weights, checked as far as they can be before there is a model.
 
     For a `new` model, `columns` holds the attributes that describe X. Otherwise X must fit them.
@@ -22,7 +22,7 @@ class Data:
 
     counts: Any = None  # how many rows each row of y stands for, unless that is one
 
-    def __init__(self, estimator: Any, call: "Call", new: bool) -> None:
+    def __init__(self, estimator: Any, call: "FitArguments", new: bool) -> None:
         self.call, self.name = call, type(estimator).__name__
         if new:
             self.X, self.columns = learn_columns(estimator, call.X)
@@ -31,12 +31,12 @@ class Data:
         self.y, self.weights = weighted_targets(estimator, call.y, call.weights, self.X.shape[0])
         self.label_weights = self.weights  # the total weight of those rows
 
-    def backend(self, coding: Coding, dtype: np.dtype, n_threads: int | None) -> Any:
+    def backend(self, encoding: OutputEncoding, dtype: np.dtype, n_threads: int | None) -> Any:
         """Check the values, and return the `Backend` that trains on them."""
         inputs = training_rows(self.name, self.X, dtype)
-        targets, weights = coding.encode(self.y, self.weights, dtype)
+        targets, weights = encoding.encode(self.y, self.weights, dtype)
         if weights is not self.weights:
-            weights = as_sample_weight(weights, len(targets), coding.n_outputs)
+            weights = as_sample_weight(weights, len(targets), encoding.n_outputs)
         return Local(Examples(self.X, inputs, targets, *split_weights(weights)), n_threads)
 
 
@@ -44,7 +44,7 @@ def weighted_targets(estimator: Any, y: Any, weights: Any, n_rows: int) -> tuple
     """Check y, and its weights. An MLP's may be one for each target, and are zero at any gaps."""
     policy, known = getattr(estimator, "missing_targets", None), None  # only the MLPs have one
     if policy == "ignore":
-        y, known = without_gaps(y)
+        y, known = mask_missing_targets(y)
     checked = check_y(estimator, y, n_rows)
     if weights is None and known is None:
         return checked, None
@@ -57,7 +57,7 @@ def weighted_targets(estimator: Any, y: Any, weights: Any, n_rows: int) -> tuple
     return checked, weights.ravel() if checked.ndim == 1 else weights
 
 
-class Call(NamedTuple):
+class FitArguments(NamedTuple):
     """The arguments of `fit` or `partial_fit`, as they were given."""
 
     X: MatrixLike
@@ -67,13 +67,13 @@ class Call(NamedTuple):
     one_epoch: bool = False
     classes: Any = None
     metadata: dict[str, Any] | None = None  # for callbacks
-    read: Callable[[Any, "Call", bool], Data] = Data  # a cluster has its own
+    read: Callable[[Any, "FitArguments", bool], Dataset] = Dataset  # a cluster has its own
 
 
-def validation_call(X: Any, y: Any, weights: Any = None) -> Call | None:
+def validation_call(X: Any, y: Any, weights: Any = None) -> FitArguments | None:
     """Return the arguments that give a validation set, if there are any."""
     if X is not None and y is not None:
-        return Call(X, y, weights)
+        return FitArguments(X, y, weights)
     if X is not None or y is not None or weights is not None:
         raise ValueError("A validation set needs both X_val and y_val.")
     return None

@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastnn._basics.arrays import FLOAT64
-from fastnn._estimators.adoption import Attributes
-from fastnn._estimators.coding import LABEL_CONTAINERS, is_multilabel
 from fastnn._estimators.fitted import current_network
+from fastnn._estimators.output_encoding import LABEL_CONTAINERS, is_multilabel
 from fastnn._estimators.parameters import defaults
 from fastnn._estimators.sklearn_private import equip
+from fastnn._estimators.transaction import Attributes
 from fastnn._model.network import Network, with_weights
 
 # By where they are imported from, as that is slow.
@@ -48,9 +48,9 @@ def to_sklearn(model: Any) -> Any:
     theirs = resolve_name(COUNTERPARTS[name])
     if name == "Perceptron":
         check_is_fitted(model)
-        twin = theirs(**_their_parameters(model, theirs))
-        vars(twin).update(shared_attributes(model))
-        return twin
+        modified_copy = theirs(**_their_parameters(model, theirs))
+        vars(modified_copy).update(shared_attributes(model))
+        return modified_copy
 
     network = _their_network(current_network(model))
     layers = {
@@ -62,16 +62,19 @@ def to_sklearn(model: Any) -> Any:
         raise ValueError('This version of scikit-learn cannot express loss="poisson".')
     if not network.activations and str(parameters["activation"]) in _THEIR_ACTIVATIONS:
         del layers["activation"]
-    twin = theirs(**parameters | layers)
-    twin.t_, twin.n_iter_, twin.loss_curve_ = 0, 0, []
-    vars(twin).update(shared_attributes(model))
-    twin.coefs_ = [coef.copy() for coef in network.coefs]
-    twin.intercepts_ = [intercept.copy() for intercept in network.intercepts]
-    twin.n_layers_, twin.n_outputs_ = len(network.layer_sizes), network.layer_sizes[-1]
-    twin.out_activation_ = network.output
-    _prepare_to_train(twin)
-    equip(twin, _binarizer(model) if name == "MLPClassifier" else None)
-    return twin
+    modified_copy = theirs(**parameters | layers)
+    modified_copy.t_, modified_copy.n_iter_, modified_copy.loss_curve_ = 0, 0, []
+    vars(modified_copy).update(shared_attributes(model))
+    modified_copy.coefs_ = [coef.copy() for coef in network.coefs]
+    modified_copy.intercepts_ = [intercept.copy() for intercept in network.intercepts]
+    modified_copy.n_layers_, modified_copy.n_outputs_ = (
+        len(network.layer_sizes),
+        network.layer_sizes[-1],
+    )
+    modified_copy.out_activation_ = network.output
+    _prepare_to_train(modified_copy)
+    equip(modified_copy, _binarizer(model) if name == "MLPClassifier" else None)
+    return modified_copy
 
 
 def shared_attributes(source: Any) -> Attributes:
@@ -125,15 +128,15 @@ def _their_network(network: Network) -> Network:
     return network
 
 
-def _prepare_to_train(twin: Any) -> None:
+def _prepare_to_train(modified_copy: Any) -> None:
     """Set what scikit-learn sets on a first fit only, and reads on every later one."""
-    known = vars(twin).get
-    if twin.early_stopping:
-        twin.validation_scores_ = known("validation_scores_") or []
+    known = vars(modified_copy).get
+    if modified_copy.early_stopping:
+        modified_copy.validation_scores_ = known("validation_scores_") or []
         if known("best_validation_score_") is None:
-            twin.best_validation_score_ = -inf
+            modified_copy.best_validation_score_ = -inf
     elif known("best_loss_") is None:
-        twin.best_loss_ = inf
+        modified_copy.best_loss_ = inf
 
 
 def _binarizer(model: Any) -> Any:
@@ -141,5 +144,5 @@ def _binarizer(model: Any) -> Any:
 
     if not is_multilabel(model.out_activation_, model.n_outputs_):
         return LabelBinarizer().fit(np.repeat(model.classes_, 2))  # all distinct looks suspect
-    container = LABEL_CONTAINERS[model._learnt.sparse_labels]
+    container = LABEL_CONTAINERS[model._fitted_state.sparse_labels]
     return LabelBinarizer().fit(container(np.eye(2, model.n_outputs_, dtype=int)))

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastnn._estimators import prediction_error
-from fastnn._estimators.adoption import ABSENT, Attributes
-from fastnn._estimators.data import Data
+from fastnn._estimators.data import Dataset
 from fastnn._estimators.prediction_error import ErrorEstimate
 from fastnn._estimators.standardization import RowsVaried
+from fastnn._estimators.transaction import ABSENT, Attributes
 from fastnn._files.state import State, require, require_count, require_with
 from fastnn._model.network import (
     Network,
@@ -32,8 +32,8 @@ class MLPState(NamedTuple):
 
     network: Network | None = None
     optimizer: Optimizer | None = None
-    stalled: int = 0  # the epochs since the last improvement
-    holdout_stream: np.random.RandomState | None = None  # as it was before the first split
+    no_improvement_count: int = 0  # the epochs since the last improvement
+    holdout_rng: np.random.RandomState | None = None  # as it was before the first split
     sparse_labels: str | None = None  # a key of LABEL_CONTAINERS
     stepper: Any = None  # after a partial_fit of one row, a `Stepper` for the next
     rows_varied: RowsVaried | None = None  # while some scale of `standardize` is not final
@@ -46,7 +46,7 @@ class FinishedCall(NamedTuple):
 
     network: Network  # with the weights that it started from
     result: Result
-    sets: list[Data]  # the training set, and any validation set that was given
+    sets: list[Dataset]  # the training set, and any validation set that was given
     rows: Backend  # all of the training set
     training: Backend  # the part of it that was not held out
     held_out: Backend | None
@@ -59,7 +59,7 @@ NO_OUTCOME = {"stop_reason_": ABSENT, "restart_losses_": ABSENT}  # while a call
 def network_attributes(network: Network, state: MLPState) -> Attributes:
     """Return the attributes that show a network."""
     return {
-        "_learnt": state._replace(network=network),
+        "_fitted_state": state._replace(network=network),
         "coefs_": list(network.coefs),
         "intercepts_": list(network.intercepts),
         "n_layers_": len(network.layer_sizes),
@@ -83,15 +83,18 @@ def untrained_attributes(
 
 
 def trained_attributes(
-    start: Any, result: Result, holdout_stream: Any, stepper: Any, one_epoch: bool
+    start: Any, result: Result, holdout_rng: Any, stepper: Any, one_epoch: bool
 ) -> Attributes:
     """Return what training changes in an MLP, apart from its weights and ``loss_curve_``."""
     _, loss, stop, monitor, optimizer, restart_losses = result
-    record = start._learnt._replace(
-        optimizer=optimizer, stalled=monitor.stalled, holdout_stream=holdout_stream, stepper=stepper
+    record = start._fitted_state._replace(
+        optimizer=optimizer,
+        no_improvement_count=monitor.no_improvement_count,
+        holdout_rng=holdout_rng,
+        stepper=stepper,
     )
     return progress_attributes(start, monitor) | {
-        "_learnt": record,
+        "_fitted_state": record,
         "loss_": loss,
         "restart_losses_": restart_losses,
         "stop_reason_": "partial_fit" if one_epoch and stop not in CUT_SHORT else stop.value,
@@ -108,7 +111,7 @@ def progress_attributes(start: Any, monitor: Monitor) -> Attributes:
         "validation_scores_": None,
         "validation_loss_curve_": None,
     }
-    if monitor.watch.validation is None:
+    if monitor.criteria.validation is None:
         return attributes
     return attributes | {
         "best_loss_": None,
@@ -126,7 +129,7 @@ def current_network(mlp: Any) -> Network:
     """
     if "coefs_" not in mlp.__dict__:
         check_is_fitted(mlp, "coefs_")
-    coefs, intercepts, network = mlp.coefs_, mlp.intercepts_, mlp._learnt.network
+    coefs, intercepts, network = mlp.coefs_, mlp.intercepts_, mlp._fitted_state.network
     if network is None:  # a model put together by hand
         return Network.from_weights(coefs, intercepts, mlp.activation, mlp.out_activation_)
     if has_views(network, coefs, intercepts):
@@ -150,15 +153,15 @@ def store(mlp: Any, state: State) -> None:
     if "coefs_" not in state:
         return
     del state["coefs_"], state["intercepts_"]  # pickling would part the views from their vector
-    record: MLPState = mlp._learnt
+    record: MLPState = mlp._fitted_state
     state["_network"] = current_network(mlp).__getstate__()
-    state["_no_improvement_count"] = record.stalled
+    state["_no_improvement_count"] = record.no_improvement_count
     if "classes_" in state:
         state["_sparse_labels"] = record.sparse_labels
     if record.optimizer is not None:
         state["_optimizer"] = record.optimizer.stored()
-    if record.holdout_stream is not None:
-        state["_holdout_stream"] = record.holdout_stream
+    if record.holdout_rng is not None:
+        state["_holdout_stream"] = record.holdout_rng
     if record.rows_varied is not None:
         state["_rows_varied"] = tuple(record.rows_varied)
     if record.error_estimate is not None:
@@ -175,8 +178,8 @@ def restore(state: State) -> Attributes:
     estimate = state.pop("_error_estimate", None)
     record = MLPState(
         optimizer=None if optimizer is None else Optimizer.restored(optimizer),
-        stalled=state.pop("_no_improvement_count", 0),
-        holdout_stream=state.pop("_holdout_stream", None),
+        no_improvement_count=state.pop("_no_improvement_count", 0),
+        holdout_rng=state.pop("_holdout_stream", None),
         sparse_labels=state.pop("_sparse_labels", None),
         rows_varied=counts and RowsVaried(*counts),
         error_estimate=estimate and prediction_error.restored(estimate),

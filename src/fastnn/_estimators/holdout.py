@@ -13,59 +13,61 @@ from sklearn.base import is_classifier
 
 from fastnn._basics.arrays import FLOAT64, Floats, Indices
 from fastnn._basics.mapped import take_rows
-from fastnn._estimators.adoption import ABSENT, twin
-from fastnn._estimators.data import Data
+from fastnn._estimators.data import Dataset
 from fastnn._estimators.fitted import network_attributes
 from fastnn._estimators.scores import accuracy, explained
 from fastnn._estimators.strata import stratified_rows
+from fastnn._estimators.transaction import ABSENT, modified_copy
 from fastnn._model.examples import Examples, split_weights
 from fastnn._model.network import Network, answer, with_weights
-from fastnn._model.weightless import weighted_mean, with_stand_ins
+from fastnn._model.zero_weights import replace_zero_weight_rows, weighted_mean
 from fastnn._train.constant import best_constant_logits
 from fastnn._train.local import Local
-from fastnn._train.part import Part
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.stopping import Validation
+from fastnn._train.subnetwork import Subnetwork
 
 _RARE = 0.1  # A class is rare if it has less than this fraction of the commonest one's weight.
 
 
 def split(
-    mlp: Any, problem: Problem, part: Part, data: list[Data], stream: Any
+    mlp: Any, problem: Problem, part: Subnetwork, data: list[Dataset], rng: Any
 ) -> tuple[Backend, Backend | None, Any]:
     """Return the rows to train on, any validation rows, and the stream that draws the split.
 
     `data` and the part's back ends are those of the training set, and of any validation set.
     """
-    first_stream, rows, held_out = mlp._learnt.holdout_stream, part.backends[0], part.backends[-1]
+    first_stream, rows, held_out = (
+        mlp._fitted_state.holdout_rng,
+        part.backends[0],
+        part.backends[-1],
+    )
     if len(data) == 1:
         if not mlp.early_stopping:
             return rows, None, first_stream
         # Split as the first fit did, or a warm one would validate on rows that it has learnt.
-        stream = deepcopy(first_stream) or stream
-        first_stream = deepcopy(stream)
+        rng = deepcopy(first_stream) or rng
+        first_stream = deepcopy(rng)
         fraction, network = mlp.validation_fraction, problem.network
         if isinstance(rows, Local):
-            sides = _split_rows(rows.examples, network, fraction, stream)
+            sides = _split_rows(rows.examples, network, fraction, rng)
             rows, held_out = (rows._replace(rows=chosen) for chosen in sides)
         else:
-            rows, held_out = rows.split(
-                fraction, is_classifier(mlp) and data[0].y.ndim == 1, stream
-            )
+            rows, held_out = rows.split(fraction, is_classifier(mlp) and data[0].y.ndim == 1, rng)
     return rows, held_out, first_stream
 
 
 def _split_rows(
-    examples: Examples, network: Network, fraction: float, stream: np.random.RandomState
+    examples: Examples, network: Network, fraction: float, rng: np.random.RandomState
 ) -> tuple[Indices, Indices]:
     """Return the training rows and the validation rows, as scikit-learn would draw them."""
     from sklearn.model_selection import train_test_split  # slow to import
 
     n_rows = examples.inputs.n_rows
     strata = _strata(examples.targets, network, ceil(fraction * n_rows))
-    drawn = None if strata is None else stratified_rows(strata, fraction, stream)
+    drawn = None if strata is None else stratified_rows(strata, fraction, rng)
     training, validation = drawn or train_test_split(
-        np.arange(n_rows), test_size=fraction, random_state=stream, stratify=strata
+        np.arange(n_rows), test_size=fraction, random_state=rng, stratify=strata
     )
     if len(validation) < 2:
         raise ValueError(
@@ -90,7 +92,9 @@ def _strata(targets: NDArray[Any], network: Network, n_held_out: int) -> NDArray
     return None
 
 
-def validation(mlp: Any, problem: Problem, part: Part, data: Data, held_out: Any) -> Validation:
+def validation(
+    mlp: Any, problem: Problem, part: Subnetwork, data: Dataset, held_out: Any
+) -> Validation:
     """Return what scores weights on the held-out rows, by the MLP's `scoring`."""
     trial = with_weights(problem.network, problem.network.weights)
     objective = held_out.objective(problem._replace(alpha=0.0), trial.dtype)
@@ -177,7 +181,7 @@ def _label_frequencies(network: Network, rows: Local) -> Floats:
 
 
 def _constant_accuracy(prediction: Any, rows: Local) -> float:
-    return accuracy(_targets(rows), prediction, rows.examples.target_weights(rows.rows))
+    return accuracy(_targets(rows), prediction, rows.examples.combined_weights(rows.rows))
 
 
 def _usual_score(trial: Network, held_out: Backend) -> Callable[[], float]:
@@ -197,12 +201,12 @@ def _targets(rows: Local) -> NDArray[Any]:
 
 def _predictions(trial: Network, kind: str, rows: Local) -> Floats:
     examples, n_threads, chosen = rows
-    read = with_stand_ins(_taken(examples.weights, chosen), chosen)
+    read = replace_zero_weight_rows(_taken(examples.weights, chosen), chosen)
     return answer(trial, examples.inputs, kind, trial.dtype, n_threads, read)
 
 
 def _accuracy(trial: Network, rows: Local) -> float:
-    weights = rows.examples.target_weights(rows.rows)
+    weights = rows.examples.combined_weights(rows.rows)
     return accuracy(_targets(rows), _predictions(trial, "decisions", rows), weights)
 
 
@@ -214,11 +218,11 @@ def _mean_square(guess: Network | Floats, rows: Local) -> Floats:
 
 def _weighted_mean(values: Floats, rows: Local) -> Floats:
     with np.errstate(all="ignore"):
-        return weighted_mean(values, rows.examples.target_weights(rows.rows))
+        return weighted_mean(values, rows.examples.combined_weights(rows.rows))
 
 
 def _users_score(
-    mlp: Any, trial: Network, part: Part, rows: Indices | None, data: Data
+    mlp: Any, trial: Network, part: Subnetwork, rows: Indices | None, data: Dataset
 ) -> Callable[[], float]:
     from sklearn.metrics import get_scorer  # slow to import
 
@@ -226,8 +230,10 @@ def _users_score(
     _check_scorer(mlp, weights)
     # The scorer gets checked arrays, and an estimator that is shown the trial's weights.
     shown = with_weights(part.whole, part.whole.weights)
-    stand_in = twin(mlp, network_attributes(shown, mlp._learnt) | {"feature_names_in_": ABSENT})
-    read = with_stand_ins(split_weights(weights)[0], rows)
+    stand_in = modified_copy(
+        mlp, network_attributes(shown, mlp._fitted_state) | {"feature_names_in_": ABSENT}
+    )
+    read = replace_zero_weight_rows(split_weights(weights)[0], rows)
     # Labels cannot overflow, and some scorers need to see every class.
     X, y = _taken(data.X, read), _taken(data.y, rows if is_classifier(mlp) else read)
     scorer = get_scorer(mlp.scoring)

@@ -22,7 +22,7 @@ from fastnn._basics.arrays import (
     working_dtype,
 )
 from fastnn._basics.mapped import is_mapped
-from fastnn._estimators.adoption import ABSENT, Attributes, twin
+from fastnn._estimators.transaction import ABSENT, Attributes, modified_copy
 
 _KEPT_DTYPES = list(READABLE_DTYPES)  # any other becomes the first, float64
 _FEW_ROWS = 1000
@@ -87,7 +87,7 @@ def learn_columns(
     estimator: Any, X: MatrixLike, check: Callable[..., MatrixLike] = check_inputs
 ) -> tuple[MatrixLike, Attributes]:
     """Check X for a new fit. Return it with the attributes that describe its columns."""
-    draft = twin(estimator, {})  # scikit-learn writes them into the estimator
+    draft = modified_copy(estimator, {})  # scikit-learn writes them into the estimator
     X = check(draft, X, reset=True)
     names = "n_features_in_", "feature_names_in_"
     return X, {name: getattr(draft, name, ABSENT) for name in names}

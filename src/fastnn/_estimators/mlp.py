@@ -20,8 +20,7 @@ from fastnn._basics.arrays import (
     plain_rows,
     working_dtype,
 )
-from fastnn._estimators import advice, fitted, holdout, options, posing
-from fastnn._estimators.adoption import Attempt, Attributes, adopt, twin
+from fastnn._estimators import advice, fitted, holdout, options, problem_setup
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.callbacks import (
     Callbacks,
@@ -30,22 +29,23 @@ from fastnn._estimators.callbacks import (
     routes_metadata,
     with_callbacks,
 )
-from fastnn._estimators.coding import Coding, sparse_kind
-from fastnn._estimators.data import Call, Data, validation_call
+from fastnn._estimators.data import Dataset, FitArguments, validation_call
 from fastnn._estimators.fitted import FinishedCall, MLPState, current_network
-from fastnn._estimators.gaps import NoTargetsError
 from fastnn._estimators.inputs import check_inputs, refuse_values
+from fastnn._estimators.missing_targets import NoTargetsError
+from fastnn._estimators.output_encoding import OutputEncoding, sparse_kind
 from fastnn._estimators.sklearn_private import has_callbacks
 from fastnn._estimators.standardization import rescaled
 from fastnn._estimators.stepper import Stepper
+from fastnn._estimators.transaction import Attributes, Transaction, commit, modified_copy
 from fastnn._files.state import State
 from fastnn._model.network import Network, answer, architecture_of, with_weights
 from fastnn._train.local import Local
-from fastnn._train.part import Columns, Part
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.schedules import SPANNING_SCHEDULES
 from fastnn._train.stochastic import STOCHASTIC_SOLVERS
-from fastnn._train.stopping import Stop, Watch
+from fastnn._train.stopping import Stop, StoppingCriteria
+from fastnn._train.subnetwork import ActiveColumns, Subnetwork
 from fastnn._train.train import Result, train
 
 
@@ -64,14 +64,14 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
 
     _parameter_constraints = options.CONSTRAINTS
     _takes_many_targets = True
-    _learnt: MLPState = MLPState()
+    _fitted_state: MLPState = MLPState()
 
     @abstractmethod
-    def _learn_coding(self, data: Data, network: Network | None) -> Coding:
+    def _fit_encoding(self, data: Dataset, network: Network | None) -> OutputEncoding:
         """Return the coding for a new or a fitted network."""
 
     @abstractmethod
-    def _coding(self, network: Network) -> Coding:
+    def _encoding(self, network: Network) -> OutputEncoding:
         """Return the coding of the fitted model."""
 
     @abstractmethod
@@ -116,9 +116,9 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         if metadata and not routes_metadata(self):
             raise TypeError(f"fit() got an unexpected keyword argument {next(iter(metadata))!r}")
         validation = validation_call(X_val, y_val, sample_weight_val)
-        return self._fit_call(Call(X, y, sample_weight, validation, metadata=metadata))
+        return self._fit_call(FitArguments(X, y, sample_weight, validation, metadata=metadata))
 
-    def _fit_call(self, call: Call) -> Self:
+    def _fit_call(self, call: FitArguments) -> Self:
         self._check_parameters()
         options.warn_of_unused(self, self.early_stopping or call.validation is not None, False)
         advice.advise(self, *self._train_on(call))
@@ -127,7 +127,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
     def _partial_fit(self, X: MatrixLike, y: Any, weights: Any, classes: Any = None) -> Self:
         if self._check_parameters():
             options.warn_of_unused(self, False, True)
-        stepper = self._learnt.stepper
+        stepper = self._fitted_state.stepper
         if stepper is not None and weights is None and stepper.step(self, X, y, classes):
             return self
         if self.early_stopping:
@@ -138,13 +138,13 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
                 "the max_iter epochs of one fit."
             )
         try:
-            self._train_on(Call(X, y, weights, one_epoch=True, classes=classes))
+            self._train_on(FitArguments(X, y, weights, one_epoch=True, classes=classes))
         except NoTargetsError:  # a stream may have rows that teach nothing
             if "coefs_" not in vars(self):
                 raise
         return self
 
-    def _train_on(self, call: Call) -> tuple[Problem, Result, Backend]:
+    def _train_on(self, call: FitArguments) -> tuple[Problem, Result, Backend]:
         """Do the work of `fit` or `partial_fit`. Until the last step, the model is as it was."""
         deadline = inf if self.max_time is None else monotonic() + self.max_time
         continuing = "coefs_" in vars(self) and (call.one_epoch or self.warm_start)
@@ -155,24 +155,30 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         data = call.read(self, call, not continuing or self._meets_first_names(call.X))
         is_step = continuing and call.one_epoch and len(data.y) == 1
 
-        with Attempt(self, continuing, draws=not is_step or bool(self.dropout)) as attempt:
-            stream = attempt.stream
-            problem, rows, changes = self._pose(data, network, stream)
-            start = twin(self, changes) if changes else self  # the model as training begins
+        with Transaction(self, continuing, draws=not is_step or bool(self.dropout)) as transaction:
+            rng = transaction.rng
+            problem, rows, changes = self._pose(data, network, rng)
+            start = (
+                modified_copy(self, changes) if changes else self
+            )  # the model as training begins
             part, sets = start._part(problem.network, data, rows)
             if part.network is not problem.network:
                 problem, rows = problem._replace(network=part.network), part.backends[0]
             if callbacks is not None:
-                attempt.show(changes | self._findings(start._learnt, None) | fitted.NO_OUTCOME)
-            training, held_out, holdout_stream = holdout.split(start, problem, part, sets, stream)
+                transaction.show(
+                    changes | self._findings(start._fitted_state, None) | fitted.NO_OUTCOME
+                )
+            training, held_out, holdout_rng = holdout.split(start, problem, part, sets, rng)
             validation = None
             if held_out is not None:
                 validation = holdout.validation(start, problem, part, sets[-1], held_out)
             verbose = bool(self.verbose)
             reporter = None if callbacks is None else Reporter(callbacks, self, part)
-            watch = Watch(self.tol, self.n_iter_no_change, verbose, validation, deadline, reporter)
-            settings = posing.settings(
-                start, part.whole, training, stream, watch, n_starts, call.one_epoch
+            criteria = StoppingCriteria(
+                self.tol, self.n_iter_no_change, verbose, validation, deadline, reporter
+            )
+            settings = problem_setup.settings(
+                start, part.whole, training, rng, criteria, n_starts, call.one_epoch
             )
 
             result = train(problem, part.narrowed(settings), training)
@@ -183,13 +189,13 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             is_whole = result.stop is not Stop.INTERRUPTED
             stepper = Stepper.after(self, problem) if is_step and is_whole else None
             changes |= fitted.trained_attributes(
-                start, result, holdout_stream, stepper, call.one_epoch
+                start, result, holdout_rng, stepper, call.one_epoch
             )
             finished = FinishedCall(
                 problem.network, result, sets, rows, training, held_out, continuing
             )
-            changes |= self._findings(changes["_learnt"], finished)
-            attempt.adopt(changes, *edits)
+            changes |= self._findings(changes["_fitted_state"], finished)
+            transaction.commit(changes, *edits)
 
         if result.stop is Stop.INTERRUPTED:
             raise KeyboardInterrupt
@@ -203,47 +209,47 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         return is_blank and hasattr(X, "columns")
 
     def _pose(
-        self, data: Data, network: Network | None, stream: Any
+        self, data: Dataset, network: Network | None, rng: Any
     ) -> tuple[Problem, Any, Attributes]:
         """Return the problem, the back end with its rows, and the attributes that describe them."""
         if (dtype := options.dtype(self)) is None:
             dtype = working_dtype(data.X.dtype) if network is None else network.dtype
-        coding = self._learn_coding(data, network)
-        backend = data.backend(coding, dtype, self.n_threads)
-        changes = data.columns | coding.attributes()
+        encoding = self._fit_encoding(data, network)
+        backend = data.backend(encoding, dtype, self.n_threads)
+        changes = data.columns | encoding.attributes()
         if network is None:
-            network, counts = posing.new_network(self, data, coding, dtype, backend, stream)
+            network, counts = problem_setup.new_network(self, data, encoding, dtype, backend, rng)
             architecture_of(network).check_differentiable()
             container = sparse_kind(data.call.y) if data.y.ndim == 2 else None
             changes |= fitted.untrained_attributes(network, container, counts)
         else:
-            posing.check_unchanged(self, data, coding, dtype, network)
-            record = self._learnt
+            problem_setup.check_unchanged(self, data, encoding, dtype, network)
+            record = self._fitted_state
             if record.rows_varied is not None:
                 network, counts = rescaled(network, record.rows_varied, data, backend)
                 record = record._replace(rows_varied=counts)
-            if network is not self._learnt.network:
+            if network is not self._fitted_state.network:
                 changes |= fitted.network_attributes(network, record)
         return Problem(network, options.loss(self), self.alpha), backend, changes
 
-    def _part(self, network: Network, data: Data, rows: Any) -> tuple[Part, list[Data]]:
+    def _part(self, network: Network, data: Dataset, rows: Any) -> tuple[Subnetwork, list[Dataset]]:
         """Return what to train, with the training set and any validation set."""
         sets, backends = [data], [rows]
         if data.call.validation is not None:
             given, held_out = self._read_rows(data.call.validation, network)
             sets, backends = [data, given], [rows, held_out]
         is_lazy = self.lazy_updates and self.solver in STOCHASTIC_SOLVERS
-        return (Columns if is_lazy else Part)(network, *backends), sets
+        return (ActiveColumns if is_lazy else Subnetwork)(network, *backends), sets
 
-    def _read_rows(self, call: Call, network: Network) -> tuple[Data, Local]:
+    def _read_rows(self, call: FitArguments, network: Network) -> tuple[Dataset, Local]:
         """Check other rows than the training rows against the fitted model."""
         data = call.read(self, call, False)
-        return data, data.backend(self._coding(network), network.dtype, self.n_threads)
+        return data, data.backend(self._encoding(network), network.dtype, self.n_threads)
 
     def _fitted_problem(self, X: MatrixLike, y: Any, weights: Any) -> tuple[Problem, Local]:
         """Return the problem that the fitted model poses, and the back end of some data."""
         network = current_network(self)
-        _, rows = self._read_rows(Call(X, y, weights), network)
+        _, rows = self._read_rows(FitArguments(X, y, weights), network)
         return Problem(network, options.loss(self), self.alpha), rows
 
     def _check_combination(self) -> None:
@@ -253,8 +259,8 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
     def network_(self) -> Network:
         """The fitted network. It shares its weights with ``coefs_`` and ``intercepts_``."""
         network = current_network(self)
-        if network is not self._learnt.network:
-            adopt(self, fitted.network_attributes(network, self._learnt))
+        if network is not self._fitted_state.network:
+            commit(self, fitted.network_attributes(network, self._fitted_state))
         return network
 
     def hidden_activations(self, X: MatrixLike, layer: int = -1) -> Floats:
@@ -319,13 +325,13 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         mlp = cls(**{"warm_start": True} | parameters | implied)
         mlp._check_parameters()
         own = with_weights(network, network.weights, options.dtype(mlp))
-        adopt(mlp, fitted.untrained_attributes(own) | {"n_features_in_": own.layer_sizes[0]})
+        commit(mlp, fitted.untrained_attributes(own) | {"n_features_in_": own.layer_sizes[0]})
         return mlp
 
-    def _store_learnt(self, state: State) -> None:
+    def _store_fitted_state(self, state: State) -> None:
         fitted.store(self, state)
 
-    def _restore_learnt(self, state: State) -> Attributes:
+    def _restore_fitted_state(self, state: State) -> Attributes:
         return fitted.restore(state)
 
     def _drop_training_state(self, state: State) -> None:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastnn._basics.arrays import FLOAT64, Floats
-from fastnn._estimators.adoption import ABSENT, Attributes
-from fastnn._estimators.data import Call, Data
+from fastnn._estimators.data import Dataset, FitArguments
 from fastnn._estimators.fitted import FinishedCall
 from fastnn._estimators.prediction_error import (
     LEAST_ROWS_PER_WEIGHT,
@@ -22,8 +21,9 @@ from fastnn._estimators.prediction_error import (
     held_out_variance,
     resolved,
 )
+from fastnn._estimators.transaction import ABSENT, Attributes
 from fastnn._model.network import Network, answer, with_weights
-from fastnn._model.weightless import with_stand_ins
+from fastnn._model.zero_weights import replace_zero_weight_rows
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend
 from fastnn._train.stopping import Stop
@@ -66,10 +66,10 @@ def _cross_validation(mlp: Any, call: FinishedCall) -> ErrorEstimate:
     """Prepare to repeat a fit on parts of its rows, if that can be done."""
     if call.was_warm:
         return NoEstimate("cross-validation cannot repeat a fit that had a warm start")
-    is_local = isinstance(call.rows, Local) and all(type(data) is Data for data in call.sets)
+    is_local = isinstance(call.rows, Local) and all(type(data) is Dataset for data in call.sets)
     if not (is_local and all(CrossValidation.can_keep(data.X) for data in call.sets)):
         return NoEstimate("its training rows were in a file, on a cluster or too large to keep")
-    training, *validation = (Call(data.X, data.y, data.weights) for data in call.sets)
+    training, *validation = (FitArguments(data.X, data.y, data.weights) for data in call.sets)
     parameters = {name: getattr(mlp, name) for name in mlp._parameter_constraints}
     parameters |= {"verbose": False, "max_time": None, "random_state": 0}
     if callable(mlp.scoring):  # The user's code must not run at a time that they cannot foresee.
@@ -84,7 +84,9 @@ def _cross_validation(mlp: Any, call: FinishedCall) -> ErrorEstimate:
     return CrossValidation(training, refit, work)
 
 
-def _refit(cls: Any, parameters: dict[str, Any], validation: list[Call], call: Call) -> Network:
+def _refit(
+    cls: Any, parameters: dict[str, Any], validation: list[FitArguments], call: FitArguments
+) -> Network:
     mlp = object.__new__(cls)  # A subclass may have a constructor of its own.
     vars(mlp).update(parameters)
     if mlp.batch_size != "auto":  # A batch that is larger than the rows would draw a warning.
@@ -128,18 +130,18 @@ def _mean_squares(network: Network, dtype: np.dtype, rows: Local) -> Floats:
     with np.errstate(all="ignore"):
         residuals -= rows.examples.targets
         squares = _weighted_mean(np.square(residuals, dtype=FLOAT64), rows)
-    if rows.examples.shares is None:
+    if rows.examples.target_weights is None:
         return np.array([squares, np.ones_like(squares)])
     return np.array([squares, _weighted_mean(np.ones_like(residuals), rows)])
 
 
 def _outputs(network: Network, dtype: np.dtype, rows: Local) -> Floats:
-    read = with_stand_ins(rows.examples.weights)
+    read = replace_zero_weight_rows(rows.examples.weights)
     return answer(network, rows.examples.inputs, "outputs", dtype, rows.n_threads, read)
 
 
 def _weighted_mean(values: Floats, rows: Local) -> Floats:
-    weights = rows.examples.target_weights()
+    weights = rows.examples.combined_weights()
     if weights is None:
         return values.mean(axis=0)
     total, weights = weights.mean(axis=1).sum(), weights[:, : values.shape[1]]

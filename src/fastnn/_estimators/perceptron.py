@@ -21,10 +21,8 @@ from fastnn._basics.arrays import (
     working_dtype,
 )
 from fastnn._basics.memory import check_fits
-from fastnn._estimators.adoption import Attempt, Attributes
 from fastnn._estimators.caller import warn
-from fastnn._estimators.coding import Classes
-from fastnn._estimators.data import Call, Data
+from fastnn._estimators.data import Dataset, FitArguments
 from fastnn._estimators.labels import (
     class_weights,
     declared_classes,
@@ -32,13 +30,15 @@ from fastnn._estimators.labels import (
     refuse_balancing,
 )
 from fastnn._estimators.linear import LinearClassifier, checked_weights
+from fastnn._estimators.output_encoding import LabelEncoding
 from fastnn._estimators.parameters import COUNT, NOT_NEGATIVE, Interval, StrOptions
 from fastnn._estimators.strata import stratified_rows
+from fastnn._estimators.transaction import Attributes, Transaction
 from fastnn._files.state import State, is_floats, require, require_count, require_with
 from fastnn._train.perceptron import (
     Averaging,
-    Course,
     HoldOut,
+    PerceptronOptions,
     PerceptronProblem,
     PerceptronRule,
     train_perceptron,
@@ -150,7 +150,7 @@ class Perceptron(LinearClassifier):
         "multi_class": [StrOptions({"ovr", "joint"})],
     }
 
-    _learnt: Averaging | None = None
+    _fitted_state: Averaging | None = None
 
     def __init__(
         self,
@@ -204,9 +204,9 @@ class Perceptron(LinearClassifier):
         -------
         self
         """
-        return self._fit_call(Call(X, y, sample_weight), coef_init, intercept_init)
+        return self._fit_call(FitArguments(X, y, sample_weight), coef_init, intercept_init)
 
-    def _fit_call(self, call: Call, coef: Any = None, intercept: Any = None) -> Self:
+    def _fit_call(self, call: FitArguments, coef: Any = None, intercept: Any = None) -> Self:
         self._check_parameters()
         if warm := self.warm_start and self.__sklearn_is_fitted__():
             coef = self.coef_ if coef is None else coef
@@ -255,7 +255,7 @@ class Perceptron(LinearClassifier):
             raise ValueError("early_stopping should be False with partial_fit")
         if not fitted:
             refuse_balancing(self.class_weight)
-        data = Data(self, Call(X, y, sample_weight, one_epoch=True), new=not fitted)
+        data = Dataset(self, FitArguments(X, y, sample_weight, one_epoch=True), new=not fitted)
         known = declared_classes(self, classes)
         if fitted:
             start = _start(self.coef_, self.intercept_, known, data)
@@ -265,7 +265,7 @@ class Perceptron(LinearClassifier):
         return self
 
     def _train_on(
-        self, data: Data, classes: NDArray[Any], start: tuple[Floats, Floats], continuing: bool
+        self, data: Dataset, classes: NDArray[Any], start: tuple[Floats, Floats], continuing: bool
     ) -> None:
         """Run the rule from `start`, and adopt the result. One epoch adds to the history."""
         one_epoch = data.call.one_epoch
@@ -273,8 +273,8 @@ class Perceptron(LinearClassifier):
         t, n_mistakes, curve = (
             (self.t_, self.n_mistakes_, self.mistake_curve_) if goes_on else (1.0, 0, [])
         )
-        coding = Classes("softmax", len(classes), classes)
-        backend = data.backend(coding, start[0].dtype, effective_n_jobs(self.n_jobs))
+        encoding = LabelEncoding("softmax", len(classes), classes)
+        backend = data.backend(encoding, start[0].dtype, effective_n_jobs(self.n_jobs))
         factors: Floats = np.ones(len(classes))
         if self.class_weight:
             factors = class_weights(self.class_weight, classes, data.y, data.counts)
@@ -282,24 +282,24 @@ class Perceptron(LinearClassifier):
             self._rule(len(classes)),
             factors,
             *start,
-            self._learnt if goes_on and self.average else None,
+            self._fitted_state if goes_on and self.average else None,
         )
         hold_out = HoldOut(self.validation_fraction, partial(self._hold_out, classes))
-        with Attempt(self, continuing) as attempt:
-            course = Course(
+        with Transaction(self, continuing) as transaction:
+            course = PerceptronOptions(
                 max_epochs=1 if one_epoch else self.max_iter,
                 tol=self.tol,
                 patience=self.n_iter_no_change,
                 until_converged=self.until_converged,
                 verbose=bool(self.verbose),
                 shuffle=self.shuffle,
-                stream=attempt.stream,
+                rng=transaction.rng,
                 hold_out=hold_out if self.early_stopping else None,
             )
             result = train_perceptron(problem, course, backend)
             is_interrupted = result.stop is Stop.INTERRUPTED
             fitted = {
-                "_learnt": result.averaging,
+                "_fitted_state": result.averaging,
                 "classes_": classes,
                 "coef_": result.coef,
                 "intercept_": result.intercept,
@@ -312,7 +312,7 @@ class Perceptron(LinearClassifier):
                 if one_epoch and not is_interrupted
                 else result.stop.value,
             }
-            attempt.adopt(data.columns | fitted, partial(curve.extend, result.mistakes))
+            transaction.commit(data.columns | fitted, partial(curve.extend, result.mistakes))
         if is_interrupted:
             raise KeyboardInterrupt
 
@@ -343,14 +343,14 @@ class Perceptron(LinearClassifier):
         )
         return next(splitter.split(labels, classes[labels]))[1]
 
-    def _store_learnt(self, state: State) -> None:
+    def _store_fitted_state(self, state: State) -> None:
         if "mistake_curve_" in state:
-            means = self._learnt
+            means = self._fitted_state
             state["_averaging"] = means and (means.coef, means.intercept, means.counts)
 
-    def _restore_learnt(self, state: State) -> Attributes:
+    def _restore_fitted_state(self, state: State) -> Attributes:
         means = state.pop("_averaging", None)
-        return {"_learnt": Averaging(*means)} if means else {}
+        return {"_fitted_state": Averaging(*means)} if means else {}
 
     def _drop_training_state(self, state: State) -> None:
         if "mistake_curve_" in state:
@@ -390,7 +390,7 @@ def _start(
     coef: Any,
     intercept: Any,
     classes: NDArray[Any],
-    data: Data,
+    data: Dataset,
     dtype: Any = None,
     suffix: str = "_",
 ) -> tuple[Floats, Floats]:

@@ -28,11 +28,11 @@ from fastnn._basics.arrays import (
 )
 from fastnn._basics.duplicates import duplicate_groups
 from fastnn._basics.mapped import is_mapped, take_rows
-from fastnn._estimators.data import Call
+from fastnn._estimators.data import FitArguments
 from fastnn._files.state import State, is_floats, require
 from fastnn._model.examples import Examples, as_examples
 from fastnn._model.network import Network, answer
-from fastnn._model.weightless import weighted_mean
+from fastnn._model.zero_weights import weighted_mean
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend
 
@@ -79,7 +79,7 @@ class Residuals(NamedTuple):
         examples, n_threads, chosen = rows
         outputs = answer(network, examples.inputs, "outputs", FLOAT64, n_threads, chosen)
         targets = examples.targets if chosen is None else examples.targets[chosen]
-        weights = examples.target_weights(chosen)
+        weights = examples.combined_weights(chosen)
         weights = np.broadcast_to(1.0 if weights is None else weights, outputs.shape)
         with np.errstate(all="ignore"):
             if network.output != "gaussian":
@@ -139,13 +139,13 @@ def _rows_with_weight(rows: Local) -> Indices:
     return chosen if rows.examples.weights is None else chosen[rows.examples.weights[chosen] > 0]
 
 
-def _sample(rows: Local, size: int = _SAMPLE_ROWS) -> Call:
+def _sample(rows: Local, size: int = _SAMPLE_ROWS) -> FitArguments:
     """Copy at most so many of the rows that have weight."""
     examples, chosen = rows.examples, _rows_with_weight(rows)
     if len(chosen) > size:
         chosen = np.sort(np.random.default_rng(0).choice(chosen, size, replace=False))
     X, y = take_rows(examples.X, chosen), take_rows(examples.targets, chosen)
-    return Call(X, y, examples.target_weights(chosen))
+    return FitArguments(X, y, examples.combined_weights(chosen))
 
 
 def _keys(X: MatrixLike, y: Floats) -> Indices:
@@ -158,7 +158,7 @@ def _keys(X: MatrixLike, y: Floats) -> Indices:
         return (sums + y[:, 0]).astype(FLOAT64).view(np.int64) + 2**19 >> 20
 
 
-def _has_copy(sample: Call, rows: Local) -> Floats:
+def _has_copy(sample: FitArguments, rows: Local) -> Floats:
     """Return 1 for each row of the sample that has a copy among these rows, and else 0."""
     X, y, chosen = rows.examples.X, rows.examples.targets, _rows_with_weight(rows)
     n = len(sample.y)
@@ -198,7 +198,7 @@ def effective_rows(rows: Backend, least: int) -> Floats | None:
 
     def moments(some: Local) -> Floats:
         examples, _, chosen = some
-        if (weights := examples.target_weights(chosen)) is None:
+        if (weights := examples.combined_weights(chosen)) is None:
             return np.ones((2, 1))
         weights = np.broadcast_to(weights, (len(weights), examples.targets.shape[1]))
         return np.array([weights.mean(axis=0), (weights**2).mean(axis=0)])
@@ -233,9 +233,15 @@ class CrossValidation:
     show whether it has been overwritten.
     """
 
-    def __init__(self, call: Call, refit: Callable[[Call], Network], work: float) -> None:
+    def __init__(
+        self, call: FitArguments, refit: Callable[[FitArguments], Network], work: float
+    ) -> None:
         X = call.X.copy() if _n_bytes(call.X) <= _MOST_COPIED_BYTES else call.X
-        self._pending: Any = Call(X, call.y.copy(), copy(call.weights)), refit, _fingerprint(X)
+        self._pending: Any = (
+            FitArguments(X, call.y.copy(), copy(call.weights)),
+            refit,
+            _fingerprint(X),
+        )
         self._outcome: ErrorVariance | NoEstimate | None = None
         self._work = work * min(_N_FOLDS, ceil(_N_FOLDS * LEAST_VALIDATION_ROWS / len(call.y)))
 
@@ -277,11 +283,15 @@ def _fingerprint(X: MatrixLike) -> bytes:
     return values.flat[np.arange(count) * values.size // max(count, 1)].tobytes()
 
 
-def _taken(call: Call, rows: Indices) -> Call:
-    return Call(call.X[rows], call.y[rows], None if call.weights is None else call.weights[rows])
+def _taken(call: FitArguments, rows: Indices) -> FitArguments:
+    return FitArguments(
+        call.X[rows], call.y[rows], None if call.weights is None else call.weights[rows]
+    )
 
 
-def _cross_validate(call: Call, refit: Callable[[Call], Network]) -> ErrorVariance | NoEstimate:
+def _cross_validate(
+    call: FitArguments, refit: Callable[[FitArguments], Network]
+) -> ErrorVariance | NoEstimate:
     """Hold out one fold after another, until there are enough residuals."""
     n_rows = len(call.y)
     call = call._replace(y=as_numbers(call.y, "y"))

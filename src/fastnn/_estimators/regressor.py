@@ -16,14 +16,14 @@ from sklearn.utils.metaestimators import available_if
 
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_numbers, refuse_masked
 from fastnn._estimators import fitted, noise, options, prediction_error
-from fastnn._estimators.adoption import Attributes, twin
-from fastnn._estimators.coding import Values
-from fastnn._estimators.data import Data, weighted_targets
+from fastnn._estimators.data import Dataset, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.fitted import FinishedCall, MLPState
 from fastnn._estimators.mlp import BaseMLP, trains_by_steps
+from fastnn._estimators.output_encoding import TargetTransform
 from fastnn._estimators.parameters import POSITIVE, Interval, StrOptions
 from fastnn._estimators.scores import pinball_score, r_squared
+from fastnn._estimators.transaction import Attributes, modified_copy
 from fastnn._files.state import State, is_floats, require
 from fastnn._model.functions import LOSSES, outputs_per_target
 from fastnn._model.network import Network
@@ -169,15 +169,17 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         model._check_suits(network)
         return model
 
-    def _learn_coding(self, data: Data, network: Network | None) -> Values:
-        coding = values_coding(self, data.y.size // len(data.y))
-        if network is not None and network.output == coding.output != "sorted":
-            return coding._replace(n_outputs=network.layer_sizes[-1])
-        return coding
+    def _fit_encoding(self, data: Dataset, network: Network | None) -> TargetTransform:
+        encoding = target_transform(self, data.y.size // len(data.y))
+        if network is not None and network.output == encoding.output != "sorted":
+            return encoding._replace(n_outputs=network.layer_sizes[-1])
+        return encoding
 
-    def _coding(self, network: Network) -> Values:
+    def _encoding(self, network: Network) -> TargetTransform:
         self._check_suits(network)
-        return Values(network.output, network.layer_sizes[-1], _needs_positive_targets(self))
+        return TargetTransform(
+            network.output, network.layer_sizes[-1], _needs_positive_targets(self)
+        )
 
     def _check_suits(self, network: Network) -> None:
         n_outputs = network.layer_sizes[-1]
@@ -198,8 +200,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             # One column would get a warning.
             if values.dtype.kind not in "fiu" or values.shape == (1, 1) or len(values) != 1:
                 return None
-            coding = Values(network.output, n_outputs, _needs_positive_targets(self))
-            return coding.encode(values, None, network.dtype)[0]
+            encoding = TargetTransform(network.output, n_outputs, _needs_positive_targets(self))
+            return encoding.encode(values, None, network.dtype)[0]
         except (ValueError, TypeError):
             return None
 
@@ -213,7 +215,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             is_unseen = not finished.was_warm or checksum is not None or len(finished.sets) > 1
             findings, estimate = noise.after_training(self, finished, is_unseen)
         record = record._replace(error_estimate=estimate, split_checksum=checksum)
-        return findings | {"_learnt": record}
+        return findings | {"_fitted_state": record}
 
     def __copy__(self) -> Self:
         return self._copy(dict, {})
@@ -224,10 +226,12 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     def _copy(self, copy_state: Callable[[State], State], memo: dict[int, Any]) -> Self:
         """Copy the stored state, but share the error estimate, which storing would compute."""
         other = memo[id(self)] = object.__new__(type(self))
-        bare = twin(self, {"_learnt": self._learnt._replace(error_estimate=None)})
+        bare = modified_copy(
+            self, {"_fitted_state": self._fitted_state._replace(error_estimate=None)}
+        )
         other.__setstate__(copy_state(bare.__getstate__()))
-        if (estimate := self._learnt.error_estimate) is not None:
-            other._learnt = other._learnt._replace(error_estimate=estimate)
+        if (estimate := self._fitted_state.error_estimate) is not None:
+            other._fitted_state = other._fitted_state._replace(error_estimate=estimate)
         return other
 
     @classmethod
@@ -262,7 +266,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         """
         problem, rows = self._fitted_problem(X, y, sample_weight)
         if problem.network.output == "gaussian":
-            return noise.predicted_log_density(problem.network, rows, self._learnt.error_estimate)
+            return noise.predicted_log_density(
+                problem.network, rows, self._fitted_state.error_estimate
+            )
         if not hasattr(self, "noise_precision_"):
             raise ValueError(
                 "log_likelihood needs noise_precision_, which only a finished fit under "
@@ -317,13 +323,13 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     def _error_std(self, predicted_std: Floats | None) -> Floats:
         """Return the deviation of the error on new rows, given any that the network predicts."""
-        if self._learnt.error_estimate is None:
+        if self._fitted_state.error_estimate is None:
             if predicted_std is not None:  # The weights were given, so they are taken on trust.
                 return predicted_std
             raise ValueError(
                 'return_std needs a finished fit under loss="squared_error" or "gaussian".'
             )
-        return prediction_error.resolved(self._learnt.error_estimate).std(predicted_std)
+        return prediction_error.resolved(self._fitted_state.error_estimate).std(predicted_std)
 
     def input_jacobian(self, X: MatrixLike) -> Floats:
         """Return the derivatives of `predict` by the inputs, in the units of the data.
@@ -371,15 +377,15 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return r_squared(targets, predictions, np.asarray(weights))
 
 
-def values_coding(regressor: Any, n_targets: int) -> Values:
+def target_transform(regressor: Any, n_targets: int) -> TargetTransform:
     """Return the output layer that a regressor's loss needs for so many targets."""
     output = _output(regressor.loss, regressor.quantile)
     if output != "sorted":
         n_outputs = n_targets * outputs_per_target(output, n_targets)
-        return Values(output, n_outputs, _needs_positive_targets(regressor))
+        return TargetTransform(output, n_outputs, _needs_positive_targets(regressor))
     if n_targets > 1:
         raise ValueError(f"Several quantiles need one target, but y has {n_targets}.")
-    return Values(output, len(options.quantiles(regressor.quantile)))
+    return TargetTransform(output, len(options.quantiles(regressor.quantile)))
 
 
 def _needs_positive_targets(regressor: Any) -> bool:

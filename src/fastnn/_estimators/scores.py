@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastnn._basics.arrays import Floats
-from fastnn._model.weightless import weighted_mean
+from fastnn._model.zero_weights import weighted_mean
 
 
 def r_squared(targets: Floats, predictions: Floats, weights: Floats | None) -> float:

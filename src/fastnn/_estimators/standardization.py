@@ -12,7 +12,7 @@ import numpy as np
 
 from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Indices, as_dense, is_sparse
 from fastnn._estimators.caller import warn
-from fastnn._estimators.data import Data
+from fastnn._estimators.data import Dataset
 from fastnn._model.functions import SCALABLE_OUTPUTS
 from fastnn._model.network import Network, architecture_of, with_scaling
 from fastnn._model.scaling import Scaling, check_variance
@@ -59,7 +59,7 @@ class RowsVaried(NamedTuple):
 
 
 def standardized(
-    network: Network, loss: str, data: Data, backend: Backend
+    network: Network, loss: str, data: Dataset, backend: Backend
 ) -> tuple[Network, RowsVaried | None]:
     """Give a new network the scaling of its first rows."""
     if data.call.one_epoch and 1 < backend.n_rows < _ENOUGH_ROWS:
@@ -93,7 +93,7 @@ def zero_constant_columns(network: Network, counts: RowsVaried) -> None:
 
 
 def rescaled(
-    network: Network, counts: RowsVaried, data: Data, backend: Backend
+    network: Network, counts: RowsVaried, data: Dataset, backend: Backend
 ) -> tuple[Network, RowsVaried | None]:
     """Update the scales that are not final from the rows of a later call."""
     old = architecture_of(network)
@@ -166,7 +166,7 @@ def _updated(
 
 def _differences(name: str, columns: Indices, constants: Floats, rows: Local) -> Floats:
     """Return the fraction of rows that differ from each constant, and the mean squared gap."""
-    X, _, targets, weights, shares = rows.examples
+    X, _, targets, weights, target_weights = rows.examples
     values, sums = X if name == "X" else targets, np.zeros((2, len(columns)))
     step = max(1, _BLOCK_ENTRIES // len(columns))
     for first in range(0, rows.n_rows, step):
@@ -175,8 +175,8 @@ def _differences(name: str, columns: Indices, constants: Floats, rows: Local) ->
         differs = _differs(some, constants)
         if weights is not None:
             differs &= weights[block, np.newaxis] > 0
-        if shares is not None and name == "y":
-            differs &= shares[block][:, columns] > 0
+        if target_weights is not None and name == "y":
+            differs &= target_weights[block][:, columns] > 0
         with np.errstate(over="ignore"):
             sums += differs.sum(axis=0), (np.where(differs, some - constants, 0) ** 2).sum(axis=0)
     return sums / rows.n_rows
@@ -189,7 +189,7 @@ def _differs(values: np.ndarray, constants: Floats) -> np.ndarray:
         return (values != rounded) & (abs(values - constants) > _MEAN_ROUNDING * abs(constants))
 
 
-def _check_centring(scaling: Scaling, network: Network, data: Data) -> None:
+def _check_centring(scaling: Scaling, network: Network, data: Dataset) -> None:
     """Refuse to standardise a sparse column whose spread float32 would lose beside its mean.
 
     Sparse rows stay sparse, so their means are taken off after the first layer's product.

@@ -11,15 +11,15 @@ from typing import Any, Self
 import numpy as np
 
 from fastnn._basics.arrays import MatrixLike
-from fastnn._estimators.adoption import adopt
 from fastnn._estimators.fitted import MLPState
 from fastnn._estimators.inputs import plain_inputs
+from fastnn._estimators.transaction import commit
 from fastnn._model.examples import Examples
 from fastnn._model.network import has_views
 from fastnn._train.local import Local
-from fastnn._train.problem import Epochs, Problem
+from fastnn._train.problem import EpochOptions, Problem
 from fastnn._train.stochastic import Optimizer
-from fastnn._train.stopping import judged
+from fastnn._train.stopping import track_improvement
 
 _MOST_WEIGHTS = 200_000  # with more, the set-up is little beside a step, and the workspace large
 # The options that do something in a step beyond what the compiled loop does.
@@ -45,7 +45,7 @@ class Stepper:
 
     def step(self, mlp: Any, X: MatrixLike, y: Any, classes: Any) -> bool:
         """Train on one row, or else change nothing and return False."""
-        network, learnt = self._problem.network, mlp._learnt
+        network, learnt = self._problem.network, mlp._fitted_state
         if not (
             mlp._valid_parameters is self._parameters
             and learnt.network is network
@@ -67,7 +67,7 @@ class Stepper:
             self._constants = values
 
         if self._trainer is None:
-            epochs = Epochs(1, 1, mlp._draws.stream)
+            epochs = EpochOptions(1, 1, mlp._saved_rng.rng)
             self._trainer = Local(example, 1).trainer(self._problem, old.rule, epochs)[0]
         trainer = self._trainer
         # The user may have written into the weights. The moments are there after a good step.
@@ -77,18 +77,20 @@ class Stepper:
         if not (isfinite(loss) and trainer.is_finite()):
             return False
 
-        best_loss, stalled = judged(loss, mlp.best_loss_, learnt.stalled, mlp.tol)
+        best_loss, no_improvement_count = track_improvement(
+            loss, mlp.best_loss_, learnt.no_improvement_count, mlp.tol
+        )
         t = old.rows_seen + 1
         new = Optimizer(old.rule, old.schedule, old.learning_rate, t, old.steps + 1, old.moments)
         changes = {
-            "_learnt": MLPState(network, new, stalled, *learnt[3:]),
+            "_fitted_state": MLPState(network, new, no_improvement_count, *learnt[3:]),
             "t_": t,
             "loss_": loss,
             "best_loss_": best_loss,
             "restart_losses_": [loss],
         }
         store = partial(trainer.store, network.weights, *old.moments)
-        adopt(mlp, changes, store, partial(mlp.loss_curve_.append, loss))
+        commit(mlp, changes, store, partial(mlp.loss_curve_.append, loss))
         return True
 
     @cached_property

@@ -22,20 +22,20 @@ def stratified_rows(
     n_training = len(labels) - n_held_out
     if counts.min() < 2 or min(n_training, n_held_out) < len(counts):
         return None
-    stream = check_random_state(random_state)
-    quotas = _apportion(counts, n_training, stream)
-    _apportion(counts - quotas, n_held_out, stream)  # all the rest, but it may draw
+    rng = check_random_state(random_state)
+    quotas = _apportion(counts, n_training, rng)
+    _apportion(counts - quotas, n_held_out, rng)  # all the rest, but it may draw
     members = np.split(np.argsort(labels.ravel(), kind="stable"), np.cumsum(counts)[:-1])
     for rows in members:
-        stream.shuffle(rows)
+        rng.shuffle(rows)
     parts = [np.split(rows, [quota]) for rows, quota in zip(members, quotas, strict=True)]
     training, held_out = map(np.concatenate, zip(*parts, strict=True))
-    stream.shuffle(training)
-    stream.shuffle(held_out)
+    rng.shuffle(training)
+    rng.shuffle(held_out)
     return training, held_out
 
 
-def _apportion(counts: Indices, total: int, stream: np.random.RandomState) -> Indices:
+def _apportion(counts: Indices, total: int, rng: np.random.RandomState) -> Indices:
     """Share out a total by largest remainders, with lots drawn among equal ones."""
     remainders, whole = np.modf(counts / counts.sum() * total)
     quotas = whole.astype(np.intp)
@@ -43,5 +43,5 @@ def _apportion(counts: Indices, total: int, stream: np.random.RandomState) -> In
         if (left := total - quotas.sum()) <= 0:
             break
         tied = np.flatnonzero(remainders == remainder)
-        quotas[stream.choice(tied, min(len(tied), left), replace=False)] += 1
+        quotas[rng.choice(tied, min(len(tied), left), replace=False)] += 1
     return quotas

@@ -10,7 +10,7 @@ from fastnn._files import archive, streams
 from fastnn._files.budget import Budget
 from fastnn._files.migrations import migrated
 from fastnn._files.state import State
-from fastnn._files.values import Decoder, Encoder
+from fastnn._files.values import ValueDecoder, ValueEncoder
 
 
 def save(model: Any, state: State, target: streams.Target) -> None:
@@ -21,7 +21,7 @@ def save(model: Any, state: State, target: streams.Target) -> None:
             f"Cannot save the subclass {cls.__module__}.{cls.__name__}: a model file holds no "
             "code, so it can only hold fastnn's own classes. Use pickle."
         )
-    encode, encoded = Encoder(), {}
+    encode, encoded = ValueEncoder(), {}
     for key, value in state.items():
         try:
             encoded[key] = encode(value)
@@ -39,7 +39,7 @@ def save(model: Any, state: State, target: streams.Target) -> None:
 
 
 @contextmanager
-def opened(source: streams.Source, max_bytes: float) -> Iterator[tuple[str, State, Decoder]]:
+def opened(source: streams.Source, max_bytes: float) -> Iterator[tuple[str, State, ValueDecoder]]:
     """Yield the class's name, its encoded state and the decoder. Errors blame the file."""
     if not max_bytes > 0:
         raise ValueError(f"max_bytes must be positive, got {max_bytes}.")
@@ -47,7 +47,7 @@ def opened(source: streams.Source, max_bytes: float) -> Iterator[tuple[str, Stat
     try:
         with streams.reading(source, check_size) as file, archive.blaming():
             header, arrays = archive.read(file, max_bytes)
-            yield header["class"], header["state"], Decoder(arrays, Budget(check_size))
+            yield header["class"], header["state"], ValueDecoder(arrays, Budget(check_size))
     except archive.RefusalError as error:
         raise ValueError(f"{streams.name_of(source)} {error}") from error.__cause__
 

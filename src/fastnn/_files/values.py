@@ -22,7 +22,7 @@ _FLOAT_TYPES = {"float32": np.float32, "float64": np.float64}
 _RAGGED_KEY = "categories"
 
 
-class Encoder:
+class ValueEncoder:
     """Turns values into JSON, and collects the arrays that it refers to by number."""
 
     def __init__(self) -> None:
@@ -97,8 +97,8 @@ class Encoder:
         return {"generator": self(state)}
 
 
-class Decoder:
-    """Undoes `Encoder`. It builds only the types named here, whatever the JSON says."""
+class ValueDecoder:
+    """Undoes `ValueEncoder`. It builds only the types named here, whatever the JSON says."""
 
     def __init__(self, arrays: list[np.ndarray], budget: Budget) -> None:
         self._arrays, self._budget = dict(enumerate(arrays)), budget

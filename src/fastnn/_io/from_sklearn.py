@@ -7,14 +7,14 @@ import numpy as np
 from sklearn import linear_model, neural_network
 from sklearn.utils.validation import check_is_fitted
 
-from fastnn._estimators.adoption import adopt
 from fastnn._estimators.classifier import MLPClassifier
-from fastnn._estimators.coding import is_multilabel, sparse_kind
 from fastnn._estimators.exchange import shared_attributes
 from fastnn._estimators.fitted import untrained_attributes
+from fastnn._estimators.output_encoding import is_multilabel, sparse_kind
 from fastnn._estimators.perceptron import Perceptron
 from fastnn._estimators.regressor import MLPRegressor
 from fastnn._estimators.sklearn_private import label_binarizer
+from fastnn._estimators.transaction import commit
 from fastnn._model.network import Network
 
 _OURS: dict[type, type] = {
@@ -45,7 +45,7 @@ def from_sklearn(fitted: Any) -> Any:
     model = _OURS[type(fitted)](**deepcopy(fitted.get_params()))
     if isinstance(model, Perceptron):
         check_is_fitted(fitted, "coef_")
-        adopt(
+        commit(
             model, {"n_mistakes_": 0, "mistake_curve_": [], "t_": 1.0} | shared_attributes(fitted)
         )
         return model
@@ -55,5 +55,5 @@ def from_sklearn(fitted: Any) -> Any:
     network = Network.from_weights(fitted.coefs_, fitted.intercepts_, fitted.activation, output)
     if isinstance(model, MLPClassifier) and is_multilabel(output, n_outputs):
         container = sparse_kind(label_binarizer(fitted).inverse_transform(np.zeros((1, n_outputs))))
-    adopt(model, untrained_attributes(network, container) | shared_attributes(fitted))
+    commit(model, untrained_attributes(network, container) | shared_attributes(fitted))
     return model

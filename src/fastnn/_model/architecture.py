@@ -40,9 +40,9 @@ class Architecture:
 
     def scaled(self, inputs: Scaling | None, outputs: Scaling | None = None) -> Self:
         """Return the same layers between other scalings."""
-        twin = copy(self)
-        twin.inputs, twin.outputs = inputs, outputs
-        return twin
+        modified_copy = copy(self)
+        modified_copy.inputs, modified_copy.outputs = inputs, outputs
+        return modified_copy
 
     @property
     def activation(self) -> str | tuple[str, ...]:
@@ -81,8 +81,10 @@ class Architecture:
         if examples.weights is not None:
             unit = examples.weight_unit
             weights, alpha = Rows(examples.weights / unit), float(alpha) / unit
-        shares = None if examples.shares is None else Rows(examples.shares)
-        return TrainingData(self.reading(examples.inputs), targets, weights, alpha, order, shares)
+        target_weights = None if examples.target_weights is None else Rows(examples.target_weights)
+        return TrainingData(
+            self.reading(examples.inputs), targets, weights, alpha, order, target_weights
+        )
 
     def hidden_index(self, layer: int) -> int:
         """Return the number of a hidden layer that may be counted from the end."""

@@ -32,20 +32,20 @@ class Examples(NamedTuple):
     inputs: Rows  # the same, read in place
     targets: NDArray[Any]
     weights: NDArray[np.float64] | None
-    shares: NDArray[np.float64] | None = None
+    target_weights: NDArray[np.float64] | None = None
 
     @classmethod
     def of(cls, X: MatrixLike, targets: NDArray[Any], weights: Any = None) -> Self:
         """Wrap arrays whose values are known to be good. `weights` may have a column per output."""
         return cls(X, as_rows(X), targets, *split_weights(weights))
 
-    def target_weights(self, rows: Indices | None = None) -> NDArray[np.float64] | None:
+    def combined_weights(self, rows: Indices | None = None) -> NDArray[np.float64] | None:
         """Return the weights in `weight_unit`, in a column for each output or one for all."""
         if self.weights is None:
             return None
         chosen = slice(None) if rows is None else rows
         weights = self.weights[chosen, np.newaxis] / self.weight_unit
-        return weights if self.shares is None else weights * self.shares[chosen]
+        return weights if self.target_weights is None else weights * self.target_weights[chosen]
 
     def n_rows(self, rows: Indices | None = None) -> int:
         """Count all the rows, or those given."""

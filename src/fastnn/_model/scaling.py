@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, Rows, is_sparse
-from fastnn._model.weightless import with_stand_ins
+from fastnn._model.zero_weights import replace_zero_weight_rows
 
 _BLOCK_ENTRIES = 2**18
 
@@ -57,7 +57,7 @@ def fitted_scaler(values: MatrixLike, weights: Floats | None) -> Any:
         block = _as_float64(values[first : first + step])
         share = None if weights is None else weights[first : first + step] / heaviest
         if share is None or share.any():
-            rows = with_stand_ins(share)
+            rows = replace_zero_weight_rows(share)
             with np.errstate(all="ignore"):
                 scaler.partial_fit(block if rows is None else block[rows], sample_weight=share)
     return scaler

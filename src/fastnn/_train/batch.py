@@ -13,7 +13,7 @@ from fastnn._basics.blas import single_threaded_blas
 from fastnn._train.line_search import line_search
 from fastnn._train.marquardt import Marquardt, Point
 from fastnn._train.problem import Backend, Objective, Problem
-from fastnn._train.stopping import Monitor, Run, Stop, Watch
+from fastnn._train.stopping import Monitor, Run, Stop, StoppingCriteria
 
 _NO_STEP = "no step lowers the loss, but the gradient is still above tol"
 # L-BFGS also stops once the loss falls by less than this fraction, as it does in scikit-learn at
@@ -21,7 +21,7 @@ _NO_STEP = "no step lowers the loss, but the gradient is still above tol"
 _LBFGS_FTOL, _DEFAULT_TOL = 2.220446049250313e-9, 1e-4
 
 
-class Limits(NamedTuple):
+class BatchSolver(NamedTuple):
     """A batch solver, and when it must stop."""
 
     solver: str
@@ -34,7 +34,7 @@ class _Search:
     """One run: it counts evaluations, holds the latest iterate, and decides when to stop."""
 
     def __init__(
-        self, objective: Objective, start: Floats, limits: Limits, monitor: Monitor
+        self, objective: Objective, start: Floats, limits: BatchSolver, monitor: Monitor
     ) -> None:
         self.objective, self.limits, self.monitor = objective, limits, monitor
         self.weights, self.value = start, np.nan
@@ -73,7 +73,7 @@ class _Search:
 
     def fail(self, reason: str) -> None:
         """Give up short of convergence."""
-        self.stop, self.monitor.complaint = Stop.FAILED, reason
+        self.stop, self.monitor.message = Stop.FAILED, reason
 
     @property
     def steepness(self) -> float:
@@ -187,11 +187,13 @@ BATCH_SOLVERS: dict[str, Callable[[_Search], None]] = {
 }
 
 
-def solve(problem: Problem, limits: Limits, watch: Watch, backend: Backend) -> Run:
+def solve(
+    problem: Problem, limits: BatchSolver, criteria: StoppingCriteria, backend: Backend
+) -> Run:
     """Run a batch solver. Ctrl-C ends that early, with a result."""
-    start, validated = problem.network.weights, watch.validation is not None
+    start, validated = problem.network.weights, criteria.validation is not None
     # Without a validation score, they go by convergence tests of their own.
-    monitor = Monitor(watch if validated else watch._replace(patience=inf))
+    monitor = Monitor(criteria if validated else criteria._replace(patience=inf))
     search = _Search(backend.objective(problem), start.astype(FLOAT64), limits, monitor)
     try:
         with single_threaded_blas, np.errstate(all="ignore"):

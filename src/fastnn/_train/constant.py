@@ -6,7 +6,7 @@ from scipy.special import logit
 from fastnn._basics.arrays import Floats, Rows
 from fastnn._model.functions import SCALABLE_OUTPUTS, TRAITS
 from fastnn._model.network import Network, architecture_of, with_scaling
-from fastnn._model.weightless import weighted_mean
+from fastnn._model.zero_weights import weighted_mean
 from fastnn._train.local import Local
 from fastnn._train.problem import Problem
 
@@ -32,7 +32,7 @@ def best_constant_logits(problem: Problem, rows: Local) -> Floats:
     A logit is not finite if its targets have no weight, or if it is the logarithm of zero.
     """
     (network, loss, _), n_outputs = problem, problem.network.layer_sizes[-1]
-    targets, weights = rows.examples.targets, rows.examples.target_weights()
+    targets, weights = rows.examples.targets, rows.examples.combined_weights()
     optimum = TRAITS[str(loss.name)].optimum
     with np.errstate(all="ignore"):
         if network.output == "softmax":

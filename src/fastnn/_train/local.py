@@ -16,8 +16,8 @@ from fastnn._model.network import architecture_of
 from fastnn._model.scaling import Scaling
 from fastnn._native.shuffle import shuffle, shuffled_range
 from fastnn._train.objective import LocalObjective
-from fastnn._train.perceptron import Course, PerceptronProblem, Rounds
-from fastnn._train.problem import Epochs, Problem
+from fastnn._train.perceptron import PerceptronOptions, PerceptronProblem, PerceptronRun
+from fastnn._train.problem import EpochOptions, Problem
 
 _SEEDS = 2**31 - 1
 
@@ -39,7 +39,7 @@ class Local(NamedTuple):
         return LocalObjective(problem, self.examples, self.rows, self.n_threads, dtype)
 
     def trainer(
-        self, problem: Problem, rule: UpdateRule, epochs: Epochs
+        self, problem: Problem, rule: UpdateRule, epochs: EpochOptions
     ) -> tuple[_core.Trainer, Iterator[Indices | None]]:
         """Return the compiled loop's workspace, which has no weights yet, and the rows' orders."""
         architecture, n_rows = architecture_of(problem.network), self.n_rows
@@ -56,15 +56,15 @@ class Local(NamedTuple):
             bfloat16=epochs.bfloat16,
         )
         shuffles = epochs.shuffle and n_rows > 1
-        return trainer, self._shuffles(epochs.stream) if shuffles else repeat(self.rows)
+        return trainer, self._shuffles(epochs.rng) if shuffles else repeat(self.rows)
 
-    def _shuffles(self, stream: np.random.RandomState) -> Iterator[Indices]:
+    def _shuffles(self, rng: np.random.RandomState) -> Iterator[Indices]:
         order = np.arange(self.n_rows) if self.rows is None else self.rows.copy()
         while True:
-            shuffle(order, stream)  # the draws and the result of order[permutation(n)]
+            shuffle(order, rng)  # the draws and the result of order[permutation(n)]
             yield order
 
-    def perceptron(self, problem: PerceptronProblem, course: Course) -> Rounds:
+    def perceptron(self, problem: PerceptronProblem, course: PerceptronOptions) -> PerceptronRun:
         """Return the compiled rule, with the rows' orders and the split that scikit-learn draws."""
         (_, inputs, labels, weights, _), (coef, intercept) = self.examples, problem.start
         work = 2 * inputs.n_entries * len(coef) * min(course.max_epochs, 10)
@@ -79,15 +79,15 @@ class Local(NamedTuple):
             thread_count(self.n_threads, work),
         )
         if len(coef) == 1:
-            course.stream.randint(1, _SEEDS)  # unused, but scikit-learn draws it
+            course.rng.randint(1, _SEEDS)  # unused, but scikit-learn draws it
         held_out = None if course.hold_out is None else course.hold_out.pick(labels)
         judge = self._replace(rows=held_out)
         validate = None if held_out is None else judge.accuracies(problem.rule.joint)
-        seed = course.stream.randint(_SEEDS)
+        seed = course.rng.randint(_SEEDS)
         orders = _perceptron_orders(
             self.n_rows, seed if course.shuffle else None, held_out, afresh=problem.rule.pocket
         )
-        return Rounds(trainer, orders, validate)
+        return PerceptronRun(trainer, orders, validate)
 
     def accuracies(self, joint: bool) -> Callable[[Floats, Floats], Floats]:
         """Return a function from a perceptron's weights to each problem's accuracy on `rows`."""
@@ -111,9 +111,9 @@ class Local(NamedTuple):
 
     def scaling(self, name: str) -> Scaling:
         """Find the map that standardises "X" or "y"."""
-        X, _, targets, weights, shares = self.examples
-        if name == "y" and weights is not None and shares is not None:
-            each = shares * (weights / weights.max())[:, np.newaxis]
+        X, _, targets, weights, target_weights = self.examples
+        if name == "y" and weights is not None and target_weights is not None:
+            each = target_weights * (weights / weights.max())[:, np.newaxis]
             return Scaling.of_each(targets, name, each, np.inf)
         return Scaling.of(X if name == "X" else targets, name, weights, np.inf)
 

@@ -48,7 +48,7 @@ class HoldOut(NamedTuple):
     pick: Callable[[Indices], Indices]
 
 
-class Course(NamedTuple):
+class PerceptronOptions(NamedTuple):
     """How to go through the rows, and when to stop."""
 
     max_epochs: int
@@ -57,11 +57,11 @@ class Course(NamedTuple):
     until_converged: bool
     verbose: bool
     shuffle: bool
-    stream: np.random.RandomState
+    rng: np.random.RandomState
     hold_out: HoldOut | None
 
 
-class Rounds(NamedTuple):
+class PerceptronRun(NamedTuple):
     """A back end's means of running epochs."""
 
     trainer: Any  # a `_core.PerceptronTrainer`, or something with its methods
@@ -76,7 +76,7 @@ class PerceptronBackend(Protocol):
     def n_rows(self) -> int:
         """How many there are."""
 
-    def perceptron(self, problem: PerceptronProblem, course: Course) -> Rounds:
+    def perceptron(self, problem: PerceptronProblem, course: PerceptronOptions) -> PerceptronRun:
         """Return what runs the epochs."""
 
 
@@ -92,7 +92,7 @@ class PerceptronResult(NamedTuple):
 
 
 def train_perceptron(
-    problem: PerceptronProblem, course: Course, backend: PerceptronBackend
+    problem: PerceptronProblem, course: PerceptronOptions, backend: PerceptronBackend
 ) -> PerceptronResult:
     """Run the rule until every problem has stopped. Ctrl-C ends that early, with a result."""
     if problem.rule.pocket:
@@ -118,11 +118,13 @@ def train_perceptron(
     return PerceptronResult(coef, intercept, averaging, mistakes, is_clean, stop)
 
 
-def _run_epochs(rounds: Rounds, course: Course, mistakes: list[int]) -> tuple[Stop, bool]:
+def _run_epochs(
+    rounds: PerceptronRun, course: PerceptronOptions, mistakes: list[int]
+) -> tuple[Stop, bool]:
     """Judge progress by the validation score, or else by the loss. Append to `mistakes`."""
     trainer, start = rounds.trainer, perf_counter()
     active = list(range(trainer.n_classifiers))
-    best, stalled, clean = [-inf] * len(active), [0] * len(active), dict[int, bool]()
+    best, no_improvement_count, clean = [-inf] * len(active), [0] * len(active), dict[int, bool]()
     for _ in range(course.max_epochs):
         losses, counts = trainer.epoch(next(rounds.orders), active)
         mistakes.append(sum(counts))
@@ -149,9 +151,13 @@ def _run_epochs(rounds: Rounds, course: Course, mistakes: list[int]) -> tuple[St
                 scores = rounds.validate(*trainer.result())[active].tolist()
             for problem, score in zip(active, scores, strict=True):
                 improved = score >= best[problem] + course.tol
-                stalled[problem] = 0 if improved else stalled[problem] + 1
+                no_improvement_count[problem] = 0 if improved else no_improvement_count[problem] + 1
                 best[problem] = max(best[problem], score)
-            active = [problem for problem in active if stalled[problem] < course.patience]
+            active = [
+                problem for problem in active if no_improvement_count[problem] < course.patience
+            ]
         if not active:
-            return Stop.CONVERGED if course.until_converged else Stop.STALLED, all(clean.values())
+            return Stop.CONVERGED if course.until_converged else Stop.NO_IMPROVEMENT, all(
+                clean.values()
+            )
     return Stop.MAX_ITER, all(clean.values())

@@ -20,12 +20,12 @@ class Problem(NamedTuple):
     alpha: float = 0.0
 
 
-class Epochs(NamedTuple):
+class EpochOptions(NamedTuple):
     """How stochastic descent goes through the rows."""
 
     limit: int
     batch_size: int
-    stream: np.random.RandomState
+    rng: np.random.RandomState
     shuffle: bool = True
     dropout: float = 0.0
     lazy: bool = False  # whether a step leaves out the weights of inputs that its rows lack
@@ -82,7 +82,7 @@ class Backend(PerceptronBackend, Protocol):
         """Return the sums over the rows that a batch solver needs."""
 
     def trainer(
-        self, problem: Problem, rule: UpdateRule, epochs: Epochs
+        self, problem: Problem, rule: UpdateRule, epochs: EpochOptions
     ) -> tuple[Trainer, Iterator[Any]]:
         """Return what runs the epochs of stochastic descent, and the order to give each."""
 

@@ -11,9 +11,9 @@ import numpy as np
 from fastnn._basics.arrays import Floats
 from fastnn._files.state import State, is_floats, require
 from fastnn._model.functions import SOLVER_OF_RULE, STATE_VECTORS, UpdateRule
-from fastnn._train.problem import Backend, Epochs, Problem, Trainer
+from fastnn._train.problem import Backend, EpochOptions, Problem, Trainer
 from fastnn._train.schedules import Schedule
-from fastnn._train.stopping import Monitor, Run, Stop, Watch
+from fastnn._train.stopping import Monitor, Run, Stop, StoppingCriteria
 
 STOCHASTIC_SOLVERS = tuple(dict.fromkeys(SOLVER_OF_RULE.values()))
 
@@ -89,18 +89,18 @@ _RULE_KEYS = ("name", "first_decay", "second_decay", "epsilon")
 _SCHEDULE_KEYS = ("name", "initial_rate", "power")
 
 
-class Descent(NamedTuple):
+class StochasticSolver(NamedTuple):
     """A stochastic solver: its state, and how it goes through the rows."""
 
     optimizer: Optimizer
-    epochs: Epochs
+    epochs: EpochOptions
 
 
 def descend(
-    problem: Problem, descent: Descent, watch: Watch, backend: Backend
+    problem: Problem, descent: StochasticSolver, criteria: StoppingCriteria, backend: Backend
 ) -> tuple[Run, Optimizer]:
     """Run a stochastic solver. Ctrl-C ends that early, with a result."""
-    (earlier, epochs), weights, monitor = descent, problem.network.weights, Monitor(watch)
+    (earlier, epochs), weights, monitor = descent, problem.network.weights, Monitor(criteria)
     optimizer = earlier.continued(earlier.rule, earlier.schedule)  # a copy, to change
     trainer, orders = backend.trainer(problem, optimizer.rule, epochs)
     trainer.load(weights, *[moment.astype(weights.dtype, copy=False) for moment in earlier.moments])
@@ -127,7 +127,7 @@ def _run_epochs(
     start: Floats,
     n_rows: int,
     optimizer: Optimizer,
-    epochs: Epochs,
+    epochs: EpochOptions,
     monitor: Monitor,
 ) -> Stop:
     def copy_weights() -> Floats:
@@ -139,18 +139,18 @@ def _run_epochs(
     for epoch in range(epochs.limit):
         seconds, order = monitor.begin(), next(orders)
         factors = schedule.factors(epoch, epochs.limit, -(-n_rows // epochs.batch_size))
-        dropout_key = int.from_bytes(epochs.stream.bytes(8)) if epochs.dropout else 0
+        dropout_key = int.from_bytes(epochs.rng.bytes(8)) if epochs.dropout else 0
         loss = trainer.epoch(order, optimizer.learning_rate, factors, dropout_key, seconds)
         optimizer.rows_seen = monitor.rows_seen = optimizer.rows_seen + trainer.rows_done
         stop = monitor.record(loss if trainer.is_finite() else nan, copy_weights)
 
         if schedule.name == "invscaling":
             optimizer.learning_rate = schedule.rate_after(optimizer.rows_seen)
-        if stop is Stop.STALLED:
+        if stop is Stop.NO_IMPROVEMENT:
             if schedule.name == "adaptive" and optimizer.learning_rate > 1e-6:
                 optimizer.learning_rate /= 5
                 monitor.report_stall(f"Setting learning rate to {optimizer.learning_rate:f}")
-                monitor.stalled = 0
+                monitor.no_improvement_count = 0
                 continue
             monitor.report_stall("Stopping.")
         if stop is not None:

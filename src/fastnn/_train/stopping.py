@@ -27,12 +27,12 @@ class Stop(Enum):
     """Why a solver returned. The values are those of ``stop_reason_``."""
 
     CONVERGED = "converged"  # by the solver's own test
-    STALLED = "no_improvement"
+    NO_IMPROVEMENT = "no_improvement"
     MAX_ITER = "max_iter"
     MAX_FUN = "max_fun"
     MAX_TIME = "max_time"
     CALLBACK = "callback"
-    FAILED = "failed"  # short of convergence; `Monitor.complaint` says why
+    FAILED = "failed"  # short of convergence; `Monitor.message` says why
     DIVERGED = "diverged"
     INTERRUPTED = "interrupted"
 
@@ -47,7 +47,7 @@ class Observer(Protocol):
         """Note that one is over, and say whether to stop."""
 
 
-class Watch(NamedTuple):
+class StoppingCriteria(NamedTuple):
     """How to judge progress: by `validation` if there is one, and else by the loss."""
 
     tol: float
@@ -57,20 +57,26 @@ class Watch(NamedTuple):
     deadline: float = inf  # on time.monotonic
     observer: Observer | None = None
     best_loss: float = inf  # these two are what earlier calls have left
-    stalled: int = 0
+    no_improvement_count: int = 0
 
 
-def judged(loss: float, best_loss: float, stalled: int, tol: float) -> tuple[float, int]:
+def track_improvement(
+    loss: float, best_loss: float, no_improvement_count: int, tol: float
+) -> tuple[float, int]:
     """Return the best loss, and the count of steps without improvement, after one more."""
-    return min(best_loss, loss), stalled + 1 if loss > best_loss - tol else 0
+    return min(best_loss, loss), no_improvement_count + 1 if loss > best_loss - tol else 0
 
 
 class Monitor:
     """The curves of one run, its best values, and the count of steps without improvement."""
 
-    def __init__(self, watch: Watch) -> None:
-        self.watch, self.best_loss, self.stalled = watch, watch.best_loss, watch.stalled
-        self.best_score, self.best_validation_loss, self.complaint = -inf, inf, ""
+    def __init__(self, criteria: StoppingCriteria) -> None:
+        self.criteria, self.best_loss, self.no_improvement_count = (
+            criteria,
+            criteria.best_loss,
+            criteria.no_improvement_count,
+        )
+        self.best_score, self.best_validation_loss, self.message = -inf, inf, ""
         self.best_weights: Floats | None = None
         self.is_score_informative = False
         self.rows_seen: int | None = None  # by a stochastic solver, in earlier calls too
@@ -80,37 +86,37 @@ class Monitor:
 
     def begin(self) -> float:
         """Note the start of an epoch, and return the seconds that it may take."""
-        if self.watch.observer is not None:
-            self.watch.observer.begin()
-        return self.watch.deadline - monotonic()
+        if self.criteria.observer is not None:
+            self.criteria.observer.begin()
+        return self.criteria.deadline - monotonic()
 
     def record(self, loss: float, copy_weights: Callable[[], Floats]) -> Stop | None:
         """Note the end of an epoch or iteration, and say whether it is time to stop."""
         self.losses.append(loss)
-        if self.watch.verbose:
+        if self.criteria.verbose:
             print(f"Iteration {len(self.losses)}, loss = {loss:.8f}")
-        if self.watch.validation is not None:
-            loss = self._judge_by_score(self.watch.validation, loss, copy_weights())
+        if self.criteria.validation is not None:
+            loss = self._judge_by_score(self.criteria.validation, loss, copy_weights())
         elif isfinite(loss):
-            self.best_loss, self.stalled = judged(
-                loss, self.best_loss, self.stalled, self.watch.tol
+            self.best_loss, self.no_improvement_count = track_improvement(
+                loss, self.best_loss, self.no_improvement_count, self.criteria.tol
             )
         if not isfinite(loss):
             return Stop.DIVERGED
-        if self.watch.observer is not None and self.watch.observer.end(self, copy_weights):
+        if self.criteria.observer is not None and self.criteria.observer.end(self, copy_weights):
             return Stop.CALLBACK
-        if monotonic() > self.watch.deadline:
+        if monotonic() > self.criteria.deadline:
             return Stop.MAX_TIME
-        return Stop.STALLED if self.stalled > self.watch.patience else None
+        return Stop.NO_IMPROVEMENT if self.no_improvement_count > self.criteria.patience else None
 
     def _judge_by_score(self, validation: Validation, loss: float, weights: Floats) -> float:
         """Return the validation loss, which is NaN after divergence."""
         score, loss = validation.evaluate(weights) if isfinite(loss) else (nan, nan)
         self.scores.append(score)
         self.validation_losses.append(loss)
-        if self.watch.verbose:
+        if self.criteria.verbose:
             print(f"Validation score: {score:f}")
-        tol, hurdle = self.watch.tol, validation.uninformative_loss
+        tol, hurdle = self.criteria.tol, validation.uninformative_loss
         has_improved = score >= self.best_score + tol * validation.score_unit
         is_best, is_tie = score > self.best_score, hurdle is not None and score == self.best_score
         earlier_best, self.best_score = self.best_score, max(self.best_score, score)
@@ -119,7 +125,7 @@ class Monitor:
         if is_tie or not self.is_score_informative:
             has_improved |= loss <= self.best_validation_loss - tol * validation.loss_unit
             is_best = loss < self.best_validation_loss
-        self.stalled = 0 if has_improved else self.stalled + 1
+        self.no_improvement_count = 0 if has_improved else self.no_improvement_count + 1
         if is_best:
             self.best_weights, self.best_validation_loss = weights, loss
         if hurdle is not None:  # The score of an epoch that was passed over must not set the bar.
@@ -129,11 +135,11 @@ class Monitor:
 
     def report_stall(self, consequence: str) -> None:
         """Print what follows from too many steps without improvement."""
-        if self.watch.verbose:
-            measure = "Training loss" if self.watch.validation is None else "Validation score"
+        if self.criteria.verbose:
+            measure = "Training loss" if self.criteria.validation is None else "Validation score"
             print(
-                f"{measure} did not improve more than tol={self.watch.tol:f} for "
-                f"{self.watch.patience} consecutive epochs. {consequence}"
+                f"{measure} did not improve more than tol={self.criteria.tol:f} for "
+                f"{self.criteria.patience} consecutive epochs. {consequence}"
             )
 
 

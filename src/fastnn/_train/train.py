@@ -8,10 +8,10 @@ import numpy as np
 
 from fastnn._basics.arrays import Floats
 from fastnn._model.network import with_weights
-from fastnn._train.batch import Limits, solve
+from fastnn._train.batch import BatchSolver, solve
 from fastnn._train.problem import Backend, Problem
-from fastnn._train.stochastic import Descent, Optimizer, descend
-from fastnn._train.stopping import Monitor, Stop, Watch
+from fastnn._train.stochastic import Optimizer, StochasticSolver, descend
+from fastnn._train.stopping import Monitor, Stop, StoppingCriteria
 
 # These end the whole call, and not just one start.
 CUT_SHORT = (Stop.INTERRUPTED, Stop.MAX_TIME, Stop.CALLBACK)
@@ -20,8 +20,8 @@ CUT_SHORT = (Stop.INTERRUPTED, Stop.MAX_TIME, Stop.CALLBACK)
 class Settings(NamedTuple):
     """A solver, when it stops, and how often it starts again from weights that are drawn anew."""
 
-    solver: Descent | Limits
-    watch: Watch
+    solver: StochasticSolver | BatchSolver
+    criteria: StoppingCriteria
     n_starts: int = 1
     draw_weights: Callable[[], Floats] | None = None
 
@@ -72,10 +72,10 @@ def against_divergence(problem: Problem) -> str:
 
 def _train_once(problem: Problem, settings: Settings, backend: Backend) -> Result:
     solver, optimizer = settings.solver, None
-    if isinstance(solver, Descent):
-        run, optimizer = descend(problem, solver, settings.watch, backend)
+    if isinstance(solver, StochasticSolver):
+        run, optimizer = descend(problem, solver, settings.criteria, backend)
     else:
-        run = solve(problem, solver, settings.watch, backend)
+        run = solve(problem, solver, settings.criteria, backend)
     weights, loss, stop, monitor = run
     if monitor.best_weights is not None:
         with np.errstate(over="ignore"):
@@ -85,13 +85,13 @@ def _train_once(problem: Problem, settings: Settings, backend: Backend) -> Resul
 
 def _is_usable(result: Result) -> bool:
     """Only a validation score can pick weights from a run that diverged."""
-    is_lost = result.stop is Stop.DIVERGED and result.monitor.watch.validation is None
+    is_lost = result.stop is Stop.DIVERGED and result.monitor.criteria.validation is None
     return not is_lost and bool(np.isfinite(result.weights).all())
 
 
 def _merit(result: Result) -> tuple[float, float]:
     """Rank a run by its validation score, or by its loss if it has none that is informative."""
-    monitor, validation = result.monitor, result.monitor.watch.validation
+    monitor, validation = result.monitor, result.monitor.criteria.validation
     if not _is_usable(result):
         return -inf, -inf
     if validation is None:

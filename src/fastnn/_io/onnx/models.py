@@ -7,9 +7,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastnn._estimators.bayesian import BayesianMLPRegressor
 from fastnn._estimators.classifier import MLPClassifier
-from fastnn._estimators.coding import is_multilabel
 from fastnn._estimators.fitted import current_network
 from fastnn._estimators.linear import checked_weights
+from fastnn._estimators.output_encoding import is_multilabel
 from fastnn._estimators.perceptron import Perceptron
 from fastnn._estimators.regressor import MLPRegressor
 from fastnn._io.onnx.graph import Graph

@@ -31,13 +31,13 @@ class Input(NamedTuple):
 def inputs_of(model: Any) -> list[Input]:
     """Return an input for each column that the model reads."""
     check_is_fitted(model)
-    encoder = model._learnt.encoder
+    encoder = model._fitted_state.encoder
     if encoder.times:
         raise ValueError(
             f"ONNX cannot read the dates or durations in {[encoder.keys[j] for j in encoder.times]}"
             ": convert them to numbers before fit, or ignore them through column_types."
         )
-    if model._learnt.forecaster is not None:
+    if model._fitted_state.forecaster is not None:
         raise ValueError(
             f"ONNX cannot express the forecast along {model.time_column_!r}: fit with "
             "time_column=None."
@@ -68,8 +68,8 @@ def _number_type(column: Encoding) -> np.dtype | None:
 
 def add_ensemble(g: Graph, model: Any, inputs: list[Input]) -> list[Output]:
     """Add a model's predictions for the tensors of its inputs."""
-    networks, units = model._learnt.networks, model._learnt.units
-    X = _features(g, model._learnt.encoder, {each.column: each.name for each in inputs})
+    networks, units = model._fitted_state.networks, model._fitted_state.units
+    X = _features(g, model._fitted_state.encoder, {each.column: each.name for each in inputs})
     shape = networks[0].layer_sizes[-1:]
     if isinstance(model, AutoMLPRegressor):
         outputs = [mean_output(g, [network], X) for network in networks]

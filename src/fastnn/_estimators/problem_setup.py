@@ -10,39 +10,39 @@ from fastnn._basics.arrays import Floats, is_sparse
 from fastnn._basics.memory import check_fits
 from fastnn._estimators import options
 from fastnn._estimators.caller import warn
-from fastnn._estimators.coding import Coding
-from fastnn._estimators.data import Data
+from fastnn._estimators.data import Dataset
+from fastnn._estimators.output_encoding import OutputEncoding
 from fastnn._estimators.parameters import hidden_sizes
 from fastnn._estimators.standardization import RowsVaried, standardized, zero_constant_columns
 from fastnn._model.layout import Layout
 from fastnn._model.network import Network, architecture_of, with_weights
-from fastnn._train.batch import BATCH_SOLVERS, Limits
+from fastnn._train.batch import BATCH_SOLVERS, BatchSolver
 from fastnn._train.constant import best_constant_logits
 from fastnn._train.objective import check_dense
-from fastnn._train.problem import Backend, Epochs, Problem
-from fastnn._train.stochastic import Descent, Optimizer
-from fastnn._train.stopping import Watch
+from fastnn._train.problem import Backend, EpochOptions, Problem
+from fastnn._train.stochastic import Optimizer, StochasticSolver
+from fastnn._train.stopping import StoppingCriteria
 from fastnn._train.train import Settings
 
 # The vectors of weights, in float64, that each batch solver was measured to hold at its peak.
 _VECTORS = {"lbfgs": 47, "newton-cg": 28, "cg": 21, "gd": 15}
 
 
-def layer_sizes(mlp: Any, data: Data, coding: Coding) -> tuple[int, ...]:
+def layer_sizes(mlp: Any, data: Dataset, encoding: OutputEncoding) -> tuple[int, ...]:
     """Return the sizes that the parameters and the data ask for."""
-    sizes = (data.X.shape[1], *hidden_sizes(mlp.hidden_layer_sizes), coding.n_outputs)
+    sizes = (data.X.shape[1], *hidden_sizes(mlp.hidden_layer_sizes), encoding.n_outputs)
     if mlp.solver == "lm":
         check_dense(Layout(sizes).n_weights, 'solver="lm"', '"lbfgs" or "newton-cg"')
     return sizes
 
 
 def new_network(
-    mlp: Any, data: Data, coding: Coding, dtype: np.dtype, backend: Backend, stream: Any
+    mlp: Any, data: Dataset, encoding: OutputEncoding, dtype: np.dtype, backend: Backend, rng: Any
 ) -> tuple[Network, RowsVaried | None]:
     """Return a network with initial weights, and any scaling that the rows call for."""
-    sizes = layer_sizes(mlp, data, coding)
+    sizes = layer_sizes(mlp, data, encoding)
     _check_memory(mlp, sizes, dtype, backend.n_rows, is_sparse(data.X))
-    network = Network(sizes, mlp.activation, coding.output, dtype=dtype, random_state=stream)
+    network = Network(sizes, mlp.activation, encoding.output, dtype=dtype, random_state=rng)
     if not data.call.one_epoch:
         _warn_of_empty_outputs(data)
     counts = None
@@ -74,7 +74,7 @@ def _initialized(
     return network
 
 
-def _warn_of_empty_outputs(data: Data) -> None:
+def _warn_of_empty_outputs(data: Dataset) -> None:
     if data.weights is not None and not (has_weight := data.weights.any(axis=0)).all():
         warn(
             f"Column {has_weight.argmin()} of y has no value of any weight, so this call learns "
@@ -102,17 +102,17 @@ def _check_memory(
 
 
 def check_unchanged(
-    mlp: Any, data: Data, coding: Coding, dtype: np.dtype, network: Network
+    mlp: Any, data: Dataset, encoding: OutputEncoding, dtype: np.dtype, network: Network
 ) -> None:
     """Refuse to go on training a network that the parameters no longer describe."""
-    sizes, names, old = layer_sizes(mlp, data, coding), mlp.activation, architecture_of(network)
+    sizes, names, old = layer_sizes(mlp, data, encoding), mlp.activation, architecture_of(network)
     old.check_differentiable()
     names = (names,) * (len(sizes) - 2) if isinstance(names, str) else tuple(names)
     if sizes != old.layout.sizes:
         change = f"hidden_layer_sizes or the data: {old.layout.sizes} would become {sizes}"
     elif names != old.activations:
         change = "activation"
-    elif coding.output != old.output:
+    elif encoding.output != old.output:
         change = "loss"
     elif dtype != network.dtype:
         change = "dtype"
@@ -130,37 +130,41 @@ def settings(
     mlp: Any,
     network: Network,
     backend: Backend,
-    stream: Any,
-    watch: Watch,
+    rng: Any,
+    criteria: StoppingCriteria,
     n_starts: int,
     one_epoch: bool,
 ) -> Settings:
     """Return the solver that the parameters ask for. One epoch goes on from the last call's."""
-    draw = partial(_draw_weights, mlp, network, backend, stream, watch.validation is not None)
+    draw = partial(_draw_weights, mlp, network, backend, rng, criteria.validation is not None)
     if mlp.solver in BATCH_SOLVERS:
         return Settings(
-            Limits(mlp.solver, mlp.max_iter, mlp.max_fun, mlp.tol), watch, n_starts, draw
+            BatchSolver(mlp.solver, mlp.max_iter, mlp.max_fun, mlp.tol), criteria, n_starts, draw
         )
 
     rule, schedule = options.rule(mlp), options.schedule(mlp)
-    earlier = mlp._learnt.optimizer.whole() if one_epoch and mlp._learnt.optimizer else None
+    earlier = (
+        mlp._fitted_state.optimizer.whole() if one_epoch and mlp._fitted_state.optimizer else None
+    )
     if earlier is not None and earlier.fits(network.weights):
         optimizer = earlier.continued(rule, schedule)
         best_loss = inf if mlp.best_loss_ is None else mlp.best_loss_
-        watch = watch._replace(best_loss=best_loss, stalled=mlp._learnt.stalled)
+        criteria = criteria._replace(
+            best_loss=best_loss, no_improvement_count=mlp._fitted_state.no_improvement_count
+        )
     else:
         optimizer = Optimizer(rule, schedule, schedule.initial_rate, mlp.t_)
     n_epochs = 1 if one_epoch else int(mlp.max_iter)  # a NumPy integer could overflow later
     batch_size, bfloat16 = options.batch_rows(mlp, backend.n_rows), mlp.precision is not None
-    epochs = Epochs(n_epochs, batch_size, stream, mlp.shuffle, mlp.dropout, bfloat16=bfloat16)
-    return Settings(Descent(optimizer, epochs), watch, n_starts, draw)
+    epochs = EpochOptions(n_epochs, batch_size, rng, mlp.shuffle, mlp.dropout, bfloat16=bfloat16)
+    return Settings(StochasticSolver(optimizer, epochs), criteria, n_starts, draw)
 
 
 def _draw_weights(
-    mlp: Any, like: Network, backend: Backend, stream: Any, is_validated: bool
+    mlp: Any, like: Network, backend: Backend, rng: Any, is_validated: bool
 ) -> Floats:
     drawn = Network(
-        like.layer_sizes, mlp.activation, like.output, dtype=like.dtype, random_state=stream
+        like.layer_sizes, mlp.activation, like.output, dtype=like.dtype, random_state=rng
     )
     network = with_weights(like, drawn.weights)
-    return _initialized(mlp, network, mlp._learnt.rows_varied, backend, is_validated).weights
+    return _initialized(mlp, network, mlp._fitted_state.rows_varied, backend, is_validated).weights

@@ -34,15 +34,15 @@ class _Deal(NamedTuple):
         return shard.take(rows[(places % self.n_hands == hand) & (piles == pile)])
 
 
-def deal(shards: Shards, n_hands: int, stream: np.random.RandomState | None) -> list[list[Future]]:
+def deal(shards: Shards, n_hands: int, rng: np.random.RandomState | None) -> list[list[Future]]:
     """Deal the rows into hands of equal size, so that each has its share of every chunk.
 
     A hand is a list of piles, each small enough for a task. Without a stream, nothing is shuffled.
     """
     client = shards.client
     n_piles = min(ceil(shards.n_bytes / n_hands / TASK_BYTES), shards.n_rows // n_hands)
-    plan = _Deal(n_hands, n_piles, shards.n_rows, stream is not None)
-    seeds = np.zeros_like(shards.sizes) if stream is None else shards.seeds(stream)
+    plan = _Deal(n_hands, n_piles, shards.n_rows, rng is not None)
+    seeds = np.zeros_like(shards.sizes) if rng is None else shards.seeds(rng)
     parts = [
         shards.map(partial(plan.pile, number), shards.offsets, seeds)
         for number in range(n_hands * n_piles)
@@ -52,7 +52,7 @@ def deal(shards: Shards, n_hands: int, stream: np.random.RandomState | None) -> 
 
 
 def split(
-    shards: Shards, fraction: float, stratify: bool, stream: np.random.RandomState
+    shards: Shards, fraction: float, stratify: bool, rng: np.random.RandomState
 ) -> tuple[Shards, Shards]:
     """Return the rows to train on, and those held out: evenly from each shard and its classes."""
     if not 2 <= ceil(fraction * shards.n_rows) < shards.n_rows:
@@ -60,7 +60,7 @@ def split(
             f"validation_fraction={fraction} of {shards.n_rows} rows leaves the validation set or "
             "the training set too small."
         )
-    columns = shards.offsets, shards.seeds(stream)
+    columns = shards.offsets, shards.seeds(rng)
     training, held_out = (
         shards.narrowed(partial(_side, fraction, stratify, side), *columns) for side in (0, 1)
     )
@@ -83,11 +83,11 @@ def _is_due(fraction: float, offset: int, count: int) -> Any:
 def _side(
     fraction: float, stratify: bool, side: int, shard: Shard, offset: int, seed: int
 ) -> Indices:
-    stream = np.random.default_rng(seed)
-    rows = stream.permutation(len(shard.y))
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(shard.y))
     if stratify:  # from a random start, or a rare class would fall on the same side in every shard
         rows = rows[np.argsort(shard.y.ravel()[rows], kind="stable")]
-        rows = np.roll(rows, stream.integers(len(rows)))
+        rows = np.roll(rows, rng.integers(len(rows)))
     return np.sort(rows[_is_due(fraction, offset, len(rows)) == side])
 
 

@@ -15,7 +15,7 @@ Attributes: TypeAlias = dict[str, Any]
 ABSENT: Any = object()
 
 
-def twin(estimator: Any, changes: Attributes) -> Any:
+def modified_copy(estimator: Any, changes: Attributes) -> Any:
     """Return a changed estimator that shares all else with this one."""
     other = object.__new__(type(estimator))
     other.__dict__ = attributes = vars(estimator) | changes
@@ -25,7 +25,7 @@ def twin(estimator: Any, changes: Attributes) -> Any:
     return other
 
 
-def adopt(estimator: Any, changes: Attributes, *edits: Callable[[], object]) -> None:
+def commit(estimator: Any, changes: Attributes, *edits: Callable[[], object]) -> None:
     """Change an estimator's attributes, and edit objects that it holds, in one step.
 
     Python handles Ctrl-C only between bytecodes. None runs from the first edit to the last change,
@@ -37,34 +37,34 @@ def adopt(estimator: Any, changes: Attributes, *edits: Callable[[], object]) -> 
     deque(map(methodcaller("__call__"), steps), maxlen=0)
 
 
-class Draws(NamedTuple):
+class SavedRng(NamedTuple):
     """The random stream that a call has left, and the `random_state` that it came from."""
 
     seed: Any
-    stream: np.random.RandomState
+    rng: np.random.RandomState
 
 
-_NO_DRAWS: Any = None, None
+_NO_SAVED_RNG: Any = None, None
 
 
-class Attempt:
-    """A training call. Unless it gets as far as `adopt`, even its random draws are undone.
+class Transaction:
+    """A training call. Unless it gets as far as `commit`, even its random draws are undone.
 
     A call that continues training continues the last call's stream. Saving a stream's state
     takes longer than a step on one row, so a call that is sure to draw nothing should say so.
     """
 
-    __slots__ = ("_estimator", "_undo", "stream")
+    __slots__ = ("_estimator", "_undo", "rng")
 
     def __init__(self, estimator: Any, continuing: bool, draws: bool = True) -> None:
         self._estimator, self._undo = estimator, list[Callable[[], object]]()
-        seed, left = estimator._draws or _NO_DRAWS
+        seed, left = estimator._saved_rng or _NO_SAVED_RNG
         goes_on = continuing and left is not None and seed == estimator.random_state
-        self.stream: np.random.RandomState = (
+        self.rng: np.random.RandomState = (
             left if goes_on else check_random_state(estimator.random_state)
         )
-        if draws and self.stream is left:
-            self._undo.append(partial(self.stream.set_state, self.stream.get_state(legacy=False)))
+        if draws and self.rng is left:
+            self._undo.append(partial(self.rng.set_state, self.rng.get_state(legacy=False)))
 
     def __enter__(self) -> Self:
         return self
@@ -76,12 +76,17 @@ class Attempt:
     def show(self, changes: Attributes) -> None:
         """Let callbacks see some changes early. They too are undone if the call fails."""
         before = {name: vars(self._estimator).get(name, ABSENT) for name in changes}
-        self._undo.append(partial(adopt, self._estimator, before))
-        adopt(self._estimator, changes)
+        self._undo.append(partial(commit, self._estimator, before))
+        commit(self._estimator, changes)
 
-    def adopt(self, changes: Attributes, *edits: Callable[[], object]) -> None:
+    def commit(self, changes: Attributes, *edits: Callable[[], object]) -> None:
         """Make the call's result the fitted model."""
-        seed, stream = self._estimator.random_state, self.stream
-        if seed is None and stream is check_random_state(None):
-            stream = deepcopy(stream)  # NumPy's global generator cannot go into a pickle
-        adopt(self._estimator, {**changes, "_draws": Draws(seed, stream)}, *edits, self._undo.clear)
+        seed, rng = self._estimator.random_state, self.rng
+        if seed is None and rng is check_random_state(None):
+            rng = deepcopy(rng)  # NumPy's global generator cannot go into a pickle
+        commit(
+            self._estimator,
+            {**changes, "_saved_rng": SavedRng(seed, rng)},
+            *edits,
+            self._undo.clear,
+        )

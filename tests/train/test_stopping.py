@@ -171,7 +171,10 @@ def test_callbacks_watch_and_stop(solver, weights):
     assert (model.stop_reason_, model.n_iter_) == ("callback", 3)
     assert stopper.events == ["setup", "begin", *["begin", "end"] * 3, "end", "teardown"]
     short = [classifier(solver=solver, max_iter=n).fit(X, y, weights) for n in (1, 2, 3, 3)]
-    expected = [-log_loss(y, twin.predict_proba(X), sample_weight=weights) for twin in short]
+    expected = [
+        -log_loss(y, modified_copy.predict_proba(X), sample_weight=weights)
+        for modified_copy in short
+    ]
     log = monitor.get_logs()
     rows = log.train_scores if hasattr(log, "train_scores") else log.data  # renamed in 1.10
     assert_allclose(sorted(row["neg_log_loss"] for row in rows), sorted(expected))

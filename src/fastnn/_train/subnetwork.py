@@ -14,14 +14,14 @@ from fastnn._model.architecture import Architecture
 from fastnn._model.layout import Layout
 from fastnn._model.network import Network, architecture_of, assemble
 from fastnn._train.local import Local
-from fastnn._train.stochastic import Descent, Optimizer
+from fastnn._train.stochastic import Optimizer, StochasticSolver
 from fastnn._train.train import Result, Settings
 
 # Built-in calls that change arrays in place, and that Ctrl-C cannot split.
 Edits: TypeAlias = list[Callable[[], object]]
 
 
-class Part:
+class Subnetwork:
     """The whole network. `network` is what to train, and `backends` hold the rows for that."""
 
     def __init__(self, whole: Network, *backends: Any) -> None:
@@ -46,7 +46,7 @@ class Part:
         return network
 
 
-class Columns(Part):
+class ActiveColumns(Subnetwork):
     """The network without the inputs that are zero in every row. No cost depends on those."""
 
     def __init__(self, whole: Network, *backends: Local) -> None:
@@ -75,13 +75,13 @@ class Columns(Part):
 
     def narrowed(self, settings: Settings) -> Settings:
         """Take the part's share of the moments, and of the weights of any restart."""
-        descent, draw = cast(Descent, settings.solver), settings.draw_weights
+        descent, draw = cast(StochasticSolver, settings.solver), settings.draw_weights
         self._moments = descent.optimizer.moments
         optimizer = replace(
             descent.optimizer, moments=tuple(map(self._places.taken, self._moments))
         )
         return settings._replace(
-            solver=Descent(optimizer, descent.epochs._replace(lazy=True)),
+            solver=StochasticSolver(optimizer, descent.epochs._replace(lazy=True)),
             draw_weights=draw and (lambda: self._places.taken(draw())),
         )
 

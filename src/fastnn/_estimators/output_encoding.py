@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from fastnn._basics.arrays import Floats, as_numbers
-from fastnn._estimators.adoption import Attributes
 from fastnn._estimators.labels import class_numbers
+from fastnn._estimators.transaction import Attributes
 from fastnn._model.examples import as_targets, for_each_output
 
 # What multiple labels are predicted in, by the kind of sparse matrix that they came in.
@@ -31,7 +31,7 @@ def is_multilabel(output: str, n_outputs: int) -> bool:
     return output != "softmax" and n_outputs > 1
 
 
-class Classes(NamedTuple):
+class LabelEncoding(NamedTuple):
     """Classes on a softmax, two on one logistic output, or multiple labels on one each."""
 
     output: str
@@ -59,7 +59,7 @@ class Classes(NamedTuple):
         return {"classes_": self.classes, "class_weight_": self.factors}
 
 
-class Values(NamedTuple):
+class TargetTransform(NamedTuple):
     """Real numbers, with an output for each column, or several that describe it."""
 
     output: str
@@ -81,7 +81,7 @@ class Values(NamedTuple):
         return {}
 
 
-Coding: TypeAlias = Classes | Values
+OutputEncoding: TypeAlias = LabelEncoding | TargetTransform
 
 
 def indicators(labels: NDArray[Any], n_classes: int) -> NDArray[Any]:

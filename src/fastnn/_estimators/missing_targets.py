@@ -12,7 +12,7 @@ class NoTargetsError(ValueError):
     """There is nothing but gaps."""
 
 
-def without_gaps(y: Any) -> tuple[Any, NDArray[np.bool_] | None]:
+def mask_missing_targets(y: Any) -> tuple[Any, NDArray[np.bool_] | None]:
     """Return y with one of its own values in every gap, and where it was known, if not everywhere.
 
     A gap is NaN, None, pandas' NA or NaT, or a masked entry.

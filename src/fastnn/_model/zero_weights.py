@@ -5,7 +5,7 @@ import numpy as np
 from fastnn._basics.arrays import Floats, Indices
 
 
-def with_stand_ins(weights: Floats | None, rows: Indices | None = None) -> Indices | None:
+def replace_zero_weight_rows(weights: Floats | None, rows: Indices | None = None) -> Indices | None:
     """Return the rows to read in place of `rows`, which have these weights. None means all.
 
     The heaviest row stands in for each that weighs nothing, so the weights still line up.
