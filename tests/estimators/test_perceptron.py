@@ -246,7 +246,7 @@ def test_the_compiled_trainer_checks_its_arguments():
     rule = Perceptron().fit(X, y)._rule(3)
     rest = None, np.ones(3), np.zeros((3, 11)), np.zeros(3), rule, 1
     for labels in y + 1, y[1:]:
-        with pytest.raises(ValueError, match=r"outside|do not fit"):
+        with pytest.raises(ValueError, match=r"outside|do not match"):
             _core.PerceptronTrainer(Rows(X), labels, *rest)
     trainer = _core.PerceptronTrainer(Rows(X), y, *rest)
     for order, active in (y + 150, [0]), (y, []), (y, [3]), (y, [0, 0]):

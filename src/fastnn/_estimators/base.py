@@ -28,7 +28,7 @@ class Estimator(BaseEstimator):
     """The base of every fastnn estimator.
 
     Its public attributes belong to the user, and are stored under their own names. All else that
-    training leaves is one record, `_fitted_state`, which each estimator stores under keys of its own.
+    training leaves is one record, `_fitted_state`, which each stores under keys of its own.
     """
 
     _parameter_constraints: dict[str, list[Any]]

@@ -63,7 +63,7 @@ class FitArguments(NamedTuple):
     X: MatrixLike
     y: Any
     weights: Any
-    validation: "Call | None" = None
+    validation: "FitArguments | None" = None
     one_epoch: bool = False
     classes: Any = None
     metadata: dict[str, Any] | None = None  # for callbacks
