@@ -58,7 +58,7 @@ def test_lbfgs(rng):
 
 
 def test_prediction():
-    with ctrl_c("answer"):
+    with ctrl_c("forward_pass"):
         Network((4, *HIDDEN, 1)).predict(X)
 
 

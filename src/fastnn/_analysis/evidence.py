@@ -21,7 +21,13 @@ from scipy.linalg.lapack import dpotrf, dpotri
 from fastnn._basics.arrays import FLOAT64, Floats, Indices, Rows
 from fastnn._files.state import State
 from fastnn._model.layout import Layout
-from fastnn._model.network import Network, answer, architecture_of, restore_network, with_weights
+from fastnn._model.network import (
+    Network,
+    architecture_of,
+    forward_pass,
+    restore_network,
+    with_weights,
+)
 from fastnn._model.sensitivity import weight_jacobians
 from fastnn._train.local import Local
 from fastnn._train.marquardt import Marquardt, Point
@@ -110,7 +116,7 @@ class _Regression:
     def residuals(self, w: Floats) -> Floats:
         """Set the network's weights, and return its outputs minus the targets."""
         self._network.weights, inputs = w, self._rows.examples.inputs
-        outputs = answer(self._network, inputs, "outputs", FLOAT64, self._rows.n_threads)
+        outputs = forward_pass(self._network, inputs, "outputs", FLOAT64, self._rows.n_threads)
         return outputs - self._targets
 
     def squares(self, residuals: Floats) -> Floats:

@@ -20,7 +20,7 @@ from fastnn._basics.arrays import FLOAT32, Floats, Indices
 from fastnn._basics.threads import thread_count
 from fastnn._model.examples import Examples
 from fastnn._model.functions import Loss
-from fastnn._model.network import Network, answer, with_scaling, with_weights
+from fastnn._model.network import Network, forward_pass, with_scaling, with_weights
 from fastnn._model.scaling import Scaling
 from fastnn._train.local import Local
 from fastnn._train.problem import Objective, Problem
@@ -199,7 +199,9 @@ class Ensemble:
             for block in blocks
         ]
         network = with_scaling(with_weights(network, weights), scaling, None).folded()
-        logits = answer(network, features.rows(), "logits", FLOAT32, n_threads, split.held_out)
+        logits = forward_pass(
+            network, features.rows(), "logits", FLOAT32, n_threads, split.held_out
+        )
         predictions = predictions_from(logits, network.output, task.targets.units)
         name = variant.name + variant.is_selective * " on significant columns"
         report = (

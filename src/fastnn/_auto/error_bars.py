@@ -15,8 +15,8 @@ from fastnn._model.examples import Examples
 from fastnn._model.functions import Loss
 from fastnn._model.network import (
     Network,
-    answer,
     check_stored_network,
+    forward_pass,
     restore_network,
     with_scaling,
     with_weights,
@@ -67,7 +67,9 @@ class ErrorBars(NamedTuple):
         network = Network.from_weights(coefs, intercepts, member.activations, "exp")
         if len(np.unique(groups)) >= _LEAST_GROUPS:
             network = _fitted_to_errors(network, residuals, deadline, n_threads)
-        scores = errors / answer(network, features.rows(), "outputs", FLOAT32, n_threads, rows)
+        scores = errors / forward_pass(
+            network, features.rows(), "outputs", FLOAT32, n_threads, rows
+        )
         factors = np.sqrt(np.average(scores**2, axis=0, weights=weights)).clip(1e-9)
         network.intercepts[-1][:] += np.log(factors)
 
@@ -79,7 +81,7 @@ class ErrorBars(NamedTuple):
 
     def variances(self, features: Features, n_threads: int | None) -> Floats:
         """Return the variance of the error at rows that are like the training rows."""
-        return answer(self.network, features.rows(), "outputs", FLOAT64, n_threads) ** 2
+        return forward_pass(self.network, features.rows(), "outputs", FLOAT64, n_threads) ** 2
 
     def factors(self, tail: float) -> Floats:
         """Return each target's scores that cut both tails off. Past the last, those are normal."""

@@ -13,7 +13,7 @@ from scipy import sparse
 from fastnn._auto.reading.times import Dates
 from fastnn._auto.task import Split, Task
 from fastnn._basics.arrays import FLOAT32, Floats, Indices, Rows
-from fastnn._model.network import Network, answer
+from fastnn._model.network import Network, forward_pass
 
 _FORWARD_ROWS, _BLOCK_ROWS = 200_000, 8192  # over all the groups
 _LEAST_FRACTION, _MUTED = 1e-5, 1e-6
@@ -95,7 +95,7 @@ def permutation_importance(
 
     (first, *coefs), (bias, *intercepts) = network.coefs, network.intercepts
     head = Network.from_weights([first], [bias])
-    sums = answer(head, features.rows(), "logits", FLOAT32, n_threads, rows)
+    sums = forward_pass(head, features.rows(), "logits", FLOAT32, n_threads, rows)
     tail = Network.from_weights(
         [np.eye(len(bias), dtype=FLOAT32), *coefs],
         [0 * bias, *intercepts],
@@ -107,7 +107,7 @@ def permutation_importance(
         wanted = wanted[:, np.newaxis] == np.arange(network.layer_sizes[-1])
 
     def errors(some_sums: Floats, which: Any) -> Floats:
-        outputs = answer(tail, Rows(some_sums), "outputs", FLOAT32, n_threads)
+        outputs = forward_pass(tail, Rows(some_sums), "outputs", FLOAT32, n_threads)
         misses = 1.0 * wanted[which] - outputs
         if loss.name == "quantile":  # squares are blind to a column that sets only the spread
             return np.sum(misses * (np.array(loss.parameter) - (misses < 0)), axis=1)

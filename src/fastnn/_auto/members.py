@@ -14,7 +14,7 @@ from fastnn._auto.reading.tables import Records, Table
 from fastnn._auto.serving import Server
 from fastnn._auto.targets import Units, predictions_from
 from fastnn._basics.arrays import FLOAT64, Floats, is_sparse
-from fastnn._model.network import Network, answer
+from fastnn._model.network import Network, forward_pass
 
 # The most that are held at a time.
 _BLOCK_ROWS, _BLOCK_PREDICTIONS, _BLOCK_FEATURES = 16_384, 2**18, 2**23
@@ -67,7 +67,9 @@ class Members:
     def predictions(self, features: Features, n_threads: int | None) -> Floats:
         """Return an array of members by rows by outputs."""
         rows = features.rows()
-        logits = [answer(network, rows, "logits", FLOAT64, n_threads) for network in self.networks]
+        logits = [
+            forward_pass(network, rows, "logits", FLOAT64, n_threads) for network in self.networks
+        ]
         return predictions_from(np.array(logits), self.output, self.units)
 
     @cached_property

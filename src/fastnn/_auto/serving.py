@@ -16,7 +16,7 @@ from fastnn._auto.encoding import Encoder
 from fastnn._auto.reading.tables import Records
 from fastnn._auto.scales import ramp_gain
 from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Rows
-from fastnn._model.network import Network, answer
+from fastnn._model.network import Network, forward_pass
 
 
 class _Signal(NamedTuple):
@@ -101,5 +101,7 @@ class Server:
         (used,) = features.nonzero()
         sums = features[used].dot(self._weights.take(used, axis=0))
         units = np.maximum(sums, 0)[np.newaxis]
-        parts = [answer(t, Rows(units[:, a:b]), "logits", FLOAT32, 1) for t, a, b in self._tails]
+        parts = [
+            forward_pass(t, Rows(units[:, a:b]), "logits", FLOAT32, 1) for t, a, b in self._tails
+        ]
         return np.array(parts, FLOAT64)

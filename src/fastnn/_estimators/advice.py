@@ -11,7 +11,7 @@ from fastnn._basics.arrays import FLOAT64
 from fastnn._estimators.caller import warn
 from fastnn._model.examples import Examples
 from fastnn._model.functions import SCALABLE_OUTPUTS
-from fastnn._model.network import Network, answer
+from fastnn._model.network import Network, forward_pass
 from fastnn._train.constant import best_constant_loss
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend, Problem
@@ -101,7 +101,10 @@ def _likely_cause(network: Network, loss: str | None, examples: Examples, stop: 
     if max(np.abs(coef).mean() * sum(coef.shape) ** 0.5 for coef in network.coefs) < 0.3:
         return "the penalty has shrunk the weights to nothing. Lower alpha or weight_decay."
     for layer in range(len(network.activations)):
-        if np.mean(np.ptp(answer(network, inputs, layer, FLOAT64, 1, rows), axis=0) < 1e-3) > 0.8:
+        if (
+            np.mean(np.ptp(forward_pass(network, inputs, layer, FLOAT64, 1, rows), axis=0) < 1e-3)
+            > 0.8
+        ):
             return (
                 f"the units of hidden layer {layer} are dead or saturated. Lower "
                 "learning_rate_init, or widen the layer."

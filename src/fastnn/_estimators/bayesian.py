@@ -34,7 +34,7 @@ from fastnn._estimators.transaction import Attributes, Transaction
 from fastnn._files.state import State, is_floats, require, require_with
 from fastnn._model.examples import Examples, as_targets
 from fastnn._model.layout import Layout
-from fastnn._model.network import Network, answer, architecture_of, with_scaling
+from fastnn._model.network import Network, architecture_of, forward_pass, with_scaling
 from fastnn._model.scaling import Scaling
 from fastnn._train.local import Local
 from fastnn._train.objective import check_dense
@@ -231,7 +231,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         if return_cov:
             mixture.check_covariance_fits(X.shape[0])
         rows = Rows(self._dense(X))
-        answers = self._answers(mixture.posteriors, rows)
+        answers = self._predict_members(mixture.posteriors, rows)
         mean = answers.mean(axis=0)[:, self._columns]
         if not (return_std or return_cov):
             return mean
@@ -282,7 +282,9 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         mixture.check_draws_fit(X.shape[0], n_samples)
         rows = Rows(self._dense(X))
         with single_threaded_blas:
-            draws = mixture.draw(rows, self._answers(mixture.posteriors, rows), n_samples, rng)
+            draws = mixture.draw(
+                rows, self._predict_members(mixture.posteriors, rows), n_samples, rng
+            )
         if (noise := self._noise(include_noise)).any():
             draws += rng.normal(0, np.sqrt(noise)[:, np.newaxis], draws.shape)
         return draws[:, self._columns]
@@ -343,14 +345,16 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         n_matrices = self.n_init + n_outputs + 6
         check_fits(8 * n_matrices * n_weights**2, f"A posterior over {n_weights:,} weights")
 
-    def _answers(self, members: list[Posterior], rows: Rows) -> Floats:
+    def _predict_members(self, members: list[Posterior], rows: Rows) -> Floats:
         threads = self.n_threads
-        return np.array([answer(p.network, rows, "outputs", FLOAT64, threads) for p in members])
+        return np.array(
+            [forward_pass(p.network, rows, "outputs", FLOAT64, threads) for p in members]
+        )
 
     def _summary(
         self, members: list[Posterior], examples: Examples, y: Floats, scale: Floats
     ) -> Attributes:
-        errors = (self._answers(members, examples.inputs) - y) / scale
+        errors = (self._predict_members(members, examples.inputs) - y) / scale
         # A restart takes its own misfit for noise. On the training rows the restarts' spread is
         # just the part of that which their mean is rid of, so it must count in neither term.
         spread = np.average(errors.var(axis=0), axis=0, weights=examples.weights)

@@ -278,7 +278,7 @@ class MLPClassifier(Classifier, BaseMLP):
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             Multiple labels come as zeros and ones, in a sparse matrix if `y` was one.
         """
-        decisions = self._answer(X, "decisions").astype(np.intp)
+        decisions = self._forward(X, "decisions").astype(np.intp)
         if not is_multilabel(self.out_activation_, self.n_outputs_):
             return self.classes_.take(decisions[:, 0], mode="clip")  # there may be one class
         return LABEL_CONTAINERS[self._fitted_state.sparse_labels](decisions)
@@ -324,7 +324,7 @@ class MLPClassifier(Classifier, BaseMLP):
         ndarray of shape (n_samples, n_outputs)
             Two classes have one column: the log odds of the second.
         """
-        return self._answer(X, "logits")
+        return self._forward(X, "logits")
 
     def predict_proba(self, X: MatrixLike) -> Floats:
         """Predict the probability of each class or label.
@@ -339,7 +339,7 @@ class MLPClassifier(Classifier, BaseMLP):
         ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return self._answer(X, "both_classes")
+        return self._forward(X, "both_classes")
 
     def predict_log_proba(self, X: MatrixLike) -> Floats:
         """Predict the logarithm of `predict_proba`. It stays finite where that underflows.
@@ -358,7 +358,7 @@ class MLPClassifier(Classifier, BaseMLP):
         np.log(result, out=result, where=~lost)
         if lost.any():
             rows = lost.any(axis=1)
-            logits = self._answer(X, "logits")[rows]
+            logits = self._forward(X, "logits")[rows]
             if self.out_activation_ == "softmax":
                 exact = log_softmax(logits, axis=1)
             else:

@@ -19,7 +19,7 @@ from fastnn._estimators.scores import accuracy, explained
 from fastnn._estimators.strata import stratified_rows
 from fastnn._estimators.transaction import ABSENT, modified_copy
 from fastnn._model.examples import Examples, split_weights
-from fastnn._model.network import Network, answer, with_weights
+from fastnn._model.network import Network, forward_pass, with_weights
 from fastnn._model.zero_weights import replace_zero_weight_rows, weighted_mean
 from fastnn._train.constant import best_constant_logits
 from fastnn._train.local import Local
@@ -202,7 +202,7 @@ def _targets(rows: Local) -> NDArray[Any]:
 def _predictions(trial: Network, kind: str, rows: Local) -> Floats:
     examples, n_threads, chosen = rows
     read = replace_zero_weight_rows(_taken(examples.weights, chosen), chosen)
-    return answer(trial, examples.inputs, kind, trial.dtype, n_threads, read)
+    return forward_pass(trial, examples.inputs, kind, trial.dtype, n_threads, read)
 
 
 def _accuracy(trial: Network, rows: Local) -> float:

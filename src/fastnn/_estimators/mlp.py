@@ -39,7 +39,7 @@ from fastnn._estimators.standardization import rescaled
 from fastnn._estimators.stepper import Stepper
 from fastnn._estimators.transaction import Attributes, Transaction, commit, modified_copy
 from fastnn._files.state import State
-from fastnn._model.network import Network, answer, architecture_of, with_weights
+from fastnn._model.network import Network, architecture_of, forward_pass, with_weights
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.schedules import SPANNING_SCHEDULES
@@ -277,7 +277,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         -------
         ndarray of shape (n_samples, n_units)
         """
-        return self._answer(X, architecture_of(current_network(self)).hidden_index(layer))
+        return self._forward(X, architecture_of(current_network(self)).hidden_index(layer))
 
     def input_jacobian(self, X: MatrixLike) -> Floats:
         """Return the derivatives of the outputs by the inputs, in the units of the data.
@@ -295,7 +295,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         """
         return current_network(self).input_jacobian(check_inputs(self, X))
 
-    def _answer(self, X: MatrixLike, kind: str | int) -> Floats:
+    def _forward(self, X: MatrixLike, kind: str | int) -> Floats:
         """Check X and run the forward pass."""
         network, attributes = current_network(self), self.__dict__
         rows = plain_rows(X, attributes.get("n_features_in_", -1))
@@ -305,7 +305,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         if dtype is not rows.dtype and rows.dtype != FLOAT32 and options.dtype(self) is None:
             dtype = FLOAT64  # as NumPy would promote
         try:
-            return answer(network, rows, kind, dtype, self.n_threads)
+            return forward_pass(network, rows, kind, dtype, self.n_threads)
         except NotFiniteError:
             pass
         refuse_values(type(self).__name__, X, dtype)

@@ -22,7 +22,7 @@ from fastnn._estimators.prediction_error import (
     resolved,
 )
 from fastnn._estimators.transaction import ABSENT, Attributes
-from fastnn._model.network import Network, answer, with_weights
+from fastnn._model.network import Network, forward_pass, with_weights
 from fastnn._model.zero_weights import replace_zero_weight_rows
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend
@@ -137,7 +137,7 @@ def _mean_squares(network: Network, dtype: np.dtype, rows: Local) -> Floats:
 
 def _outputs(network: Network, dtype: np.dtype, rows: Local) -> Floats:
     read = replace_zero_weight_rows(rows.examples.weights)
-    return answer(network, rows.examples.inputs, "outputs", dtype, rows.n_threads, read)
+    return forward_pass(network, rows.examples.inputs, "outputs", dtype, rows.n_threads, read)
 
 
 def _weighted_mean(values: Floats, rows: Local) -> Floats:

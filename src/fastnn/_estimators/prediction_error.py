@@ -31,7 +31,7 @@ from fastnn._basics.mapped import is_mapped, take_rows
 from fastnn._estimators.data import FitArguments
 from fastnn._files.state import State, is_floats, require
 from fastnn._model.examples import Examples, as_examples
-from fastnn._model.network import Network, answer
+from fastnn._model.network import Network, forward_pass
 from fastnn._model.zero_weights import weighted_mean
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend
@@ -77,7 +77,7 @@ class Residuals(NamedTuple):
     def of(cls, network: Network, rows: Local) -> "Residuals":
         """Predict the rows of a back end."""
         examples, n_threads, chosen = rows
-        outputs = answer(network, examples.inputs, "outputs", FLOAT64, n_threads, chosen)
+        outputs = forward_pass(network, examples.inputs, "outputs", FLOAT64, n_threads, chosen)
         targets = examples.targets if chosen is None else examples.targets[chosen]
         weights = examples.combined_weights(chosen)
         weights = np.broadcast_to(1.0 if weights is None else weights, outputs.shape)

@@ -312,7 +312,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         std : ndarray of the same shape
             Only if `return_std`.
         """
-        y, std = self._answer(X, "outputs"), None
+        y, std = self._forward(X, "outputs"), None
         if self.out_activation_ == "gaussian":
             y, std = map(np.ascontiguousarray, np.hsplit(y, 2))
         if return_std:

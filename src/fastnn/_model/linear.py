@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, working_dtype
-from fastnn._model.network import Network, answer
+from fastnn._model.network import Network, forward_pass
 
 
 def linear_scorer(coef: Floats, intercept: Floats, inputs: np.dtype) -> Callable[..., Floats]:
     """Return a function that scores rows of a type: all of them, or those in its `order`."""
     dtype = working_dtype(coef.dtype) if inputs == FLOAT32 else FLOAT64
     network = Network.from_weights([coef.T], [intercept], dtype=dtype)
-    return partial(answer, network, kind="logits", dtype=dtype, n_threads=None)
+    return partial(forward_pass, network, kind="logits", dtype=dtype, n_threads=None)

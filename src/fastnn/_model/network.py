@@ -271,15 +271,15 @@ class Network:
         ndarray of shape (n_rows, n_outputs)
             The outputs: float32 if both the weights and `X` are, and otherwise float64.
         """
-        return self._checked_answer(X, "outputs")
+        return self._forward(X, "outputs")
 
     def logits(self, X: MatrixLike) -> Floats:
         """Run the forward pass without the output function. Otherwise like `predict`."""
-        return self._checked_answer(X, "logits")
+        return self._forward(X, "logits")
 
     def hidden_activations(self, X: MatrixLike, layer: int = -1) -> Floats:
         """Run the forward pass as far as a hidden layer: 0 is the first, and -1 the last."""
-        return self._checked_answer(X, self._architecture.hidden_index(layer))
+        return self._forward(X, self._architecture.hidden_index(layer))
 
     def input_jacobian(self, X: MatrixLike) -> Floats:
         """Differentiate `predict` by its inputs.
@@ -371,9 +371,11 @@ class Network:
             by_logits = by_logits[:, np.newaxis]
         return weighted_gradient(self._architecture, self._weights, as_rows(X), by_logits)
 
-    def _checked_answer(self, X: MatrixLike, kind: str | int) -> Floats:
+    def _forward(self, X: MatrixLike, kind: str | int) -> Floats:
         rows = as_rows(X)
-        return answer(self, rows, kind, self.dtype if rows.dtype == FLOAT32 else FLOAT64, None)
+        return forward_pass(
+            self, rows, kind, self.dtype if rows.dtype == FLOAT32 else FLOAT64, None
+        )
 
     def __repr__(self) -> str:
         return (
@@ -440,7 +442,7 @@ def has_views(network: Network, coefs: Any, intercepts: Any) -> bool:
     return same_items(coefs, network._coefs) and same_items(intercepts, network._intercepts)
 
 
-def answer(
+def forward_pass(
     network: Network,
     rows: Rows,
     kind: str | int,
