@@ -109,9 +109,9 @@ def test_steepest_descent_steps_against_the_gradient():
     assert_allclose(ratios, ratios[0], rtol=1e-8)
 
 
-def test_levenberg_marquardt_goes_on_through_singular_systems():
-    twins = np.c_[X[:8], X[:8], np.zeros(8)]  # and far more weights than rows
-    model = small(solver="lm", alpha=0.0, tol=0.0, max_iter=200).fit(twins, y[:8])
+def test_levenberg_marquardt_continues_through_singular_systems():
+    duplicated = np.c_[X[:8], X[:8], np.zeros(8)]  # and far more weights than rows
+    model = small(solver="lm", alpha=0.0, tol=0.0, max_iter=200).fit(duplicated, y[:8])
     assert model.loss_ < 1e-20
 
 
@@ -133,7 +133,7 @@ def test_no_thread_count_changes_the_result(eight_cores, rng, solver):
 
 
 @pytest.mark.parametrize("solver", ["adam", "lm"])
-def test_restarts_are_successive_fits_on_one_stream(solver):
+def test_restarts_are_successive_fits_on_one_generator(solver):
     rng = np.random.RandomState(0)
     singles = [small(solver=solver, random_state=rng).fit(X, y) for _ in range(4)]
     model, best = small(solver=solver, n_init=4).fit(X, y), min(singles, key=lambda m: m.loss_)

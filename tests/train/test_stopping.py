@@ -138,7 +138,7 @@ def test_no_better_than_a_constant_names_the_cause(scale_x, scale_y, options, ca
 
 
 @pytest.mark.filterwarnings("error:.*no better than a constant")
-def test_a_fit_that_learns_or_has_nothing_to_learn_is_not_blamed():
+def test_a_fit_that_learns_or_has_nothing_to_learn_is_not_warned_about():
     assert classifier(max_iter=60, dropout=0.5).fit(X, y).score(X, y) > 0.6
     MLPRegressor(max_iter=1).fit(X, np.ones(300))
 
@@ -163,7 +163,7 @@ class StopAfterThree:
 
 @pytest.mark.parametrize("weights", [None, np.linspace(0, 2, len(y))], ids=["even", "weighted"])
 @pytest.mark.parametrize("solver", ["adam", "lbfgs", "lm"])
-def test_callbacks_watch_and_stop(solver, weights):
+def test_callbacks_observe_and_stop(solver, weights):
     base = pytest.importorskip("sklearn.callback").FitCallback
     stopper = type("Stopper", (StopAfterThree, base), {})()
     monitor = scoring_monitor("neg_log_loss")

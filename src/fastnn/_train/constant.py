@@ -1,4 +1,4 @@
-"""The constant prediction with the lowest loss: where training starts, and what it must beat."""
+"""The constant prediction with the lowest loss. Training starts from it, and must do better."""
 
 import numpy as np
 from scipy.special import logit
@@ -10,7 +10,8 @@ from fastnn._model.zero_weights import weighted_mean
 from fastnn._train.local import Local
 from fastnn._train.problem import Problem
 
-_LEAST_LOGIT = -690.0  # stands for the logarithm of zero, and its exponential is still a float
+# This stands for the logarithm of zero. Its exponential does not yet underflow.
+_LEAST_LOGIT = -690.0
 
 
 def best_constant_loss(problem: Problem, rows: Local) -> float:
@@ -27,7 +28,7 @@ def best_constant_loss(problem: Problem, rows: Local) -> float:
 
 
 def best_constant_logits(problem: Problem, rows: Local) -> Floats:
-    """Return its logits, which are only approximate for Huber's loss.
+    """Return the logits of the best constant prediction. For Huber's loss they are approximate.
 
     A logit is not finite if its targets have no weight, or if it is the logarithm of zero.
     """

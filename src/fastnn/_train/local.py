@@ -41,7 +41,7 @@ class Local(NamedTuple):
     def trainer(
         self, problem: Problem, rule: UpdateRule, epochs: EpochOptions
     ) -> tuple[_core.Trainer, Iterator[Indices | None]]:
-        """Return the compiled loop's workspace, which has no weights yet, and the rows' orders."""
+        """Return a compiled trainer, which has no weights yet, and the row order of each epoch."""
         architecture, n_rows = architecture_of(problem.network), self.n_rows
         work = 3 * n_rows * architecture.layout.n_weights * min(epochs.limit, 10)
         trainer = _core.Trainer(
@@ -61,17 +61,17 @@ class Local(NamedTuple):
     def _shuffles(self, rng: np.random.RandomState) -> Iterator[Indices]:
         order = np.arange(self.n_rows) if self.rows is None else self.rows.copy()
         while True:
-            shuffle(order, rng)  # the draws and the result of order[permutation(n)]
+            shuffle(order, rng)  # This equals scikit-learn's order[permutation(n)].
             yield order
 
-    def perceptron(self, problem: PerceptronProblem, course: PerceptronOptions) -> PerceptronRun:
+    def perceptron(self, problem: PerceptronProblem, options: PerceptronOptions) -> PerceptronRun:
         """Return the compiled rule, with the rows' orders and the split that scikit-learn draws."""
         (_, inputs, labels, weights, _), (coef, intercept) = self.examples, problem.start
-        work = 2 * inputs.n_entries * len(coef) * min(course.max_epochs, 10)
+        work = 2 * inputs.n_entries * len(coef) * min(options.max_epochs, 10)
         trainer = _core.PerceptronTrainer(
             inputs,
             labels,
-            None if weights is None else np.array(weights),  # contiguous
+            None if weights is None else np.array(weights),  # The copy is contiguous.
             problem.class_factors,
             coef,
             intercept,
@@ -79,20 +79,20 @@ class Local(NamedTuple):
             thread_count(self.n_threads, work),
         )
         if len(coef) == 1:
-            course.rng.randint(1, _SEEDS)  # unused, but scikit-learn draws it
-        held_out = None if course.hold_out is None else course.hold_out.pick(labels)
-        judge = self._replace(rows=held_out)
-        validate = None if held_out is None else judge.accuracies(problem.rule.joint)
-        seed = course.rng.randint(_SEEDS)
+            options.rng.randint(1, _SEEDS)  # This is unused, but scikit-learn draws it.
+        held_out = None if options.hold_out is None else options.hold_out.pick(labels)
+        validation_rows = self._replace(rows=held_out)
+        validate = None if held_out is None else validation_rows.accuracies(problem.rule.joint)
+        seed = options.rng.randint(_SEEDS)
         orders = _perceptron_orders(
-            self.n_rows, seed if course.shuffle else None, held_out, afresh=problem.rule.pocket
+            self.n_rows, seed if options.shuffle else None, held_out, reshuffle=problem.rule.pocket
         )
         return PerceptronRun(trainer, orders, validate)
 
     def accuracies(self, joint: bool) -> Callable[[Floats, Floats], Floats]:
-        """Return a function from a perceptron's weights to each problem's accuracy on `rows`."""
+        """Return a function from a perceptron's weights to each classifier's accuracy."""
         (_, inputs, labels, weights, _), held_out = self.examples, self.rows
-        truth = labels[held_out].reshape(-1, 1)
+        y_true = labels[held_out].reshape(-1, 1)
         weights = None if weights is None else weights[held_out]
         if weights is not None and not weights.any():
             raise ValueError(
@@ -102,10 +102,12 @@ class Local(NamedTuple):
         def accuracies(coef: Floats, intercept: Floats) -> Floats:
             scores = linear_scorer(coef, intercept, inputs.dtype)(inputs, order=held_out)
             if joint:
-                right = scores.argmax(axis=1, keepdims=True) == truth
+                is_right = scores.argmax(axis=1, keepdims=True) == y_true
             else:
-                right = (scores > 0) == (truth == (np.arange(len(coef)) if len(coef) > 1 else 1))
-            return np.average(right, axis=0, weights=weights)
+                is_right = (scores > 0) == (
+                    y_true == (np.arange(len(coef)) if len(coef) > 1 else 1)
+                )
+            return np.average(is_right, axis=0, weights=weights)
 
         return accuracies
 
@@ -118,29 +120,29 @@ class Local(NamedTuple):
         return Scaling.of(X if name == "X" else targets, name, weights, np.inf)
 
     def mean(self, measure: Callable[["Local"], Any]) -> Any:
-        """Apply a function that takes a weighted mean over examples."""
+        """Return the weighted mean that `measure` finds over these rows."""
         return measure(self)
 
     def on_sample(self, function: Callable[["Local"], Any]) -> Any:
-        """Apply a function to the rows, all of which are at hand."""
+        """Apply a function to all the rows. Local rows need no sampling."""
         return function(self)
 
 
 def _perceptron_orders(
-    n_rows: int, seed: int | None, held_out: Indices | None, afresh: bool
+    n_rows: int, seed: int | None, held_out: Indices | None, reshuffle: bool
 ) -> Iterator[Indices]:
     """Yield each epoch's training rows.
 
-    As in scikit-learn, one permutation is applied again and again. That can hold the rule in a
-    cycle, which the pocket must escape by shuffling `afresh`.
+    As in scikit-learn, one permutation is applied again and again. That can trap the rule in a
+    cycle, so the pocket algorithm asks to `reshuffle` for each epoch.
     """
     order = np.arange(n_rows)
-    trains = None if held_out is None else np.isin(order, held_out, invert=True)
+    is_training = None if held_out is None else np.isin(order, held_out, invert=True)
     permutation = None if seed is None else shuffled_range(n_rows, seed)
-    shuffler = np.random.default_rng(seed) if afresh and seed is not None else None
+    shuffler = np.random.default_rng(seed) if reshuffle and seed is not None else None
     while True:
         if shuffler is not None:
             order = shuffler.permutation(order)
         elif permutation is not None:
             order = order.take(permutation)
-        yield order if trains is None else order[trains[order]]
+        yield order if is_training is None else order[is_training[order]]

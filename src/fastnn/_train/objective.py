@@ -16,7 +16,7 @@ MAX_DENSE_WEIGHTS = 10_000
 
 
 def check_dense(n_weights: int, what: str, alternative: str) -> None:
-    """Refuse work on a matrix of weights by weights that would be past the limit."""
+    """Refuse work that needs a square matrix over more weights than the limit."""
     if n_weights > MAX_DENSE_WEIGHTS:
         raise ValueError(
             f"{what} needs a {n_weights:,} x {n_weights:,} matrix, which would take "
@@ -35,7 +35,7 @@ def penalty_curvature(problem: Problem, total_weight: float) -> Floats:
 
 
 class LocalObjective:
-    """The compiled `Objective`. It checks nothing, and serves one caller."""
+    """The compiled `Objective`. It does not check its arguments, and is not thread-safe."""
 
     def __init__(
         self,
@@ -93,7 +93,8 @@ class LocalObjective:
         return _curvature.Hessian(self._shape, self._dtype, self._data, self._threads(8))
 
     @cached_property
-    def _matrix_threads(self) -> int:  # counting the cores can take as long as a small matrix
+    def _matrix_threads(self) -> int:
+        """Count the threads once, since that can take as long as computing a small matrix."""
         return self._threads(self._shape.n_weights / 2)
 
     def _threads(self, forward_passes: float) -> int:

@@ -1,6 +1,6 @@
-"""Training a perceptron: its epochs, when each problem stops, and which weights are kept.
+"""Training a perceptron: its epochs, when each classifier stops, and which weights are kept.
 
-A problem here is one class against the rest, or all classes jointly.
+A classifier here is either one class against the rest, or all the classes jointly.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,19 +14,21 @@ from fastnn._basics.arrays import Floats, Indices
 from fastnn._native.records import PerceptronRule as PerceptronRule
 from fastnn._train.stopping import Stop
 
-_POCKET_PATIENCE = 2000  # rows: the pocket searches at random, and tiny epochs give few chances
+# The pocket is a random search, and a short epoch gives it few tries. So it waits for an
+# improvement for at least this many rows.
+_POCKET_PATIENCE = 2000
 
 
 class Averaging(NamedTuple):
-    """What an averaged perceptron goes on from."""
+    """The state from which an averaged perceptron continues training."""
 
-    coef: Floats  # the rule's own weights and biases, not their means
+    coef: Floats  # the latest weights and biases, and not their means
     intercept: Floats
     counts: Indices  # how many rows each unit's mean covers
 
 
 class PerceptronProblem(NamedTuple):
-    """A rule, and where it starts."""
+    """A learning rule, the class weights, and the initial weights."""
 
     rule: PerceptronRule
     class_factors: Floats
@@ -36,13 +38,13 @@ class PerceptronProblem(NamedTuple):
 
     @property
     def start(self) -> tuple[Floats, Floats]:
-        """The rule's own first weights and biases."""
+        """The weights and biases that the rule starts from, which are never averaged ones."""
         source = self.averaging or self
         return source.coef, source.intercept
 
 
 class HoldOut(NamedTuple):
-    """How many rows are for validation, and what picks them if all the labels are at hand."""
+    """The fraction of rows for validation, and a function that picks them from local labels."""
 
     fraction: float
     pick: Callable[[Indices], Indices]
@@ -62,11 +64,11 @@ class PerceptronOptions(NamedTuple):
 
 
 class PerceptronRun(NamedTuple):
-    """A back end's means of running epochs."""
+    """A trainer, the row order of each epoch, and any function that gives validation scores."""
 
     trainer: Any  # a `_core.PerceptronTrainer`, or something with its methods
     orders: Iterator[Any]
-    validate: Callable[[Floats, Floats], Floats] | None = None  # scores each problem's weights
+    validate: Callable[[Floats, Floats], Floats] | None = None  # one score for each classifier
 
 
 class PerceptronBackend(Protocol):
@@ -74,34 +76,36 @@ class PerceptronBackend(Protocol):
 
     @property
     def n_rows(self) -> int:
-        """How many there are."""
+        """The number of training rows."""
 
-    def perceptron(self, problem: PerceptronProblem, course: PerceptronOptions) -> PerceptronRun:
-        """Return what runs the epochs."""
+    def perceptron(self, problem: PerceptronProblem, options: PerceptronOptions) -> PerceptronRun:
+        """Prepare to run the epochs."""
 
 
 class PerceptronResult(NamedTuple):
-    """The weights to predict with, and how they came about."""
+    """The weights to predict with, and the history of training."""
 
     coef: Floats
     intercept: Floats
     averaging: Averaging | None
     mistakes: list[int]  # in each epoch
-    is_clean: bool  # whether every problem's last epoch had none
+    is_clean: bool  # whether every classifier's last epoch had no mistake
     stop: Stop
 
 
 def train_perceptron(
-    problem: PerceptronProblem, course: PerceptronOptions, backend: PerceptronBackend
+    problem: PerceptronProblem, options: PerceptronOptions, backend: PerceptronBackend
 ) -> PerceptronResult:
-    """Run the rule until every problem has stopped. Ctrl-C ends that early, with a result."""
+    """Run the rule until every classifier has stopped. After Ctrl-C, return the result so far."""
     if problem.rule.pocket:
-        course = course._replace(patience=max(course.patience, _POCKET_PATIENCE // backend.n_rows))
-    rounds = backend.perceptron(problem, course)
-    trainer, mistakes = rounds.trainer, list[int]()
+        options = options._replace(
+            patience=max(options.patience, _POCKET_PATIENCE // backend.n_rows)
+        )
+    run = backend.perceptron(problem, options)
+    trainer, mistakes = run.trainer, list[int]()
     try:
         with trainer:
-            stop, is_clean = _run_epochs(rounds, course, mistakes)
+            stop, is_clean = _run_epochs(run, options, mistakes)
     except KeyboardInterrupt:
         if not trainer.is_finite():
             raise
@@ -111,30 +115,31 @@ def train_perceptron(
     if problem.rule.average:
         n_averaged = problem.averaging.counts if problem.averaging else 0
         averaging = Averaging._make([*trainer.current(), n_averaged + trainer.rows_seen()])
-        earlier = n_averaged / averaging.counts.clip(1)  # the share of earlier calls in each mean
-        coef += earlier[:, np.newaxis] * (problem.coef - coef)
-        intercept += earlier * (problem.intercept - intercept)
+        old_fraction = n_averaged / averaging.counts.clip(1)
+        coef += old_fraction[:, np.newaxis] * (problem.coef - coef)
+        intercept += old_fraction * (problem.intercept - intercept)
     intercept = intercept.astype(problem.coef.dtype)
     return PerceptronResult(coef, intercept, averaging, mistakes, is_clean, stop)
 
 
 def _run_epochs(
-    rounds: PerceptronRun, course: PerceptronOptions, mistakes: list[int]
+    run: PerceptronRun, options: PerceptronOptions, mistakes: list[int]
 ) -> tuple[Stop, bool]:
-    """Judge progress by the validation score, or else by the loss. Append to `mistakes`."""
-    trainer, start = rounds.trainer, perf_counter()
+    """Return why training stopped, and whether it converged. Append to `mistakes` on the way."""
+    trainer, start = run.trainer, perf_counter()
     active = list(range(trainer.n_classifiers))
-    best, no_improvement_count, clean = [-inf] * len(active), [0] * len(active), dict[int, bool]()
-    for _ in range(course.max_epochs):
-        losses, counts = trainer.epoch(next(rounds.orders), active)
+    best, no_improvement_count = [-inf] * len(active), [0] * len(active)
+    has_converged: dict[int, bool] = {}
+    for _ in range(options.max_epochs):
+        losses, counts = trainer.epoch(next(run.orders), active)
         mistakes.append(sum(counts))
-        clean.update(zip(active, [count == 0 for count in counts], strict=True))
+        has_converged.update(zip(active, [count == 0 for count in counts], strict=True))
         if not (isfinite(sum(losses)) and trainer.is_finite()):
             raise ValueError(
                 f"Floating-point under-/overflow occurred at epoch #{len(mistakes)}: training "
                 "diverged. Scale the data, with StandardScaler for example, or lower eta0."
             )
-        if course.verbose:
+        if options.verbose:
             coef = trainer.current()[0]
             print(
                 f"-- Epoch {len(mistakes)}\nMistakes: {mistakes[-1]}, loss: {sum(losses):f}, "
@@ -142,22 +147,19 @@ def _run_epochs(
                 f"seconds: {perf_counter() - start:.2f}"
             )
 
-        if course.until_converged:
-            active = [problem for problem in active if not clean[problem]]
-        elif course.tol is not None:
-            if rounds.validate is None:
+        if options.until_converged:
+            active = [k for k in active if not has_converged[k]]
+        elif options.tol is not None:
+            if run.validate is None:
                 scores = [-loss for loss in losses]
             else:
-                scores = rounds.validate(*trainer.result())[active].tolist()
-            for problem, score in zip(active, scores, strict=True):
-                improved = score >= best[problem] + course.tol
-                no_improvement_count[problem] = 0 if improved else no_improvement_count[problem] + 1
-                best[problem] = max(best[problem], score)
-            active = [
-                problem for problem in active if no_improvement_count[problem] < course.patience
-            ]
+                scores = run.validate(*trainer.result())[active].tolist()
+            for k, score in zip(active, scores, strict=True):
+                improved = score >= best[k] + options.tol
+                no_improvement_count[k] = 0 if improved else no_improvement_count[k] + 1
+                best[k] = max(best[k], score)
+            active = [k for k in active if no_improvement_count[k] < options.patience]
         if not active:
-            return Stop.CONVERGED if course.until_converged else Stop.NO_IMPROVEMENT, all(
-                clean.values()
-            )
-    return Stop.MAX_ITER, all(clean.values())
+            stop = Stop.CONVERGED if options.until_converged else Stop.NO_IMPROVEMENT
+            return stop, all(has_converged.values())
+    return Stop.MAX_ITER, all(has_converged.values())

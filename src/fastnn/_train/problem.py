@@ -1,4 +1,4 @@
-"""What a solver is asked to minimise, and what it may ask of the rows."""
+"""The problem that a solver minimises, and the interfaces through which it reaches the rows."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol, Self
@@ -28,12 +28,12 @@ class EpochOptions(NamedTuple):
     rng: np.random.RandomState
     shuffle: bool = True
     dropout: float = 0.0
-    lazy: bool = False  # whether a step leaves out the weights of inputs that its rows lack
-    bfloat16: bool = False  # whether large products may round their operands
+    lazy: bool = False  # whether a step skips the weights of inputs that are zero in its batch
+    bfloat16: bool = False  # whether large layers may multiply in bfloat16
 
 
 class Objective(Protocol):
-    """A problem's loss and its derivatives by the weights: all that batch solvers see."""
+    """A problem's loss and its derivatives by the weights. Batch solvers see only this."""
 
     def value(self, w: Floats) -> float:
         """Compute the loss by a forward pass."""
@@ -58,16 +58,16 @@ class Trainer(Protocol):
 
     @property
     def rows_done(self) -> int:
-        """How far the last epoch got."""
+        """The number of rows that the last epoch went through before it ended."""
 
     def load(self, *vectors: Floats) -> None:
-        """Take the weights, and any moments."""
+        """Copy in the weights, and any moments that follow them."""
 
     def store(self, *vectors: Floats) -> None:
-        """Write out the weights, and the moments if there is room for them."""
+        """Copy the weights out into the first vector, and the moments into any others."""
 
     def is_finite(self) -> bool:
-        """Say whether all the weights are."""
+        """Return whether all the weights are finite."""
 
     def epoch(
         self, order: Any, rate: float, factors: Floats | None, key: int, seconds: float, /
@@ -79,18 +79,18 @@ class Backend(PerceptronBackend, Protocol):
     """The training rows, wherever they are: in this process, or on a cluster."""
 
     def objective(self, problem: Problem, dtype: np.dtype = FLOAT64) -> Objective:
-        """Return the sums over the rows that a batch solver needs."""
+        """Return the problem's loss on these rows, as a function of the weights."""
 
     def trainer(
         self, problem: Problem, rule: UpdateRule, epochs: EpochOptions
     ) -> tuple[Trainer, Iterator[Any]]:
-        """Return what runs the epochs of stochastic descent, and the order to give each."""
+        """Return a trainer for stochastic descent, and the row order of each epoch."""
 
     def scaling(self, name: str) -> Scaling:
         """Find the map that standardises "X" or "y". A constant column has an infinite scale."""
 
     def mean(self, measure: Callable[[Any], Any]) -> Any:
-        """Apply a function that takes a weighted mean over the examples of a `Local` back end."""
+        """Return a weighted mean over all rows, given a function that finds it for local rows."""
 
     def on_sample(self, function: Callable[[Any], Any]) -> Any:
-        """Apply a function to a `Local` back end with the rows, or a fair sample of them."""
+        """Apply a function to a `Local` back end with the rows, or a random sample of them."""

@@ -10,19 +10,19 @@ from fastnn._basics.arrays import Floats
 SPANNING_SCHEDULES = ("cosine", "one_cycle")
 SCHEDULES = ("constant", "invscaling", "adaptive", *SPANNING_SCHEDULES)
 
-# The share of "one_cycle" spent rising, and the share of the peak rate that it rises from.
-_RISE, _START = 0.3, 1 / 25
+# "one_cycle" warms up for this fraction of its steps, from this fraction of its peak rate.
+_WARM_UP, _INITIAL_FACTOR = 0.3, 1 / 25
 
 
 class Schedule(NamedTuple):
-    """One of SCHEDULES, and its constants."""
+    """The name of one of SCHEDULES, and its constants."""
 
     name: str
     initial_rate: float
     power: float
 
     def rate_after(self, rows_seen: int) -> float:
-        """Return the rate that the schedule alone gives; "adaptive" may have lowered it."""
+        """Return the rate after this many rows, without the reductions that "adaptive" makes."""
         if self.name != "invscaling":
             return self.initial_rate
         try:
@@ -31,16 +31,18 @@ class Schedule(NamedTuple):
             return 0.0
 
     def factors(self, epoch: int, n_epochs: int, n_batches: int) -> Floats | None:
-        """Return what to multiply the rate by in each step of an epoch, if anything."""
+        """Return the factor on the rate for each step of an epoch, or None if it is constant."""
         if self.name not in SPANNING_SCHEDULES:
             return None
-        done = (epoch + np.arange(n_batches) / n_batches) / n_epochs
+        progress = (epoch + np.arange(n_batches) / n_batches) / n_epochs
         if self.name == "cosine":
-            return _fall(done)
-        rising = 1 - (1 - _START) * _fall(done / _RISE)
-        return np.where(done < _RISE, rising, _fall((done - _RISE) / (1 - _RISE)))
+            return _cosine_decay(progress)
+        warming_up = 1 - (1 - _INITIAL_FACTOR) * _cosine_decay(progress / _WARM_UP)
+        return np.where(
+            progress < _WARM_UP, warming_up, _cosine_decay((progress - _WARM_UP) / (1 - _WARM_UP))
+        )
 
 
-def _fall(x: Floats) -> Floats:
+def _cosine_decay(x: Floats) -> Floats:
     """Go from 1 to 0 along half a cosine wave, as x goes from 0 to 1."""
     return (1 + np.cos(np.pi * x)) / 2

@@ -20,7 +20,7 @@ STOCHASTIC_SOLVERS = tuple(dict.fromkeys(SOLVER_OF_RULE.values()))
 
 @dataclass(slots=True)
 class Optimizer:
-    """What stochastic descent carries from one call to the next."""
+    """The state that stochastic descent keeps from one call to the next."""
 
     rule: UpdateRule
     schedule: Schedule
@@ -28,20 +28,21 @@ class Optimizer:
     rows_seen: int = 0
     steps: int = 0
     moments: tuple[Floats, ...] = ()
-    spread: Callable[[Floats], Floats] | None = None  # if the moments are of some weights only
+    # After lazy updates the moments cover only some weights, and this pads them with zeros.
+    expand: Callable[[Floats], Floats] | None = None
 
     def whole(self) -> "Optimizer":
         """Return the same optimiser with moments for all the weights."""
-        if self.spread is None:
+        if self.expand is None:
             return self
-        return replace(self, moments=tuple(map(self.spread, self.moments)), spread=None)
+        return replace(self, moments=tuple(map(self.expand, self.moments)), expand=None)
 
     def fits(self, weights: Floats) -> bool:
-        """Say whether the moments can belong to these weights."""
+        """Return whether the moments have the shape of these weights."""
         return not self.moments or self.moments[0].shape == weights.shape
 
     def continued(self, rule: UpdateRule, schedule: Schedule) -> "Optimizer":
-        """Return the optimiser that goes on from here under settings that may have changed."""
+        """Return a copy that continues from here, perhaps with another rule or schedule."""
         rate = self.learning_rate
         if schedule != self.schedule:
             rate = schedule.rate_after(self.rows_seen)
@@ -62,7 +63,7 @@ class Optimizer:
 
     @classmethod
     def restored(cls, state: State) -> "Optimizer":
-        """Undo `stored`."""
+        """Rebuild an optimiser from its stored form."""
         return cls(
             UpdateRule(*[state["rule"][key] for key in _RULE_KEYS]),
             Schedule(*[state["schedule"][key] for key in _SCHEDULE_KEYS]),
@@ -74,7 +75,7 @@ class Optimizer:
 
     @staticmethod
     def check_stored(state: State) -> None:
-        """Refuse a stored form that is impossible."""
+        """Refuse a stored form that no optimiser could have written."""
         moments, counts = state["moments"], (state["steps"], state["rows_seen"])
         require(
             len(moments) in (0, STATE_VECTORS[state["rule"]["name"]])
@@ -97,11 +98,11 @@ class StochasticSolver(NamedTuple):
 
 
 def descend(
-    problem: Problem, descent: StochasticSolver, criteria: StoppingCriteria, backend: Backend
+    problem: Problem, solver: StochasticSolver, criteria: StoppingCriteria, backend: Backend
 ) -> tuple[Run, Optimizer]:
-    """Run a stochastic solver. Ctrl-C ends that early, with a result."""
-    (earlier, epochs), weights, monitor = descent, problem.network.weights, Monitor(criteria)
-    optimizer = earlier.continued(earlier.rule, earlier.schedule)  # a copy, to change
+    """Run a stochastic solver. After Ctrl-C, return the result so far."""
+    (earlier, epochs), weights, monitor = solver, problem.network.weights, Monitor(criteria)
+    optimizer = earlier.continued(earlier.rule, earlier.schedule)  # Training changes this copy.
     trainer, orders = backend.trainer(problem, optimizer.rule, epochs)
     trainer.load(weights, *[moment.astype(weights.dtype, copy=False) for moment in earlier.moments])
     trainer.steps, monitor.rows_seen = optimizer.steps, optimizer.rows_seen
@@ -149,10 +150,12 @@ def _run_epochs(
         if stop is Stop.NO_IMPROVEMENT:
             if schedule.name == "adaptive" and optimizer.learning_rate > 1e-6:
                 optimizer.learning_rate /= 5
-                monitor.report_stall(f"Setting learning rate to {optimizer.learning_rate:f}")
+                monitor.report_no_improvement(
+                    f"Setting learning rate to {optimizer.learning_rate:f}"
+                )
                 monitor.no_improvement_count = 0
                 continue
-            monitor.report_stall("Stopping.")
+            monitor.report_no_improvement("Stopping.")
         if stop is not None:
             return stop
     return Stop.MAX_ITER

@@ -17,12 +17,12 @@ from fastnn._train.local import Local
 from fastnn._train.stochastic import Optimizer, StochasticSolver
 from fastnn._train.train import Result, Settings
 
-# Built-in calls that change arrays in place, and that Ctrl-C cannot split.
+# Calls that change arrays in place. They are built-in methods, so Ctrl-C cannot interrupt them.
 Edits: TypeAlias = list[Callable[[], object]]
 
 
 class Subnetwork:
-    """The whole network. `network` is what to train, and `backends` hold the rows for that."""
+    """The `network` to train, and the `backends` with its rows. Here it is the whole network."""
 
     def __init__(self, whole: Network, *backends: Any) -> None:
         self.whole, self.network, self.backends = whole, whole, backends
@@ -32,11 +32,11 @@ class Subnetwork:
         return settings
 
     def writing(self, part: Floats, whole: Floats) -> Edits:
-        """Return what writes a flat vector of the part into one of the whole."""
+        """Return edits that copy a vector of the subnetwork into one of the whole network."""
         return [partial(whole.__setitem__, ..., part)]
 
     def widened(self, result: Result) -> tuple[Result, Edits]:
-        """Return a result with the whole network's optimiser, and the edits that make it true."""
+        """Return a result with the whole network's optimiser, and the edits that store the weights."""
         return result, self.writing(result.weights, self.whole.weights)
 
     def show(self, weights: Floats, network: Network) -> Network:
@@ -47,7 +47,7 @@ class Subnetwork:
 
 
 class ActiveColumns(Subnetwork):
-    """The network without the inputs that are zero in every row. No cost depends on those."""
+    """The network without the inputs that are zero in every row, so that those cost no time."""
 
     def __init__(self, whole: Network, *backends: Local) -> None:
         matrices = [_compressed(backend.examples.X) for backend in backends]
@@ -56,12 +56,12 @@ class ActiveColumns(Subnetwork):
             *(X.indices[: X.indptr[-1]] for X in matrices),
             np.zeros(1, np.intp),
         ]
-        columns, numbers = np.unique(np.concatenate(indices), return_inverse=True)
+        columns, new_indices = np.unique(np.concatenate(indices), return_inverse=True)
         narrow = []
         for backend, X in zip(backends, matrices, strict=True):
-            own, numbers = numbers[: X.indptr[-1]], numbers[X.indptr[-1] :]
-            values = X.data[: len(own)].astype(working_dtype(X.dtype))
-            X = csr_array((values, own, X.indptr.copy()), (X.shape[0], len(columns)))
+            own_indices, new_indices = new_indices[: X.indptr[-1]], new_indices[X.indptr[-1] :]
+            values = X.data[: len(own_indices)].astype(working_dtype(X.dtype))
+            X = csr_array((values, own_indices, X.indptr.copy()), (X.shape[0], len(columns)))
             X.sum_duplicates()
             X.eliminate_zeros()
             narrow.append(backend._replace(examples=backend.examples._replace(X=X, inputs=Rows(X))))
@@ -69,25 +69,25 @@ class ActiveColumns(Subnetwork):
         super().__init__(whole, *narrow)
         sizes = (len(columns), *whole.layer_sizes[1:])
         architecture = Architecture(sizes, whole.activations, whole.output)
-        self._places = _Places(columns, architecture.layout, architecture_of(whole).layout)
-        self.network = assemble(architecture, self._places.taken(whole.weights))
-        self._moments: tuple[Floats, ...] = ()  # the whole ones, once `narrowed` has seen any
+        self._weight_map = _WeightMap(columns, architecture.layout, architecture_of(whole).layout)
+        self.network = assemble(architecture, self._weight_map.select(whole.weights))
+        self._moments: tuple[Floats, ...] = ()  # those of the whole network
 
     def narrowed(self, settings: Settings) -> Settings:
-        """Take the part's share of the moments, and of the weights of any restart."""
-        descent, draw = cast(StochasticSolver, settings.solver), settings.draw_weights
-        self._moments = descent.optimizer.moments
+        """Select the active columns of the moments, and of the initial weights of any restart."""
+        solver, draw = cast(StochasticSolver, settings.solver), settings.draw_weights
+        self._moments = solver.optimizer.moments
         optimizer = replace(
-            descent.optimizer, moments=tuple(map(self._places.taken, self._moments))
+            solver.optimizer, moments=tuple(map(self._weight_map.select, self._moments))
         )
         return settings._replace(
-            solver=StochasticSolver(optimizer, descent.epochs._replace(lazy=True)),
-            draw_weights=draw and (lambda: self._places.taken(draw())),
+            solver=StochasticSolver(optimizer, solver.epochs._replace(lazy=True)),
+            draw_weights=draw and (lambda: self._weight_map.select(draw())),
         )
 
     def writing(self, part: Floats, whole: Floats) -> Edits:
-        """Return what writes a flat vector of the part into one of the whole."""
-        return self._places.writing(part, whole)
+        """Return edits that copy a vector of the subnetwork into one of the whole network."""
+        return self._weight_map.writing(part, whole)
 
     def widened(self, result: Result) -> tuple[Result, Edits]:
         """Write the moments back in place. New ones stay narrow until a later call needs them."""
@@ -95,20 +95,22 @@ class ActiveColumns(Subnetwork):
         edits = self.writing(result.weights, self.whole.weights)
         edits += super().writing(result.weights, self.network.weights)
         if not self._moments:
-            return result._replace(optimizer=replace(optimizer, spread=self._places.spread)), edits
+            return result._replace(
+                optimizer=replace(optimizer, expand=self._weight_map.expand)
+            ), edits
         for part, whole in zip(optimizer.moments, self._moments, strict=True):
             edits += self.writing(part, whole)
         return result._replace(optimizer=replace(optimizer, moments=self._moments)), edits
 
 
-class _Places(NamedTuple):
-    """Where a narrow network's weights lie among those of the wide one."""
+class _WeightMap(NamedTuple):
+    """Maps between the flat vectors of the subnetwork and of the whole network."""
 
     columns: Indices
     narrow: Layout
     wide: Layout
 
-    def taken(self, whole: Floats) -> Floats:
+    def select(self, whole: Floats) -> Floats:
         first, others = self.wide.split(whole)
         return np.concatenate([first.take(self.columns, axis=0).ravel(), others])
 
@@ -119,8 +121,8 @@ class _Places(NamedTuple):
             partial(others.__setitem__, ..., rest),
         ]
 
-    def spread(self, part: Floats) -> Floats:
-        # NumPy's own zeros come in huge pages, and writing one row would clear megabytes.
+    def expand(self, part: Floats) -> Floats:
+        # NumPy's zeros use huge pages, where writing one row makes the OS clear megabytes.
         pages = mmap.mmap(-1, self.wide.n_weights * part.itemsize, access=mmap.ACCESS_COPY)
         whole = np.frombuffer(pages, part.dtype)
         for edit in self.writing(part, whole):

@@ -1,4 +1,4 @@
-"""The one way to train a network."""
+"""The entry point of training: it runs a solver from each start, and keeps the best result."""
 
 from collections.abc import Callable
 from math import inf, isnan
@@ -18,7 +18,7 @@ CUT_SHORT = (Stop.INTERRUPTED, Stop.MAX_TIME, Stop.CALLBACK)
 
 
 class Settings(NamedTuple):
-    """A solver, when it stops, and how often it starts again from weights that are drawn anew."""
+    """A solver, its stopping criteria, and the number of starts from new random weights."""
 
     solver: StochasticSolver | BatchSolver
     criteria: StoppingCriteria
@@ -41,7 +41,7 @@ def train(problem: Problem, settings: Settings, backend: Backend) -> Result:
     """Minimise a problem's loss on a back end's rows.
 
     The weights that it returns are finite, or it raises a ValueError.
-    It changes none of its arguments, except that it draws from their random stream.
+    It changes none of its arguments, except that it draws from their random generator.
     """
     best = last = _train_once(problem, settings, backend)
     losses = [last.loss]
@@ -49,7 +49,7 @@ def train(problem: Problem, settings: Settings, backend: Backend) -> Result:
         network = with_weights(problem.network, settings.draw_weights())
         last = _train_once(problem._replace(network=network), settings, backend)
         losses.append(last.loss)
-        best = max(best, last, key=_merit)
+        best = max(best, last, key=_rank)
     if not _is_usable(best):
         raise ValueError(
             "Solver produced non-finite parameter weights. The input data may contain large "
@@ -84,12 +84,12 @@ def _train_once(problem: Problem, settings: Settings, backend: Backend) -> Resul
 
 
 def _is_usable(result: Result) -> bool:
-    """Only a validation score can pick weights from a run that diverged."""
-    is_lost = result.stop is Stop.DIVERGED and result.monitor.criteria.validation is None
-    return not is_lost and bool(np.isfinite(result.weights).all())
+    """Accept a run that diverged only if early stopping kept weights from before that."""
+    has_diverged = result.stop is Stop.DIVERGED and result.monitor.criteria.validation is None
+    return not has_diverged and bool(np.isfinite(result.weights).all())
 
 
-def _merit(result: Result) -> tuple[float, float]:
+def _rank(result: Result) -> tuple[float, float]:
     """Rank a run by its validation score, or by its loss if it has none that is informative."""
     monitor, validation = result.monitor, result.monitor.criteria.validation
     if not _is_usable(result):
