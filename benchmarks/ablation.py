@@ -1,4 +1,4 @@
-"""What each part of the AutoMLP recipe is worth: the loss after a change, over that before.
+"""Ablations of the AutoMLP recipe: the loss after each change, divided by the loss before.
 
 It reads some of the tables that raw_tables.py reads, two of them with added columns of noise.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from raw_tables import load, measure
 from scipy.stats import gmean
 
-from fastnn._auto import recipe, scales
+from fastnn._auto import numeric_features, recipe
 
 TABLES = {
     "Computers": ("Ecdat/Computers/price", 0),
@@ -33,7 +33,7 @@ CHANGES = {
     "only the first variant": changed(variants=VARIANTS[:1]),
     "no column is left out": changed(significance=-1e9),
     "one screening fit": changed(n_screening_fits=1),
-    "no ramps": patch.object(scales, "_RAMP_GAIN", 0.0),
+    "no piecewise-linear encoding": patch.object(numeric_features, "_BIN_GAIN", 0.0),
 }
 
 

@@ -47,7 +47,7 @@ class Arena:
         return self.references[case]
 
     def measure_peak(self) -> None:
-        """Keep the highest peak seen, so that a noisy moment cannot flatter the shares of it."""
+        """Keep the highest peak seen, since a noisy, low one would inflate the results."""
         if isa := self.results["isa"]:
             self.results["peak"] = max(self.results["peak"] or 0, fma_peak(isa, self.cores))
 

@@ -38,7 +38,7 @@ class Case:
     joint: bool = False
     dtype: str = "float32"
     dataset: str | None = None  # a file in the --data folder
-    density: float | None = None  # the share of non-zeros, if the data is sparse
+    density: float | None = None  # the fraction of non-zeros, if the data is sparse
     words: int | None = None  # the data's columns, if they are hashed into a wider first layer
     contenders: tuple[str, ...] = TRAINERS
     shorten: int = 1  # how many times less work the short run does
@@ -85,7 +85,7 @@ class Case:
 
     @property
     def flops(self) -> float | None:
-        """Unpadded matrix FLOPs in a mean step, or None where the FMA peak is no yardstick."""
+        """Unpadded matrix FLOPs in a mean step, or None where the FMA peak does not apply."""
         sizes = [fan_in * fan_out for fan_in, fan_out in pairwise(self.units)]
         if self.task == "train" and not self.density:
             per_row = 3 * sum(sizes) - sizes[0]  # no error is sent back through the first layer

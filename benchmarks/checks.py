@@ -1,4 +1,4 @@
-"""Judge what a run produced by one rule for all contenders, so nobody wins by not learning."""
+"""Check every contender's results by the same rule, so that none wins by not learning."""
 
 from typing import Any
 
@@ -58,6 +58,6 @@ def _accuracy(z: np.ndarray, y: np.ndarray) -> float:
     if z.shape[1] > 1:
         return float(np.mean(z.argmax(axis=1) == y))
     # On noisy data a perceptron's threshold swings with its last few mistakes, so cut where the
-    # classes get their true shares. Ties fall either way, or a constant would score the majority.
+    # classes get their true proportions. Splitting ties keeps a constant from scoring the majority.
     ranks = z[:, 0].argsort().argsort()
     return float(np.mean((ranks >= np.sum(y == 0)) == y))

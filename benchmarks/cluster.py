@@ -1,4 +1,4 @@
-"""Scaling, the cost of a round and the accuracy of `fastnn.dask`, as Markdown.
+"""Scaling, the cost of a round trip and the accuracy of `fastnn.dask`, as Markdown.
 
     python benchmarks/cluster.py [FASHION_MNIST_FOLDER]
 
@@ -33,7 +33,8 @@ def evaluation(client, n_rows, n_chunks):
     wait(X)
     client.rebalance()
     rows = data.ClusterDataset(client, model, FitArguments(X, X[:, 0], None), True)
-    problem, backend, _ = model._pose(rows, None, np.random.RandomState(0))
+    model._check_parameters()
+    problem, backend, _ = model._build_problem(rows, None, np.random.RandomState(0))
     return partial(backend.objective(problem).value_and_gradient, problem.network.weights)
 
 
@@ -62,20 +63,20 @@ def report_scores(name, scores):
     )
 
 
-def report_estimate(rounds, row_seconds):
-    print("\n| Workers | Round | Faster than one core from | Half of the ideal speed from |")
+def report_estimate(round_trips, row_seconds):
+    print("\n| Workers | Round trip | Faster than one core from | Half of the ideal speed from |")
     print("|--:|--:|--:|--:|")
-    for workers, seconds in rounds.items():
+    for workers, seconds in round_trips.items():
         sizes = seconds / row_seconds * np.array([1 / (1 - 1 / workers), workers])
         rounded = [float(f"{rows:.2g}") for rows in sizes]
         cells = [f"{rows:,.0f} rows ({4 * rows * N_FEATURES / 1e9:.2g} GB)" for rows in rounded]
         print(f"| {workers} | {1000 * seconds:,.0f} ms | {' | '.join(cells)} |")
 
 
-def round_as_if(client, n_workers):
-    """Time a round with a task for each of so many workers. The two that there are run them all."""
+def simulated_round_trip(client, n_workers):
+    """Time a round trip with one task for each of `n_workers`, all run by the two real workers."""
     threads = dict.fromkeys(client.nthreads(), n_workers // 2)
-    with patch.object(client, "nthreads", lambda: threads), patch.object(data, "_LEAST_ROWS", 1):
+    with patch.object(client, "nthreads", lambda: threads), patch.object(data, "_MIN_ROWS", 1):
         return median_seconds(evaluation(client, n_workers, n_workers))[0]
 
 
@@ -96,7 +97,7 @@ def main():
     with cluster, Client(cluster) as client:
         if arguments.fashion_mnist:
             report_accuracy(arguments.fashion_mnist)
-        rounds = {n: round_as_if(client, n) for n in (2, 10, 100)}
+        round_trips = {n: simulated_round_trip(client, n) for n in (2, 10, 100)}
         small = median_seconds(evaluation(client, 100, 100))[0]
         # A single chunk keeps a single worker busy.
         one, two, many = median_seconds(
@@ -108,8 +109,8 @@ def main():
     print(f"| {arguments.rows:,} rows, one worker | {one:.2f} s |")
     print(f"| {arguments.rows:,} rows, two workers | {two:.2f} s ({one / two:.2f} times as fast) |")
     print(f"| the same in 100 chunks | {many:.2f} s ({one / many:.2f} times as fast) |")
-    print(f"| the round alone: 100 chunks of one row | {1000 * small:.0f} ms |")
-    report_estimate(rounds, (one - rounds[2]) / arguments.rows)
+    print(f"| a round trip alone: 100 chunks of one row | {1000 * small:.0f} ms |")
+    report_estimate(round_trips, (one - round_trips[2]) / arguments.rows)
 
 
 if __name__ == "__main__":

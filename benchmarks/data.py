@@ -9,7 +9,7 @@ from cases import SEED, Case
 from scipy import sparse
 
 Matrix = Any  # a C-ordered array, or a CSR matrix
-SAMPLE = 2_000  # rows that a run is judged on
+SAMPLE = 2_000  # rows that a run is scored on
 
 
 def load(case: Case, folder: Path | None = None, seed: int = 1) -> tuple[Matrix, np.ndarray]:
@@ -34,7 +34,7 @@ def load(case: Case, folder: Path | None = None, seed: int = 1) -> tuple[Matrix,
 
 
 def sample(case: Case, X: Matrix, y: np.ndarray) -> tuple[Matrix, np.ndarray]:
-    """Return rows to judge a model on: unseen ones where possible, as short runs memorise more."""
+    """Return rows to score a model on: unseen ones where possible, as short runs memorise more."""
     if case.dataset:
         return X[:SAMPLE], y[:SAMPLE]
     return load(replace(case, rows=SAMPLE), seed=2)
@@ -53,8 +53,8 @@ def _read(path: Path, n_features: int) -> tuple[Matrix, np.ndarray]:
 
 
 def _generate(case: Case, seed: int) -> tuple[Matrix, np.ndarray]:
-    """Make a problem that is quick to learn but noisy, so that the updates never dry up."""
-    # Separate streams make a short run's rows the first of the full run's.
+    """Make a problem that is quick to learn but noisy, so that the updates never stop."""
+    # Separate generators make a short run's rows the first of the full run's.
     truth = np.random.default_rng(SEED)
     inputs, targets = np.random.default_rng(seed).spawn(2)
     n_features, n_outputs = case.layers[0], case.layers[-1]

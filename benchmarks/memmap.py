@@ -45,7 +45,7 @@ def run(folder, name, parameters):
 
 
 def peak_megabytes(*arguments):
-    """Watch from outside: the kernel's own high-water mark counts the file's pages too."""
+    """Measure from outside: the kernel's own high-water mark counts the file's pages too."""
     process, peak = get_context("spawn").Process(target=run, args=arguments), 0
     process.start()
     status = Path(f"/proc/{process.pid}/status")

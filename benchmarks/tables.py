@@ -44,7 +44,7 @@ def render(results: Results, *, for_manual: bool = False) -> str:
 
 
 def _conditions(results: Results) -> str:
-    text = f"Cores: {results['cores']}. Each time is the best of {results['rounds']} rounds."
+    text = f"Cores: {results['cores']}. Each time is the best of {results['rounds']} runs."
     if results["peak"]:
         text += (
             f"\nfastnn ran on `{results['isa']}`, for which the measured FMA peak of these cores is"
@@ -63,7 +63,7 @@ def _ratio(numerator: float | None, denominator: float | None) -> str:
     return number(numerator / denominator) if numerator and denominator else BLANK
 
 
-def _share(results: Results, row: Row) -> str:
+def _fraction_of_peak(results: Results, row: Row) -> str:
     seconds = timed(row).get("fastnn")
     if not (seconds and row["flops"] and results["peak"]):
         return BLANK
@@ -83,7 +83,7 @@ def _ratios(results: Results, row: Row) -> dict[str, str]:
         "case": row["label"],
         "fastest peer": peer or BLANK,
         **{f"{TIMES} {k}": _ratio(times.get(v), times.get("fastnn")) for k, v in rivals.items()},
-        "share of FMA peak": _share(results, row),
+        "% of FMA peak": _fraction_of_peak(results, row),
     }
 
 

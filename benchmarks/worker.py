@@ -47,7 +47,7 @@ class Bench:
         return seconds / self.case.steps, score(self.case, *self.data, outcome)
 
     def release(self) -> None:
-        """Free the data, which would otherwise pile up across a dozen workers."""
+        """Free the data, which would otherwise accumulate across a dozen workers."""
         self.data = self.call = None
 
 

@@ -1,4 +1,4 @@
-"""From a CSV file with a comment line, empty rows, gaps and dates as text to a saved model.
+"""From a CSV file with a comment line, empty rows, missing values and dates to a saved model.
 
 The file comes with matplotlib, and has share prices from Yahoo Finance. The model explains the
 S&P 500's return in a month by those of some shares in the same month. It needs pandas.

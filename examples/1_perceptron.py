@@ -6,15 +6,17 @@ from common import panels, run
 from fastnn import Perceptron, mistake_bound, plot
 
 
-def sample(rng, n_rows, gap):
-    """Return points on two sides of a line, and at least `gap` from it."""
+def sample(rng, n_rows, min_distance):
+    """Return points on two sides of a line, and at least `min_distance` from it."""
     X = rng.uniform(-1, 1, (n_rows, 2))
     distance = X @ [0.6, 0.8] - 0.2
-    return X[abs(distance) >= gap], (distance > 0).astype(int)[abs(distance) >= gap]
+    return X[abs(distance) >= min_distance], (distance > 0).astype(int)[
+        abs(distance) >= min_distance
+    ]
 
 
 def separable(rng, from_zero, from_random, against_bound):
-    X, y = sample(rng, 60, gap=0.1)
+    X, y = sample(rng, 60, min_distance=0.1)
     random = {"coef_init": rng.normal(size=2), "intercept_init": rng.normal(size=1)}
     for ax, name, start in (from_zero, "zero", {}), (from_random, "random weights", random):
         model = Perceptron(until_converged=True, shuffle=False).fit(X, y, **start)
@@ -22,7 +24,7 @@ def separable(rng, from_zero, from_random, against_bound):
         plot.perceptron_updates(X, y, model.n_mistakes_, **start, ax=ax)
         ax.set_title(f"From {name}: done in {model.n_mistakes_} updates")
 
-    sets = [sample(rng, 300, gap) for gap in np.geomspace(0.005, 0.4, 40)]
+    sets = [sample(rng, 300, min_distance) for min_distance in np.geomspace(0.005, 0.4, 40)]
     bounds = np.array([mistake_bound(*data).bound for data in sets])
     model = Perceptron(until_converged=True, max_iter=100_000)
     mistakes = np.array([model.fit(*data).n_mistakes_ for data in sets])
@@ -49,7 +51,7 @@ def xor(curve, regions):
 
 
 def noisy(rng, ax):
-    (X, y), test = sample(rng, 300, gap=0), sample(rng, 5000, gap=0)
+    (X, y), test = sample(rng, 300, min_distance=0), sample(rng, 5000, min_distance=0)
     y = np.where(rng.random(len(y)) < 0.1, 1 - y, y)
     epochs, errors = range(1, 31), {}
     for name in "plain", "average", "pocket":

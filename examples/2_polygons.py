@@ -1,4 +1,4 @@
-"""Regions built by hand from step units, then learnt from samples, which needs smooth units."""
+"""Regions built by hand from step units, then learned from samples, which needs smooth units."""
 
 import numpy as np
 from common import panels, run
@@ -37,15 +37,15 @@ def main():
     diamond = polygon_network([regular(4, 0, 0, 1.5)])
     pentagons = polygon_network([regular(5, -0.95, 0.7, 0.95), regular(5, 0.95, -0.8, 0.95)])
     shapes = ("A diamond", diamond, (4,)), ("Two pentagons", pentagons, (12, 4))
-    for (name, network, sizes), (by_hand, learnt, _) in zip(shapes, axes, strict=True):
+    for (name, network, sizes), (by_hand, learned, _) in zip(shapes, axes, strict=True):
         y, y_test = (network.predict(rows)[:, 0].astype(int) for rows in (X, X_test))
         model = MLPClassifier(sizes, "tanh", solver="lbfgs", alpha=0.01, max_iter=400)
         accuracy = model.set_params(n_init=2, random_state=0).fit(X, y).score(X_test, y_test)
         assert accuracy > 0.97
-        for ax, each in (by_hand, network), (learnt, model):
+        for ax, each in (by_hand, network), (learned, model):
             plot.decision_regions(each, X[:400], y[:400], ax=ax).set_aspect("equal")
         by_hand.set_title(f"{name} by hand: {'-'.join(map(str, network.layer_sizes))}")
-        learnt.set_title(f"Learnt from {len(X):,} samples: {accuracy:.1%} right")
+        learned.set_title(f"Learnt from {len(X):,} samples: {accuracy:.1%} right")
     along_one_weight(diamond, X[:100], diamond.predict(X[:100])[:, 0], axes[:, 2])
 
 

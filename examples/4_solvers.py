@@ -23,7 +23,7 @@ def mlp(width=12, **options):
     return MLPRegressor(hidden_layer_sizes=width, **defaults | options)
 
 
-def race(X, y, ax):
+def compare_solvers(X, y, ax):
     final = {}
     for name, (options, most) in SOLVERS.items():
         # Each point is a whole fit from the same weights, scored on all the rows afterwards.
@@ -81,7 +81,7 @@ def local_minima(restarts, escape):
     assert surface.diagnose().verdict == "minimum"
     batch = MLPRegressor.from_network(trap.network_, solver="gd", alpha=alpha, tol=0, max_iter=1000)
     assert np.isclose(batch.fit(X, y).loss_, trap.loss_)
-    # Each step carries the whole penalty, so a batch of one row needs a share of alpha.
+    # Each step carries the whole penalty, so a batch of one row needs a fraction of alpha.
     noisy = ONLINE | {"alpha": alpha / len(X), "learning_rate": "cosine", "max_iter": 1000}
     noisy["learning_rate_init"], escaped = 0.2, 0
     for seed in range(10):
@@ -101,7 +101,7 @@ def main():
     top, bottom = panels(2, 2)
     X = np.random.default_rng(0).uniform(-2, 2, (500, 2))
     y = np.sin(1.5 * X[:, 0]) * np.cos(X[:, 1])
-    race(X, y, top[0])
+    compare_solvers(X, y, top[0])
     doubling(X, y, top[1])
     local_minima(*bottom)
 

@@ -21,7 +21,7 @@ def pull(loss, logit):
 
 
 def error_curve(model, X, X_test, y, y_test):
-    """Train on, and return the percentage wrong after each epoch."""
+    """Continue training, and return the percentage wrong after each epoch."""
     epochs = (model.partial_fit(X, y, classes=range(10)) for _ in EPOCHS)
     return [100 * np.mean(trained.predict(X_test) != y_test) for trained in epochs]
 

@@ -1,4 +1,4 @@
-"""How much a call allocates, and how much it may."""
+"""The peak memory of a call, and the limit that the tests set on it."""
 
 import tracemalloc
 
@@ -7,7 +7,7 @@ BUDGET = N_ROWS * N_COLUMNS  # one byte for each element, so even a boolean mask
 
 
 def peak(call, *arguments):
-    call(*arguments)  # imports are not counted
+    call(*arguments)  # The first call imports modules, which must not be counted.
     tracemalloc.start()
     try:
         call(*arguments)

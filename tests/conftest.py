@@ -27,7 +27,7 @@ settings.load_profile("quick")
 
 
 def pytest_collection_finish():
-    gc.freeze()  # or every full collection would go through all the libraries and tests
+    gc.freeze()  # Otherwise every full collection would scan all the libraries and tests.
 
 
 def pytest_runtest_setup(item):
@@ -63,5 +63,5 @@ def rng():
 def eight_cores(monkeypatch):
     """Pretend to have eight cores, and offer threads to jobs of any size."""
     monkeypatch.setattr(joblib, "cpu_count", lambda only_physical_cores=False: 8)
-    monkeypatch.setattr(threads, "_LEAST_WORK", 0)
+    monkeypatch.setattr(threads, "_MIN_PARALLEL_WORK", 0)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)

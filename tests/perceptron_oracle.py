@@ -1,4 +1,4 @@
-"""The perceptron and its variants in plain Python, with nothing lazy and nothing scaled."""
+"""A reference perceptron and its variants in plain Python, without any optimisation."""
 
 from types import SimpleNamespace
 
@@ -28,8 +28,8 @@ def _direction(scores, classes, label):
     """The signs with which a mistake adds the row to each unit."""
     if len(classes) == 1:
         return np.array([1.0 if label == classes[0] else -1.0])
-    rival = max((c for c in classes if c != label), key=lambda c: scores[c])
-    return np.eye(len(classes))[label] - np.eye(len(classes))[rival]
+    runner_up = max((c for c in classes if c != label), key=lambda c: scores[c])
+    return np.eye(len(classes))[label] - np.eye(len(classes))[runner_up]
 
 
 def _train_problem(
@@ -37,44 +37,49 @@ def _train_problem(
     sample_weight=None, lazy=False,
 ):  # fmt: skip
     X = np.column_stack([X, np.full(len(X), float(fit_intercept))])
-    importance = np.ones(len(X)) if sample_weight is None else sample_weight
+    row_weight = np.ones(len(X)) if sample_weight is None else sample_weight
     w = np.zeros((len(classes), X.shape[1]))
-    coef, paid, due, total = w[:, :-1], np.zeros_like(w[:, :-1]), 0, np.zeros_like(w)
+    coef, applied_l1, total_l1, total = w[:, :-1], np.zeros_like(w[:, :-1]), 0, np.zeros_like(w)
 
     def errors_so_far():
         scores = X @ w.T
         if len(classes) == 1:
-            return np.cumsum(importance * ((scores[:, 0] > 0) != (y == classes[0])))
-        return np.cumsum(importance * (scores.argmax(axis=1) != y))
+            return np.cumsum(row_weight * ((scores[:, 0] > 0) != (y == classes[0])))
+        return np.cumsum(row_weight * (scores.argmax(axis=1) != y))
 
-    kept, kept_errors, kept_run, run, tried = w.copy(), errors_so_far()[-1], 0, 0, True
+    best, best_errors, best_run, run, is_scored = w.copy(), errors_so_far()[-1], 0, 0, True
     mistakes, losses = [0] * epochs, [0] * epochs
     for epoch in range(epochs):
-        credit, passed_over = -len(X) if epoch == 0 else 0, 0  # the first weights were checked
+        budget, longest_skipped_run = (
+            -len(X) if epoch == 0 else 0,
+            0,
+        )  # The initial weights were scored.
         for i, x in enumerate(X):
             signs = _direction(w @ x, classes, y[i])
             margin = signs @ (w @ x)
             penalty = l2 / 2 * (coef**2).sum() + l1 * abs(coef).sum()
-            losses[epoch] += (max(0, -margin) * (importance[i] > 0) + penalty) / len(X)
+            losses[epoch] += (max(0, -margin) * (row_weight[i] > 0) + penalty) / len(X)
             coef *= max(0, 1 - eta0 * l2)
             run += 1
-            if margin <= 0 and importance[i]:
-                w += eta0 * importance[i] * np.outer(signs, x)
+            if margin <= 0 and row_weight[i]:
+                w += eta0 * row_weight[i] * np.outer(signs, x)
                 mistakes[epoch] += 1
-                run, tried = 0, False
-            due += eta0 * l1
-            truncated = np.sign(coef) * np.maximum(0, abs(coef) - due - np.sign(coef) * paid)
-            change = (truncated - coef) * ((x[:-1] != 0) * (importance[i] > 0) if lazy else 1)
+                run, is_scored = 0, False
+            total_l1 += eta0 * l1
+            truncated = np.sign(coef) * np.maximum(
+                0, abs(coef) - total_l1 - np.sign(coef) * applied_l1
+            )
+            change = (truncated - coef) * ((x[:-1] != 0) * (row_weight[i] > 0) if lazy else 1)
             coef += change
-            paid += change
+            applied_l1 += change
             total += w
-            credit += 32
-            if credit < 0 and not tried:
-                passed_over = max(passed_over, run)
-            is_due = run > max(kept_run, passed_over) or i == len(X) - 1 or len(X) <= 32
-            if pocket and not tried and is_due:
-                errors, tried, passed_over = errors_so_far(), True, 0
-                credit -= min(len(X), 1 + (errors < kept_errors).sum())
-                if errors[-1] < kept_errors:
-                    kept, kept_errors, kept_run = w.copy(), errors[-1], run
-    return total / (epochs * len(X)) if average else kept if pocket else w, mistakes, losses
+            budget += 32
+            if budget < 0 and not is_scored:
+                longest_skipped_run = max(longest_skipped_run, run)
+            is_due = run > max(best_run, longest_skipped_run) or i == len(X) - 1 or len(X) <= 32
+            if pocket and not is_scored and is_due:
+                errors, is_scored, longest_skipped_run = errors_so_far(), True, 0
+                budget -= min(len(X), 1 + (errors < best_errors).sum())
+                if errors[-1] < best_errors:
+                    best, best_errors, best_run = w.copy(), errors[-1], run
+    return total / (epochs * len(X)) if average else best if pocket else w, mistakes, losses

@@ -75,7 +75,7 @@ TARGETS = {
 
 
 class Model:
-    """A float64 twin of a `fastnn.Network`."""
+    """A float64 reference implementation of a `fastnn.Network`."""
 
     def __init__(self, network):
         self.activations, self.output = network.activations, network.output
@@ -87,13 +87,13 @@ class Model:
         self.coefs, self.intercepts = views[: len(sizes) - 1], views[len(sizes) - 1 :]
 
     def forward(self, X):
-        """Return the inputs and the sums of every layer."""
-        inputs, sums = [np.asarray(X, np.float64)], []
+        """Return the inputs and the pre-activations of every layer."""
+        inputs, pre_activations = [np.asarray(X, np.float64)], []
         for i, (coef, intercept) in enumerate(zip(self.coefs, self.intercepts, strict=True)):
-            sums.append(inputs[i] @ coef + intercept)
+            pre_activations.append(inputs[i] @ coef + intercept)
             if i < len(self.activations):
-                inputs.append(ACTIVATIONS[self.activations[i]][0](sums[i]))
-        return inputs, sums
+                inputs.append(ACTIVATIONS[self.activations[i]][0](pre_activations[i]))
+        return inputs, pre_activations
 
     def logits(self, X):
         return self.forward(X)[1][-1]
@@ -102,22 +102,22 @@ class Model:
         return OUTPUTS[self.output][0](self.logits(X))
 
     def loss_and_gradient(self, X, y, sample_weight=None, alpha=0.0):
-        inputs, sums = self.forward(X)
-        n, k = sums[-1].shape
+        inputs, pre_activations = self.forward(X)
+        n, k = pre_activations[-1].shape
         t = np.eye(k)[y] if self.output == "softmax" else np.reshape(y, (n, k)).astype(np.float64)
         s = np.ones(n) if sample_weight is None else sample_weight
         output, loss_of = OUTPUTS[self.output]
         penalty = alpha / 2 * sum((coef**2).sum() for coef in self.coefs)
-        loss = s @ loss_of(sums[-1], t).sum(axis=1) + penalty
+        loss = s @ loss_of(pre_activations[-1], t).sum(axis=1) + penalty
 
-        errors, by_coef, by_intercept = s[:, None] * (output(sums[-1]) - t), [], []
+        errors, coef_grads, intercept_grads = s[:, None] * (output(pre_activations[-1]) - t), [], []
         for i in reversed(range(len(self.coefs))):
-            by_coef.insert(0, (inputs[i].T @ errors + alpha * self.coefs[i]).ravel())
-            by_intercept.insert(0, errors.sum(axis=0))
+            coef_grads.insert(0, (inputs[i].T @ errors + alpha * self.coefs[i]).ravel())
+            intercept_grads.insert(0, errors.sum(axis=0))
             if i:
-                slopes = ACTIVATIONS[self.activations[i - 1]][1](sums[i - 1])
-                errors = errors @ self.coefs[i].T * slopes
-        return loss / s.sum(), np.concatenate(by_coef + by_intercept) / s.sum()
+                derivatives = ACTIVATIONS[self.activations[i - 1]][1](pre_activations[i - 1])
+                errors = errors @ self.coefs[i].T * derivatives
+        return loss / s.sum(), np.concatenate(coef_grads + intercept_grads) / s.sum()
 
 
 class Descent:

@@ -51,7 +51,7 @@ def flat(model):
 
 
 def snapshot(model):
-    """Return all of a model's state, the optimiser and random stream included, for `==`."""
+    """Return all of a model's state, the optimiser and random state included, for `==`."""
     return {name: pickle.dumps(value) for name, value in model.__getstate__().items()}
 
 
@@ -76,26 +76,26 @@ def run_python(*arguments, cwd=None, **environment):
 
 @contextmanager
 def ctrl_c_every(cpu_seconds, handler=signals.default_int_handler):
-    """Press Ctrl-C again and again. Counting CPU time makes a busy machine no different."""
+    """Simulate Ctrl-C repeatedly. The interval is in CPU time, so machine load has no effect."""
 
     def press():
         last = time.process_time()
-        while not over.wait(0.005):
+        while not finished.wait(0.005):
             if time.process_time() - last >= cpu_seconds:
                 last = time.process_time()
                 _thread.interrupt_main()
 
-    over, finger = threading.Event(), threading.Thread(target=press)
+    finished, thread = threading.Event(), threading.Thread(target=press)
     before = signals.signal(signals.SIGINT, handler)
-    finger.start()
+    thread.start()
     try:
         yield
     finally:
-        over.set()
-        finger.join()
+        finished.set()
+        thread.join()
         signals.signal(signals.SIGINT, before)
 
 
 def keeps_denormals():
-    """Say whether this thread's float mode is the usual one, and not the kernels'."""
+    """Return whether this thread keeps denormals, which the kernels flush to zero."""
     return (np.array([1], np.uint64).view(np.float64) * 2).view(np.uint64)[0] == 2

@@ -1,4 +1,4 @@
-"""Imports point down the floors of docs/architecture.md, and never go round in a circle."""
+"""Each package imports only from those below it in docs/architecture.md, without cycles."""
 
 import re
 from graphlib import TopologicalSorter
@@ -9,7 +9,7 @@ import pytest
 pytestmark = pytest.mark.no_new_native_code
 
 SOURCE = Path(__file__).parents[1] / "src/fastnn"
-FLOORS = [
+PACKAGES = [
     *("_native", "_core", "_curvature", "_basics", "_files", "_model", "_train", "_analysis"),
     *("_estimators", "_auto", "_io", "_cluster"),
 ]
@@ -32,10 +32,10 @@ def imports_of(path):
                 yield module if module in NAMES else module.rpartition(".")[0] or "__init__"
 
 
-def floor_of(name):
-    """Whatever is on no floor is a leaf, above them all."""
+def level_of(name):
+    """Return a module's position in PACKAGES. Modules that are not listed rank above them all."""
     top = name.partition(".")[0]
-    return FLOORS.index(top) if top in FLOORS else len(FLOORS)
+    return PACKAGES.index(top) if top in PACKAGES else len(PACKAGES)
 
 
 NAMES = set(map(name_of, FILES))
@@ -44,10 +44,10 @@ EDGES = {(name_of(path), target) for path in FILES for target in imports_of(path
 
 def test_imports_point_down():
     assert ("_train.local", "_core") in EDGES
-    assert not [edge for edge in EDGES if floor_of(edge[0]) < floor_of(edge[1])]
+    assert not [edge for edge in EDGES if level_of(edge[0]) < level_of(edge[1])]
 
 
-def test_there_is_no_circle():
+def test_there_is_no_import_cycle():
     sorter = TopologicalSorter()
     for name, target in EDGES:
         if name != target:
@@ -56,7 +56,7 @@ def test_there_is_no_circle():
 
 
 def test_estimators_know_nothing_of_the_compiled_loops():
-    users = {name for name, target in EDGES if floor_of(target) <= FLOORS.index("_curvature")}
+    users = {name for name, target in EDGES if level_of(target) <= PACKAGES.index("_curvature")}
     assert not [name for name in users if name.startswith(("_estimators", "_auto", "_io"))]
 
 

@@ -1,4 +1,4 @@
-"""What each picture holds, read back from its artists."""
+"""The contents of each plot, read back from its artists."""
 
 import io
 from xml.etree import ElementTree
@@ -215,7 +215,7 @@ def test_without_axes_there_is_a_new_figure_and_without_noise_no_band():
     pyplot.close(ax.figure)
 
 
-def test_refusals_open_no_figure():
+def test_invalid_arguments_open_no_figure():
     classifier, perceptron = mlp("binary").fit(X, y), Perceptron().fit(X, y)
     regressor, errors = mlp("regression").fit(X[:, :1], X), surface()
     figures = pyplot.get_fignums()

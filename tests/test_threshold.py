@@ -82,7 +82,7 @@ def test_gates_compose_at_unequal_depths_and_leave_their_parts_alone():
     assert (a.weights == before).all()
 
 
-def test_a_half_plane_holds_its_boundary_and_its_negation_does_not():
+def test_a_half_plane_includes_its_boundary_and_its_negation_does_not():
     gate, X = half_plane([1, -2], 1), [[0, 0], [1, 1], [0, 1]]
     assert outputs(gate, X) == [1, 1, 0] and outputs(negate(gate), X) == [0, 0, 1]
 
@@ -152,7 +152,7 @@ def test_a_bad_polygon_is_named(polygon, message):
         (soften, [Network((2, 2, 1)), 1], "no step units"),
     ],
 )
-def test_refusals(function, arguments, message):
+def test_invalid_arguments_raise(function, arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         function(*arguments)
 

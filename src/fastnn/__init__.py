@@ -49,7 +49,7 @@ _LAZY_MODULES = {
     "mistake_bound": "_mistake_bound",
     "to_c": "_io.c.export",
 }
-_MODULES = ("onnx", "plot", "threshold")  # not in __all__, as two need an extra
+_MODULES = ("onnx", "plot", "threshold")  # Two need optional packages, so __all__ omits them.
 
 
 def __getattr__(name: str) -> Any:
@@ -62,6 +62,6 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    # A module is listed only once it is imported, or `help` would need every extra.
+    # A module is listed only once it is imported, or `help` would need every optional package.
     shown = (name for name in globals() if name.startswith("__") or name in (*_MODULES, "dask"))
     return sorted({*shown, *__all__})

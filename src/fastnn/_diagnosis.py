@@ -1,4 +1,4 @@
-"""The name under which the result of `ErrorSurface.diagnose` is pickled."""
+"""Pickles look for `Diagnosis` in this module, so it must stay importable from here."""
 
 from fastnn._analysis.diagnosis import Diagnosis
 

@@ -1,4 +1,4 @@
-"""Novikoff's bound on the perceptron's mistakes. Pickles name this module."""
+"""Novikoff's bound on the perceptron's mistakes. Pickles name this module, so it cannot move."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_X_y
 
-from fastnn._analysis.margin import widest_direction
+from fastnn._analysis.margin import max_margin_normal
 from fastnn._basics.arrays import Floats, MatrixLike, check_sparse_structure, is_sparse
+from fastnn._basics.blas import single_threaded_blas
 from fastnn._basics.memory import check_fits
-from fastnn._basics.threads import single_threaded_blas
 from fastnn._estimators.labels import find_classes
 
 
 class MistakeBound(NamedTuple):
-    """What `mistake_bound` found. Lengths are in the space that includes the constant input.
+    """The result of `mistake_bound`. Lengths include the constant input of the bias.
 
     Attributes
     ----------
@@ -62,8 +62,8 @@ def mistake_bound(X: MatrixLike, y: ArrayLike, fit_intercept: bool = True) -> Mi
     Raises
     ------
     numpy.linalg.LinAlgError
-        If rounding lets it prove neither verdict. The proof is a hyperplane that separates every
-        row, or a point that is, within rounding, in the convex hulls of both classes.
+        If rounding errors prevent a proof either way. A proof is a hyperplane that separates
+        every row, or a point that is, within rounding, in the convex hulls of both classes.
     """
     if is_sparse(X):
         check_sparse_structure(X)
@@ -76,13 +76,13 @@ def mistake_bound(X: MatrixLike, y: ArrayLike, fit_intercept: bool = True) -> Mi
     if fit_intercept:
         X = np.column_stack([X, np.ones(len(X))])
     with np.errstate(over="ignore"):
-        radius = float(np.hypot.reduce(X, axis=1, initial=0).max())  # squares overflow sooner
+        radius = float(np.hypot.reduce(X, axis=1, initial=0).max())  # Squares could overflow.
     if radius == inf:
         raise ValueError("The length of a row of X is too large for float64.")
     points = X / (radius or 1) * np.where(labels == classes[1], 1, -1)[:, np.newaxis]
 
     with single_threaded_blas:
-        weights = widest_direction(points)
+        weights = max_margin_normal(points)
         if weights is None:
             return MistakeBound(False, radius, 0.0, None, inf)
         margin = float((points @ weights).min())

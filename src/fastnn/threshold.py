@@ -12,7 +12,7 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastnn._basics.arrays import FLOAT64, Floats, as_numbers, not_finite
+from fastnn._basics.arrays import FLOAT64, Floats, as_numbers, not_finite_error
 from fastnn._model.network import Network
 
 __all__ = [
@@ -28,11 +28,11 @@ __all__ = [
 
 _Layer = tuple[Floats, Floats]
 
-# Thresholds lie halfway between whole numbers, so that a sigmoid in the step's place is as sure
-# of its zeros as of its ones.
+# Thresholds lie halfway between integers, so that when `soften` replaces a step by a sigmoid, the
+# outputs are as close to 0 for false as they are to 1 for true.
 _COPY: _Layer = np.array([[1.0]]), np.array([-0.5])
 _INVERT: _Layer = np.array([[-1.0]]), np.array([0.5])
-_STRAIGHT = 1e-9  # radians; a turn this small is rounding error
+_ANGLE_TOL = 1e-9  # An angle of fewer radians than this counts as rounding error.
 
 
 def half_plane(weights: ArrayLike, bias: float = 0.0) -> Network:
@@ -43,13 +43,13 @@ def half_plane(weights: ArrayLike, bias: float = 0.0) -> Network:
     weights : array-like of shape (n_inputs,)
         The normal of the boundary, pointing to the side that gives 1.
     bias : float, default=0.0
-        The sum at the origin.
+        The pre-activation at the origin.
 
     Returns
     -------
     Network
     """
-    normal, offset = _finite(weights, "weights"), _finite(bias, "bias")
+    normal, offset = _as_finite(weights, "weights"), _as_finite(bias, "bias")
     if normal.ndim != 1 or not normal.size or offset.ndim:
         raise ValueError(
             "weights must have one number for each input, and bias must be one number, but "
@@ -103,7 +103,7 @@ def at_least(k: int, *gates: Network) -> Network:
     layers: list[_Layer] = []
     for parts in zip(*padded, strict=True):
         coefs, intercepts = zip(*parts, strict=True)
-        # The gates share the inputs, and after that each keeps to its own units.
+        # All gates read the same inputs. In later layers, each reads only its own units.
         coef = _block_diagonal(coefs) if layers else np.hstack(coefs)
         layers.append((coef, np.concatenate(intercepts)))
     return _gate([*layers, (np.ones((len(gates), 1)), np.array([0.5 - k]))])
@@ -121,15 +121,16 @@ def any_of(*gates: Network) -> Network:
 
 def negate(gate: Network) -> Network:
     """Make the NOT of a gate, which is one layer deeper."""
-    # Flipping the last unit's signs instead would leave its boundary at 1.
+    # Flipping the last unit's signs instead would still give 1 on the boundary.
     return _gate([*_layers(gate), _INVERT])
 
 
 def polygon_network(polygons: Iterable[ArrayLike]) -> Network:
     """Make the gate that gives 1 inside any of some convex polygons.
 
-    It has a unit for each edge, an AND for each polygon, and one OR. An edge's sum is the
-    signed distance from it. Points on an edge are inside, up to rounding.
+    It has a unit for each edge, an AND for each polygon, and one OR. The pre-activation of
+    an edge's unit is the signed distance from the edge. Points on an edge are inside, up to
+    rounding.
 
     Parameters
     ----------
@@ -145,14 +146,14 @@ def polygon_network(polygons: Iterable[ArrayLike]) -> Network:
     ValueError
         If a polygon is not convex, or has no area.
     """
-    insides = [_inside(polygon, f"polygons[{i}]") for i, polygon in enumerate(polygons)]
-    if not insides:
+    gates = [_polygon_gate(polygon, f"polygons[{i}]") for i, polygon in enumerate(polygons)]
+    if not gates:
         raise ValueError("Expected at least one polygon.")
-    return any_of(*insides)
+    return any_of(*gates)
 
 
 def soften(network: Network, sharpness: float) -> Network:
-    """Replace each step by ``logistic(sharpness * sum)``, so that gradients can train it.
+    """Replace each step by ``logistic(sharpness * pre_activation)``, so that it can be trained.
 
     Parameters
     ----------
@@ -165,7 +166,7 @@ def soften(network: Network, sharpness: float) -> Network:
     Returns
     -------
     Network
-        A copy, which ``MLPClassifier.from_network`` can train on.
+        A copy, which can be passed to ``MLPClassifier.from_network`` for training.
     """
     _check_network(network)
     if not (isinstance(sharpness, Real) and 0 < sharpness < np.inf):
@@ -174,8 +175,8 @@ def soften(network: Network, sharpness: float) -> Network:
     if "step" not in names:
         raise ValueError(f"{network} has no step units to soften.")
     *activations, output = ("logistic" if name == "step" else name for name in names)
-    plain = network.folded()
-    soft = Network.from_weights(plain.coefs, plain.intercepts, activations, output)
+    unscaled = network.folded()
+    soft = Network.from_weights(unscaled.coefs, unscaled.intercepts, activations, output)
     for name, coef, intercept in zip(names, soft.coefs, soft.intercepts, strict=True):
         if name == "step":
             coef *= sharpness
@@ -183,39 +184,43 @@ def soften(network: Network, sharpness: float) -> Network:
     return soft
 
 
-def _inside(polygon: ArrayLike, name: str) -> Network:
-    vertices = _finite(polygon, name)
+def _polygon_gate(polygon: ArrayLike, name: str) -> Network:
+    vertices = _as_finite(polygon, name)
     if vertices.ndim != 2 or vertices.shape[1] != 2:
         raise ValueError(
             f"{name} must have shape (n_vertices, 2), got {vertices.shape}. "
-            "A single polygon goes in a list too."
+            "To pass a single polygon, put it in a list."
         )
     edges = np.roll(vertices, -1, axis=0) - vertices
     lengths = np.hypot(*edges.T)
-    # A ring closed by sines and cosines repeats its first vertex only up to rounding.
+    # If vertices come from sines and cosines, the last may equal the first only up to rounding.
     distinct = lengths > 1e-12 * lengths.max(initial=0)
     if distinct.sum() < 3:
         raise ValueError(f"{name} needs at least three distinct vertices.")
-    headings = (edges[distinct] @ [1, 1j]) / lengths[distinct]
-    turns = np.angle(np.roll(headings, -1) / headings)
-    if (abs(np.sin(turns)) < _STRAIGHT).all():
+    directions = (edges[distinct] @ [1, 1j]) / lengths[distinct]
+    turns = np.angle(np.roll(directions, -1) / directions)
+    if (abs(np.sin(turns)) < _ANGLE_TOL).all():
         raise ValueError(f"{name} has no area: its vertices lie on one line.")
-    # A star also turns one way only, but goes round more than once.
-    laps = round(turns.sum() / (2 * np.pi))
-    if abs(laps) != 1 or (laps * turns < -_STRAIGHT).any() or (abs(turns) >= np.pi).any():
+    # A star also turns in only one direction, but its winding number is more than 1.
+    winding_number = round(turns.sum() / (2 * np.pi))
+    if (
+        abs(winding_number) != 1
+        or (winding_number * turns < -_ANGLE_TOL).any()
+        or (abs(turns) >= np.pi).any()
+    ):
         raise ValueError(
             f"{name} is not convex. List its vertices in order around it, or split it into "
             "convex pieces."
         )
-    normals = laps * np.column_stack([-headings.imag, headings.real])
+    normals = winding_number * np.column_stack([-directions.imag, directions.real])
     pairs = zip(normals, vertices[distinct], strict=True)
     return all_of(*(half_plane(normal, -normal @ vertex) for normal, vertex in pairs))
 
 
-def _finite(values: ArrayLike, name: str) -> Floats:
+def _as_finite(values: ArrayLike, name: str) -> Floats:
     array = as_numbers(values, name).astype(FLOAT64)
     if not np.isfinite(array).all():
-        raise not_finite(name, FLOAT64)
+        raise not_finite_error(name, FLOAT64)
     return array
 
 

@@ -21,13 +21,13 @@ grids = arrays(int, st.tuples(st.integers(2, 12), st.just(3)), elements=st.integ
 
 @pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
 @pytest.mark.parametrize("gap", [1, 1e-6])
-def test_a_known_margin(scale, gap):
-    X = scale * np.array([[gap, 3], [gap, -3], [2, 0], [-gap, 1], [-1, -2]])
+def test_a_known_margin(scale, distance):
+    X = scale * np.array([[distance, 3], [distance, -3], [2, 0], [-distance, 1], [-1, -2]])
     found = mistake_bound(sparse.csr_array(X), list("bbbaa"), fit_intercept=False)
     assert found.separable
-    assert_allclose([found.radius, found.margin], [scale * np.hypot(3, gap), scale * gap])
+    assert_allclose([found.radius, found.margin], [scale * np.hypot(3, distance), scale * distance])
     assert_allclose(found.weights, [1, 0], atol=1e-9)
-    assert_allclose(found.bound, 1 + 9 / gap**2)
+    assert_allclose(found.bound, 1 + 9 / distance**2)
 
 
 def signed(X, y):
@@ -38,13 +38,13 @@ def test_raw_breast_cancer_is_separable():
     X, y = load_breast_cancer(return_X_y=True)
     found = mistake_bound(X, y)
     assert found.separable
-    heights = signed(X, y) @ found.weights
-    assert_allclose(heights.min(), found.margin, rtol=1e-6)
-    # The normal is the widest if it is a positive mixture of the nearest rows.
-    nearest = signed(X, y)[heights < found.margin * (1 + 1e-5)]
-    mixture = np.linalg.lstsq(nearest.T, found.weights, rcond=None)[0]
-    assert (mixture > 0).all()
-    assert_allclose(mixture @ nearest, found.weights, atol=1e-6)
+    margins = signed(X, y) @ found.weights
+    assert_allclose(margins.min(), found.margin, rtol=1e-6)
+    # By the KKT conditions, the best normal is a positive combination of the nearest rows.
+    nearest = signed(X, y)[margins < found.margin * (1 + 1e-5)]
+    multipliers = np.linalg.lstsq(nearest.T, found.weights, rcond=None)[0]
+    assert (multipliers > 0).all()
+    assert_allclose(multipliers @ nearest, found.weights, atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(60, 5), (30, 12), (8, 20)])
@@ -56,29 +56,29 @@ def test_the_margin_agrees_with_quadratic_programming(rng, shape):
     assert_allclose(mistake_bound(X, y).margin, 1 / np.linalg.norm(best), rtol=1e-5)
 
 
-def test_the_verdict_does_not_depend_on_units(rng):
-    verdicts = set()
+def test_separability_does_not_depend_on_units(rng):
+    outcomes = set()
     for _ in range(30):
         X, y = rng.normal(size=(24, 11)), np.arange(24) % 2
         feasible = linprog(np.zeros(12), -signed(X, y), -np.ones(24), bounds=(None, None)).success
-        verdicts.add(feasible)
+        outcomes.add(feasible)
         for moved in X, X * 10.0 ** rng.integers(-12, 12, 11), X + 1e8:
             found = mistake_bound(moved, y)
             assert found.separable == feasible
             assert not feasible or (signed(moved, y) @ found.weights > 0).all()
-    assert verdicts == {False, True}
+    assert outcomes == {False, True}
 
 
 @pytest.mark.parametrize(
     "normal", [[0, 0], [0.6, 0.8], [0.8, -0.6]], ids=["none", "wrong", "narrow"]
 )
-def test_no_verdict_is_given_without_its_proof(monkeypatch, normal):
+def test_an_unverified_result_raises(monkeypatch, normal):
     monkeypatch.setattr(margin, "_solve", lambda *_: (np.array(normal), np.array([0.5, 0.5])))
-    with pytest.raises(np.linalg.LinAlgError, match="unproved"):
+    with pytest.raises(np.linalg.LinAlgError, match="prevent a proof"):
         mistake_bound([[0], [1]], [0, 1])
 
 
-def test_ctrl_c_is_heard_in_the_middle_of_the_search(rng):
+def test_ctrl_c_interrupts_the_search(rng):
     def handler(number, frame):
         while frame and frame.f_code.co_name != "_solve":
             frame = frame.f_back

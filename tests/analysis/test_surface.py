@@ -26,7 +26,7 @@ def example(rng, sizes, activation="tanh", output="softmax", n=23):
     return network, (X, y, rng.uniform(0, 5, n))
 
 
-def slope(model, function, direction, step=1e-6):
+def directional_derivative(model, function, direction, step=1e-6):
     """Differentiate a function of the oracle's weights along a direction."""
     start, ends = model.weights.copy(), []
     for sign in 1, -1:
@@ -38,17 +38,21 @@ def slope(model, function, direction, step=1e-6):
 
 def oracle_product(network, data, v):
     model = Model(network)
-    return slope(model, lambda: model.loss_and_gradient(*data, ALPHA)[1], v)
+    return directional_derivative(model, lambda: model.loss_and_gradient(*data, ALPHA)[1], v)
 
 
 def oracle_gauss_newton(network, data):
-    """Sum J' d(output)/dw: the outputs' slopes by the logits are the loss's curvature."""
+    """Sum J' d(output)/dw. For a canonical loss, d(output)/d(logit) is its second derivative."""
     model, (X, _, s), axes = Model(network), data, np.eye(len(network.weights))
-    by_logits = np.array([slope(model, lambda: model.logits(X), e) for e in axes])
-    by_outputs = np.array([slope(model, lambda: model.predict(X), e) for e in axes])
+    logit_jacobian = np.array(
+        [directional_derivative(model, lambda: model.logits(X), e) for e in axes]
+    )
+    output_jacobian = np.array(
+        [directional_derivative(model, lambda: model.predict(X), e) for e in axes]
+    )
     penalised = np.arange(len(axes)) < sum(coef.size for coef in network.coefs)
     return (
-        np.einsum("ank,n,bnk->ab", by_logits, s, by_outputs) + ALPHA * np.diag(penalised)
+        np.einsum("ank,n,bnk->ab", logit_jacobian, s, output_jacobian) + ALPHA * np.diag(penalised)
     ) / sum(s)
 
 
@@ -86,7 +90,7 @@ def test_any_shape(isa, sizes, n, output, container):
 
 
 @pytest.mark.parametrize(("sizes", "n"), [((9, 30, 20, 3), 3000), ((40, 200, 170, 3), 700)])
-def test_products_in_both_ways_of_dividing_a_batch(rng, sizes, n):
+def test_hessian_products_with_both_partitions_of_a_batch(rng, sizes, n):
     network, data = example(rng, sizes, n=n)
     v = rng.normal(size=len(network.weights)) / 10
     product = ErrorSurface(network, *data, alpha=ALPHA).hessian_operator() @ v
@@ -109,7 +113,7 @@ def test_curvature_is_the_same_for_any_thread_count(eight_cores, rng, hidden):
             assert_array_equal(found, expected)
 
 
-def test_a_fitted_model_brings_its_labels_and_penalty_and_stays_as_it_was():
+def test_a_fitted_models_labels_and_penalty_are_used_and_it_is_not_modified():
     X, y = load_iris(return_X_y=True, as_frame=True)
     labels = np.array(["c", "a", "b"])[y]
     model = MLPClassifier(4, solver="lbfgs", alpha=2.0, max_iter=20, random_state=0).fit(X, labels)
@@ -157,7 +161,7 @@ def test_repeated_eigenvalues_are_all_found(rng, k, monkeypatch):
 @pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
 @pytest.mark.parametrize("k", [1, 7, 30])
 @pytest.mark.parametrize("spectrum", [[1], [3, 2, 0], [0] * 5 + [-1], [2, 2, 1, 1, 1, 1e-9, -50]])
-def test_lanczos_on_spectra_whose_last_value_fills_the_rest(rng, spectrum, k, scale):
+def test_lanczos_on_spectra_with_many_repeated_eigenvalues(rng, spectrum, k, scale):
     exact = np.pad(spectrum, (0, 100 - len(spectrum)), "edge")
     rotation = np.linalg.qr(rng.normal(size=(100, 100)))[0]
     matrix = rotation * exact @ rotation.T
@@ -179,7 +183,7 @@ def test_200_000_weights_work_without_the_matrix_and_are_refused_with_it(rng):
             method()
 
 
-def test_the_quadratic_model_errs_in_the_third_order(rng):
+def test_the_error_of_the_quadratic_model_is_third_order(rng):
     network, data = example(rng, (3, 5, 3))
     surface = ErrorSurface(network, *data, alpha=ALPHA)
     center, direction = rng.normal(size=(2, len(network.weights)))
@@ -205,7 +209,7 @@ def test_a_known_saddle():
     assert "saddle" in str(result)
 
 
-def test_other_verdicts():
+def test_diagnosis_of_other_points():
     assert chain([-1, 1]).diagnose([1, 1, 0, 0]).verdict == "degenerate"  # v w = 1 is a valley
     assert chain([-1, 1]).diagnose([1, 2, 0, 0]).verdict == "not stationary"
     line = Network.from_weights([[[0.5]]], [[0.0]])

@@ -1,4 +1,4 @@
-"""Data as people hold it gives the same model as a plain array."""
+"""Every container and dtype of the data gives the same model as a plain array."""
 
 import pickle
 
@@ -59,7 +59,7 @@ def test_dense_inputs(kind, plain):
     assert_allclose(plain.network_.predict(DENSE[kind](X)), plain.predict_proba(X), atol=1e-12)
 
 
-def test_swapped_float32_stays_single():
+def test_byte_swapped_float32_stays_float32():
     swapped = X.astype(np.dtype(np.float32).newbyteorder())
     assert mlp("multiclass").fit(swapped, Y).predict_proba(swapped).dtype == np.float32
 
@@ -81,7 +81,7 @@ def test_sparse_inputs(name, container, stored, plain):
 
 
 @pytest.mark.parametrize("stored", [float, int])
-def test_untidy_sparse_inputs_are_left_as_they_are(stored, plain):
+def test_non_canonical_sparse_inputs_are_not_modified(stored, plain):
     values = np.hstack([X[:, ::-1] - 1, np.ones_like(X)]).ravel().astype(stored)
     indices = np.tile(np.r_[5:-1:-1, :6], len(X))
     data = sparse.csr_array((values, indices, np.arange(len(X) + 1) * 12), X.shape)
@@ -90,43 +90,43 @@ def test_untidy_sparse_inputs_are_left_as_they_are(stored, plain):
     assert pickle.dumps((data.data, data.indices, data.indptr)) == before
 
 
-def put(name, index, value):
+def set_item(name, index, value):
     return lambda matrix: getattr(matrix, name).__setitem__(index, value)
 
 
-def swap(name, change):
+def replace_attribute(name, change):
     return lambda matrix: setattr(matrix, name, change(getattr(matrix, name)))
 
 
 COMPRESSED_FAULTS = {
-    "index too high": put("indices", 3, 10**8),
-    "index negative": put("indices", 3, -(10**8)),
-    "indptr falls": put("indptr", 1, 10**8),
-    "indptr too long": put("indptr", -1, 10**8),
-    "indptr negative": put("indptr", 0, -(10**8)),
-    "indptr short": swap("indptr", lambda a: a[:-1]),
-    "indptr empty": swap("indptr", lambda a: a[:0]),
-    "indices short": swap("indices", lambda a: a[:3]),
-    "indices fractional": swap("indices", lambda a: a + 0.5),
-    "data short": swap("data", lambda a: a[:3]),
-    "data hollow": swap("data", lambda a: np.empty((*a.shape, 0))),
+    "index too high": set_item("indices", 3, 10**8),
+    "index negative": set_item("indices", 3, -(10**8)),
+    "indptr falls": set_item("indptr", 1, 10**8),
+    "indptr too long": set_item("indptr", -1, 10**8),
+    "indptr negative": set_item("indptr", 0, -(10**8)),
+    "indptr short": replace_attribute("indptr", lambda a: a[:-1]),
+    "indptr empty": replace_attribute("indptr", lambda a: a[:0]),
+    "indices short": replace_attribute("indices", lambda a: a[:3]),
+    "indices fractional": replace_attribute("indices", lambda a: a + 0.5),
+    "data short": replace_attribute("data", lambda a: a[:3]),
+    "data with an empty axis": replace_attribute("data", lambda a: np.empty((*a.shape, 0))),
 }
 FAULTS = {
     **{
         (f, name): fault for f in ("csr", "csc", "bsr") for name, fault in COMPRESSED_FAULTS.items()
     },
-    ("bsr", "blocks empty"): swap("data", lambda a: a[:, :0]),
-    ("coo", "row too high"): put("row", 3, 10**8),
-    ("coo", "column negative"): put("col", 3, -(10**8)),
-    ("coo", "data short"): swap("data", lambda a: a[:3]),
-    ("lil", "index too high"): put("rows", 0, [10**8] * np.count_nonzero(X[0])),
-    ("lil", "data long"): put("data", 0, [1.0] * 10**6),
-    ("lil", "data short"): put("data", 0, []),
-    ("lil", "rows short"): swap("rows", lambda a: a[:3]),
-    ("lil", "rows long"): swap("rows", lambda a: np.tile(a, 999)),
+    ("bsr", "blocks empty"): replace_attribute("data", lambda a: a[:, :0]),
+    ("coo", "row too high"): set_item("row", 3, 10**8),
+    ("coo", "column negative"): set_item("col", 3, -(10**8)),
+    ("coo", "data short"): replace_attribute("data", lambda a: a[:3]),
+    ("lil", "index too high"): set_item("rows", 0, [10**8] * np.count_nonzero(X[0])),
+    ("lil", "data long"): set_item("data", 0, [1.0] * 10**6),
+    ("lil", "data short"): set_item("data", 0, []),
+    ("lil", "rows short"): replace_attribute("rows", lambda a: a[:3]),
+    ("lil", "rows long"): replace_attribute("rows", lambda a: np.tile(a, 999)),
     ("dok", "key too high"): lambda matrix: matrix.setdefault((10**8, 0), 1.0),
-    ("dia", "offsets short"): swap("offsets", lambda a: a[:3]),
-    ("dia", "data short"): swap("data", lambda a: a[:3]),
+    ("dia", "offsets short"): replace_attribute("offsets", lambda a: a[:3]),
+    ("dia", "data short"): replace_attribute("data", lambda a: a[:3]),
 }
 
 
@@ -168,8 +168,8 @@ def test_labels(kind, plain):
     model = mlp("multiclass").fit(X, y)
     assert_array_equal(flat(model), flat(plain))
     assert model.predict(X).tolist() == np.unique(list(y))[plain.predict(X)].tolist()
-    streamed = mlp("multiclass").partial_fit(X, y, classes=y).partial_fit(X, y, classes=y)
-    assert streamed.classes_.tolist() == model.classes_.tolist()
+    incremental = mlp("multiclass").partial_fit(X, y, classes=y).partial_fit(X, y, classes=y)
+    assert incremental.classes_.tolist() == model.classes_.tolist()
 
 
 @pytest.mark.skipif(np.__version__.startswith("1."), reason="StringDType is new in NumPy 2")
@@ -179,9 +179,9 @@ def test_labels_of_variable_width(rng):
         (mlp("multiclass").fit(X, y), mlp("multiclass").partial_fit(X, y, classes=np.unique(y)))
         for y in (words.astype("T"), words)
     )
-    for model, modified_copy in zip(found, expected, strict=True):
-        assert model.classes_.tolist() == modified_copy.classes_.tolist()
-        assert_array_equal(model.predict_proba(X), modified_copy.predict_proba(X))
+    for model, reference in zip(found, expected, strict=True):
+        assert model.classes_.tolist() == reference.classes_.tolist()
+        assert_array_equal(model.predict_proba(X), reference.predict_proba(X))
 
 
 @pytest.mark.parametrize("task", ["multilabel", "multioutput"])

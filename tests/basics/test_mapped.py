@@ -24,25 +24,24 @@ def X(request, tmp_path, rng):
 
 
 def test_an_mlp_reads_the_file_in_place(X, monkeypatch):
-    monkeypatch.setattr(
-        "fastnn._model.scaling._BLOCK_ENTRIES", 2**16
-    )  # small beside this small file
+    # A block must be much smaller than the file, as it is for real data.
+    monkeypatch.setattr("fastnn._model.scaling._BLOCK_ENTRIES", 2**16)
     options = {"early_stopping": True, "validation_fraction": 0.6, "scoring": "neg_log_loss"}
-    model, modified_copy = (
+    model, in_memory = (
         mlp("multiclass", max_iter=1, standardize=True, **options) for _ in range(2)
     )
     assert peak(model.fit, X, LABELS) < BUDGET
     assert peak(model.predict, X) < BUDGET
-    modified_copy.fit(np.array(X), LABELS)
-    assert np.array_equal(flat(model), flat(modified_copy))
-    assert model.validation_scores_ == pytest.approx(modified_copy.validation_scores_)
+    in_memory.fit(np.array(X), LABELS)
+    assert np.array_equal(flat(model), flat(in_memory))
+    assert model.validation_scores_ == pytest.approx(in_memory.validation_scores_)
 
 
 def test_the_perceptron_reads_the_file_in_place(X):
-    model, modified_copy = (Perceptron(max_iter=2, early_stopping=True) for _ in range(2))
+    model, in_memory = (Perceptron(max_iter=2, early_stopping=True) for _ in range(2))
     assert peak(model.fit, X, LABELS) < BUDGET
     assert peak(model.predict, X) < BUDGET
-    assert np.array_equal(model.coef_, modified_copy.fit(np.array(X), LABELS).coef_)
+    assert np.array_equal(model.coef_, in_memory.fit(np.array(X), LABELS).coef_)
 
 
 @pytest.mark.no_new_native_code
@@ -53,7 +52,7 @@ def test_the_perceptron_does_not_hold_every_score(tmp_path, rng):
     assert np.array_equal(model.predict(X), (X @ model.coef_.T + model.intercept_).argmax(axis=1))
 
 
-def test_the_lean_split_is_scikit_learns(rng):
+def test_the_stratified_split_matches_scikit_learn(rng):
     for seed in range(200):
         labels = rng.permutation(np.repeat(np.arange(5), rng.choice([4, 4, 7, 49], 5)))
         fraction, ours, theirs = rng.uniform(0.25, 0.75), *map(np.random.RandomState, [seed] * 2)

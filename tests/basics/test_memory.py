@@ -70,25 +70,23 @@ def test_a_perceptron_s_prediction_holds_one_block(X, container):
     ("n_features", "parameters"),
     [
         *((300, {"solver": name}) for name in ("adam", "sgd", "lbfgs", "cg", "gd", "newton-cg")),
-        (
-            1,
-            {"hidden_layer_sizes": 20_000, "batch_size": 600, "max_iter": 1},
-        ),  # nearly all of it the batch
-        (5000, {"hidden_layer_sizes": 1, "batch_size": 2}),  # nearly all of it padding
+        # Nearly all the memory is the batch's buffers in the first case, and padding in the second.
+        (1, {"hidden_layer_sizes": 20_000, "batch_size": 600, "max_iter": 1}),
+        (5000, {"hidden_layer_sizes": 1, "batch_size": 2}),
     ],
     ids=str,
 )
 def test_the_memory_check_is_close_to_what_a_fit_takes(monkeypatch, rng, n_features, parameters):
     X, estimates = rng.normal(size=(600 if n_features == 1 else 8, n_features)), []
     model = mlp("regression", **{"hidden_layer_sizes": 300, "max_iter": 12, "tol": 0} | parameters)
-    model.fit(X, X[:, 0])  # imports what it needs
+    model.fit(X, X[:, 0])  # The first fit imports modules, which must not be counted.
     monkeypatch.setattr(
         problem_setup, "check_fits", lambda n_bytes, what: estimates.append(n_bytes)
     )
     taken = peak(model.fit, X, X[:, 0])
     least = 0.9 if os.name == "nt" else 0.95  # NumPy reuses no temporary arrays on Windows
     if model.solver == "lbfgs" and np.lib.NumpyVersion(scipy.__version__) < "1.15.0":
-        least = 0.8  # SciPy 1.11 holds more
+        least = 0.8  # Older versions of SciPy allocate more.
     assert least * taken < estimates[0] < 2 * taken
 
 

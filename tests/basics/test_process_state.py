@@ -1,4 +1,4 @@
-"""A call leaves the process as it found it, whichever threads are at work."""
+"""A call leaves BLAS's thread count and other process-wide state unchanged, from any thread."""
 
 import multiprocessing
 import os
@@ -48,7 +48,7 @@ def two_blas_threads(other):
         with threadpool_limits():
             pass
 
-    blas._blas()  # loads all the libraries
+    blas._blas()  # This loads all the BLAS libraries.
     before = threadpool_info()
     set_count(2), other(set_count, 2)
     if counts() == {2}:
@@ -59,7 +59,7 @@ def two_blas_threads(other):
         pytest.skip("needs a BLAS whose threads can be set")
 
 
-def test_a_fit_leaves_the_limit_to_any_thread(other):
+def test_any_thread_can_set_the_limit_after_a_fit(other):
     def limited():
         with threadpool_limits(1):
             return counts()
@@ -152,21 +152,21 @@ def test_a_seed_gives_the_same_weights_in_any_thread(other, two_blas_threads):
 
 
 def test_overlapping_limits_on_our_threads_leave_nothing_behind(other, eight_cores):
-    def offered():
+    def available():
         return thread_count(None, 1e12)
 
     with threadpool_limits(4, "fastnn"):
         with threadpool_limits(1, "fastnn"):
-            assert other(offered) == 1
+            assert other(available) == 1
             late = other(threadpool_limits, 2, "fastnn")
-        assert (offered(), other(offered)) == (4, 2)
+        assert (available(), other(available)) == (4, 2)
         other(late.restore_original_limits)
-        assert offered() == 4
+        assert available() == 4
 
 
 @pytest.mark.parametrize("solver", BATCH_SOLVERS)
 def test_a_solver_never_touches_the_warning_filters(solver, monkeypatch):
-    """Even for a moment: two threads would put back each other's."""
+    """Even a temporary change is unsafe, since two threads would restore each other's filters."""
 
     def spy(objective, w):
         untouched.append(warnings.filters is filters)

@@ -31,6 +31,6 @@ def data():
     [MLPClassifier((16,), max_iter=1, dtype="float32", random_state=0), Perceptron(max_iter=1)],
     ids=["mlp", "perceptron"],
 )
-def test_the_last_rows_are_learnt_and_predicted(data, model):
+def test_the_last_rows_are_fitted_and_predicted(data, model):
     X, y = data
     assert_array_equal(model.fit(X, y).predict(X), y)

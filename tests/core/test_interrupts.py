@@ -11,7 +11,7 @@ from support import ctrl_c_every, flat, keeps_denormals, mlp, problem, snapshot
 
 from fastnn import Network, Perceptron
 
-# Without interruption, a pass over these rows would take minutes. They all share one's memory.
+# Without interruption, a pass over these rows would take minutes. They are views of a single row.
 X = np.broadcast_to(np.linspace(-1, 1, 4), (3_000_000, 4))
 Y = np.broadcast_to(1.0, len(X))
 HIDDEN = (1000, 1000)
@@ -25,7 +25,7 @@ def ctrl_c(function):
     def handler(number, frame):
         if frame.f_code.co_name == function:
             modes.append(keeps_denormals())
-            if len(modes) == 2:  # by the second, the compiled loop must be running
+            if len(modes) == 2:  # By the second signal, the compiled loop must be running.
                 raise KeyboardInterrupt
 
     with ctrl_c_every(0.05, handler), pytest.raises(KeyboardInterrupt):

@@ -1,4 +1,4 @@
-"""Memory that stays flat, and memory that runs out. Each is seen in a fresh process."""
+"""Memory leaks, and running out of memory. Each check runs in a fresh process."""
 
 import ctypes
 import gc
@@ -41,13 +41,13 @@ def memory_in_use():
 
 def growth(call, times):
     """Return the bytes that many calls add, once the caches and free lists have filled."""
-    LIBC.prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)  # huge pages come and go by 2 MB
+    LIBC.prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)  # Huge pages would change the size in steps of 2 MB.
     levels = []
     for _ in range(6):
         for i in range(times // 5):
             call(i)
         levels.append(memory_in_use())
-    # The process also jumps by megabytes now and then, up or down. A leak shows in every fifth.
+    # The process also jumps by megabytes now and then, up or down. The median ignores that.
     return 5 * np.median(np.diff(levels))
 
 
@@ -60,7 +60,7 @@ def predictions_leak_nothing():
 
 
 def fits_leak_nothing():
-    threads._LEAST_WORK = 0
+    threads._MIN_PARALLEL_WORK = 0
     models = [
         mlp("multiclass", max_iter=1, hidden_layer_sizes=50, n_threads=2),
         mlp("multiclass", max_iter=1, solver="newton-cg"),
@@ -71,7 +71,7 @@ def fits_leak_nothing():
     assert added < 600_000, added  # less than the labels of every other call
 
 
-def leave_room(n_bytes):
+def limit_free_memory(n_bytes):
     hard = resource.getrlimit(resource.RLIMIT_AS)[1]
     resource.setrlimit(resource.RLIMIT_AS, (memory(MAPPED) + n_bytes, hard))
 
@@ -82,7 +82,7 @@ def running_out_raises_and_keeps_the_model():
     broad = mlp("regression", hidden_layer_sizes=500_000, max_iter=1).fit(X[:2, :1], Y[:2])
     tall, wide = np.broadcast_to(X[0], (10**8, 40)), sparse.csr_array((len(Y), 10**8))
     before, expected = snapshot(model), model.predict_proba(X)
-    leave_room(100 * 2**20)
+    limit_free_memory(100 * 2**20)
     # The weights fail first, then the optimiser's moments, and then only the workspace.
     for width in 10**6, 10**5, 40_000:
         with pytest.raises(MemoryError):
@@ -99,12 +99,12 @@ def running_out_raises_and_keeps_the_model():
     assert perceptron.predict(X).shape == Y.shape
 
 
-def threads_that_cannot_start_are_done_without():
+def prediction_works_when_threads_cannot_start():
     model = mlp("multiclass").fit(X, Y)
     predictor = _core.Predictor(architecture_of(model.network_).shape(), model.network_.weights)
     arguments = Rows(X), np.dtype(float), "outputs"
     expected = predictor.predict(*arguments, 1)
-    leave_room(2**20)  # too little for a thread's stack
+    limit_free_memory(2**20)  # too little for a thread's stack
     assert_array_equal(predictor.predict(*arguments, 8), expected)
 
 
@@ -114,7 +114,7 @@ def threads_that_cannot_start_are_done_without():
         predictions_leak_nothing,
         fits_leak_nothing,
         running_out_raises_and_keeps_the_model,
-        threads_that_cannot_start_are_done_without,
+        prediction_works_when_threads_cannot_start,
     ],
 )
 def test_in_a_fresh_process(check):

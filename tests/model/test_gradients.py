@@ -1,4 +1,4 @@
-"""Backpropagation against finite differences, which owe nothing to the oracle's algebra."""
+"""Backpropagation against finite differences, which are independent of the reference model."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from fastnn import Network
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("output", OUTPUTS)
 @pytest.mark.parametrize("activation", [None, *ACTIVATIONS])
-def test_gradient_is_the_slope_of_the_loss(activation, output, container, rng):
+def test_gradient_matches_finite_differences(activation, output, container, rng):
     sizes = (4, 3) if activation is None else (4, 5, 3, 3)
     network = Network(sizes, activation or "relu", output, random_state=0)
     X = container(rng.normal(size=(12, 4)))
@@ -23,5 +23,5 @@ def test_gradient_is_the_slope_of_the_loss(activation, output, container, rng):
         network.weights = weights
         return network.loss(*arguments)
 
-    slopes = [(loss(centre + h) - loss(centre - h)) / 2e-6 for h in 1e-6 * np.eye(len(centre))]
-    assert_allclose(gradient, slopes, rtol=1e-6, atol=1e-8)
+    differences = [(loss(centre + h) - loss(centre - h)) / 2e-6 for h in 1e-6 * np.eye(len(centre))]
+    assert_allclose(gradient, differences, rtol=1e-6, atol=1e-8)

@@ -35,8 +35,8 @@ def X(rng):
 def test_input_jacobian(X, task, shape, standardize):
     model = fitted(task, X, *shape, standardize=standardize)
     predict = getattr(model, "predict_proba", model.predict)
-    slopes = [(predict(X + e) - predict(X - e)) / 2e-6 for e in 1e-6 * np.eye(4)]
-    expected = np.stack(slopes, axis=-1).reshape(530, -1, 4)[:, -model.n_outputs_ :]
+    differences = [(predict(X + e) - predict(X - e)) / 2e-6 for e in 1e-6 * np.eye(4)]
+    expected = np.stack(differences, axis=-1).reshape(530, -1, 4)[:, -model.n_outputs_ :]
     for rows in X, sparse.csr_array(X):
         assert_allclose(model.input_jacobian(rows), expected, atol=1e-6, rtol=1e-6)
 
@@ -44,8 +44,8 @@ def test_input_jacobian(X, task, shape, standardize):
 @pytest.mark.parametrize("n_rows", [1, 530])
 def test_logits_and_hidden_activations(isa, X, n_rows):
     model = fitted("multiclass", X, *SHAPES[1], standardize=True)
-    units, sums = Model(model.network_.folded()).forward(X[:n_rows])
-    assert_allclose(model.logits(X[:n_rows]), sums[-1], atol=1e-12)
+    units, pre_activations = Model(model.network_.folded()).forward(X[:n_rows])
+    assert_allclose(model.logits(X[:n_rows]), pre_activations[-1], atol=1e-12)
     assert_allclose(model.hidden_activations(X[:n_rows]), units[2], atol=1e-12)
     assert_allclose(model.hidden_activations(X[:n_rows], 0), units[1], atol=1e-12)
     assert not hasattr(model, "decision_function")
@@ -55,23 +55,23 @@ def test_logits_and_hidden_activations(isa, X, n_rows):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("task", TASKS)
-def test_models_from_weights_predict_and_train_on(X, task, shape):
+def test_models_from_weights_predict_and_continue_training(X, task, shape):
     (cls, extra, target), options = TASKS[task], {"shuffle": False, "warm_start": True}
     model = fitted(task, X, *shape, **options)
     options |= extra | {"max_iter": 3}
     options |= {"classes": model.classes_} if cls is MLPClassifier else {}
     kind = {"multilabel": True} if task == "multilabel" else {}
-    twins = [
+    rebuilt = [
         cls.from_network(model.network_, **options),
         cls.from_weights(model.coefs_, model.intercepts_, shape[1], **kind, **options),
     ]
     before, after = model.predict(X), model.fit(X, target(X)).network_.weights
-    for modified_copy in twins:
-        assert_array_equal(modified_copy.predict(X), before)
-        assert_array_equal(modified_copy.fit(X, target(X)).network_.weights, after)
+    for other in rebuilt:
+        assert_array_equal(other.predict(X), before)
+        assert_array_equal(other.fit(X, target(X)).network_.weights, after)
 
 
-def test_a_softmax_over_two_classes_trains_on(X):
+def test_a_softmax_over_two_classes_continues_training(X):
     network = Network((4, 2), output="softmax", random_state=0)
     model = MLPClassifier.from_network(network, classes=["a", "b"], solver="lbfgs")
     y = np.where(X[:, 0] > 0, "a", "b")

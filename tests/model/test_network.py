@@ -24,13 +24,13 @@ def test_weights_are_one_vector_of_matrices_and_then_biases():
 
 def test_from_weights_copies(dtype):
     source = Network((3, 4, 2), "tanh", "softmax", dtype=dtype, random_state=0)
-    modified_copy = Network.from_weights(source.coefs, source.intercepts, "tanh", "softmax")
-    assert repr(modified_copy) == repr(source)
-    assert_array_equal(modified_copy.predict(X), source.predict(X))
-    assert not np.shares_memory(modified_copy.weights, source.weights)
+    copied = Network.from_weights(source.coefs, source.intercepts, "tanh", "softmax")
+    assert repr(copied) == repr(source)
+    assert_array_equal(copied.predict(X), source.predict(X))
+    assert not np.shares_memory(copied.weights, source.weights)
 
 
-def test_answers_are_single_only_if_weights_and_inputs_are(dtype):
+def test_predictions_are_float32_only_if_weights_and_inputs_are(dtype):
     assert Network((3, 2), dtype="float32").predict(X.astype(dtype)).dtype == dtype
     assert Network((3, 2), dtype="float64").predict(X.astype(dtype)).dtype == np.float64
 
@@ -75,7 +75,7 @@ def test_penalty_of_any_type_with_weights_of_any_size(alpha, scale):
         (lambda: Network((3, 2), output="softmax").loss(X, np.ones((4, 2))), "probabilities"),
     ],
 )
-def test_refusals(call, message):
+def test_invalid_arguments_raise(call, message):
     with pytest.raises(ValueError, match=message):
         call()
 
@@ -85,7 +85,7 @@ def test_a_network_beyond_memory_is_refused():
         Network((10**7, 10**7))
 
 
-def test_the_loops_check_what_they_would_index_with():
+def test_the_compiled_loops_validate_indices_and_shapes():
     network = Network((3, 1))
     shape, data = architecture_of(network).shape(), TrainingData(Rows(X), Rows(Y), None, 0, None)
     rule = UpdateRule("adam", 0.9, 0.9, 1e-8)

@@ -16,14 +16,14 @@ from fastnn._model.functions import OUTPUTS
 def test_backward_is_backpropagation(isa, dtype, rng, sizes):
     network = Network(sizes, "tanh", dtype=dtype, random_state=0)
     X, errors = rng.normal(size=(300, sizes[0])), rng.normal(size=(300, sizes[-1]))
-    modified_copy = Model(network)
-    expected = 300 * modified_copy.loss_and_gradient(X, modified_copy.logits(X) - errors)[1]
+    reference = Model(network)
+    expected = 300 * reference.loss_and_gradient(X, reference.logits(X) - errors)[1]
     for rows in X, sparse.csr_array(X):
         assert_close(network.backward(rows, errors), expected, dtype)
 
 
 @pytest.mark.parametrize("kind", [*OUTPUTS, "scaled", "scaled gaussian"])
-def test_backward_differentiates_the_logits_as_they_are_shown(rng, kind):
+def test_backward_matches_finite_differences_of_the_logits(rng, kind):
     X, errors = rng.normal(3, 5, (9, 3)), rng.normal(size=(9, 2))
     if kind in OUTPUTS:
         network = Network((3, 4, 2), "tanh", kind, random_state=0)
@@ -52,10 +52,10 @@ def test_backward_refuses_bad_gradients():
 def test_a_softmax_takes_probabilities(isa, rng):
     network, X = Network((3, 5, 4), "tanh", "softmax", random_state=0), rng.normal(size=(40, 3))
     t, s = rng.dirichlet(np.ones(4), 40), rng.uniform(size=40)
-    logits, shares = network.logits(X), s[:, np.newaxis] / s.sum()
+    logits, fractions = network.logits(X), s[:, np.newaxis] / s.sum()
     loss, gradient = network.loss_and_gradient(X, t, s)
-    assert loss == pytest.approx(-(shares * t * log_softmax(logits, axis=1)).sum())
-    assert_allclose(gradient, network.backward(X, shares * (softmax(logits, axis=1) - t)))
+    assert loss == pytest.approx(-(fractions * t * log_softmax(logits, axis=1)).sum())
+    assert_allclose(gradient, network.backward(X, fractions * (softmax(logits, axis=1) - t)))
     surface, v = ErrorSurface(network, X, t, s), 1e-6 * rng.normal(size=len(gradient))
     change = (surface.gradient(surface.weights + v) - surface.gradient(surface.weights - v)) / 2
     assert_allclose(surface.hessian_operator() @ v, change, atol=1e-14)

@@ -34,15 +34,15 @@ def rounded(values):
 
 def gradients(network, X, y, is_rounded):
     """Return each matrix's gradient of the summed squares, for ReLU units."""
-    cut = [rounded if each else np.float64 for each in is_rounded]
+    casts = [rounded if each else np.float64 for each in is_rounded]
     layers, found = [X], []
-    for W, b, keep in zip(network.coefs, network.intercepts, cut, strict=True):
-        sums = keep(layers[-1]) @ keep(W) + b
-        layers.append(np.maximum(sums, 0))
-    errors = sums - y
-    for W, z, keep in zip(network.coefs[::-1], layers[-2::-1], cut[::-1], strict=True):
-        found.insert(0, keep(z).T @ keep(errors))
-        errors = keep(errors) @ keep(W).T * (z > 0)
+    for W, b, cast in zip(network.coefs, network.intercepts, casts, strict=True):
+        pre_activations = cast(layers[-1]) @ cast(W) + b
+        layers.append(np.maximum(pre_activations, 0))
+    errors = pre_activations - y
+    for W, z, cast in zip(network.coefs[::-1], layers[-2::-1], casts[::-1], strict=True):
+        found.insert(0, cast(z).T @ cast(errors))
+        errors = cast(errors) @ cast(W).T * (z > 0)
     return found
 
 
@@ -77,7 +77,7 @@ def test_sparse_inputs_are_not_rounded(rng, rounding):
     check_one_step(rng, (257, 131, 301, 2), 70, [False, True, False], sparse.csr_array)
 
 
-def test_the_portable_path_serves_beside_every_set(rng, isa, request):
+def test_the_portable_path_works_with_every_instruction_set(rng, isa, request):
     dispatch.use_bfloat16("portable")
     request.addfinalizer(lambda: dispatch.use_bfloat16(None))
     check_one_step(rng, (257, 131, 301, 2), 70, [True, True, False])
@@ -85,7 +85,7 @@ def test_the_portable_path_serves_beside_every_set(rng, isa, request):
 
 @pytest.mark.parametrize("options", [{}, {"solver": "sgd"}, {"weight_decay": 0.5}], ids=str)
 def test_the_rounded_copies_follow_the_weights(rounding, options):
-    """Each call rounds the weights anew. Within one, the updates must keep the copies fresh."""
+    """Each call rounds the weights again. Within a call, each update must refresh the copies."""
     X, y = problem("regression", 140, 150)
     options = options | {"hidden_layer_sizes": (260, 130), "shuffle": False} | BFLOAT16
     whole, parts = (mlp("regression", batch_size=70, **options) for _ in range(2))
@@ -98,10 +98,10 @@ def test_the_rounded_copies_follow_the_weights(rounding, options):
 def test_a_short_last_batch_sees_no_rows_of_the_one_before(rounding):
     X, y = problem("regression", 100, 150)
     options = {"hidden_layer_sizes": (260, 130), "shuffle": False, "batch_size": 50} | BFLOAT16
-    short, blank = (mlp("regression", **options) for _ in range(2))
+    short, zero_weighted = (mlp("regression", **options) for _ in range(2))
     short.partial_fit(X[:59], y[:59])
-    blank.partial_fit(X, y, sample_weight=np.arange(100) < 59)
-    assert_allclose(flat(short), flat(blank), atol=1e-6)
+    zero_weighted.partial_fit(X, y, sample_weight=np.arange(100) < 59)
+    assert_allclose(flat(short), flat(zero_weighted), atol=1e-6)
 
 
 @pytest.mark.threaded
@@ -113,7 +113,7 @@ def test_threads_change_no_bit(eight_cores, rounding):
 
 
 @pytest.mark.no_new_native_code
-def test_the_stated_stack_is_enough():
+def test_the_documented_stack_size_is_enough():
     script = """
 import threading
 from support import mlp, problem

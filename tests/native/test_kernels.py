@@ -25,12 +25,12 @@ def around(*edges):
 
 # Vectors hold 2 to 16 lanes. A tile is up to 4 vectors wide and 8 rows high.
 WIDTHS = [*range(1, 14), *around(16, 20, 24, 32, 40, 48, 64, 80, 96, 128)]
-# Blocks hold 48 or 192 rows in prediction, and 128 or 512 in training.
+# Buffers hold 48 or 192 rows in prediction, and 128 or 512 in training.
 HEIGHTS = [*range(1, 19), *around(24, 32, 48, 96, 128, 192, 256, 512, 1024, 2048)]
 
 
-def untidy_csr(rng, n_rows, n_columns, dtype, index_type=np.int32):
-    """Rows that may be empty, unsorted, and name a column twice."""
+def non_canonical_csr(rng, n_rows, n_columns, dtype, index_type=np.int32):
+    """Return a CSR matrix whose rows may be empty, be unsorted, or have duplicate entries."""
     indptr = np.cumsum([0, *rng.integers(0, 7, n_rows)])
     X = sparse.csr_matrix((n_rows, n_columns), dtype=dtype)
     X.data = rng.normal(size=indptr[-1]).astype(dtype)
@@ -60,15 +60,15 @@ def test_every_width_of_every_layer(dtype, layer, n_rows):
 
 @pytest.mark.parametrize("sizes", [(5, 3), SMALL, CHUNKED, LARGE], ids=str)
 def test_every_number_of_rows(dtype, sizes):
-    for n_rows in HEIGHTS[: -6 if sizes == LARGE else None]:  # its blocks hold 512 rows
+    for n_rows in HEIGHTS[: -6 if sizes == LARGE else None]:  # Its buffer holds 512 rows.
         check(sizes, n_rows, dtype, output="softmax", weighted=n_rows % 2)
 
 
-def test_every_number_of_pieces(dtype):
+def test_every_number_of_weight_blocks(dtype):
     for width in around(48, 96, 192, 384):
         check((width, 200, 200, width), 10, dtype)
     for width in around(1024, 2048):
-        check((width, 40, 2), untidy_csr(np.random.default_rng(0), 600, width, dtype), dtype)
+        check((width, 40, 2), non_canonical_csr(np.random.default_rng(0), 600, width, dtype), dtype)
 
 
 def mostly_zeros(rng, shape, dtype):
@@ -147,16 +147,16 @@ def test_every_half_converts_exactly():
 @pytest.mark.parametrize("stored", [np.float32, np.float64])
 def test_sparse_rows(dtype, stored, index_type, rng):
     for n_rows in 1, 20, 130:
-        X = untidy_csr(rng, n_rows, 11, stored, index_type)
+        X = non_canonical_csr(rng, n_rows, 11, stored, index_type)
         for width in WIDTHS[::3]:
             check((11, width), X, dtype, output="logistic")
             check((11, width, 3), X, dtype, "relu", "softmax", weighted=True)
 
 
 @pytest.mark.parametrize(("stored", "index_type"), [(np.float32, np.int64), (np.float64, np.int32)])
-def test_sparse_rows_in_several_rounds(dtype, stored, index_type, rng):
+def test_sparse_rows_in_several_micro_batches(dtype, stored, index_type, rng):
     for sizes in (300, 100), (300, 120), (3000, 12), (60, 300, 3), (60, 600, 3):
-        check(sizes, untidy_csr(rng, 1100, sizes[0], stored, index_type), dtype)
+        check(sizes, non_canonical_csr(rng, 1100, sizes[0], stored, index_type), dtype)
 
 
 @pytest.mark.parametrize("stored", [np.float16, np.float32, np.float64])
@@ -181,9 +181,9 @@ def test_one_bad_value_is_found_anywhere(dtype, stored, sizes):
 def test_a_prediction_reads_nothing_between_the_rows(dtype, rng, sizes):
     network = Network(sizes, dtype=dtype, random_state=0)
     X = mostly_zeros(rng, (70, sizes[0]), dtype)
-    framed = np.pad(X, 1, constant_values=np.nan)[1:-1, 1:-1]
-    assert_array_equal(network.predict(framed), network.predict(np.asfortranarray(X)))
-    assert_array_equal(network.predict(framed[::-1]), network.predict(X)[::-1])
+    padded = np.pad(X, 1, constant_values=np.nan)[1:-1, 1:-1]
+    assert_array_equal(network.predict(padded), network.predict(np.asfortranarray(X)))
+    assert_array_equal(network.predict(padded[::-1]), network.predict(X)[::-1])
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -191,7 +191,7 @@ def test_a_prediction_reads_nothing_between_the_rows(dtype, rng, sizes):
 def test_update_rules(dtype, rule, is_sparse, rng):
     cases = [((5, 3), 20, 7), (SMALL, 9, 1), (CHUNKED, 2100, 2070), (CHUNKED, 301, 150)]
     for sizes, n_rows, batch_size in [*cases, (LARGE, 45, 20), (LARGE, 620, 600)]:
-        X = untidy_csr(rng, n_rows, sizes[0], dtype)
+        X = non_canonical_csr(rng, n_rows, sizes[0], dtype)
         dense, y, s = expanded(X), rng.integers(3, size=n_rows), rng.uniform(0.5, 2, n_rows)
         network = Network(sizes, "tanh", "softmax", dtype=dtype, random_state=0)
         settings = (rule, 0.8, 0.95, 0.01)
@@ -217,7 +217,7 @@ def test_update_rules(dtype, rule, is_sparse, rng):
 @pytest.mark.parametrize("is_sparse", [False, True], ids=["dense", "sparse"])
 def test_clipping_sees_each_layers_whole_gradient(dtype, is_sparse, rng):
     for sizes, n_rows in [(SMALL, 1), (SMALL, 9), (CHUNKED, 2100), (LARGE, 45), (LARGE, 620)]:
-        X, y = untidy_csr(rng, n_rows, sizes[0], dtype), rng.integers(3, size=n_rows)
+        X, y = non_canonical_csr(rng, n_rows, sizes[0], dtype), rng.integers(3, size=n_rows)
         network = Network(sizes, "tanh", "softmax", dtype=dtype, random_state=0)
         architecture = architecture_of(network)
         gradient = Model(network).loss_and_gradient(expanded(X), y, None, 0)[1]
@@ -293,7 +293,7 @@ def test_elementary_functions_are_within_4_ulp(dtype, name, rng):
 
 
 def test_logarithms_are_accurate(dtype):
-    """They show only in losses, whose other operations round too."""
+    """Logarithms are visible only through losses, whose other operations add rounding error."""
     logistic = Network.from_weights([[[1]]], [[0]], output="logistic", dtype=dtype)
     a = -np.geomspace(1e-3, 80, 300).astype(dtype)
     losses = [logistic.loss([[value]], [0]) for value in a]
@@ -312,7 +312,7 @@ def test_elementary_functions_saturate(dtype):
 
 
 @pytest.mark.parametrize("output", OUTPUTS)
-def test_nan_is_passed_on(dtype, output):
+def test_nan_propagates(dtype, output):
     for activation in ACTIVATIONS:
         network = Network((2, 3, 2), activation, output, dtype=dtype)
         network.intercepts[0][1] = np.nan

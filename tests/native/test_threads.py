@@ -19,9 +19,9 @@ from fastnn._native.rows import Rows
 pytestmark = [pytest.mark.threaded, pytest.mark.usefixtures("eight_cores")]
 
 X, Y = problem("multiclass", n_rows=1201, n_features=40)
-SPLITS = {
-    "chunks of rows": {"hidden_layer_sizes": (50, 30), "batch_size": 1030},
-    "rows, then weights": {"hidden_layer_sizes": (260, 130), "batch_size": 700},
+PARTITIONS = {
+    "data-parallel": {"hidden_layer_sizes": (50, 30), "batch_size": 1030},
+    "weight blocks": {"hidden_layer_sizes": (260, 130), "batch_size": 700},
 }
 
 
@@ -49,13 +49,13 @@ def results(X, y, task="multiclass", **parameters):
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("split", SPLITS)
-def test_any_number_of_threads_gives_the_same_bits(isa, dtype, split, container, pool_sizes):
-    assert len({*results(container(X.astype(dtype)), Y, **SPLITS[split])}) == 1
+@pytest.mark.parametrize("partition", PARTITIONS)
+def test_any_number_of_threads_gives_the_same_bits(isa, dtype, partition, container, pool_sizes):
+    assert len({*results(container(X.astype(dtype)), Y, **PARTITIONS[partition])}) == 1
     assert pool_sizes == [1, 2, 3, 5, 8]
 
 
-@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize("partition", PARTITIONS)
 @pytest.mark.parametrize(
     "parameters",
     [
@@ -66,9 +66,9 @@ def test_any_number_of_threads_gives_the_same_bits(isa, dtype, split, container,
     ids=str,
 )
 @pytest.mark.no_new_native_code
-def test_other_solvers_and_batches_give_the_same_bits(split, parameters):
+def test_other_solvers_and_batches_give_the_same_bits(partition, parameters):
     data = problem("multioutput", n_rows=1201, n_features=40)
-    assert len({*results(*data, "multioutput", **SPLITS[split] | parameters)}) == 1
+    assert len({*results(*data, "multioutput", **PARTITIONS[partition] | parameters)}) == 1
 
 
 def test_lbfgs_ignores_and_restores_the_threads_of_blas():
@@ -84,7 +84,7 @@ def test_lbfgs_ignores_and_restores_the_threads_of_blas():
 
 
 def fitted_weights():
-    return flat(mlp("multiclass", n_threads=2, **SPLITS["rows, then weights"]).fit(X, Y))
+    return flat(mlp("multiclass", n_threads=2, **PARTITIONS["weight blocks"]).fit(X, Y))
 
 
 @pytest.mark.forks
@@ -96,26 +96,26 @@ def test_fit_then_fork_then_fit():
 
 
 def test_eight_python_threads_predict_with_one_model():
-    model = mlp("multiclass", n_threads=2, **SPLITS["chunks of rows"]).fit(X, Y)
+    model = mlp("multiclass", n_threads=2, **PARTITIONS["data-parallel"]).fit(X, Y)
     chunks = [X[i : i + 1 + 5 * i] for i in range(200)]
     with ThreadPoolExecutor(8) as pool:
-        answers = list(pool.map(model.predict_proba, chunks))
-    for chunk, answer in zip(chunks, answers, strict=True):
-        assert_array_equal(answer, model.predict_proba(chunk))
+        predictions = list(pool.map(model.predict_proba, chunks))
+    for chunk, prediction in zip(chunks, predictions, strict=True):
+        assert_array_equal(prediction, model.predict_proba(chunk))
 
 
-def test_python_threads_that_fight_for_one_workspace_get_their_own_answers():
+def test_python_threads_that_contend_for_one_workspace_get_their_own_predictions():
     network = Network((40, 8, 3), random_state=0)
 
-    def answers(row):
+    def predictions(row):
         return {network.predict(X[row : row + 1]).tobytes() for _ in range(2000)}
 
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(answers, range(4)))
+        found = list(pool.map(predictions, range(4)))
     assert found == [{network.predict(X[row : row + 1]).tobytes()} for row in range(4)]
 
 
-def test_fits_side_by_side_are_those_made_alone():
+def test_concurrent_fits_match_sequential_ones():
     def weights(solver):
         return flat(mlp("multiclass", solver=solver, n_threads=2).fit(X, Y)).tobytes()
 
@@ -139,7 +139,7 @@ for file in root.rglob("*" + sysconfig.get_config_var("EXT_SUFFIX")):
     assert "fastnn._core False" in result.stdout and "True" not in result.stdout
 
 
-def test_workers_flush_denormals_as_their_leader_does():
+def test_workers_flush_denormals_like_the_calling_thread():
     network = Network.from_weights([np.eye(200)], [np.zeros(200)])
     predictor = _core.Predictor(architecture_of(network).shape(), network.weights)
     rows = Rows(np.broadcast_to(1e-310, (20_000, 200)))
@@ -147,8 +147,8 @@ def test_workers_flush_denormals_as_their_leader_does():
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])
-def test_the_float_mode_is_unchanged(n_threads):
-    model = mlp("regression", n_threads=n_threads, **SPLITS["chunks of rows"])
+def test_the_floating_point_mode_is_unchanged(n_threads):
+    model = mlp("regression", n_threads=n_threads, **PARTITIONS["data-parallel"])
     for call in (
         lambda: model.fit(X, Y),
         lambda: model.predict(X),
@@ -180,12 +180,12 @@ def test_the_moments_of_dead_units_do_not_become_denormal():
 def test_omp_num_threads(monkeypatch, pool_sizes, value, expected):
     monkeypatch.setenv("OMP_NUM_THREADS", value)
     with threadpool_limits(64, "fastnn"):
-        mlp("multiclass", max_iter=1, **SPLITS["chunks of rows"]).fit(X, Y)
+        mlp("multiclass", max_iter=1, **PARTITIONS["data-parallel"]).fit(X, Y)
     assert pool_sizes == [expected]
 
 
 def test_threadpool_limits(pool_sizes):
-    model = mlp("multiclass", max_iter=1, **SPLITS["chunks of rows"])
+    model = mlp("multiclass", max_iter=1, **PARTITIONS["data-parallel"])
     with threadpool_limits(5, "fastnn"):
         with threadpool_limits(1):
             model.fit(X, Y)

@@ -17,11 +17,11 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning"),
 ]
 SCALES = [1e-300, 1e-200, 1e-30, 1e18, 1e37, 1e80, 1e150, 1e160, 1e300]
-CLEAR = "diverged|too large|overflow|infinity|finite|too little"
+CLEAR_MESSAGES = "diverged|too large|overflow|infinity|finite|too little"
 
 
 def extremes(task, count):
-    """Yield data with X, y or the weights scaled, whole or in one row; then with all of them."""
+    """Yield data with all rows or one row scaled: in one of X, y and the weights, then in all."""
     rng = np.random.default_rng(0)
     alone = [np.where(np.arange(3) == i, scale, 1) for i, scale in product(range(3), SCALES)]
     for scales in [*alone, *rng.choice([1, *SCALES], (9, 3))][:: 36 // count]:
@@ -37,7 +37,7 @@ def fits(model, X, y, weights):
     try:
         model.fit(X, y, sample_weight=weights)
     except ValueError as error:
-        error_is_clear = any(words in str(error) for words in CLEAR.split("|"))
+        error_is_clear = any(words in str(error) for words in CLEAR_MESSAGES.split("|"))
         assert error_is_clear and "infs or NaNs" not in str(error), error
         assert not hasattr(model, "n_features_in_")
         return False
@@ -56,8 +56,10 @@ def test_an_mlp_is_finite_and_converges_only_where_it_is_flat(task, solver):
                 continue
             assert np.isfinite(model.network_.weights).all()
             if model.stop_reason_ == "converged" and not chosen:
-                steepness = np.abs(fastnn.ErrorSurface(model, *data).gradient()).max()
-                assert steepness <= (max(model.loss_, 1) ** 0.5 if solver == "lbfgs" else model.tol)
+                max_gradient = np.abs(fastnn.ErrorSurface(model, *data).gradient()).max()
+                assert max_gradient <= (
+                    max(model.loss_, 1) ** 0.5 if solver == "lbfgs" else model.tol
+                )
 
 
 @pytest.mark.parametrize("options", [{}, {"average": True}, {"pocket": True}], ids=str)
@@ -85,15 +87,15 @@ def test_the_other_estimators_predict_finite_values(template):
             assert np.isfinite(predict(data[0])).all()
 
 
-def test_no_solver_can_hand_back_weights_that_are_not_finite(monkeypatch):
+def test_no_solver_can_return_weights_that_are_not_finite(monkeypatch):
     from fastnn._train import train
 
-    def spoil_the_first(*arguments):
+    def corrupt_the_first_run(*arguments):
         runs.append(run := solve(*arguments))
         return run if runs[1:] else Run(run.weights * np.nan, 0.0, Stop.CONVERGED, run.monitor)
 
     solve, runs, (X, y) = train.solve, [], problem("binary")
-    monkeypatch.setattr(train, "solve", spoil_the_first)
+    monkeypatch.setattr(train, "solve", corrupt_the_first_run)
     with pytest.raises(ValueError, match="non-finite"):
         mlp("binary", solver="lbfgs").fit(X, y)
     runs.clear()

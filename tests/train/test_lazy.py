@@ -16,7 +16,7 @@ from fastnn import MLPClassifier, Network
 LAZY = {"lazy_updates": True}
 
 
-def words(n_rows=60, n_columns=40, density=0.06):
+def sparse_problem(n_rows=60, n_columns=40, density=0.06):
     """Return sparse rows that leave every third column empty, and three classes."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, n_columns)) * (rng.random((n_rows, n_columns)) < density)
@@ -39,10 +39,10 @@ def lazy_step(descent, X, y, s, rate):
 @pytest.mark.parametrize(
     ("sizes", "n_rows", "batch"),
     [((40, 3), 60, 7), ((40, 19, 3), 20, 1), ((3500, 21, 3), 700, 600)],
-    ids=["linear", "online", "pieces and rounds"],
+    ids=["linear", "online", "weight blocks and micro-batches"],
 )
 def test_against_the_oracle(isa, dtype, rng, rule, sizes, n_rows, batch):
-    X, y = words(n_rows, sizes[0], 3 / sizes[0] ** 0.8)
+    X, y = sparse_problem(n_rows, sizes[0], 3 / sizes[0] ** 0.8)
     s = rng.uniform(0.5, 2, n_rows) * (batch == 1 or np.arange(n_rows) % 5 > 0)
     network = Network(sizes, "tanh", "softmax", dtype=dtype, random_state=0)
     options = {"solver": "sgd", "momentum": 0.8, "nesterovs_momentum": rule == "nesterov"}
@@ -52,7 +52,9 @@ def test_against_the_oracle(isa, dtype, rng, rule, sizes, n_rows, batch):
     model = MLPClassifier.from_network(network, **options, **LAZY)
     oracle, dense = Descent(Model(network), rule, 0.8, 0.95, 0.01), X.toarray()
     batches = np.split(np.arange(n_rows), range(batch, n_rows, batch))
-    for _ in range(3):  # new moments, those spread out, and those changed in place
+    # The first call creates the moments, the second expands them to the whole network, and the
+    # third updates them in place.
+    for _ in range(3):
         losses = [lazy_step(oracle, dense[b], y[b], s[b], 0.02) * len(b) for b in batches]
         assert_close(model.partial_fit(X, y, s).loss_, sum(losses) / n_rows, dtype)
     assert_close(model.network_.weights, oracle.model.weights, dtype)
@@ -68,7 +70,7 @@ def test_it_is_the_usual_rule_where_every_column_occurs(rng):
 
 
 def test_every_form_of_the_same_rows_gives_the_same_model():
-    X, y = words()
+    X, y = sparse_problem()
     X.data = np.ceil(np.abs(X.data))
     stored_zeros = sparse.csr_matrix(X.toarray() + 9)
     stored_zeros.data -= 9
@@ -83,7 +85,7 @@ def test_every_form_of_the_same_rows_gives_the_same_model():
 
 @pytest.mark.parametrize("scoring", [None, "accuracy"])
 def test_validation_rows_may_have_other_columns(scoring):
-    X, y = words()
+    X, y = sparse_problem()
     others = sparse.csr_matrix(np.roll(X.toarray(), 1, axis=1) * 30)
     model = mlp("multiclass", scoring=scoring, **LAZY).fit(X, y, X_val=others, y_val=y)
     assert model.best_validation_score_ == model.score(others, y)
@@ -91,32 +93,32 @@ def test_validation_rows_may_have_other_columns(scoring):
     assert_array_equal(model.coefs_[0][::3], untrained.coefs[0][::3])
 
 
-def test_training_goes_on_alike_after_pickling_and_after_a_failure():
-    X, y = words()
+def test_training_continues_identically_after_pickling_and_after_a_failure():
+    X, y = sparse_problem()
     model = mlp("multiclass", **LAZY).fit(X, y)
     for rows in X[:5], X[5:6], X[6:30]:
-        modified_copy, before = pickle.loads(pickle.dumps(model)), snapshot(model)
+        unpickled, before = pickle.loads(pickle.dumps(model)), snapshot(model)
         with pytest.raises(ValueError, match="non-finite"):
             model.partial_fit(sparse.csr_matrix(np.full(rows.shape, 1e308)), y[: rows.shape[0]])
         assert snapshot(model) == before
-        for each in model, modified_copy:
+        for each in model, unpickled:
             each.partial_fit(rows, y[: rows.shape[0]])
-        assert_array_equal(flat(model), flat(modified_copy))
-    for each in model, modified_copy:
+        assert_array_equal(flat(model), flat(unpickled))
+    for each in model, unpickled:
         each.set_params(lazy_updates=False).partial_fit(X, y)
-    assert_array_equal(flat(model), flat(modified_copy))
+    assert_array_equal(flat(model), flat(unpickled))
 
 
 @pytest.mark.threaded
 def test_threads_change_no_bit(eight_cores):
-    X, y = words(1200, 3500, 0.01)
+    X, y = sparse_problem(1200, 3500, 0.01)
     options = {"hidden_layer_sizes": 40, "batch_size": 600, "max_iter": 2} | LAZY
     one, *more = (flat(mlp("multiclass", n_threads=n, **options).fit(X, y)) for n in (1, 2, 5))
     assert_array_equal(more, [one, one])
 
 
 def test_no_call_copies_the_first_layer():
-    X, y = words()
+    X, y = sparse_problem()
     X.resize(60, 2**17)
     model = mlp("regression", warm_start=True, early_stopping=True, **LAZY).fit(X, y)
     tracemalloc.start()
@@ -129,7 +131,7 @@ def test_no_call_copies_the_first_layer():
 
 
 def test_the_model_keeps_no_rows():
-    X, y = words(20_000)
+    X, y = sparse_problem(20_000)
     mlp("multiclass", **LAZY).fit(X[:50], y[:50])  # imports are not counted
     tracemalloc.start()
     try:
@@ -141,6 +143,6 @@ def test_the_model_keeps_no_rows():
 
 def test_what_it_cannot_be_combined_with():
     with pytest.raises(ValueError, match="MaxAbsScaler"):
-        mlp("multiclass", standardize=True, **LAZY).fit(*words())
+        mlp("multiclass", standardize=True, **LAZY).fit(*sparse_problem())
     with pytest.warns(UserWarning, match="lazy_updates=True has no effect"):
-        mlp("multiclass", solver="lbfgs", **LAZY).fit(*words())
+        mlp("multiclass", solver="lbfgs", **LAZY).fit(*sparse_problem())

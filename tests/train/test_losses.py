@@ -1,4 +1,4 @@
-"""The losses beyond each output's own, label smoothing, and a weight for each target."""
+"""The losses other than each output's default, label smoothing, and a weight for each target."""
 
 import numpy as np
 import pytest
@@ -28,7 +28,7 @@ CASES = [
         for loss, smoothing in [("squared_error", 0.0), ("squared_error", 0.2), ("log_loss", 0.2)]
     ),
 ]
-# What the Gauss-Newton matrix weighs each logit's slopes by: (outputs, targets, constant)
+# The Gauss-Newton matrix is J' D J. These give D from the outputs, targets and loss parameter.
 CURVATURES = {
     "huber": lambda y, t, c: np.abs(y - t) <= c,
     "gamma": lambda y, t, c: np.ones_like(y),
@@ -37,7 +37,7 @@ CURVATURES = {
 }
 
 
-def slopes(function, w, step=1e-6):
+def finite_differences(function, w, step=1e-6):
     axes = step * np.eye(len(w))
     return np.array([(function(w + e) - function(w - e)) / (2 * step) for e in axes])
 
@@ -62,32 +62,34 @@ def example(rng, output, k, options, **more):
 @pytest.mark.parametrize(("output", "k", "options"), CASES)
 def test_value_and_derivatives(isa, rng, output, k, options):
     model, X, y, t, s = example(rng, output, k, options)
-    modified_copy, name = Model(model.network_), options["loss"]
+    reference, name = Model(model.network_), options["loss"]
     constant = np.array(options.get(TRAITS[name].setting))
-    shares = s.reshape(21, -1) / s.reshape(21, -1).mean(axis=1).sum()
+    fractions = s.reshape(21, -1) / s.reshape(21, -1).mean(axis=1).sum()
 
     def logits(w):
-        modified_copy.weights[:] = w
-        return modified_copy.logits(X)
+        reference.weights[:] = w
+        return reference.logits(X)
 
     def outputs(w):
         return (OTHER_OUTPUTS.get(output) or OUTPUTS[output][0])(logits(w))
 
     def loss(w):
         if name == "log_loss":
-            return (shares * OUTPUTS[output][1](logits(w), t)).sum()
-        return (shares * OTHER_LOSSES[name](outputs(w), t, constant)).sum()
+            return (fractions * OUTPUTS[output][1](logits(w), t)).sum()
+        return (fractions * OTHER_LOSSES[name](outputs(w), t, constant)).sum()
 
     surface = ErrorSurface(model, X, y, s)
     w = surface.weights
     assert_allclose(surface.value(), loss(w), rtol=1e-12)
-    assert_allclose(surface.gradient(), slopes(loss, w), atol=1e-7)
-    assert_allclose(surface.hessian(), slopes(surface.gradient, w), atol=1e-7)
+    assert_allclose(surface.gradient(), finite_differences(loss, w), atol=1e-7)
+    assert_allclose(surface.hessian(), finite_differences(surface.gradient, w), atol=1e-7)
     if name == "squared_error" or name in CURVATURES:
-        J = slopes(outputs if name == "squared_error" else logits, w)
-        kept = CURVATURES[name](outputs(w), t, constant) if name in CURVATURES else 1
-        kept = kept * np.tile(shares, J.shape[2] // shares.shape[1])
-        assert_allclose(surface.gauss_newton(), np.einsum("ank,nk,bnk->ab", J, kept, J), atol=1e-7)
+        J = finite_differences(outputs if name == "squared_error" else logits, w)
+        diagonal = CURVATURES[name](outputs(w), t, constant) if name in CURVATURES else 1
+        diagonal = diagonal * np.tile(fractions, J.shape[2] // fractions.shape[1])
+        assert_allclose(
+            surface.gauss_newton(), np.einsum("ank,nk,bnk->ab", J, diagonal, J), atol=1e-7
+        )
 
 
 @pytest.mark.parametrize(("output", "k", "options"), CASES)
@@ -115,7 +117,7 @@ def test_a_linear_model_is_tweedie_regression(rng, power, solver):
 
 
 @pytest.mark.parametrize("loss", ["gamma", "tweedie"])
-def test_costs_far_from_one_are_learnt_by_default(rng, loss):
+def test_targets_far_from_one_are_fitted_by_default(rng, loss):
     X = rng.normal(size=(1000, 2))
     mean = 20_000 * np.exp(X[:, 0] / 2)
     model = MLPRegressor(loss, 16, random_state=0).fit(X, mean * rng.gamma(8, 1 / 8, 1000))
@@ -123,7 +125,7 @@ def test_costs_far_from_one_are_learnt_by_default(rng, loss):
 
 
 @pytest.mark.parametrize("power", [1.5, 2, 3])
-def test_standardised_costs_have_no_units(rng, power):
+def test_standardised_tweedie_fits_do_not_depend_on_units(rng, power):
     X = rng.normal(size=(100, 2))
     y = np.exp(X[:, 0] / 2) * rng.gamma(8, 1 / 8, 100)
     options = {"tweedie_power": power, "standardize": True, "random_state": 0, "n_init": 2}
@@ -169,7 +171,7 @@ def test_a_linear_model_is_quantile_regression(rng, quantile):
 
 
 @pytest.mark.parametrize(("loss", "solver"), [("huber", "lm"), ("absolute_error", "lbfgs")])
-def test_robust_losses_shrug_off_outliers(rng, loss, solver):
+def test_robust_losses_resist_outliers(rng, loss, solver):
     X = rng.normal(size=(200, 1))
     y = 2 * X[:, 0] + rng.normal(0, 0.1, 200) + 100 * (np.arange(200) < 10)
     model = MLPRegressor(loss, (), solver=solver, random_state=0).fit(X, y)

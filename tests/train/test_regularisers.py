@@ -1,4 +1,4 @@
-"""Dropout, decoupled weight decay, spanning schedules and class weights."""
+"""Dropout, decoupled weight decay, schedules that depend on max_iter, and class weights."""
 
 import pickle
 
@@ -29,7 +29,7 @@ def dropout_masks(width, rate, batch_size, dtype="float64", n_rows=40):
     return model.partial_fit(np.eye(n_rows), np.ones(n_rows)).coefs_[0] != 0
 
 
-def test_dropout_silences_its_share_of_units_independently():
+def test_dropout_drops_the_given_fraction_of_units_independently():
     kept = dropout_masks(500, 0.3, 40, n_rows=400)
     assert kept.mean() == pytest.approx(0.7, abs=0.005)
     for correlations in np.corrcoef(kept), np.corrcoef(kept.T):
@@ -65,8 +65,8 @@ def test_a_dropout_step_is_the_gradient_of_the_thinned_network(isa, rng, activat
 def test_dropout_changes_from_call_to_call_and_survives_a_pickle(rng):
     X, y = rng.normal(size=(50, 3)), rng.normal(size=50)
     model = MLPRegressor(dropout=0.5, learning_rate_init=1e-12, shuffle=False).partial_fit(X, y)
-    modified_copy = pickle.loads(pickle.dumps(model))
-    assert model.partial_fit(X, y).loss_ == modified_copy.partial_fit(X, y).loss_
+    unpickled = pickle.loads(pickle.dumps(model))
+    assert model.partial_fit(X, y).loss_ == unpickled.partial_fit(X, y).loss_
     assert abs(model.loss_curve_[0] - model.loss_curve_[1]) > 1e-5
 
 
@@ -94,18 +94,18 @@ def test_schedules_and_weight_decay_against_the_oracle(isa, rng, rule, schedule,
         learning_rate_init=0.02, weight_decay=0.5, batch_size=batch_size, shuffle=False,
     ).fit(X, y)  # fmt: skip
 
-    modified_copy = Model(network)
+    reference = Model(network)
     descent, batches = (
-        Descent(modified_copy, *rule),
+        Descent(reference, *rule),
         np.split(np.arange(20), range(batch_size, 20, batch_size)),
     )
     for step, rows in enumerate(3 * batches):
         rate = 0.02 * SCHEDULES[schedule](step / (3 * len(batches)))
-        decays = [rate * 0.5 * coef for coef in modified_copy.coefs]
+        decays = [rate * 0.5 * coef for coef in reference.coefs]
         descent.epoch(X, y, None, 1e-4, rows, batch_size, rate)
-        for coef, decay in zip(modified_copy.coefs, decays, strict=True):
+        for coef, decay in zip(reference.coefs, decays, strict=True):
             coef -= decay
-    assert_allclose(model.network_.weights, modified_copy.weights, atol=1e-12)
+    assert_allclose(model.network_.weights, reference.weights, atol=1e-12)
 
 
 @pytest.mark.threaded
@@ -116,20 +116,20 @@ def test_the_lasso_of_the_first_layer_against_the_oracle(isa, eight_cores, rng, 
     network, rule = Network(sizes, "tanh", random_state=0), ("adam", 0.9, 0.999, 1e-8)
     optimizer = Optimizer(UpdateRule(*rule, lasso=3), Schedule("constant", 0.02, 0), 0.02)
     solver = optimizer, EpochOptions(3, 10, rng, shuffle=False)
-    rows = Local(Examples.of(X, y[:, np.newaxis]), n_threads)
+    rows = Local(Examples.from_arrays(X, y[:, np.newaxis]), n_threads)
     found = descend(Problem(network), solver, StoppingCriteria(0, np.inf), rows)[0].weights
 
-    modified_copy = Model(network)
-    descent, first = Descent(modified_copy, *rule), modified_copy.coefs[0]
+    reference = Model(network)
+    descent, first = Descent(reference, *rule), reference.coefs[0]
     for batch in 3 * np.split(np.arange(20), 2):
         descent.epoch(X, y, None, 0, batch, 10, 0.02)
         first[:] = np.sign(first) * np.maximum(np.abs(first) - 0.06, 0)
     assert (first == 0).any()
-    assert_allclose(found, modified_copy.weights, atol=1e-12)
+    assert_allclose(found, reference.weights, atol=1e-12)
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_spanning_schedule_ends_quietly_and_refuses_partial_fit(rng):
+def test_a_cosine_schedule_ends_without_a_warning_and_refuses_partial_fit(rng):
     X = rng.normal(size=(200, 2))
     model = MLPRegressor(
         learning_rate="cosine", learning_rate_init=0.02, max_iter=10, random_state=0
@@ -147,10 +147,10 @@ def test_class_weights_are_sample_weights(rng, class_weight, options):
     model = MLPClassifier(class_weight=class_weight, **common, **options).fit(X, y, s)
     if class_weight == "balanced":
         class_weight = {label: s.sum() / (3 * s[y == label].sum()) for label in "abc"}
-    modified_copy = MLPClassifier(**common, **options).fit(
+    reference = MLPClassifier(**common, **options).fit(
         X, y, s * compute_sample_weight(class_weight, y)
     )
-    assert_allclose(model.predict_proba(X), modified_copy.predict_proba(X), atol=1e-12)
+    assert_allclose(model.predict_proba(X), reference.predict_proba(X), atol=1e-12)
 
 
 @pytest.mark.threaded

@@ -19,7 +19,7 @@ WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, 60) * (np.arange(60) % 4 > 0)
 COUNTED = WEIGHTS > 0
 
 
-def spoilt(values, dtype="float64", rows=~COUNTED):
+def corrupted(values, dtype="float64", rows=~COUNTED):
     """Put the largest finite numbers into some rows, unless the values are labels."""
     if values.dtype.kind != "f":
         return values
@@ -30,10 +30,10 @@ def spoilt(values, dtype="float64", rows=~COUNTED):
 
 def both_fits(task, container, dtype="float64", **options):
     X, y = problem(task)
-    X = X / 10 * (abs(X) > 0.3)  # standardising then magnifies, and sparse rows have gaps
+    X = X / 10 * (abs(X) > 0.3)  # Standardising will enlarge these values, and some are zero.
     return [
         mlp(task, dtype=dtype, **options).fit(container(inputs), targets, WEIGHTS)
-        for inputs, targets in [(X, y), (spoilt(X, dtype), spoilt(y, dtype))]
+        for inputs, targets in [(X, y), (corrupted(X, dtype), corrupted(y, dtype))]
     ]
 
 
@@ -49,7 +49,7 @@ def assert_same(clean, dirty):
 def test_derivatives_are_those_of_the_other_rows(isa, container, task, hidden):
     X, y = problem(task)
     model = mlp(task, hidden_layer_sizes=hidden, standardize=True).fit(X / 10, y)
-    dirty = ErrorSurface(model, container(spoilt(X / 10)), spoilt(y), WEIGHTS)
+    dirty = ErrorSurface(model, container(corrupted(X / 10)), corrupted(y), WEIGHTS)
     clean = ErrorSurface(model, X[COUNTED] / 10, y[COUNTED], WEIGHTS[COUNTED])
     for name in "value", "gradient", "hessian", "gauss_newton":
         expected = getattr(clean, name)()
@@ -61,12 +61,12 @@ def test_a_bare_network(isa, dtype, container):
     X, y = problem("multioutput")
     network = Network((5, 7, 3), dtype=dtype, random_state=0)
     clean = network.loss_and_gradient(container(X), y, WEIGHTS)
-    dirty = network.loss_and_gradient(container(spoilt(X, dtype)), spoilt(y, dtype), WEIGHTS)
+    dirty = network.loss_and_gradient(container(corrupted(X, dtype)), corrupted(y, dtype), WEIGHTS)
     assert dirty[0] == clean[0]
     assert_array_equal(dirty[1], clean[1])
 
 
-def test_a_blanked_row_may_overflow_too():
+def test_a_row_whose_inputs_are_zeroed_may_still_overflow():
     network = Network.from_weights([[[-1.0]]], [[800.0]], (), "exp")
     loss, gradient = network.loss_and_gradient([[800.0], [800.0]], [1, 1], [1, 0])
     assert (loss, *gradient) == (0, 0, 0)
@@ -109,7 +109,7 @@ def test_given_validation_rows():
     assert_same(
         *(
             mlp("regression").fit(X, y, X_val=inputs, y_val=targets, sample_weight_val=WEIGHTS)
-            for inputs, targets in [(X, y), (spoilt(X), spoilt(y))]
+            for inputs, targets in [(X, y), (corrupted(X), corrupted(y))]
         )
     )
 
@@ -117,14 +117,14 @@ def test_given_validation_rows():
 def test_a_class_of_weight_zero():
     X, y = problem("multiclass")
     options = {"class_weight": {0: 0, 1: 1, 2: 1}, "standardize": True, "early_stopping": True}
-    assert_same(*(mlp("multiclass", **options).fit(x, y) for x in (X, spoilt(X, rows=y == 0))))
+    assert_same(*(mlp("multiclass", **options).fit(x, y) for x in (X, corrupted(X, rows=y == 0))))
 
 
 def test_the_likelihood():
     X, y = problem("regression")
     model = mlp("regression", standardize=True).fit(X / 10, y)
     expected = model.log_likelihood(X[COUNTED] / 10, y[COUNTED], WEIGHTS[COUNTED])
-    assert model.log_likelihood(spoilt(X / 10), spoilt(y), WEIGHTS) == pytest.approx(expected)
+    assert model.log_likelihood(corrupted(X / 10), corrupted(y), WEIGHTS) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
@@ -136,7 +136,7 @@ def test_the_advice(loss, varies):
     with warnings.catch_warnings(record=True, action="always") as caught:
         model.fit(X[COUNTED], y[COUNTED], WEIGHTS[COUNTED])
         n_clean = len(caught)
-        model.fit(spoilt(X), spoilt(y), WEIGHTS)
+        model.fit(corrupted(X), corrupted(y), WEIGHTS)
     messages = [str(warning.message) for warning in caught]
     assert messages[n_clean:] == messages[:n_clean]
     assert ("no better than a constant" in messages[-1]) == varies
@@ -159,7 +159,7 @@ def test_the_perceptron(dtype, container, task, options):
     X = (X * (abs(X) > 0.3)).astype(dtype)
     clean, dirty = (
         Perceptron(**options).fit(container(x), y, sample_weight=WEIGHTS)
-        for x in (X, spoilt(X, dtype))
+        for x in (X, corrupted(X, dtype))
     )
     assert dirty.mistake_curve_ == clean.mistake_curve_
     assert_array_equal(dirty.coef_, clean.coef_)
@@ -171,6 +171,6 @@ def test_a_perceptron_with_a_class_of_weight_zero(task):
     X, y = problem(task)
     clean, dirty = (
         Perceptron(class_weight={0: 0}, multi_class="joint").fit(x, y)
-        for x in (X, spoilt(X, rows=y == 0))
+        for x in (X, corrupted(X, rows=y == 0))
     )
     assert_array_equal(dirty.coef_, clean.coef_)

@@ -1,1 +1,1 @@
-"""What the theory says of a network: its error surface, its evidence, its margin."""
+"""Analysis of a model: its error surface, its Bayesian evidence, and the margin of its data."""

@@ -20,10 +20,10 @@ class Diagnosis:
     gradient_norm : float
         The Euclidean length of the gradient.
     largest_eigenvalue, smallest_eigenvalue : float
-        The ends of the spectrum.
+        The extreme eigenvalues of the Hessian.
     condition_number : float
-        The ratio of the largest eigenvalue to the smallest, in size. It is infinite if a
-        direction is flat.
+        The ratio of the largest eigenvalue to the smallest, in absolute value. It is infinite
+        if a direction is flat.
     n_flat : int
         The number of flat directions.
     n_softmax_flat : int
@@ -33,7 +33,7 @@ class Diagnosis:
         The tolerances that were used.
     """
 
-    __module__ = "fastnn._diagnosis"  # where pickles look for it
+    __module__ = "fastnn._diagnosis"  # Pickles look for the class there.
 
     verdict: str
     gradient_norm: float
@@ -46,23 +46,25 @@ class Diagnosis:
     flat_tol: float
 
     def __str__(self) -> str:
-        harmless = f", {self.n_softmax_flat} of them the softmax's" if self.n_softmax_flat else ""
+        softmax_note = (
+            f", {self.n_softmax_flat} of them the softmax's" if self.n_softmax_flat else ""
+        )
         return (
             f"verdict           {self.verdict}\n"
             f"gradient norm     {self.gradient_norm:.3g}\n"
             f"eigenvalues       {self.smallest_eigenvalue:.3g} to {self.largest_eigenvalue:.3g}\n"
             f"condition number  {self.condition_number:.3g}\n"
-            f"flat directions   {self.n_flat}{harmless}\n"
+            f"flat directions   {self.n_flat}{softmax_note}\n"
             f"tolerances        {self.gradient_tol:g} for each gradient component, "
             f"{self.flat_tol:g} of the largest eigenvalue"
         )
 
 
 def softmax_symmetries(architecture: Architecture) -> Floats:
-    """Return orthonormal rows for the directions that shift all the logits of a softmax alike.
+    """Return orthonormal rows: the directions that add the same to all logits of a softmax.
 
-    There is one for the weights out of each unit below, and one for the biases. Each is an
-    eigenvector of the Hessian, curved by the penalty alone.
+    There is one for the outgoing weights of each input of the last layer, and one for its biases.
+    Each is an eigenvector of the Hessian, whose eigenvalue comes from the L2 penalty alone.
     """
     layout = architecture.layout
     fan_in, n_classes = layout.coef_shapes[-1]
@@ -78,7 +80,7 @@ def softmax_symmetries(architecture: Architecture) -> Floats:
 def diagnose(
     gradient: Floats, hessian: Floats, symmetries: Floats, gradient_tol: float, flat_tol: float
 ) -> Diagnosis:
-    """Judge a point, leaving out those of the `symmetries` that are flat."""
+    """Classify a point by its gradient and Hessian, ignoring the `symmetries` that are flat."""
     if not np.isfinite(hessian).all():
         raise ValueError("The loss or its curvature overflows at this point.")
     values = linalg.eigvalsh(hessian)
@@ -89,23 +91,23 @@ def diagnose(
             values = np.delete(values, np.abs(values - curvature).argmin())
             n_softmax_flat += 1
 
-    sizes = np.abs(values)
-    n_flat = int((sizes <= flat_below).sum())
-    rises, falls = values[-1] > flat_below, values[0] < -flat_below
+    magnitudes = np.abs(values)
+    n_flat = int((magnitudes <= flat_below).sum())
+    has_positive, has_negative = values[-1] > flat_below, values[0] < -flat_below
     if np.abs(gradient).max() > gradient_tol:
         verdict = "not stationary"
-    elif rises and falls:
+    elif has_positive and has_negative:
         verdict = "saddle"
     elif n_flat:
         verdict = "degenerate"
     else:
-        verdict = "minimum" if rises else "maximum"
+        verdict = "minimum" if has_positive else "maximum"
     return Diagnosis(
         verdict=verdict,
         gradient_norm=float(np.linalg.norm(gradient)),
         largest_eigenvalue=float(values[-1]),
         smallest_eigenvalue=float(values[0]),
-        condition_number=np.inf if n_flat else float(sizes.max() / sizes.min()),
+        condition_number=np.inf if n_flat else float(magnitudes.max() / magnitudes.min()),
         n_flat=n_flat + n_softmax_flat,
         n_softmax_flat=n_softmax_flat,
         gradient_tol=gradient_tol,

@@ -35,22 +35,23 @@ from fastnn._train.objective import add_to_diagonal
 from fastnn._train.problem import Problem
 from fastnn._train.stopping import Monitor, Stop, StoppingCriteria
 
-# An untrained network explains nothing, so its evidence would call everything noise. The first
-# steps therefore keep a fixed alpha and beta.
-_FIXED_STEPS, _FIRST_BETA = 10, 10.0
-# The scale of the prior's mean and the first alpha, for a wiggly function and for a smooth one.
+# An untrained network explains nothing, so re-estimation would attribute all of y to noise. The
+# first steps therefore keep alpha and beta fixed.
+_FIXED_STEPS, _INITIAL_BETA = 10, 10.0
+# Each start has a scale for the prior's mean and an initial alpha. The first suits a rapidly
+# varying function, and the second a smooth one.
 _STARTS = ((1.0, 1.0), (0.4, 10.0))
-# Units bend within this many deviations of the inputs' mean. Those past the last rows make the
-# error bars widen there.
-_REACH = 2.3
+# The hidden units are centred within this many standard deviations of the inputs' mean. Those
+# outside the data make the error bars widen there.
+_CENTRE_RANGE = 2.3
 # With this many target values for each effective parameter, the second start is skipped.
 _WELL_DETERMINED = 4
-# With so few target values, a random prior mean costs about as much evidence as a curve gains.
-# More means are then tried, and the constant must win by a margin in log evidence.
+# With this few target values, a random prior mean loses about as much evidence as fitting a curve
+# gains. More means are then tried, and the constant model must win by a margin in log evidence.
 _FEW_VALUES, _MARGIN = 40, 2.0
 # Residuals with fewer degrees of freedom than this cannot show that the noise is small.
 _MIN_DEGREES_OF_FREEDOM = 2
-# The largest factor on the hidden layers' prior variance in the error bars; see `_widened`.
+# `_widened` multiplies the prior variance of the hidden layers by at most this factor.
 _MAX_WIDENING = 10
 # A target that is constant, or fitted exactly, would drive the precisions to infinity.
 _MAX_PRECISION = 1e12
@@ -67,33 +68,33 @@ class Posterior(NamedTuple):
     log_evidence: float
 
     def stored(self) -> State:
-        """Return the stored form."""
+        """Return the state that is written to model files and pickles."""
         return dict(zip(_KEYS, self, strict=True)) | {"network": self.network.__getstate__()}
 
     @classmethod
     def restored(cls, state: State) -> "Posterior":
-        """Undo `stored`."""
+        """Rebuild a posterior from the result of `stored`."""
         return cls(restore_network(state["network"]), *[state[key] for key in _KEYS[1:]])
 
     def variance(self, inputs: Rows) -> Floats:
         """Return each output's variance from the weights: PRML 5.173 without the noise."""
         architecture, weights = architecture_of(self.network), self.network.weights
         result = np.empty((inputs.n_rows, self.network.layer_sizes[-1]))
-        for rows, k, slopes in weight_jacobians(architecture, weights, inputs):
-            result[rows, k] = np.einsum("ij,ij->i", slopes @ self.covariance, slopes)
+        for rows, k, jacobian in weight_jacobians(architecture, weights, inputs):
+            result[rows, k] = np.einsum("ij,ij->i", jacobian @ self.covariance, jacobian)
         scale = self.network.output_scale
         return np.maximum(result, 0) * (1 if scale is None else scale**2)
 
-    def root(self) -> Floats:
-        """Return the covariance's square root. After a close fit it has no Cholesky factor."""
+    def covariance_sqrt(self) -> Floats:
+        """Return the covariance's symmetric square root. Cholesky would fail after a close fit."""
         values, vectors = np.linalg.eigh(self.covariance)
         return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
 
-    def changes(self, inputs: Rows, steps: Floats) -> Iterator[tuple[Indices, int, Floats]]:
-        """Yield some rows' numbers, an output's, and its linear change for each column of steps."""
+    def output_deltas(self, inputs: Rows, deltas: Floats) -> Iterator[tuple[Indices, int, Floats]]:
+        """Yield row indices, an output k, and its Jacobian times the weight changes `deltas`."""
         architecture, scale = architecture_of(self.network), self.network.output_scale
-        for rows, k, slopes in weight_jacobians(architecture, self.network.weights, inputs):
-            yield rows, k, slopes @ steps * (1 if scale is None else scale[k])
+        for rows, k, jacobian in weight_jacobians(architecture, self.network.weights, inputs):
+            yield rows, k, jacobian @ deltas * (1 if scale is None else scale[k])
 
 
 _KEYS = (
@@ -102,16 +103,16 @@ _KEYS = (
 )
 
 
-class _Regression:
+class _SumOfSquares:
     """The sums over rows that the evidence needs, for each output."""
 
     def __init__(self, network: Network, rows: Local) -> None:
         self._network, self._rows, self._targets = network, rows, rows.examples.targets
-        self._stand_ins = np.array(self._targets)  # the objective reads these; see `error`
-        examples = rows.examples._replace(targets=self._stand_ins)
+        self._shifted_targets = np.array(self._targets)  # `error` overwrites these.
+        examples = rows.examples._replace(targets=self._shifted_targets)
         self._objective = rows._replace(examples=examples).objective(Problem(network))
-        self.count = examples.total_weight()  # PRML's N
-        self.varying = np.ptp(self._targets, axis=0) > 0  # the outputs that the evidence counts
+        self.n_rows = examples.total_weight()  # PRML's N
+        self.varying = np.ptp(self._targets, axis=0) > 0  # The evidence omits constant targets.
 
     def residuals(self, w: Floats) -> Floats:
         """Set the network's weights, and return its outputs minus the targets."""
@@ -127,21 +128,22 @@ class _Regression:
     def error(self, mean: Floats, alpha: float, beta: Floats, w: Floats) -> tuple[float, Floats]:
         """Return minus the log posterior (PRML 5.165), and its gradient."""
         residuals = self.residuals(w)
-        # Backpropagate beta times the residuals, by moving the targets until they are that.
-        self._stand_ins[:] = self._targets + (1 - beta / beta.max()) * residuals
-        gradient = self._objective.value_and_gradient(w)[1] * (self.count * beta.max())
+        # The objective has no weight for each output. Shifting its targets makes its residuals
+        # beta / max(beta) times the true ones, which gives the same gradient.
+        self._shifted_targets[:] = self._targets + (1 - beta / beta.max()) * residuals
+        gradient = self._objective.value_and_gradient(w)[1] * (self.n_rows * beta.max())
         offset = w - mean
         value = float(beta @ self.squares(residuals) + alpha * offset @ offset) / 2
         return value, gradient + alpha * offset
 
     def curvatures(self, w: Floats) -> list[Floats]:
-        """Return J'J for each output."""
+        """Return the Gauss-Newton matrix J'J of each output."""
         n_outputs = self._targets.shape[1]
-        return [self.count * self._objective.gauss_newton(w, k) for k in range(n_outputs)]
+        return [self.n_rows * self._objective.gauss_newton(w, k) for k in range(n_outputs)]
 
 
 class EvidenceFit(NamedTuple):
-    """Where a search for the highest evidence ended."""
+    """The result of maximising the evidence from one start."""
 
     posterior: Posterior
     stop: Stop
@@ -157,32 +159,32 @@ def maximise_evidence(
     criteria: StoppingCriteria,
     rng: np.random.RandomState,
 ) -> list[EvidenceFit]:
-    """Return the `n_init` fits of highest evidence, among networks and the constant.
+    """Return the `n_init` fits of highest evidence, among networks and the constant model.
 
-    `network` gives the architecture. `varying_inputs` is 0 for a constant column, and else 1.
+    `network` gives the architecture. `varying_inputs` is 0 for a constant column, else 1.
     """
-    layout, data = Layout(network.layer_sizes), _Regression(network, rows)
-    constant = EvidenceFit(_constant(network, rows), Stop.NO_IMPROVEMENT, 1)
-    best, n_values = [constant] * n_init, data.count * data.varying.sum()
+    layout, data = Layout(network.layer_sizes), _SumOfSquares(network, rows)
+    constant = EvidenceFit(_constant_posterior(network, rows), Stop.NO_IMPROVEMENT, 1)
+    best, n_values = [constant] * n_init, data.n_rows * data.varying.sum()
     if not n_values:
         return best
     few = n_values <= _FEW_VALUES
-    # With several inputs, a network can fit a few rows of noise too easily to be given a margin.
+    # With several inputs a network easily fits a few rows of noise, so it gets no advantage.
     margin = _MARGIN if few and varying_inputs.sum() == 1 else 0
 
-    def rank(climb: EvidenceFit) -> float:
-        return climb.posterior.log_evidence - (margin if climb is constant else 0)
+    def rank(fit: EvidenceFit) -> float:
+        return fit.posterior.log_evidence - (margin if fit is constant else 0)
 
     for restart in range(2 * n_init if few else n_init):
         if restart >= n_init and best[-1] is not constant:
             break
         for scale, alpha in _STARTS:
             mean = _prior_mean(layout, varying_inputs, scale, rng)
-            climb = _climb(with_weights(network, mean), rows, alpha, max_iter, criteria)
-            effective = climb.posterior.effective_parameters
-            if effective < 1:  # this is the constant, without its standard error
+            fit = _fit_from_start(with_weights(network, mean), rows, alpha, max_iter, criteria)
+            effective = fit.posterior.effective_parameters
+            if effective < 1:  # The constant model is the same, and also has a standard error.
                 continue
-            best = nlargest(n_init, [*best, climb], key=rank)
+            best = nlargest(n_init, [*best, fit], key=rank)
             if _WELL_DETERMINED * effective <= n_values:
                 break
     return best
@@ -191,7 +193,7 @@ def maximise_evidence(
 def _prior_mean(
     layout: Layout, varying_inputs: Floats, scale: float, rng: np.random.RandomState
 ) -> Floats:
-    """Draw hidden units that bend at places all over the data, after Nguyen and Widrow (1990)."""
+    """Draw hidden units whose centres are spread over the data (Nguyen and Widrow, 1990)."""
     mean = np.zeros(layout.n_weights)
     if len(layout.sizes) == 2 or not varying_inputs.any():
         return mean
@@ -201,28 +203,28 @@ def _prior_mean(
     slope = scale * (1 + n_units ** (1 / varying_inputs.sum()) / 2)
     first[:] = rng.standard_normal(first.shape) * varying_inputs[:, np.newaxis]
     first *= slope / np.sqrt(varying_inputs.sum())
-    places = _REACH * (2 * (np.arange(n_units) + rng.uniform(size=n_units)) / n_units - 1)
+    centres = _CENTRE_RANGE * (2 * (np.arange(n_units) + rng.uniform(size=n_units)) / n_units - 1)
     signed_norms = np.linalg.norm(first, axis=0) * np.sign(first.sum(axis=0))
-    layout.intercepts(mean)[0][:] = -places * signed_norms
+    layout.intercepts(mean)[0][:] = -centres * signed_norms
     for coefs in middle:
         coefs[:] = rng.standard_normal(coefs.shape) / np.sqrt(len(coefs))
     return mean
 
 
-def _constant(network: Network, rows: Local) -> Posterior:
+def _constant_posterior(network: Network, rows: Local) -> Posterior:
     """Return the limit of a large alpha, in which the targets are noise about their mean."""
-    layout, data = Layout(network.layer_sizes), _Regression(network, rows)
-    count, squares = data.count, data.squares(rows.examples.targets)
-    log_evidence = _log_likelihood(_precision(count, squares) * data.varying, squares, count)
+    layout, data = Layout(network.layer_sizes), _SumOfSquares(network, rows)
+    n_rows, squares = data.n_rows, data.squares(rows.examples.targets)
+    log_evidence = _log_likelihood(_precision(n_rows, squares) * data.varying, squares, n_rows)
     # The mean was estimated too, so it takes a degree of freedom and has a standard error.
-    beta = _precision(max(count - 1, count / 2), squares)
+    beta = _precision(max(n_rows - 1, n_rows / 2), squares)
     variances = np.zeros(layout.n_weights)
-    layout.intercepts(variances)[-1][:] = 1 / (count * beta)
+    layout.intercepts(variances)[-1][:] = 1 / (n_rows * beta)
     network = with_weights(network, np.zeros(layout.n_weights))
     return Posterior(network, np.diag(variances), _MAX_PRECISION, beta, 0.0, log_evidence)
 
 
-def _climb(
+def _fit_from_start(
     network: Network, rows: Local, alpha: float, max_iter: int, criteria: StoppingCriteria
 ) -> EvidenceFit:
     """Alternate steps in the weights with new precisions, until the evidence stops rising.
@@ -230,27 +232,27 @@ def _climb(
     The network's weights are the prior's mean, and become the most probable weights.
     """
     mean, monitor = network.weights.copy(), Monitor(criteria)
-    data, marquardt, w = _Regression(network, rows), Marquardt(), mean
-    beta = _FIRST_BETA * data.varying
-    n_values, fixed_steps_left = data.count * data.varying.sum(), _FIXED_STEPS
+    data, marquardt, w = _SumOfSquares(network, rows), Marquardt(), mean
+    beta = _INITIAL_BETA * data.varying
+    n_values, fixed_steps_left = data.n_rows * data.varying.sum(), _FIXED_STEPS
     while True:
         curvatures = data.curvatures(w)
         if fixed_steps_left:
             fixed_steps_left -= 1
         else:
             squares, distance = data.squares(data.residuals(w)), float((w - mean) @ (w - mean))
-            likelihood = _log_likelihood(beta, squares, data.count)
-            posterior = _approximate(network, alpha, beta, curvatures, likelihood, distance)
+            likelihood = _log_likelihood(beta, squares, data.n_rows)
+            posterior = _laplace(network, alpha, beta, curvatures, likelihood, distance)
             stop = monitor.record(-posterior.log_evidence / n_values, w.copy)
             if stop is not None or len(monitor.losses) == max_iter:
                 posterior = _widened(posterior, curvatures, n_values)
                 return EvidenceFit(posterior, stop or Stop.MAX_ITER, len(monitor.losses))
-            # How many weights each output's data determines; together, PRML's gamma.
-            determined = beta * [np.vdot(posterior.covariance, c) for c in curvatures]
-            alpha = _precision(determined.sum(), distance)  # PRML 5.178
-            left = data.count - determined
-            estimate = _precision(left, squares) * data.varying  # PRML 5.180
-            beta = np.where(left < _MIN_DEGREES_OF_FREEDOM, np.minimum(beta, estimate), estimate)
+            # These are the effective numbers of parameters by output. Their sum is PRML's gamma.
+            gamma = beta * [np.vdot(posterior.covariance, c) for c in curvatures]
+            alpha = _precision(gamma.sum(), distance)  # PRML 5.178
+            dof = data.n_rows - gamma
+            estimate = _precision(dof, squares) * data.varying  # PRML 5.180
+            beta = np.where(dof < _MIN_DEGREES_OF_FREEDOM, np.minimum(beta, estimate), estimate)
         error = partial(data.error, mean, alpha, beta)
         lower = marquardt.step(Point(w, *error(w)), _hessian(alpha, beta, curvatures), error)
         w = w if lower is None else lower.weights
@@ -259,9 +261,9 @@ def _climb(
 def _widened(posterior: Posterior, curvatures: list[Floats], n_values: float) -> Posterior:
     """Return a posterior for error bars, with a wider prior on the hidden layers.
 
-    One mode leaves out the other arrangements of hidden units that fit as well, and these differ
-    where there are no rows. The factor is the number of target values for each effective
-    parameter, so that it adds little variance among the rows.
+    The Laplace approximation ignores other modes that fit as well but differ away from the data.
+    The prior variance is multiplied by the number of target values for each effective parameter,
+    which adds little variance near the data.
     """
     layout = Layout(posterior.network.layer_sizes)
     factor = np.clip(n_values / max(posterior.effective_parameters, 1), 1, _MAX_WIDENING)
@@ -276,9 +278,9 @@ def _precision(degrees_of_freedom: Any, squares: Any) -> Any:
     return np.clip(np.where(squares > 0, ratio, np.inf), 1 / _MAX_PRECISION, _MAX_PRECISION)
 
 
-def _log_likelihood(beta: Floats, squares: Floats, count: float) -> float:
+def _log_likelihood(beta: Floats, squares: Floats, n_rows: float) -> float:
     """Return the log of PRML 5.163, without the outputs whose beta is zero."""
-    return float(count * np.log(beta[beta > 0] / (2 * np.pi)).sum() - beta @ squares) / 2
+    return float(n_rows * np.log(beta[beta > 0] / (2 * np.pi)).sum() - beta @ squares) / 2
 
 
 def _hessian(alpha: Floats | float, beta: Floats, curvatures: list[Floats]) -> Floats:
@@ -293,14 +295,14 @@ def _hessian(alpha: Floats | float, beta: Floats, curvatures: list[Floats]) -> F
 def _invert(alpha: Any, beta: Floats, curvatures: list[Floats]) -> tuple[Any, Floats, float]:
     """Return an alpha that makes A invertible, A's inverse, and the log of its determinant."""
     factor, singular = dpotrf(_hessian(alpha, beta, curvatures).T, lower=True, overwrite_a=True)
-    if singular:  # the prior was lost in the rounding of an almost exact fit
+    if singular:  # After an almost exact fit, beta is so large that alpha is lost in rounding.
         return _invert(10 * alpha, beta, curvatures)
     log_determinant = 2 * np.log(np.diag(factor)).sum()
     triangle = dpotri(factor, lower=True, overwrite_c=True)[0]
     return alpha, np.ascontiguousarray(triangle.T + np.tril(triangle, -1)), log_determinant
 
 
-def _approximate(
+def _laplace(
     network: Network,
     alpha: float,
     beta: Floats,

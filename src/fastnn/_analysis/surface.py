@@ -14,8 +14,8 @@ from scipy.sparse.linalg import LinearOperator
 
 from fastnn._analysis.diagnosis import Diagnosis, diagnose, softmax_symmetries
 from fastnn._analysis.lanczos import largest_eigenpairs
-from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_numbers, not_finite
-from fastnn._basics.threads import single_threaded_blas
+from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_numbers, not_finite_error
+from fastnn._basics.blas import single_threaded_blas
 from fastnn._model.examples import as_examples
 from fastnn._model.network import Network, architecture_of
 from fastnn._train.local import Local
@@ -26,12 +26,12 @@ _MATRIX_FREE = "hessian_operator() or eigen(k)"
 
 
 class ErrorSurface:
-    """The full-batch training loss of a model, and its derivatives by the weights.
+    """The full-batch training loss of a model, and its derivatives with respect to the weights.
 
     With sample weights s, the loss is (sum of s * row loss + alpha/2 * sum of squared
     ``coefs_``) / sum of s. Everything is computed in float64. Every method takes an optional
     flat vector `w`, which defaults to `weights`. The model is never changed. The data is read
-    in place, so leave it alone while the surface is in use.
+    in place, so do not modify it while the surface is in use.
 
     Parameters
     ----------
@@ -76,7 +76,7 @@ class ErrorSurface:
             raise ValueError(f"alpha must be finite and not negative, got {problem.alpha}.")
         architecture_of(problem.network).check_differentiable()
         self._network, self._objective = problem.network, rows.objective(problem)
-        self._lock = threading.Lock()  # the objective has one workspace
+        self._lock = threading.Lock()  # All calls use the objective's one workspace.
         self.weights = problem.network.weights.astype(FLOAT64)
 
     def value(self, w: ArrayLike | None = None) -> float:
@@ -129,14 +129,14 @@ class ErrorSurface:
         with self._lock:
             for i, row in enumerate(matrix):
                 row[:] = self._objective.hessian_product(point, row)
-                matrix[:i, i] = row[:i]  # equal but for rounding
+                matrix[:i, i] = row[:i]  # This removes the asymmetry due to rounding.
         return matrix
 
     def gauss_newton(self, w: ArrayLike | None = None) -> Floats:
         """Compute the outer-product approximation of the Hessian (PRML 5.4.2).
 
         It leaves out the second derivatives of the logits, keeps those of the loss and the
-        penalty, and is never indefinite. The limit of `hessian` applies.
+        penalty, and is never indefinite. Like `hessian`, it allows at most 10,000 weights.
 
         Returns
         -------
@@ -153,9 +153,9 @@ class ErrorSurface:
         ----------
         k : int, default=None
             How many of the largest to find, by Lanczos iteration and without the matrix.
-            None finds them all from `hessian`, within its limit.
+            None finds them all from `hessian`, which allows at most 10,000 weights.
         w : array-like of shape (n_weights,), default=None
-            Where.
+            The point at which the Hessian is taken.
 
         Returns
         -------
@@ -167,7 +167,7 @@ class ErrorSurface:
         point = self._point(w)
         if k is not None and not 1 <= operator.index(k) <= len(point):
             raise ValueError(f"k must be between 1 and the {len(point)} weights, got {k}.")
-        # Lanczos keeps over 2k vectors, and at least 20. It gains nothing if that is them all.
+        # Lanczos keeps over 2k vectors, and at least 20. It saves nothing if they span the space.
         if k is None or max(2 * k + 1, 20) >= len(point):
             values, vectors = linalg.eigh(self.hessian(point), overwrite_a=True)
             order = np.argsort(values)[::-1][:k]
@@ -190,16 +190,17 @@ class ErrorSurface:
     def diagnose(
         self, w: ArrayLike | None = None, *, gradient_tol: float = 1e-4, flat_tol: float = 1e-8
     ) -> Diagnosis:
-        """Say what kind of point `w` is. The limit of `hessian` applies.
+        """Classify `w` as a minimum, a saddle or another kind of point, for up to 10,000 weights.
 
         Parameters
         ----------
         w : array-like of shape (n_weights,), default=None
             The point.
         gradient_tol : float, default=1e-4
-            It is stationary if no component of the gradient is larger than this.
+            The point is stationary if no component of the gradient is larger than this.
         flat_tol : float, default=1e-8
-            A direction is flat if its eigenvalue is at most this share of the largest, in size.
+            A direction is flat if its eigenvalue is at most this fraction of the largest, in
+            absolute value.
 
         Returns
         -------
@@ -222,7 +223,7 @@ class ErrorSurface:
         if vector.shape != expected:
             raise ValueError(f"{name} must have shape {expected}, got {vector.shape}.")
         if not np.isfinite(vector).all():
-            raise not_finite(name, FLOAT64)
+            raise not_finite_error(name, FLOAT64)
         return vector
 
 

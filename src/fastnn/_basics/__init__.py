@@ -1,1 +1,1 @@
-"""Plumbing for every floor above: arrays, mapped files, memory and threads."""
+"""Utilities for the rest of the package: arrays, memory maps, memory limits and threads."""

@@ -10,21 +10,19 @@ from fastnn._native import rows as native
 from fastnn._native.records import Floats as Floats
 from fastnn._native.records import Indices as Indices
 from fastnn._native.rows import Rows as Rows
+from fastnn._native.rows import listed_numbers as listed_numbers
+from fastnn._native.rows import plain_rows as plain_rows
+from fastnn._native.rows import same_values as same_values
 
-# An array-like or a SciPy sparse matrix; naming the latter's type would import SciPy.
+# This means an array-like or a sparse matrix. Naming the sparse type would import SciPy.
 MatrixLike: TypeAlias = Any
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-plain_rows, listed_numbers, same_values = (
-    native.plain_rows,
-    native.listed_numbers,
-    native.same_values,
-)
 READABLE_DTYPES = dict.fromkeys(native.READABLE_DTYPES)  # an ordered set, with float64 first
 
 
 def is_sparse(X: MatrixLike) -> bool:
-    """Tell a SciPy sparse matrix or array without importing SciPy."""
+    """Return whether X is a SciPy sparse matrix or array, without importing SciPy."""
     return hasattr(type(X), "tocsr")
 
 
@@ -34,19 +32,19 @@ def working_dtype(dtype: np.dtype) -> np.dtype:
 
 
 def check_sparse_structure(X: MatrixLike) -> None:
-    """Refuse broken indices before SciPy, which trusts them, converts the matrix."""
+    """Validate the index arrays, since SciPy converts a matrix without checking them."""
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D sparse matrix, got {X.ndim}D.")
     if X.format in ("csr", "csc", "bsr"):
         _check_compressed(X)
     elif X.format == "coo":
-        type(X)((X.data, (X.row, X.col)), shape=X.shape)  # the constructor checks
+        type(X)((X.data, (X.row, X.col)), shape=X.shape)  # The constructor validates.
     elif X.format == "dia":
         type(X)((X.data, X.offsets), shape=X.shape)
     elif X.format == "lil":
         lengths = list(map(len, X.rows))
         if len(lengths) != X.shape[0] or lengths != list(map(len, X.data)):
-            raise ValueError("The sparse matrix is broken: its rows do not fit its entries.")
+            raise ValueError("The sparse matrix is broken: its rows and data differ in length.")
 
 
 def _check_compressed(X: MatrixLike) -> None:
@@ -74,9 +72,9 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
 
 
 def as_rows(X: MatrixLike) -> Rows:
-    """Wrap a matrix that has at least one row. Its values are not looked at."""
+    """Wrap a matrix that has at least one row. Its values are not checked."""
     if type(X) is np.ndarray and X.dtype in READABLE_DTYPES:
-        pass  # the usual case, and for one row the others' tests would show in its time
+        pass  # The checks below would noticeably slow the prediction of a single row.
     elif is_sparse(X):
         if X.format != "csr" or X.ndim != 2:
             check_sparse_structure(X)
@@ -92,43 +90,44 @@ def as_rows(X: MatrixLike) -> Rows:
 
 
 def as_dense(values: MatrixLike) -> Any:
-    """Expand a sparse matrix, and leave anything else as it is."""
+    """Convert a sparse matrix to an array, and return anything else unchanged."""
     if not is_sparse(values):
         return values
-    as_rows(values)  # checks the indices
+    as_rows(values)  # This validates the indices.
     return values.toarray()
 
 
 class NotFiniteError(ValueError):
-    """Values that the loops cannot work with."""
+    """An input has NaN, infinity, or a value that overflows the working dtype."""
 
 
-def not_finite(name: str, dtype: np.dtype) -> NotFiniteError:
-    """Make the error for such values."""
+def not_finite_error(name: str, dtype: np.dtype) -> NotFiniteError:
+    """Return the error to raise when the input called `name` is not finite in `dtype`."""
     return NotFiniteError(f"Input {name} contains NaN, infinity or a value too large for {dtype}.")
 
 
 def check_finite(rows: Rows, name: str, dtype: np.dtype) -> Rows:
-    """Return `rows` if they are all finite in `dtype`."""
+    """Return `rows`, or raise NotFiniteError unless they are all finite in `dtype`."""
     if not rows.is_finite(dtype):
-        raise not_finite(name, dtype)
+        raise not_finite_error(name, dtype)
     return rows
 
 
 def mask_of(y: Any) -> NDArray[np.bool_] | None:
-    """Return what a masked array hides, or a list of its rows, unless that is nothing."""
-    if type(y) in (list, tuple) and any(map(_is_masked_kind, set(map(type, y)))):
+    """Return the mask of a masked array or of a list of them, or None if nothing is masked."""
+    if type(y) in (list, tuple) and any(map(_is_masked_type, set(map(type, y)))):
         return mask_of(np.ma.stack(y))
-    return np.ma.getmaskarray(y) if _is_masked_kind(type(y)) and np.ma.is_masked(y) else None
+    return np.ma.getmaskarray(y) if _is_masked_type(type(y)) and np.ma.is_masked(y) else None
 
 
-def _is_masked_kind(kind: type) -> bool:
-    is_special = issubclass(kind, np.ndarray) and kind is not np.ndarray  # np.ma is slow to import
-    return is_special and issubclass(kind, np.ma.MaskedArray)
+def _is_masked_type(cls: type) -> bool:
+    # np.ma is slow to import, so it is only touched for a subclass of ndarray.
+    is_subclass = issubclass(cls, np.ndarray) and cls is not np.ndarray
+    return is_subclass and issubclass(cls, np.ma.MaskedArray)
 
 
 def refuse_masked(y: Any) -> None:
-    """Refuse targets with a mask: as an array, they would show what lies beneath."""
+    """Raise ValueError for masked targets, since `np.asarray` would expose the hidden values."""
     if mask_of(y) is not None:
         raise ValueError(
             "Input y contains masked entries, which are missing values. An MLP can train without "
@@ -139,9 +138,9 @@ def refuse_masked(y: Any) -> None:
 def as_sample_weight(
     sample_weight: ArrayLike, n_rows: int, n_targets: int | None = None
 ) -> NDArray[np.float64]:
-    """Check weights: finite, not negative and not all zero.
+    """Check that the weights are finite, not negative and not all zero, and return them.
 
-    There is one in all, one for each row or, given `n_targets`, one for each target of each row.
+    They may be a scalar, one for each row or, if `n_targets` is given, one for each target value.
     """
     weights = as_numbers(sample_weight, "sample_weight").astype(FLOAT64, copy=False)
     if weights.ndim == 0:
@@ -151,7 +150,7 @@ def as_sample_weight(
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}{also}!")
     lowest, highest = weights.min(), weights.max()
     if not (np.isfinite(lowest) and np.isfinite(highest)):
-        raise not_finite("sample_weight", FLOAT64)
+        raise not_finite_error("sample_weight", FLOAT64)
     if lowest < 0:
         raise ValueError("Negative values in data passed to `sample_weight`.")
     if highest == 0:

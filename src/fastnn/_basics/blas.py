@@ -1,4 +1,4 @@
-"""Holding BLAS to one thread: its results change with the count, and its idle threads spin."""
+"""Limiting BLAS to one thread, since its results depend on the count and idle threads spin."""
 
 import os
 import threading
@@ -7,14 +7,14 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-# Each process has its own, since a fork may copy a lock that another thread holds.
+# Each process has its own lock, since a fork may copy a lock that another thread holds.
 _locks: dict[int, threading.Lock] = {}
 
 
 @cache
 def _blas() -> ThreadpoolController:
     """Find the libraries once, since that takes milliseconds."""
-    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found too)
+    import scipy.linalg  # noqa: F401  (This loads SciPy's own BLAS, so that it is found too.)
 
     return ThreadpoolController().select(user_api="blas")
 
@@ -27,7 +27,8 @@ class _SingleThreadedBlas(threading.local):
 
     def __enter__(self) -> None:
         blas = _blas()
-        # A count of one may be another thread's limit. Restoring it later would make it permanent.
+        # Libraries that already have one thread are skipped. That may be another Python thread's
+        # temporary limit, which would become permanent if we restored it later.
         with _locks.setdefault(os.getpid(), threading.Lock()):
             threaded = [pool["filepath"] for pool in blas.info() if pool["num_threads"] != 1]
             self._limits.append(blas.select(filepath=threaded).limit(limits=1).__enter__())

@@ -10,7 +10,7 @@ for _variable, _use in ("FASTNN_ISA", dispatch.use_isa), ("FASTNN_BFLOAT16", dis
         try:
             _use(_forced)
         except ValueError as error:
-            raise ImportError(f"{_variable} cannot be honoured: {error}.") from None
+            raise ImportError(f"{_variable} cannot be applied: {error}.") from None
 
 
 def build_info() -> dict[str, Any]:

@@ -8,22 +8,22 @@ _BLOCK_ENTRIES = 2**20
 
 
 def duplicate_groups(*matrices: MatrixLike) -> Indices:
-    """Give the same number to the rows that are equal in all the matrices, in order of appearance.
+    """Return a group index for each row. Rows that are equal in all matrices have the same.
 
-    Rows are compared by a hash of 64 bits, in which NaN equals NaN. Dense and sparse copies of a
-    matrix give the same result.
+    Groups are numbered in order of appearance. Rows are compared by a 64-bit hash, in which NaN
+    equals NaN. Dense and sparse copies of a matrix give the same result.
     """
     hashes = np.zeros(matrices[0].shape[0], np.uint64)
     for matrix in matrices:
-        hashes = _mixed(hashes) + _row_hashes(matrix)
+        hashes = _splitmix64(hashes) + _row_hashes(matrix)
     _, first_rows, groups = np.unique(hashes, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first_rows))[groups]
 
 
 def _row_hashes(matrix: MatrixLike) -> np.ndarray:
-    """Sum the hashes of each row's values, each times an odd number that belongs to its column."""
+    """Hash each row as sum_j m_j * hash(x_j), with a fixed odd multiplier m_j for column j."""
     matrix = matrix if matrix.ndim == 2 else matrix[:, np.newaxis]
-    multipliers = _mixed(np.arange(1, matrix.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+    multipliers = _splitmix64(np.arange(1, matrix.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
     hashes = np.zeros(matrix.shape[0], np.uint64)
     if is_sparse(matrix):
         entries = matrix.astype(FLOAT64).tocoo()
@@ -37,11 +37,12 @@ def _row_hashes(matrix: MatrixLike) -> np.ndarray:
 
 
 def _value_hashes(values: np.ndarray) -> np.ndarray:
-    canonical = np.where(values == values, values.astype(FLOAT64) + 0.0, np.nan)  # -0.0 becomes 0.0
-    return _mixed(canonical.view(np.uint64))
+    # Equal values must have equal bits. Adding 0.0 turns -0.0 into 0.0.
+    canonical = np.where(values == values, values.astype(FLOAT64) + 0.0, np.nan)
+    return _splitmix64(canonical.view(np.uint64))
 
 
-def _mixed(bits: np.ndarray) -> np.ndarray:
+def _splitmix64(bits: np.ndarray) -> np.ndarray:
     """Apply the finaliser of SplitMix64, which maps zero to zero."""
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)

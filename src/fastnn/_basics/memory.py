@@ -1,4 +1,4 @@
-"""Refusing work that cannot fit, before any of it is allocated."""
+"""Checking that a computation fits in memory, before anything is allocated."""
 
 from fastnn._native.thread_pool import physical_bytes
 
@@ -6,7 +6,7 @@ _PHYSICAL_BYTES = physical_bytes()
 
 
 def check_fits(n_bytes: int, what: str) -> None:
-    """Raise MemoryError past the machine's memory, where the OS would kill the process."""
+    """Raise MemoryError if `n_bytes` exceeds physical memory, before the OS kills the process."""
     if n_bytes > _PHYSICAL_BYTES:
         raise MemoryError(
             f"{what} is too large: it needs {n_bytes / 2**30:,.1f} GiB of memory, and this "

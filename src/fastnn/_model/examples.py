@@ -22,25 +22,26 @@ from fastnn._model.functions import outputs_per_target
 
 
 class Examples(NamedTuple):
-    """Inputs, targets and weights, all checked.
+    """Validated inputs, targets and sample weights.
 
-    Targets have a column for each output, but a softmax's may be a vector of class numbers. A
-    target's weight is its row's times its share, and the shares of a row have a mean of 1.
+    `targets` has a column for each output. For a softmax it may instead be a vector of class
+    indices. The weight of one target is its row's entry in `weights` times its entry in
+    `target_weights`, whose rows have a mean of 1.
     """
 
     X: MatrixLike
-    inputs: Rows  # the same, read in place
+    inputs: Rows  # a view of X for the compiled loops
     targets: NDArray[Any]
     weights: NDArray[np.float64] | None
     target_weights: NDArray[np.float64] | None = None
 
     @classmethod
-    def of(cls, X: MatrixLike, targets: NDArray[Any], weights: Any = None) -> Self:
-        """Wrap arrays whose values are known to be good. `weights` may have a column per output."""
+    def from_arrays(cls, X: MatrixLike, targets: NDArray[Any], weights: Any = None) -> Self:
+        """Wrap arrays that are already validated. `weights` may have a column for each output."""
         return cls(X, as_rows(X), targets, *split_weights(weights))
 
     def combined_weights(self, rows: Indices | None = None) -> NDArray[np.float64] | None:
-        """Return the weights in `weight_unit`, in a column for each output or one for all."""
+        """Return weights * target_weights / weight_unit, with one column or one for each output."""
         if self.weights is None:
             return None
         chosen = slice(None) if rows is None else rows
@@ -59,16 +60,16 @@ class Examples(NamedTuple):
 
     @property
     def weight_unit(self) -> float:
-        """What the loops count as a weight of 1, so that extreme weights fit into float32.
+        """The divisor of the sample weights, which brings extreme ones into the range of float32.
 
-        Scaling the weights and the penalty alike changes nothing, and scaling them by a power
-        of two does not even round.
+        Dividing the sample weights and alpha by the same number leaves the loss unchanged. The
+        divisor is a power of two, so the division is exact.
         """
         return 1.0 if self.weights is None else 2.0 ** (frexp(self.weights.max())[1] - 1)
 
 
 def split_weights(weights: Any) -> tuple[Any, Any]:
-    """Turn weights that may differ within a row into those of the rows, and their shares."""
+    """Factor weights into row weights and target weights. The latter are None if all are 1."""
     if weights is None or weights.ndim == 1:
         return weights, None
     if (weights == weights[:, :1]).all():
@@ -78,7 +79,7 @@ def split_weights(weights: Any) -> tuple[Any, Any]:
 
 
 def for_each_output(values: Any, n_outputs: int) -> Any:
-    """Repeat the columns of targets, or of their weights, for all the outputs that share them."""
+    """Tile the columns of targets or weights, where several outputs describe each target."""
     if values is None or values.ndim == 1 or values.shape[1] == n_outputs:
         return values
     return np.tile(values, n_outputs // values.shape[1])
@@ -92,7 +93,7 @@ def as_examples(
     output: str,
     dtype: np.dtype,
 ) -> Examples:
-    """Check raw data against a network's shape."""
+    """Validate the user's data against a network's layer sizes and output function."""
     inputs = check_finite(as_rows(X), "X", dtype)
     if inputs.n_columns != layer_sizes[0]:
         raise ValueError(
@@ -114,7 +115,7 @@ def as_targets(y: MatrixLike, output: str, n_outputs: int, dtype: np.dtype) -> N
     refuse_masked(y)
     targets = as_numbers(as_dense(y), "y")
     if output == "softmax":
-        return _classes(targets, n_outputs)
+        return _softmax_targets(targets, n_outputs)
     if targets.ndim == 1:
         targets = targets[:, np.newaxis]
     if targets.shape[1:] != (n_targets := n_outputs // outputs_per_target(output, n_outputs),):
@@ -130,13 +131,13 @@ def as_targets(y: MatrixLike, output: str, n_outputs: int, dtype: np.dtype) -> N
     return for_each_output(targets, n_outputs)
 
 
-def _classes(targets: NDArray[Any], n_classes: int) -> NDArray[Any]:
-    """Return class numbers if each row has one class, and else the classes' probabilities."""
+def _softmax_targets(targets: NDArray[Any], n_classes: int) -> NDArray[Any]:
+    """Return class indices if each row has one class, and otherwise class probabilities."""
     if targets.ndim == 2 and targets.shape[1] == n_classes:
-        numbers, sums = targets.argmax(axis=1), targets.sum(axis=1, keepdims=True, dtype=FLOAT64)
+        indices, sums = targets.argmax(axis=1), targets.sum(axis=1, keepdims=True, dtype=FLOAT64)
         if (targets >= 0).all() and np.allclose(sums, 1, rtol=0, atol=1e-3):
             is_one_hot = np.count_nonzero(targets) == len(targets)
-            return numbers if is_one_hot else targets / sums
+            return indices if is_one_hot else targets / sums
     elif targets.ndim == 1 and np.isin(targets, np.arange(n_classes)).all():
         return targets
     raise ValueError(

@@ -6,20 +6,20 @@ from itertools import accumulate, pairwise
 
 from fastnn._basics.arrays import Floats
 
-# Far past what can be trained, and short of where merely laying the layers out takes long.
+# This is far deeper than can be trained, but the offsets are still quick to compute.
 MAX_HIDDEN_LAYERS = 10_000
 
 
 def check_depth(n_hidden_layers: int) -> None:
-    """Refuse a new network that is too deep."""
+    """Raise ValueError if a new network would have too many hidden layers."""
     if n_hidden_layers > MAX_HIDDEN_LAYERS:
         raise ValueError(f"A network may have at most {MAX_HIDDEN_LAYERS:,} hidden layers.")
 
 
 class Layout:
-    """Every weight matrix, row by row, and then every bias vector.
+    """The order of the weights: every weight matrix, row by row, and then every bias vector.
 
-    Nothing else knows this order: the compiled loops get their offsets from here too.
+    Only this class defines the order. The compiled loops get their offsets from it too.
     """
 
     def __init__(self, layer_sizes: Iterable[int]) -> None:
@@ -33,15 +33,15 @@ class Layout:
 
     def coefs(self, vector: Floats) -> tuple[Floats, ...]:
         """Return views of the matrices, of shape (fan_in, fan_out)."""
-        places = zip(self.coef_starts, self.coef_shapes, strict=True)
-        return tuple([vector[start : start + a * b].reshape(a, b) for start, (a, b) in places])
+        offsets = zip(self.coef_starts, self.coef_shapes, strict=True)
+        return tuple([vector[start : start + a * b].reshape(a, b) for start, (a, b) in offsets])
 
     def intercepts(self, vector: Floats) -> tuple[Floats, ...]:
         """Return views of the biases."""
-        places = zip(self.intercept_starts, self.sizes[1:], strict=True)
-        return tuple([vector[start : start + size] for start, size in places])
+        offsets = zip(self.intercept_starts, self.sizes[1:], strict=True)
+        return tuple([vector[start : start + size] for start, size in offsets])
 
     def split(self, vector: Floats) -> tuple[Floats, Floats]:
-        """Return views of the first matrix, and of all the rest in their order."""
+        """Return views of the first weight matrix, and of the remainder of the vector."""
         fan_in, fan_out = self.coef_shapes[0]
         return vector[: fan_in * fan_out].reshape(fan_in, fan_out), vector[fan_in * fan_out :]

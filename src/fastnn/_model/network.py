@@ -20,11 +20,11 @@ from fastnn._basics.arrays import (
     Rows,
     as_numbers,
     as_rows,
-    not_finite,
+    not_finite_error,
     working_dtype,
 )
 from fastnn._basics.threads import thread_count
-from fastnn._files.archive import MAX_BYTES, RefusalError
+from fastnn._files.archive import MAX_BYTES, ModelFileError
 from fastnn._files.models import opened, restored, save
 from fastnn._files.state import State, is_floats, require, stamp, unstamp
 from fastnn._files.streams import Source, Target
@@ -32,15 +32,17 @@ from fastnn._model.architecture import Architecture, check_choice
 from fastnn._model.examples import as_examples
 from fastnn._model.layout import Layout, check_depth
 from fastnn._model.scaling import Scaling
-from fastnn._model.sensitivity import input_jacobian, weighted_gradient
+from fastnn._model.sensitivity import backpropagate, input_jacobian
 from fastnn._native.rows import same_items
 
 
-def _scaling_part(side: str, part: str) -> property:
-    def read(network: Network) -> Floats | None:
-        return getattr(getattr(network._architecture, side), part, None)
+def _scaling_property(side: str, part: str) -> property:
+    attribute = f"{side}_scaling"
 
-    return property(read, doc=f"The {part} of the {side}, or None.")
+    def read(network: Network) -> Floats | None:
+        return getattr(getattr(network._architecture, attribute), part, None)
+
+    return property(read, doc=f"The {part} of the {side}s, or None.")
 
 
 class Network:
@@ -56,11 +58,11 @@ class Network:
         For all hidden layers or for each: any that the MLPs take, or ``"step"``, which is 1
         from zero up and 0 below. Step units cannot be trained.
     output : str, default="identity"
-        The output function, which brings its matching loss. ``"identity"`` has the sum of
+        The output function, which also decides the loss. ``"identity"`` has the sum of
         squares, ``"logistic"`` a cross-entropy for each output, ``"softmax"`` one over the
         classes, and ``"exp"`` Poisson's. ``"gaussian"`` gives the targets' means and then their
-        deviations. ``"sorted"`` gives rising quantiles of one target, and its loss here
-        takes evenly spaced levels, whatever an MLP was fitted with. ``"step"`` cannot be trained.
+        deviations. ``"sorted"`` gives ascending quantiles of one target, and its loss here
+        uses evenly spaced levels, whatever an MLP was fitted with. ``"step"`` cannot be trained.
     dtype : {"float64", "float32"}, default="float64"
         The type of the weights.
     random_state : int, numpy.random.RandomState or None, default=None
@@ -94,7 +96,8 @@ class Network:
         self._allocate(Architecture(layer_sizes, activation, output), dtype)
         if not isinstance(random_state, np.random.RandomState):
             random_state = np.random.RandomState(random_state)
-        # Glorot and Bengio's range. The output layer follows the layer before it.
+        # This is Glorot's uniform initialisation. As in scikit-learn, the output layer's range
+        # depends on the activation of the last hidden layer.
         last = activation if isinstance(activation, str) else ("identity", *activation)[-1]
         names = (*self.activations, last)
         for coef, intercept, name in zip(self._coefs, self._intercepts, names, strict=True):
@@ -117,7 +120,7 @@ class Network:
         Parameters
         ----------
         coefs : sequence of array-like of shape (fan_in, fan_out)
-            The weight matrices, from the input on.
+            The weight matrices, starting with the first layer.
         intercepts : sequence of array-like of shape (fan_out,)
             The bias vectors.
         activation, output
@@ -140,8 +143,8 @@ class Network:
                 f"{given[: len(matrices)]} and {given[len(matrices) :]}."
             )
         if dtype is None:
-            single = all(working_dtype(array.dtype) == FLOAT32 for array in matrices + vectors)
-            dtype = FLOAT32 if single else FLOAT64
+            all_float32 = all(working_dtype(array.dtype) == FLOAT32 for array in matrices + vectors)
+            dtype = FLOAT32 if all_float32 else FLOAT64
         network = cls.__new__(cls)
         network._allocate(Architecture(sizes, activation, output), dtype)
         for view, array in zip(network.coefs + network.intercepts, matrices + vectors, strict=True):
@@ -155,7 +158,7 @@ class Network:
         Parameters
         ----------
         path, max_bytes
-            As in `fastnn.load`, whose errors this shares.
+            As in `fastnn.load`. The errors are the same too.
 
         Returns
         -------
@@ -165,9 +168,9 @@ class Network:
             if name == "Network":
                 return restored(cls, decode({"dict": encoded}))
             if name not in ("MLPClassifier", "MLPRegressor"):
-                raise RefusalError(f"holds a {name}, not one network. Use fastnn.load.")
+                raise ModelFileError(f"holds a {name}, not one network. Use fastnn.load.")
             if "_network" not in encoded:
-                raise RefusalError(f"holds an {name} that is not fitted, so it has no network.")
+                raise ModelFileError(f"holds an {name} that is not fitted, so it has no network.")
             return restored(cls, decode(encoded["_network"]))
 
     def save(self, path: Target, *, training_state: bool = True) -> None:
@@ -176,7 +179,7 @@ class Network:
         Parameters
         ----------
         path : str, path-like or binary file object
-            A path gets no suffix, and a file there is replaced whole or not at all. A file
+            No suffix is added to a path, and an existing file is replaced atomically. A file
             object is written from its position on, and stays open.
         training_state : bool, default=True
             As for the estimators. A network has none, so its file is the same either way.
@@ -235,10 +238,10 @@ class Network:
             )
         self._weights[:] = vector
 
-    input_shift = _scaling_part("inputs", "shift")
-    input_scale = _scaling_part("inputs", "scale")
-    output_shift = _scaling_part("outputs", "shift")
-    output_scale = _scaling_part("outputs", "scale")
+    input_shift = _scaling_property("input", "shift")
+    input_scale = _scaling_property("input", "scale")
+    output_shift = _scaling_property("output", "shift")
+    output_scale = _scaling_property("output", "scale")
 
     def folded(self) -> Network:
         """Return a network with the same predictions, whose weights work on raw data.
@@ -248,15 +251,15 @@ class Network:
         Network
             With the shifts and scales merged into its first and last layers.
         """
-        inputs, outputs = self._architecture.inputs, self._architecture.logits
-        plain = assemble(self._architecture.scaled(None), self._weights, FLOAT64)
+        inputs, outputs = self._architecture.input_scaling, self._architecture.logit_scaling
+        unscaled = make_network(self._architecture.scaled(None), self._weights, FLOAT64)
         if inputs is not None:
-            plain.coefs[0][:] /= inputs.scale[:, np.newaxis]
-            plain.intercepts[0][:] -= inputs.shift @ plain.coefs[0]
+            unscaled.coefs[0][:] /= inputs.scale[:, np.newaxis]
+            unscaled.intercepts[0][:] -= inputs.shift @ unscaled.coefs[0]
         if outputs is not None:
-            plain.coefs[-1][:] *= outputs.scale
-            outputs.undo(plain.intercepts[-1])
-        return with_weights(plain, plain.weights, self.dtype)
+            unscaled.coefs[-1][:] *= outputs.scale
+            outputs.inverse_transform(unscaled.intercepts[-1])
+        return with_weights(unscaled, unscaled.weights, self.dtype)
 
     def predict(self, X: MatrixLike) -> Floats:
         """Run the forward pass.
@@ -282,7 +285,7 @@ class Network:
         return self._forward(X, self._architecture.hidden_index(layer))
 
     def input_jacobian(self, X: MatrixLike) -> Floats:
-        """Differentiate `predict` by its inputs.
+        """Differentiate `predict` with respect to its inputs.
 
         Returns
         -------
@@ -307,7 +310,8 @@ class Network:
         X : array-like or sparse matrix of shape (n_rows, n_inputs)
             The inputs.
         y : array-like of shape (n_rows, n_outputs) or (n_rows,)
-            The targets. Both cross-entropies take probabilities, and a softmax class numbers too.
+            The targets. Logistic and softmax outputs take probabilities. A softmax also takes
+            class indices.
         sample_weight : array-like of shape (n_rows,) or like `y`, optional
             The weight of each row or, except for a softmax, of each target. A row then
             counts as the mean of its weights.
@@ -325,7 +329,7 @@ class Network:
         if not 0 <= alpha < np.inf:
             raise ValueError(f"alpha must be finite and not negative, got {alpha}.")
         examples = as_examples(X, y, sample_weight, self.layer_sizes, self.output, dtype)
-        data, gradient = architecture.data(examples, alpha), np.empty_like(self._weights)
+        data, gradient = architecture.training_data(examples, alpha), np.empty_like(self._weights)
         n_threads = thread_count(None, 3 * examples.inputs.n_rows * len(gradient))
         with _core.Differentiator(architecture.shape(), dtype, data, n_threads) as differentiator:
             return differentiator.evaluate(self._weights, gradient), gradient
@@ -358,18 +362,18 @@ class Network:
         X : array-like or sparse matrix of shape (n_rows, n_inputs)
             The inputs.
         logit_gradient : array-like of shape (n_rows, n_outputs)
-            The derivatives of the loss by ``logits(X)``.
+            The gradient of the loss with respect to ``logits(X)``.
 
         Returns
         -------
         ndarray of shape (n_weights,)
-            Its derivatives by `weights`: a sum over the rows, so include any 1 / n_rows in
-            `logit_gradient`. It is NaN if the logits overflow.
+            The gradient with respect to `weights`. It is summed over the rows, so include any
+            1 / n_rows in `logit_gradient`. It is NaN if the logits overflow.
         """
-        by_logits = as_numbers(logit_gradient, "logit_gradient")
-        if by_logits.ndim == 1 and self.layer_sizes[-1] == 1:
-            by_logits = by_logits[:, np.newaxis]
-        return weighted_gradient(self._architecture, self._weights, as_rows(X), by_logits)
+        errors = as_numbers(logit_gradient, "logit_gradient")
+        if errors.ndim == 1 and self.layer_sizes[-1] == 1:
+            errors = errors[:, np.newaxis]
+        return backpropagate(self._architecture, self._weights, as_rows(X), errors)
 
     def _forward(self, X: MatrixLike, kind: str | int) -> Floats:
         rows = as_rows(X)
@@ -384,7 +388,7 @@ class Network:
         )
 
     def __getstate__(self) -> State:
-        inputs, outputs = self._architecture.inputs, self._architecture.outputs
+        inputs, outputs = self._architecture.input_scaling, self._architecture.output_scaling
         return stamp(
             {
                 "layer_sizes": self.layer_sizes,
@@ -396,8 +400,8 @@ class Network:
             }
         )
 
-    def __setstate__(self, stamped: State) -> None:
-        state = unstamp(stamped)
+    def __setstate__(self, versioned: State) -> None:
+        state = unstamp(versioned)
         architecture = Architecture(state["layer_sizes"], state["activations"], state["output"])
         scalings = (
             state[key] and Scaling(*np.array(state[key], FLOAT64))
@@ -411,16 +415,16 @@ class Network:
         check_stored_network(state)
 
 
-# What the rest of fastnn may do with a network, beyond its public methods.
+# The functions below give the rest of fastnn access to a network's private state.
 
 
 def architecture_of(network: Network) -> Architecture:
-    """Return all of a network but its weights."""
+    """Return the network's architecture."""
     return network._architecture
 
 
-def assemble(architecture: Architecture, weights: Floats, dtype: Any = None) -> Network:
-    """Make a network from a copy of some weights, by default in their own type."""
+def make_network(architecture: Architecture, weights: Floats, dtype: Any = None) -> Network:
+    """Make a network from a copy of `weights`. If `dtype` is None, their dtype is kept."""
     network = Network.__new__(Network)
     network._allocate(architecture, weights.dtype if dtype is None else dtype)
     network.weights = weights
@@ -428,17 +432,17 @@ def assemble(architecture: Architecture, weights: Floats, dtype: Any = None) -> 
 
 
 def with_weights(network: Network, weights: Floats, dtype: Any = None) -> Network:
-    """Make a network like another from a copy of some weights."""
-    return assemble(network._architecture, weights, dtype)
+    """Make a network with the same architecture and a copy of `weights`."""
+    return make_network(network._architecture, weights, dtype)
 
 
 def with_scaling(network: Network, inputs: Scaling | None, outputs: Scaling | None) -> Network:
-    """Make a copy of a network's layers between other scalings."""
-    return assemble(network._architecture.scaled(inputs, outputs), network._weights)
+    """Make a copy of a network that has the given input and output scalings."""
+    return make_network(network._architecture.scaled(inputs, outputs), network._weights)
 
 
 def has_views(network: Network, coefs: Any, intercepts: Any) -> bool:
-    """Say whether two lists still hold the network's own views of its weights."""
+    """Return whether `coefs` and `intercepts` are still the network's own views of its weights."""
     return same_items(coefs, network._coefs) and same_items(intercepts, network._intercepts)
 
 
@@ -452,16 +456,20 @@ def forward_pass(
 ) -> Floats:
     """Run the compiled forward pass on all the rows, or on those in `order`.
 
-    `kind` is "logits", "outputs", "both_classes", "decisions", or the number of a hidden layer.
+    `kind` is "logits", "outputs", "both_classes", "decisions", or the index of a hidden layer.
     """
     architecture, n_rows = network._architecture, rows.n_rows if order is None else len(order)
     n_threads = thread_count(n_threads, n_rows * architecture.layout.n_weights)
-    result = network._predictor.predict(architecture.reading(rows), dtype, kind, n_threads, order)
+    result = network._predictor.predict(
+        architecture.scale_inputs(rows), dtype, kind, n_threads, order
+    )
     if result is None:
-        raise not_finite("X", dtype)
-    if architecture.outputs is not None and kind in ("outputs", "logits"):
-        scaling: Any = architecture.outputs if kind == "outputs" else architecture.logits
-        scaling.undo(result)
+        raise not_finite_error("X", dtype)
+    if architecture.output_scaling is not None and kind in ("outputs", "logits"):
+        scaling: Any = (
+            architecture.output_scaling if kind == "outputs" else architecture.logit_scaling
+        )
+        scaling.inverse_transform(result)
     return result
 
 

@@ -6,9 +6,10 @@ from fastnn._basics.arrays import Floats, Indices
 
 
 def replace_zero_weight_rows(weights: Floats | None, rows: Indices | None = None) -> Indices | None:
-    """Return the rows to read in place of `rows`, which have these weights. None means all.
+    """Return `rows`, with each row of weight zero replaced by the row of the largest weight.
 
-    The heaviest row stands in for each that weighs nothing, so the weights still line up.
+    `weights` has an entry for each of `rows`, and None means all rows. The length is kept, so
+    `weights` still applies to the result.
     """
     if weights is None or weights.all():
         return rows
@@ -17,7 +18,7 @@ def replace_zero_weight_rows(weights: Floats | None, rows: Indices | None = None
 
 
 def weighted_mean(values: Floats, weights: Floats | None) -> Floats:
-    """Average each column, by one column of weights or by its own. With no weight it is NaN."""
+    """Average each column. `weights` has one column or one for each, and all zeros give NaN."""
     if weights is None:
         return values.mean(axis=0, dtype=np.float64)
     return np.where(weights > 0, values * weights, 0).sum(axis=0) / weights.sum(axis=0)

@@ -20,7 +20,7 @@ def best_constant_loss(problem: Problem, rows: Local) -> float:
     constant = Network.from_weights(
         [np.zeros((1, len(logits)))], [logits], (), problem.network.output
     )
-    constant = with_scaling(constant, None, architecture_of(problem.network).outputs)
+    constant = with_scaling(constant, None, architecture_of(problem.network).output_scaling)
     zeros = np.broadcast_to(0.0, (rows.examples.n_rows(), 1))
     no_inputs = rows.examples._replace(X=zeros, inputs=Rows(zeros))
     objective = rows._replace(examples=no_inputs).objective(problem._replace(network=constant))
@@ -52,7 +52,7 @@ def best_constant_logits(problem: Problem, rows: Local) -> Floats:
             best += loss.smoothing * (1 / (n_outputs if network.output == "softmax" else 2) - best)
             is_probability = network.output == "logistic"
             best = logit(np.clip(best, 1e-15, 1 - 1e-15)) if is_probability else np.log(best)
-        scaling = architecture_of(network).logits
+        scaling = architecture_of(network).logit_scaling
         return best if scaling is None else (best - scaling.shift) / scaling.scale
 
 

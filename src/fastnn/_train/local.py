@@ -47,7 +47,7 @@ class Local(NamedTuple):
         trainer = _core.Trainer(
             architecture.shape(problem.loss),
             problem.network.dtype,
-            architecture.data(self.examples, problem.alpha),
+            architecture.training_data(self.examples, problem.alpha),
             rule,
             batch_size=epochs.batch_size,
             dropout=epochs.dropout,
@@ -116,8 +116,8 @@ class Local(NamedTuple):
         X, _, targets, weights, target_weights = self.examples
         if name == "y" and weights is not None and target_weights is not None:
             each = target_weights * (weights / weights.max())[:, np.newaxis]
-            return Scaling.of_each(targets, name, each, np.inf)
-        return Scaling.of(X if name == "X" else targets, name, weights, np.inf)
+            return Scaling.fit_each_column(targets, name, each, np.inf)
+        return Scaling.fit(X if name == "X" else targets, name, weights, np.inf)
 
     def mean(self, measure: Callable[["Local"], Any]) -> Any:
         """Return the weighted mean that `measure` finds over these rows."""

@@ -48,7 +48,7 @@ class LocalObjective:
         architecture = architecture_of(problem.network)
         self._problem, self._examples, self._n_threads = problem, examples, n_threads
         self._shape, self._dtype = architecture.shape(problem.loss), dtype
-        self._data = architecture.data(examples, problem.alpha, rows)
+        self._data = architecture.training_data(examples, problem.alpha, rows)
 
     def value(self, w: Floats) -> float:
         """Compute the loss by a forward pass."""

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from fastnn._basics.arrays import Floats, Indices, Rows, is_sparse, working_dtype
 from fastnn._model.architecture import Architecture
 from fastnn._model.layout import Layout
-from fastnn._model.network import Network, architecture_of, assemble
+from fastnn._model.network import Network, architecture_of, make_network
 from fastnn._train.local import Local
 from fastnn._train.stochastic import Optimizer, StochasticSolver
 from fastnn._train.train import Result, Settings
@@ -70,7 +70,7 @@ class ActiveColumns(Subnetwork):
         sizes = (len(columns), *whole.layer_sizes[1:])
         architecture = Architecture(sizes, whole.activations, whole.output)
         self._weight_map = _WeightMap(columns, architecture.layout, architecture_of(whole).layout)
-        self.network = assemble(architecture, self._weight_map.select(whole.weights))
+        self.network = make_network(architecture, self._weight_map.select(whole.weights))
         self._moments: tuple[Floats, ...] = ()  # those of the whole network
 
     def narrowed(self, settings: Settings) -> Settings:

@@ -1,4 +1,4 @@
-"""Pictures of what networks compute and of how they learn. They need matplotlib.
+"""Plots of what networks compute and of how they learn. They need matplotlib.
 
 Every function draws on `ax`, or on a new figure if that is None, and returns the axes. Legends
 stand to the right of the axes, so make your own figures with ``layout="constrained"``.

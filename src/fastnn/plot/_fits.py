@@ -1,4 +1,4 @@
-"""How a fit went, and what it found."""
+"""Plots of training curves, error bands and feature importances."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ from fastnn.plot._common import (
     as_column,
     as_points,
     axes_or_new,
+    axis_limits,
+    escape_label,
+    label_axes,
     legend,
-    limits_of,
-    literal,
-    name_axes,
-    named_like,
+    with_column_names,
 )
 
 
@@ -55,9 +55,9 @@ def training_curves(models: Any, *, ax: Axes | None = None) -> Axes:
     for name, model in models.items():
         curve = getattr(model, kind)
         marker = "." if len(curve) < 30 else ""
-        (line,) = ax.plot(range(1, len(curve) + 1), curve, marker=marker, label=literal(name))
+        (line,) = ax.plot(range(1, len(curve) + 1), curve, marker=marker, label=escape_label(name))
         if held_out := getattr(model, "validation_loss_curve_", None):
-            label = "validation" if name == "training" else literal(f"{name}, validation")
+            label = "validation" if name == "training" else escape_label(f"{name}, validation")
             steps = range(len(curve) - len(held_out) + 1, len(curve) + 1)
             ax.plot(steps, held_out, "--", color=line.get_color(), label=label)
     if kind == "mistake_curve_":
@@ -86,7 +86,7 @@ def error_band(
     ----------
     model : fitted regressor
         The band comes from ``predict(X, return_std=True)``, where that depends on the row, or
-        else from ``noise_precision_``, and is then of constant width. Other models get none.
+        else from ``noise_precision_``, and is then of constant width. Other models have no band.
     X : array-like of shape (n_samples, 1) or (n_samples,)
         The inputs.
     y : array-like of shape (n_samples,)
@@ -106,13 +106,13 @@ def error_band(
         named = hasattr(X, "to_frame") and hasattr(model, "feature_names_in_")
         X = X.to_frame() if named else np.reshape(np.asarray(X), (-1, 1))
     points, targets = as_points(X, 1), as_numbers(as_column(y, X), "y")
-    ends = limits_of(points)[0] if span is None else as_numbers(span, "span")
+    ends = axis_limits(points)[0] if span is None else as_numbers(span, "span")
     if ends.shape != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
         raise ValueError(f"span must be two finite numbers, the lower first, got {span!r}.")
     if not 0 < n_std < np.inf:
         raise ValueError(f"n_std must be positive and finite, got {n_std!r}.")
     grid = np.linspace(ends[0], ends[1], 400)
-    inputs = named_like(X, grid[:, np.newaxis])
+    inputs = with_column_names(X, grid[:, np.newaxis])
     varies_by_row = getattr(model, "loss", "gaussian") == "gaussian"
     if varies_by_row and "return_std" in signature(model.predict).parameters:
         mean, std = model.predict(inputs, return_std=True)
@@ -130,7 +130,7 @@ def error_band(
         half, color = n_std * np.ravel(std), line.get_color()
         label = f"± {n_std:g} std"
         ax.fill_between(grid, mean - half, mean + half, color=color, alpha=0.2, lw=0, label=label)
-    name_axes(ax, [*getattr(X, "columns", [None]), getattr(y, "name", None)])
+    label_axes(ax, [*getattr(X, "columns", [None]), getattr(y, "name", None)])
     ax.set_xlim(*ends)
     legend(ax)
     return ax
@@ -157,14 +157,14 @@ def importances(model: Any, n_columns: int = 20, *, ax: Axes | None = None) -> A
         raise ValueError(f"This {type(model).__name__} has no feature_importances_ to draw.")
     if not isinstance(n_columns, Integral) or n_columns < 1:
         raise ValueError(f"n_columns must be a positive integer, got {n_columns!r}.")
-    shares = np.asarray(model.feature_importances_)
-    known = getattr(model, "column_types_", range(len(shares)))
-    names = list(getattr(model, "feature_names_in_", known))
-    shown = np.argsort(-shares, kind="stable")[:n_columns]
+    values = np.asarray(model.feature_importances_)
+    default_names = getattr(model, "column_types_", range(len(values)))
+    names = list(getattr(model, "feature_names_in_", default_names))
+    shown = np.argsort(-values, kind="stable")[:n_columns]
 
     ax = axes_or_new(ax)
-    ax.barh(range(len(shown)), shares[shown])
-    ax.set_yticks(range(len(shown)), [literal(names[j]) for j in shown])
+    ax.barh(range(len(shown)), values[shown])
+    ax.set_yticks(range(len(shown)), [escape_label(names[j]) for j in shown])
     ax.set(xlabel="importance", ylim=(len(shown) - 0.4, -0.6))
     return ax
 

@@ -17,15 +17,15 @@ from fastnn.plot._common import (
     as_column,
     as_points,
     axes_or_new,
+    axis_limits,
+    escape_label,
+    label_axes,
     legend,
-    limits_of,
-    literal,
-    name_axes,
-    named_like,
+    with_column_names,
 )
 
-_MARKERS = "o^sDvPX"  # so that classes differ without colour too
-_REGION_STEPS, _MOST_LINES = 300, 12
+_MARKERS = "o^sDvPX"  # Classes must be distinguishable without colour too.
+_REGION_STEPS, _MAX_LINES = 300, 12
 
 
 def decision_regions(
@@ -38,12 +38,12 @@ def decision_regions(
     model : fitted classifier or Network
         One with two inputs and one label for each row. A `Network` predicts 0, 1, ...
     X : array-like of shape (n_samples, 2)
-        The points. They set the extent of the picture.
+        The points. They set the extent of the plot.
     y : array-like of shape (n_samples,)
         Their labels.
     lines : bool, default=None
-        Whether to draw where each first-layer unit's sum is zero, for a fastnn model. None draws
-        the lines if there are at most 12 units.
+        Whether to draw where each first-layer unit of a fastnn model has a pre-activation of zero.
+        None draws the lines if there are at most 12 units.
     ax : matplotlib.axes.Axes, default=None
         Where to draw.
 
@@ -52,9 +52,9 @@ def decision_regions(
     matplotlib.axes.Axes
     """
     points, labels = as_points(X, 2), as_column(y, X)
-    limits = limits_of(points)
-    across, up = np.meshgrid(*(np.linspace(low, high, _REGION_STEPS) for low, high in limits))
-    predicted = _classify(model, named_like(X, np.column_stack([across.ravel(), up.ravel()])))
+    limits = axis_limits(points)
+    x1, x2 = np.meshgrid(*(np.linspace(low, high, _REGION_STEPS) for low, high in limits))
+    predicted = _classify(model, with_column_names(X, np.column_stack([x1.ravel(), x2.ravel()])))
     known = model.classes_ if hasattr(model, "classes_") else np.unique(predicted)
     present = np.unique(labels)
     if (known.dtype.kind in "biuf") != (np.array(present.tolist()).dtype.kind in "biuf"):
@@ -63,11 +63,11 @@ def decision_regions(
 
     ax = axes_or_new(ax)
     for i, label in enumerate(classes):
-        region = (predicted == label).reshape(across.shape).astype(FLOAT64)
+        region = (predicted == label).reshape(x1.shape).astype(FLOAT64)
         if region.any():
-            ax.contourf(across, up, region, [0.5, 1.5], colors=f"C{i}", alpha=0.2)
+            ax.contourf(x1, x2, region, [0.5, 1.5], colors=f"C{i}", alpha=0.2)
     units = _first_layer(model)
-    if len(units) <= _MOST_LINES if lines is None else lines:
+    if len(units) <= _MAX_LINES if lines is None else lines:
         for normal, bias in units:
             _boundary(ax, normal, bias, limits, color="0.3", linewidth=0.7, linestyle="--")
     _scatter_classes(ax, X, points, labels, classes)
@@ -86,7 +86,7 @@ def perceptron_updates(
     """Run the perceptron's rule, and draw its boundary and weight vector after each update.
 
     The rows are taken in order, as by ``Perceptron(shuffle=False)``. Earlier boundaries fade, and
-    a ring marks the row that caused the last update. Draw `n_updates` = 1, 2, ... for a film strip.
+    a ring marks the row that caused the last update. Use `n_updates` = 1, 2, ... to show each step.
 
     Parameters
     ----------
@@ -115,10 +115,12 @@ def perceptron_updates(
     start = np.append(coef, as_numbers(intercept_init, "intercept_init")).astype(FLOAT64)
     if len(coef) != 2 or len(start) != 3 or not np.isfinite(start).all():
         raise ValueError("coef_init must be two finite numbers, and intercept_init one.")
-    path, last_row = _run_rule(points, np.where(labels == classes[1], 1, -1), start, n_updates)
+    path, last_row = _run_perceptron(
+        points, np.where(labels == classes[1], 1, -1), start, n_updates
+    )
 
-    ax, limits = axes_or_new(ax), limits_of(points)
-    # The weights' size has no meaning in the plane, so only the arrows' ratios are kept.
+    ax, limits = axes_or_new(ax), axis_limits(points)
+    # The norm of the weights has no meaning in the plane, so the arrows show relative lengths.
     longest = max(np.hypot(*weights[:2]) for weights in path) or 1.0
     scale = 0.3 * np.ptp(limits, axis=1).min() / longest
     for count, weights in enumerate(path, 1):
@@ -128,10 +130,10 @@ def perceptron_updates(
             "alpha": 1 if last else 0.1 + 0.25 * count / len(path),
             "linewidth": 1.8 if last else 0.8,
         }
-        foot = _boundary(ax, normal, weights[2], limits, **style)
-        if foot is not None:
+        midpoint = _boundary(ax, normal, weights[2], limits, **style)
+        if midpoint is not None:
             arrow = {"arrowstyle": "-|>", "shrinkA": 0, "shrinkB": 0} | style
-            ax.annotate("", tuple(foot + scale * normal), tuple(foot), arrowprops=arrow)
+            ax.annotate("", tuple(midpoint + scale * normal), tuple(midpoint), arrowprops=arrow)
     if last_row is not None:
         ax.scatter(*points[last_row], s=160, facecolors="none", edgecolors="C3", zorder=4)
     _scatter_classes(ax, X, points, labels, classes)
@@ -155,15 +157,15 @@ def _first_layer(model: Any) -> list[tuple[Floats, float]]:
     """Return the weights and bias of each unit, in the units of the data."""
     network = getattr(model, "network_", model)
     if isinstance(network, Network):
-        plain = network.folded()
-        return list(zip(plain.coefs[0].T, plain.intercepts[0], strict=True))
+        unscaled = network.folded()
+        return list(zip(unscaled.coefs[0].T, unscaled.intercepts[0], strict=True))
     if isinstance(model, LinearClassifier):
         return list(zip(as_dense(model.coef_), model.intercept_, strict=True))
     return []
 
 
 def _boundary(ax: Axes, normal: Floats, bias: float, limits: Floats, **style: Any) -> Floats | None:
-    """Draw the visible part of the line where a sum is zero, and return its middle, if any."""
+    """Draw the visible part of the line x @ normal + bias = 0. Return its midpoint, or None."""
     corners = np.column_stack([limits[0, [0, 1, 1, 0]], limits[1, [0, 0, 1, 1]]])
     sums = corners @ normal + bias
     ends = [
@@ -183,18 +185,18 @@ def _scatter_classes(
     size = np.clip(4000 / len(points), 5, 36)
     for i, label in enumerate(classes):
         style: dict[str, Any] = {"color": f"C{i}", "marker": _MARKERS[i % len(_MARKERS)]}
-        across, up = points[labels == label].T
-        ax.scatter(across, up, size, lw=0, zorder=3, label=literal(label), **style)
-    across, up = limits_of(points)
-    ax.set(xlim=across, ylim=up)
-    name_axes(ax, getattr(X, "columns", ()))
+        x1, x2 = points[labels == label].T
+        ax.scatter(x1, x2, size, lw=0, zorder=3, label=escape_label(label), **style)
+    x1, x2 = axis_limits(points)
+    ax.set(xlim=x1, ylim=x2)
+    label_axes(ax, getattr(X, "columns", ()))
     legend(ax, markerscale=np.sqrt(36 / size), handlelength=1)
 
 
-def _run_rule(
+def _run_perceptron(
     points: Floats, signs: NDArray[Any], start: Floats, n_updates: int
 ) -> tuple[list[Floats], int | None]:
-    """Return the weights at the start and after each update, and the last row that was wrong."""
+    """Return the weights at the start and after each update, and the last misclassified row."""
     steps = signs[:, np.newaxis] * np.column_stack([points, np.ones(len(points))])
     path, row = [start], None
     while len(path) <= n_updates and len(wrong := np.flatnonzero(steps @ path[-1] <= 0)):

@@ -28,7 +28,7 @@ def error_contours(
     Parameters
     ----------
     surface : ErrorSurface
-        The picture is centred on its ``weights``.
+        The plot is centred on its ``weights``.
     directions : (int, int), default=(0, 1)
         The eigenvectors: 0 has the largest eigenvalue, and -1 the smallest. Negative numbers
         need the whole Hessian.
@@ -59,7 +59,7 @@ def error_contours(
     loss = np.array([[surface.value(surface.weights + plane @ s) for s in row] for row in steps])
     value, gradient = surface.value_and_gradient()
     quadratic = value + steps @ (gradient @ plane) + steps**2 @ values / 2  # PRML 5.28, 5.36
-    # Around a minimum the area inside a contour grows as its size squared.
+    # A contour's area grows as its radius squared, so squared quantiles give even spacing.
     levels = np.unique(np.quantile(loss[np.isfinite(loss)], np.linspace(0.15, 0.8, 5) ** 2))
 
     ax = axes_or_new(ax)
@@ -79,7 +79,7 @@ def error_contours(
 def hessian_spectrum(
     surface: ErrorSurface, k: int | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """Draw the sizes of the Hessian's eigenvalues on a logarithmic scale, marked by sign.
+    """Draw the absolute eigenvalues of the Hessian on a logarithmic scale, marked by sign.
 
     Parameters
     ----------
