@@ -126,7 +126,7 @@ def test_a_ring_may_close_up_to_rounding():
         ([(0, 0), (1, 1), (0, 0)], "three distinct"),
         (np.empty((0, 2)), "three distinct"),
         ([(0, 0), (1, 0), (np.nan, 1)], "NaN"),
-        ((0, 0), "goes in a list"),
+        ((0, 0), "put it in a list"),
     ],
 )
 def test_a_bad_polygon_is_named(polygon, message):

@@ -20,7 +20,7 @@ grids = arrays(int, st.tuples(st.integers(2, 12), st.just(3)), elements=st.integ
 
 
 @pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
-@pytest.mark.parametrize("gap", [1, 1e-6])
+@pytest.mark.parametrize("distance", [1, 1e-6])
 def test_a_known_margin(scale, distance):
     X = scale * np.array([[distance, 3], [distance, -3], [2, 0], [-distance, 1], [-1, -2]])
     found = mistake_bound(sparse.csr_array(X), list("bbbaa"), fit_intercept=False)
