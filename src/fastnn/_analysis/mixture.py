@@ -54,9 +54,8 @@ class Mixture(NamedTuple):
         result = np.moveaxis(centres, 0, -1).take(components, axis=-1)
         for component in np.unique(components):
             posterior, draws = self.posteriors[component], np.flatnonzero(components == component)
-            deltas = posterior.covariance_sqrt() @ rng.standard_normal(
-                (self._n_weights, len(draws))
-            )
+            normals = rng.standard_normal((self._n_weights, len(draws)))
+            deltas = posterior.covariance_sqrt() @ normals
             for block, k, changes in posterior.output_deltas(rows, deltas):
                 result[block[:, np.newaxis], k, draws] += changes
         return result

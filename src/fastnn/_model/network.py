@@ -377,9 +377,8 @@ class Network:
 
     def _forward(self, X: MatrixLike, kind: str | int) -> Floats:
         rows = as_rows(X)
-        return forward_pass(
-            self, rows, kind, self.dtype if rows.dtype == FLOAT32 else FLOAT64, None
-        )
+        dtype = self.dtype if rows.dtype == FLOAT32 else FLOAT64
+        return forward_pass(self, rows, kind, dtype, None)
 
     def __repr__(self) -> str:
         return (
@@ -460,17 +459,14 @@ def forward_pass(
     """
     architecture, n_rows = network._architecture, rows.n_rows if order is None else len(order)
     n_threads = thread_count(n_threads, n_rows * architecture.layout.n_weights)
-    result = network._predictor.predict(
-        architecture.scale_inputs(rows), dtype, kind, n_threads, order
-    )
+    inputs = architecture.scale_inputs(rows)
+    result = network._predictor.predict(inputs, dtype, kind, n_threads, order)
     if result is None:
         raise not_finite_error("X", dtype)
-    if architecture.output_scaling is not None and kind in ("outputs", "logits"):
-        scaling: Any = (
-            architecture.output_scaling if kind == "outputs" else architecture.logit_scaling
-        )
-        scaling.inverse_transform(result)
-    return result
+    if architecture.output_scaling is None or kind not in ("outputs", "logits"):
+        return result
+    scaling: Any = architecture.output_scaling if kind == "outputs" else architecture.logit_scaling
+    return scaling.inverse_transform(result)
 
 
 def restore_network(state: State) -> Network:
