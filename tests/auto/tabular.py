@@ -1,11 +1,11 @@
-"""What the tests of raw tables share."""
+"""Helpers for the tests of raw tables."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from fastnn._auto import recipe
-from fastnn._auto.encoding import Values, fit_encoder
+from fastnn._auto.encoding import ColumnValues, fit_encoder
 from fastnn._auto.reading.readers import choose_readers
 from fastnn._auto.reading.tables import as_table
 
@@ -14,23 +14,23 @@ from fastnn._auto.reading.tables import as_table
 def small_members(monkeypatch, request):
     if "as_shipped" not in request.node.name:
         small = recipe.RECIPE._replace(
-            hidden=(24,), least_epochs=12, most_epochs=25, n_screening_fits=1
+            hidden=(24,), min_epochs=12, max_epochs=25, n_screening_fits=1
         )
         monkeypatch.setattr(recipe, "RECIPE", small)
 
 
 def encoded(X, targets=None, weights=None, declared=None):
-    """Return the encoder of a table, the features of its rows, and the complaints about it."""
+    """Return the encoder of a table, the features of its rows, and the warnings about it."""
     table = as_table(X)
     targets = np.zeros(table.n_rows) if targets is None else targets
     readers = choose_readers(table, declared or {})
-    values, targets = Values.read(table, readers), targets.reshape(table.n_rows, -1)
+    values, targets = ColumnValues.read(table, readers), targets.reshape(table.n_rows, -1)
     encoder = fit_encoder(table.names, readers, values, targets, weights)[0]
-    return encoder, encoder.encode(values), list(table.complaints.values())
+    return encoder, encoder.encode(values), list(table.warnings.values())
 
 
 def flats(n=200):
-    """Return a table of words, floats with gaps, integers and booleans, and its target."""
+    """Return a table of words, floats with NaNs, integers and booleans, and its target."""
     rng = np.random.default_rng(0)
     town, area = rng.integers(3, size=n), rng.uniform(30, 150, n).round(1)
     rooms, lift = rng.integers(1, 6, n), rng.random(n) < 0.5

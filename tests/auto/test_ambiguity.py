@@ -16,7 +16,7 @@ from tabular import small_members  # noqa: F401
 import fastnn
 from fastnn._auto.reading.readers import TYPES, choose_readers
 from fastnn._auto.reading.tables import as_table
-from fastnn._auto.stored import _checked_width, _restore_column
+from fastnn._auto.stored import _check_column, _restore_column
 from fastnn._files.migrations import migrated
 
 pytestmark = [pytest.mark.no_new_native_code, pytest.mark.filterwarnings("error::UserWarning")]
@@ -33,7 +33,7 @@ def seconds(stamps):
 def values(reader, cells):
     table = as_table({"x": cells})
     result = np.array(reader.read(table.column(0)), float)
-    assert not table.complaints
+    assert not table.warnings
     return result
 
 
@@ -63,7 +63,7 @@ def types(X, **declared):
         (DAYS.astype(str), ["01/02/1970"], "month_first", 86_400),
     ],
 )
-def test_the_advice_of_a_refusal_works(fitted, later, kind, expected):
+def test_the_advice_in_an_error_message_works(fitted, later, kind, expected):
     value, advice = (later or fitted)[0], re.escape(f"column_types={{'x': '{kind}'}}")
     with pytest.raises(ValueError, match=f"Column 'x' cannot take '{value}'.*{advice}"):
         read(fitted, later)
@@ -201,7 +201,7 @@ def test_a_bad_cell_among_compact_dates_is_missing(bad, n_days, dtype):
     (reader,) = choose_readers(table, {})
     found = np.array(reader.read(table.column(0)), float)
     assert_array_equal(found, [*seconds(days), np.nan])
-    assert [str(bad) in message for message in table.complaints.values()] == [True]
+    assert [str(bad) in message for message in table.warnings.values()] == [True]
 
 
 def test_a_stored_model_keeps_its_conventions(tmp_path):
@@ -234,13 +234,13 @@ def test_a_stored_model_keeps_its_conventions(tmp_path):
         ({"holds": "durations", "omits_hours": False}, ["P1M", "3M", "0:75"], [60, 180, 4500]),
     ],
 )
-def test_columns_of_format_2_take_what_they_took(stored, cells, expected):
+def test_columns_of_format_2_accept_the_same_spellings(stored, cells, expected):
     scale = {"has_gaps": False, "median": 0.0, "scale": 1.0}
     scale |= {"edges": np.empty(0), "ramp_means": np.empty(0)}
     column = {"decimal": ".", "is_boolean": False, "order": "dmy", "first_year": 1969} | stored
     state = {"fastnn_format": 2, "_columns": [column | {"scales": [scale], "cycles": []}]}
     (column,) = migrated(state)["_columns"]
-    assert _checked_width(column) == 1
+    assert _check_column(column) == 1
     assert values(_restore_column(column).reader, cells).tolist() == expected
 
 

@@ -20,27 +20,27 @@ from fastnn._auto.features import Features
 from fastnn._auto.importance import permutation_importance
 from fastnn._auto.reading.tables import as_table
 from fastnn._auto.target_encoding import TargetEncoders
-from fastnn._auto.targets import Targets
-from fastnn._auto.task import Split, Task
+from fastnn._auto.targets import TargetSpec
+from fastnn._auto.task import FoldSplit, Task
 
 
 def messy(rng, n):
     """Return a table whose columns each hide a signal in another way, and the signal."""
     x, town, kind = rng.normal(size=n), rng.integers(300, size=n), rng.integers(3, size=n)
-    flag, gap = rng.random(n) < 0.5, rng.random(n) < 0.2
+    indicator, is_missing = rng.random(n) < 0.5, rng.random(n) < 0.2
     table = pd.DataFrame(
         {
             "outliers": np.where(rng.random(n) < 0.01, np.sign(x) * 1e300, x),
             "größe": np.array(["small", "big", None], object)[kind],
             "town": pd.Categorical(town),
-            "flag": flag,
-            "gaps": pd.array(np.where(gap, None, rng.integers(9, size=n)), "Int64"),
+            "boolean": indicator,
+            "nullable": pd.array(np.where(is_missing, None, rng.integers(9, size=n)), "Int64"),
             "constant": 7,
             "empty": np.nan,
             "id": [f"row {rng.random()}" for _ in range(n)],
         }
     )
-    return table, np.tanh(x) + kind + 2.0 * (town % 2) + flag - 2.0 * gap
+    return table, np.tanh(x) + kind + 2.0 * (town % 2) + indicator - 2.0 * is_missing
 
 
 @pytest.mark.no_new_native_code
@@ -56,7 +56,7 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.no_new_native_code
-def test_every_kind_of_column_is_learnt_from_as_shipped(rng):
+def test_every_kind_of_column_is_used_as_shipped(rng):
     (table, signal), (new, truth) = messy(rng, 5000), messy(rng, 2000)
     model = AutoMLPRegressor(2, random_state=0).fit(table, signal + rng.normal(0, 0.3, 5000))
     mean, std = model.predict(new, return_std=True)
@@ -84,15 +84,17 @@ def test_a_few_rows_without_a_mistake_give_no_certainty(rng):
     assert chances.max(axis=1).mean() == pytest.approx(1 - 1 / 84, abs=0.005)
 
 
-def test_ramps_are_linear_interpolation(rng):
+def test_the_piecewise_linear_encoding_interpolates(rng):
     x = rng.exponential(size=(400, 1))
     encoder, (features, _), _ = encoded(x)
     assert_array_equal(encoder.encode(encoder.read(as_table(x))).values, features)
-    edges, ramps = 4 * encoder.scales[0]["edges"], features[:, 1:-1]
+    edges, bin_features = 4 * encoder.statistics[0]["edges"], features[:, 1:-1]
     expected = np.array(
         [np.interp(x[:, 0], edges[i : i + 2], [0, 1]) for i in range(len(edges) - 1)]
     ).T
-    assert_allclose(ramps / np.ptp(ramps, axis=0), expected - expected.mean(axis=0), atol=1e-6)
+    assert_allclose(
+        bin_features / np.ptp(bin_features, axis=0), expected - expected.mean(axis=0), atol=1e-6
+    )
 
 
 def test_gains_follow_the_importance_of_a_column(rng):
@@ -101,11 +103,11 @@ def test_gains_follow_the_importance_of_a_column(rng):
     network = Network.from_weights([coef, [[1.0]]], [[0.0], [0.0]], "identity")
     groups = [SimpleNamespace(reader=None, group_widths=[width].copy) for width in (1, 2, 0, 1)]
     features, rows = Features(X.copy()), np.arange(2000)
-    targets, no_encoders = Targets("identity", 1, None, None), TargetEncoders([], [])
+    targets, no_encoders = TargetSpec("identity", 1, None, None), TargetEncoders([], [])
     encoder = SimpleNamespace(columns=groups)
     task = Task(encoder, features, no_encoders, targets, X @ coef, None, np.zeros(2000, int))
-    importance = permutation_importance(network, task, Split(rows, rows), np.inf, 1)
-    assert_allclose(importance.rises, [32, 2, 0, 0], rtol=0.1)
+    importance = permutation_importance(network, task, FoldSplit(rows, rows), np.inf, 1)
+    assert_allclose(importance.increases, [32, 2, 0, 0], rtol=0.1)
     gains = importance.gains(0.25)
     # A swap adds twice the variance that a column explains: 32 and 2, whose fourth roots are 2 : 1.
     assert_allclose(gains / gains[0], [1, 0.5, 0.5, 1e-5**0.25, 1e-5**0.25], rtol=0.03)
@@ -123,11 +125,11 @@ def test_containers_agree_and_new_values_are_fine(rng):
     for X in rows, np.array(rows, object), frame:
         model = AutoMLPRegressor(1, random_state=0).fit(X, y)
         assert_array_equal(model.predict(X), expected)
-    strange = frame.with_columns(
+    unusual = frame.with_columns(
         polars.lit("never seen").alias("größe"), outliers=None, constant=-1
     )
     with pytest.warns(UserWarning, match="'größe'.*'never seen'"):
-        assert np.isfinite(model.predict(strange)).all()
+        assert np.isfinite(model.predict(unusual)).all()
 
     counts = rng.poisson(1, (200, 3))
     fits = [
@@ -174,7 +176,7 @@ def test_files_pickles_and_threads_change_nothing(eight_cores, rng, tmp_path, cl
         assert_array_equal(getattr(modified_copy, method)(table), getattr(model, method)(table))
 
 
-def test_masked_values_are_gaps(rng):
+def test_masked_values_are_missing(rng):
     X, y = np.ma.masked_greater(rng.normal(size=(100, 2)), 1), rng.normal(size=100)
     model = AutoMLPRegressor(1, random_state=0).fit(X, y)
     assert_array_equal(model.predict(X), model.fit(X.filled(np.nan), y).predict(X.filled(np.nan)))

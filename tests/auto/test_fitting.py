@@ -26,7 +26,7 @@ def regressor(n_members=1, **options):
     return AutoMLPRegressor(n_members, random_state=0, **options)
 
 
-def test_rows_of_no_weight_are_as_if_absent():
+def test_zero_weight_rows_are_as_if_absent():
     X, y = flats()
     junk = pd.concat([X, X.assign(town="Fir", area="junk")])
     model = regressor().fit(junk, np.append(y, 1e9 * y), np.repeat([3, 0], len(y)))
@@ -52,13 +52,13 @@ def test_weights_reach_the_encodings(rng):
     by_code, numbers = encoded(X, y, weights)[0].columns
     sums = np.bincount(codes, weights * (y - np.average(y, weights=weights)))
     assert_allclose(by_code.features[:-1, -2], 2 * sums / (10 + 10), atol=1e-6)
-    assert 4 * numbers.scales[0]["median"] == pytest.approx(300 / 1.9, abs=1)
+    assert 4 * numbers.statistics[0]["median"] == pytest.approx(300 / 1.9, abs=1)
 
 
 @given(st.lists(st.integers(0, 9), min_size=2).filter(lambda groups: len(set(groups)) > 1))
 def test_no_group_straddles_a_fold(groups):
-    stream = np.random.RandomState(0)
-    folds = assign_folds(stream.rand(len(groups)), np.array(groups), 5, stream)
+    rng = np.random.RandomState(0)
+    folds = assign_folds(rng.rand(len(groups)), np.array(groups), 5, rng)
     assert len(set(zip(groups, folds, strict=True))) == len(set(groups))
     assert set(folds) == set(range(min(5, len(set(groups)))))
 
@@ -74,7 +74,7 @@ def test_groups_make_the_error_that_of_new_people(rng):
 
 
 @pytest.mark.parametrize("cls", [AutoMLPRegressor, AutoMLPClassifier])
-def test_a_validation_set_is_the_judge_and_is_not_learnt_from(cls):
+def test_a_validation_set_is_scored_and_not_trained_on(cls):
     X, y = flats(300)
     y, later = y if cls is AutoMLPRegressor else np.where(y > 25, "dear", "cheap"), slice(200, None)
     X.loc[280:, "town"] = "Fir"
@@ -124,7 +124,10 @@ def test_sparse_rows_have_the_features_of_dense_ones(rng):
     )
     assert_allclose(values.toarray() + origin, dense, atol=1e-6)
     for j in 0, 2, 4:
-        (ours,), (theirs,) = encoder.columns[j].scales, encoded(X[:, [j]])[0].columns[0].scales
+        (ours,), (theirs,) = (
+            encoder.columns[j].statistics,
+            encoded(X[:, [j]])[0].columns[0].statistics,
+        )
         for key in "has_gaps", "median", "scale":
             assert ours[key] == pytest.approx(theirs[key])
 
@@ -157,7 +160,7 @@ def test_only_the_rows_that_time_allows_are_encoded(monkeypatch, rng, seconds, i
     clock, n = [0], 8000
     monkeypatch.setattr(preparation, "monotonic", lambda: clock[0])
     monkeypatch.setattr(preparation, "_TRIAL_CELLS", 1)
-    data = preparation.Dataset(as_table(rng.normal(size=(n, 1))), np.zeros(n))
+    data = preparation.LabeledTable(as_table(rng.normal(size=(n, 1))), np.zeros(n))
     n_rows = preparation.within_deadline(data, slowly, seconds)[1]
     assert clock[0] <= seconds and (n_rows == n) == is_whole and n_rows > 2000
 

@@ -18,7 +18,7 @@ def regressor(n_members=1, **options):
 
 
 @pytest.mark.parametrize(("n_shops", "first"), [(30, 1), (300, 0), (600, 31_415_926)])
-def test_shop_numbers_are_learnt_as_codes(rng, n_shops, first):
+def test_shop_numbers_are_encoded_as_codes(rng, n_shops, first):
     shops, x = rng.integers(n_shops, size=6000), rng.normal(size=6000)
     X = pd.DataFrame({"shop": np.where(x < 2, first + shops, np.nan), "x": x})
     y = rng.normal(size=n_shops)[shops] + 0.5 * x + rng.normal(0, 0.2, 6000)
@@ -60,7 +60,7 @@ def test_rounding_does_not_move_a_prediction(rng, rates, dtype):
 
 def test_close_values_that_are_not_rounding_stay_apart(rng):
     seconds = 1.7e9 + rng.uniform(0, 60, (900, 1))
-    assert len(encoded(seconds)[0].scales[0]["edges"]) == 11
+    assert len(encoded(seconds)[0].statistics[0]["edges"]) == 11
 
 
 @pytest.mark.parametrize("quantile", [0.5, 0.9, [0.1, 0.5, 0.9]], ids=str)

@@ -27,17 +27,17 @@ STAMPS = pd.Series(pd.to_datetime(SECONDS, unit="s"))
 
 
 def read(fitted, later=None, kind=None):
-    """Return a column's type, the readings of its own or of later values, and the complaints."""
+    """Return a column's type, the readings of its own or of later values, and the warnings."""
     table = as_table({"x": fitted})
     (reader,) = choose_readers(table, {"x": kind} if kind else {})
     table = table if later is None else as_table({"x": later})
     values = np.array(reader.read(table.column(0)), float)
-    return TYPES[type(reader)], values, " ".join(table.complaints.values())
+    return TYPES[type(reader)], values, " ".join(table.warnings.values())
 
 
 def assert_reads(values, type_found, expected, **options):
-    found, numbers, complaints = read(values, **options)
-    assert (found, complaints) == (type_found, "")
+    found, numbers, warnings = read(values, **options)
+    assert (found, warnings) == (type_found, "")
     assert_allclose(numbers, expected, rtol=1e-14)
 
 
@@ -118,8 +118,8 @@ def test_the_column_settles_its_decimal_mark(cells, expected):
     ],
 )
 def test_warnings_name_the_column_and_a_value(fitted, later, said):
-    complaints = read(fitted, later)[2]
-    assert complaints.startswith("Column 'x' ") and said in complaints
+    warnings = read(fitted, later)[2]
+    assert warnings.startswith("Column 'x' ") and said in warnings
 
 
 def test_a_table_of_plain_numbers_is_checked_too():
@@ -333,8 +333,8 @@ def test_every_reader_of_files_gives_the_same_features():
         *(pl.read_csv(CSV.encode()), arrow, arrow.to_batches()[0], clean.to_records(index=False)),
     ):
         table = as_table(X)
-        _, (features, _), complaints = encoded(X, declared={table.keys[2]: "category"})
-        assert not complaints
+        _, (features, _), warnings = encoded(X, declared={table.keys[2]: "category"})
+        assert not warnings
         assert_array_equal(features, expected)
         assert_array_equal(encoder.encode(encoder.read(table)).values, expected)
 

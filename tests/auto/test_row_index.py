@@ -1,4 +1,4 @@
-"""A saved row index is no feature, but a counter that is the only signal is one."""
+"""A saved row index is no feature, but a counter that is the only predictor is one."""
 
 import io
 
@@ -47,7 +47,7 @@ def test_a_row_index_is_known_by_a_sorted_target(rng, container, target):
 
 
 @pytest.mark.parametrize("name", ["Id", "index", "Unnamed: 0", "t"])
-def test_a_counter_that_is_the_only_signal_stays(rng, name):
+def test_a_counter_that_is_the_only_predictor_stays(rng, name):
     X = pd.DataFrame({name: np.arange(600), "x": rng.normal(size=600)})
     X["shop"], y = rng.choice([*"abc"], 600), np.sin(X[name] / 90) + rng.normal(0, 0.1, 600)
     assert AutoMLPRegressor(1, random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9

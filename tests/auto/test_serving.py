@@ -24,7 +24,7 @@ DAYS = pd.Series(pd.date_range("2020", periods=len(y), freq="101h", tz="Europe/Z
 WIDE = X.assign(
     day=DAYS,
     span=DAYS - DAYS[0],
-    share=[f"{x:.1f}%".replace(".", ",") for x in y],
+    percent=[f"{x:.1f}%".replace(".", ",") for x in y],
     code=[f"{i % 60:03d}" for i in range(len(y))],
     same=1,
     empty=None,

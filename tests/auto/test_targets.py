@@ -14,7 +14,8 @@ from tabular import flats, small_members  # noqa: F401
 import fastnn
 from fastnn import AutoMLPClassifier, AutoMLPRegressor
 from fastnn._auto import error_bars
-from fastnn._auto.ensemble import Member, leading_variants
+from fastnn._auto.ensemble import best_variants
+from fastnn._auto.member import Member
 from fastnn._train.stopping import StoppingCriteria, Validation
 
 pytestmark = pytest.mark.no_new_native_code
@@ -47,7 +48,7 @@ def test_only_a_target_that_was_never_negative_is_kept_so(rng):
 
 
 @pytest.mark.parametrize("quantile", [0.8, [0.1, 0.5, 0.9]], ids=str)
-def test_quantiles_have_their_share_below_them(rng, quantile):
+def test_quantiles_have_the_right_fraction_below_them(rng, quantile):
     X = rng.uniform(size=(6000, 2))
     y = 3 * X[:, 0] + X[:, 1] * rng.normal(size=6000)
     model = regressor(2, loss="quantile", quantile=quantile).fit(X[:3000], y[:3000])
@@ -66,7 +67,7 @@ def test_quantiles_have_their_share_below_them(rng, quantile):
     [
         ({"loss": "poisson"}, [-1, 2], "not negative"),
         ({"loss": "gamma"}, [0, 2], "above zero"),
-        ({"loss": "quantile", "quantile": [0.9, 0.1]}, [1, 2], "rising"),
+        ({"loss": "quantile", "quantile": [0.9, 0.1]}, [1, 2], "increasing"),
         ({"loss": "quantile", "quantile": [0.1, 0.9]}, [[1, 2], [3, 4]], "one target"),
         ({"loss": "gaussian"}, [1, 2], "'loss' parameter"),
     ],
@@ -123,26 +124,28 @@ def test_an_empty_column_widens_no_error_bar(rng):
     assert np.median(model.predict(X, return_std=True)[1]) < 1.3 * model.residual_std_
 
 
-def test_a_column_that_only_moves_a_quantile_is_worth_something(rng):
+def test_a_column_that_only_moves_a_quantile_has_importance(rng):
     X = rng.uniform(size=(4000, 3))
     model = regressor(1, loss="quantile", quantile=0.9)
     model.fit(X, X[:, 0] + X[:, 1] * rng.normal(size=4000))
     assert model.feature_importances_[1] > 0.3 > 10 * model.feature_importances_[2]
 
 
-def test_a_column_that_is_constant_in_the_validation_set_is_worth_something(rng):
+def test_a_column_that_is_constant_in_the_validation_set_has_importance(rng):
     X = np.column_stack([rng.normal(size=900), np.arange(900) // 300 % 2])
     y = X[:, 0] + 2 * X[:, 1]
     model = regressor(1).fit(X[:600], y[:600], X_val=X[600:], y_val=y[600:])
     assert model.feature_importances_[1] > 0.3
 
 
-def test_ctrl_c_ends_a_fit_while_the_error_bars_are_learnt(monkeypatch):
+def test_ctrl_c_ends_a_fit_while_the_error_bars_are_fitted(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(
-        error_bars, "Watch", lambda *a, **_: StoppingCriteria(*a, validation=Validation(interrupt))
+        error_bars,
+        "StoppingCriteria",
+        lambda *a, **_: StoppingCriteria(*a, validation=Validation(interrupt)),
     )
     with pytest.raises(KeyboardInterrupt):
         regressor(1).fit(*flats())
@@ -196,7 +199,7 @@ def test_columns_of_noise_cost_little_as_shipped(rng):
     assert errors[1] < 1.05 * errors[0]
 
 
-def test_the_race_keeps_the_variants_that_tie_and_that_finished():
+def test_model_selection_keeps_the_variants_that_tie_and_that_finished():
     def trial(*errors):
         return Member(None, None, None, None, np.array(errors), True, "")
 
@@ -206,6 +209,6 @@ def test_the_race_keeps_the_variants_that_tie_and_that_finished():
         "best": [trial(2, 4), trial(6, 8)],
         "unfinished": [trial(0, 0), None],
     }
-    assert leading_variants(race, 1) == ["best", "worse, but by chance"]
-    assert leading_variants({"late": [None], "done": [trial(1)]}, 1) == ["done"]
-    assert leading_variants({"late": [None]}, 1) == []
+    assert best_variants(race, 1) == ["best", "worse, but by chance"]
+    assert best_variants({"late": [None], "done": [trial(1)]}, 1) == ["done"]
+    assert best_variants({"late": [None]}, 1) == []

@@ -50,7 +50,7 @@ def model():
     ],
     ids=["rising", "falling", "multiplying", "level", "levelling off"],
 )
-def test_a_trend_goes_on_only_where_there_is_one(rng, mean, std):
+def test_a_trend_is_extrapolated_only_where_there_is_one(rng, mean, std):
     y, rows = mean + std * NOISE, rng.permutation(END)
     model = regressor().fit(X.iloc[rows], y[rows])
     assert np.mean(abs((model.predict(X) - mean) / std)[END:]) < 0.7
@@ -169,7 +169,7 @@ def test_stray_dates_do_not_hide_the_future(rows, dates):
     ],
     ids=["an outage", "survey waves", "one hour after a weekend", "arrivals"],
 )
-def test_ordinary_gaps_do_not_end_the_timeline(times):
+def test_ordinary_intervals_without_rows_do_not_end_the_timeline(times):
     timeline = Timeline.of(0, 1.0 * times)
     assert (timeline.start, timeline.end) == (times.min(), times.max())
 
@@ -199,7 +199,7 @@ def test_a_recent_change_of_level_is_no_season(rng, before, after, day):
     assert_allclose(model.predict(X[END:]), after, atol=4)
 
 
-def test_a_season_that_was_seen_twice_goes_on():
+def test_a_season_that_was_seen_twice_continues():
     mean = 100 + 0.05 * DAYS + 20 * np.sin(2 * np.pi * DAYS / 365.25)
     model = regressor().fit(X[:END], (mean + 5 * NOISE)[:END])
     assert np.mean(abs(model.predict(X[END:]) - mean[END:])) < 4
@@ -234,7 +234,7 @@ def test_a_trend_is_a_ridge_regression(rng, monkeypatch):
     monkeypatch.setattr(trend, "_LEVEL_PENALTIES", (1e12,))
     time, x, weights = np.linspace(-1, 0, 50), rng.normal(size=(50, 2)), rng.uniform(1, 2, 50)
     y, ones = 3 * time + x[:, 0] + rng.normal(size=50), np.ones((50, 1))
-    history = trend.Inputs(np.hstack([ones, x]), ones, time, 0 * y)
+    history = trend.TrendInputs(np.hstack([ones, x]), ones, time, 0 * y)
     trends = trend.fit_trends(history, y, weights, np.full(2, 7.0), (np.nan, np.nan), None)
     whole = np.flatnonzero(~trends.uses_base & (trends.extension == 1))
     for found, half_life in zip(trends.coefs[whole], trend._HALF_LIVES, strict=True):

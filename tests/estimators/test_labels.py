@@ -23,7 +23,7 @@ WORDS = np.array(["a", "b"])[Y].tolist()
 @pytest.fixture(params=[MLPClassifier(3, max_iter=2), Perceptron(), AutoMLPClassifier(1)], ids=str)
 def model(request, monkeypatch):
     monkeypatch.setattr(
-        recipe, "RECIPE", recipe.RECIPE._replace(hidden=(4,), most_epochs=3, n_screening_fits=1)
+        recipe, "RECIPE", recipe.RECIPE._replace(hidden=(4,), max_epochs=3, n_screening_fits=1)
     )
     return request.param.set_params(random_state=0)
 
@@ -43,7 +43,7 @@ def test_labels_in_an_object_column_are_classes(model):
         model.fit(X, X[:, 0].astype(object))
 
 
-def test_a_missing_label_is_blamed_on_y(model):
+def test_a_missing_label_is_reported_as_an_error_in_y(model):
     words, numbers = [*WORDS[1:], None], [*Y[1:].tolist(), None]
     for y in (
         *(words, [*WORDS[1:], np.nan], numbers, np.ma.masked_equal(Y, 1)),

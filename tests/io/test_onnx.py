@@ -248,7 +248,7 @@ def test_the_graph_records_the_feature_names(name):
 @pytest.fixture
 def table(rng, monkeypatch):
     """Return a table whose names clash with those of a graph's own tensors."""
-    monkeypatch.setattr(recipe, "RECIPE", recipe.RECIPE._replace(hidden=(8,), most_epochs=6))
+    monkeypatch.setattr(recipe, "RECIPE", recipe.RECIPE._replace(hidden=(8,), max_epochs=6))
     x = rng.normal(size=300).astype(np.float32)
     columns = {
         "label": rng.choice(["松", "oak", " Oak", None], 300),
@@ -309,7 +309,7 @@ def test_an_ensemble_asks_for_float64_where_float32_would_blur_a_column(table, r
     model = AutoMLPRegressor(2, loss="quantile", random_state=0).fit(X, y)
     assert (
         model._fitted_state.encoder.integer_codes == [1, 3]
-        and model._fitted_state.units.sinh is not None
+        and model._fitted_state.y_scaling.sinh is not None
     )
     X["shop"] = [np.nan, 0.5, 99, *shops[3:]]
     feeds = {name: X[[name]].to_numpy("f8" if name in ("at", "code") else "f4") for name in X}

@@ -1,10 +1,10 @@
-"""From trained members to the model that predicts: its totals and its error bars."""
+"""Combining trained members into a model: correcting its totals, and fitting its error bars."""
 
 import numpy as np
 
-from fastnn._auto.ensemble import Member
-from fastnn._auto.error_bars import ErrorBars, Residuals
-from fastnn._auto.members import Members
+from fastnn._auto.error_bars import ErrorBars, HeldOutErrors
+from fastnn._auto.fitted_ensemble import FittedEnsemble
+from fastnn._auto.member import Member
 from fastnn._auto.task import Task
 from fastnn._basics.arrays import Floats, Indices
 from fastnn._model.network import with_weights
@@ -12,21 +12,21 @@ from fastnn._model.network import with_weights
 
 def assemble(
     task: Task, members: list[Member], importances: Floats, deadline: float, n_threads: int | None
-) -> tuple[Members, Indices, Floats]:
-    """Join the members into a model. A regressor of one quantile or the mean gets error bars.
+) -> tuple[FittedEnsemble, Indices, Floats]:
+    """Combine the members into a model. A regressor of the mean or one quantile gets error bars.
 
-    Return it with the rows that any member held out, and the mean prediction of those that did.
+    Return the model, the rows that any member held out, and their out-of-fold predictions.
     """
     networks = [with_weights(member.network, member.network.weights) for member in members]
-    model = Members(task.encoder, networks, task.targets.units)
+    model = FittedEnsemble(task.encoder, networks, task.targets.y_scaling)
     rows, predictions = _held_out_predictions(members)
     if model.output == "exp":
-        factors = _total_ratios(model, task, n_threads)
+        factors = _total_correction(model, task, n_threads)
         predictions *= factors
         for network in networks:
             network.intercepts[-1][:] += np.log(factors)
     if model.output in ("identity", "exp"):
-        residuals = Residuals(
+        residuals = HeldOutErrors(
             task.features_for(task.training_rows),
             rows,
             task.y[rows] - predictions,
@@ -34,7 +34,7 @@ def assemble(
             rows if task.groups is None else task.groups[rows],
         )
         variances = task.y[rows].var(axis=0)
-        model.bars = ErrorBars.learn(
+        model.error_bars = ErrorBars.fit(
             residuals, networks[0], importances, variances, deadline, n_threads
         )
     return model, rows, predictions
@@ -49,10 +49,10 @@ def _held_out_predictions(members: list[Member]) -> tuple[Indices, Floats]:
     return rows, totals / counts[rows, np.newaxis]
 
 
-def _total_ratios(model: Members, task: Task, n_threads: int | None) -> Floats:
-    """Return the total of each target in the training rows, over that of its predictions.
+def _total_correction(model: FittedEnsemble, task: Task, n_threads: int | None) -> Floats:
+    """Return the ratio of each target's total to its predicted total, on the training rows.
 
-    Only Poisson's loss has them equal at its minimum, and early stopping does not reach that.
+    Only the Poisson loss makes them equal at its minimum, and early stopping does not reach that.
     """
     rows, predictions = task.training_rows, model.predictions(task.features, n_threads).mean(axis=0)
     true, predicted = (task.weights_of(rows) @ values[rows] for values in (task.y, predictions))

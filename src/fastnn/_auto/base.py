@@ -1,4 +1,4 @@
-"""What the two ensembles share: the steps of a fit, and the way to a prediction."""
+"""The base class of the two AutoMLP estimators. `AutoMLP.fit` lists the steps of a fit."""
 
 from __future__ import annotations
 
@@ -19,14 +19,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastnn._auto import stored
 from fastnn._auto.assembly import assemble
-from fastnn._auto.ensemble import Ensemble, Member
+from fastnn._auto.ensemble import EnsembleTrainer
+from fastnn._auto.fitted_ensemble import FittedEnsemble
 from fastnn._auto.folds import group_numbers
+from fastnn._auto.forecast import Forecaster
 from fastnn._auto.forward_validation import ForwardValidation
-from fastnn._auto.members import Members
-from fastnn._auto.names import column_attributes, fitted_table
+from fastnn._auto.member import Member
+from fastnn._auto.names import checked_table, column_attributes
 from fastnn._auto.preparation import (
-    Dataset,
-    Options,
+    LabeledTable,
+    PreparationOptions,
     Prepared,
     prepare,
     with_validation_set,
@@ -34,8 +36,8 @@ from fastnn._auto.preparation import (
 )
 from fastnn._auto.reading.readers import declared_types
 from fastnn._auto.reading.tables import Table, as_table
-from fastnn._auto.targets import Targets
-from fastnn._auto.task import Task
+from fastnn._auto.recipe import Variant
+from fastnn._auto.targets import TargetSpec
 from fastnn._basics.arrays import Floats, MatrixLike, as_sample_weight
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.callbacks import Callbacks, CallbackSupport, with_callbacks
@@ -47,22 +49,22 @@ from fastnn._estimators.sklearn_private import has_callbacks
 from fastnn._estimators.transaction import Attributes, Transaction, modified_copy
 from fastnn._files.state import State, require_with
 
-_LEAST_FOLDS = 5
+_MIN_FOLDS = 5
 
 
 class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
-    """Reads a table, has an `Ensemble` trained on it, and adopts the members."""
+    """Fitting, prediction and storage. A subclass handles its kind of target."""
 
     _parameter_constraints: dict[str, Any] = {
         "n_members": [COUNT],
         "column_types": [dict, None],
-        "time_column": "no_validation",  # Any name of a column will do.
+        "time_column": "no_validation",  # A column's name may have any type.
         "max_time": [POSITIVE, None],
         "n_threads": [COUNT, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
-    _fitted_state: Members
+    _fitted_state: FittedEnsemble
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -70,15 +72,19 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         return tags
 
     @abstractmethod
-    def _learn_targets(self, y: NDArray[Any], weights: Floats | None) -> Targets:
-        """Find the classes or the scale of y."""
+    def _fit_targets(self, y: NDArray[Any], weights: Floats | None) -> TargetSpec:
+        """Find the classes or the scaling of y, and choose the output layer and the loss."""
 
     @abstractmethod
-    def _calibrate(self, targets: Targets, y: Any, predictions: Floats, weights: Any) -> Attributes:
-        """Learn how far to trust the members, from their predictions for held-out rows."""
+    def _calibrate(
+        self, targets: TargetSpec, y: Any, predictions: Floats, weights: Any
+    ) -> Attributes:
+        """Return the attributes that are estimated from the out-of-fold predictions."""
 
     @abstractmethod
-    def _score_encoded(self, targets: Targets, y: Any, predictions: Floats, weights: Any) -> float:
+    def _score_encoded(
+        self, targets: TargetSpec, y: Any, predictions: Floats, weights: Any
+    ) -> float:
         """Return what `score` would, for encoded targets and the networks' predictions."""
 
     @with_callbacks
@@ -99,7 +105,8 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         ----------
         X : table of shape (n_samples, n_features)
             A pandas, polars or Arrow table, an array, a sparse matrix, a list of rows or of dicts,
-            or a dict of columns. It may hold numbers, text, categories, dates, durations and gaps.
+            or a dict of columns. It may hold numbers, text, categories, dates, durations and
+            missing values.
         y : array-like of shape (n_samples,)
             The labels or target values. Several columns are several targets, or labels of 0 and 1.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -116,18 +123,35 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         """
         self._check_parameters()
         deadline = inf if self.max_time is None else monotonic() + self.max_time
-        call = FitArguments(X, y, sample_weight, validation_call(X_val, y_val, sample_weight_val))
-        progress = Callbacks(self, self.n_members + 1, call) if has_callbacks(self) else None
+        # Half of the time is kept for training. The 0.3 s lets a small table be read whole anyway.
+        reading_deadline = deadline + (0.3 - (self.max_time or 0) / 2)
+        validation = validation_call(X_val, y_val, sample_weight_val)
+        arguments = FitArguments(X, y, sample_weight, validation)
+        callbacks = Callbacks(self, self.n_members + 1, arguments) if has_callbacks(self) else None
+
         with Transaction(self, continuing=False) as transaction:
-            task, columns, is_whole = self._prepare(call, groups, transaction.rng, deadline)
-            seeds = transaction.rng.randint(2**31 - 1, size=self.n_members + 1)
-            ensemble = Ensemble(task, seeds, self.n_threads, bool(self.verbose))
-            attributes = partial(self._attributes, task, ensemble, columns)
-            trained, reason = self._train(ensemble.train(deadline), attributes, progress)
-            reason = "max_time" if reason == "max_iter" and not is_whole else reason
-            transaction.commit(attributes(trained) | {"stop_reason_": reason})
-        if progress:
-            progress.finish()
+            # 1. Read and encode the table, and assign its rows to folds.
+            rng = transaction.rng
+            prepared, columns = self._prepare_training_set(arguments, groups, rng, reading_deadline)
+            if validation is not None:
+                prepared = self._add_validation_set(prepared, columns, validation, reading_deadline)
+            for message in prepared.warnings.values():
+                warn(message)
+
+            # 2. Train the screening fits, select the variants, and train the members.
+            trainer = EnsembleTrainer(
+                prepared.task, self.n_members, rng, self.n_threads, bool(self.verbose)
+            )
+            trained, stop_reason = self._train_members(trainer, deadline, columns, callbacks)
+            if stop_reason == "max_iter" and prepared.is_sample:
+                stop_reason = "max_time"
+
+            # 3. Combine and calibrate the members, and make them the fitted model.
+            attributes = self._fitted_attributes(trainer, trained, columns)
+            transaction.commit(attributes | {"stop_reason_": stop_reason})
+
+        if callbacks:
+            callbacks.finish()
         if not trained[0].is_finished:
             warn(
                 f"max_time={self.max_time} ended the fit before even the first network was "
@@ -136,137 +160,154 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             )
         return self
 
-    def _prepare(
-        self, call: FitArguments, groups: Any, rng: Any, deadline: float
-    ) -> tuple[Task, Attributes, bool]:
-        """Return the task, the attributes of its columns, and whether it has all the rows."""
-        table = as_table(call.X)
+    def _prepare_training_set(
+        self,
+        arguments: FitArguments,
+        groups: ArrayLike | None,
+        rng: np.random.RandomState,
+        deadline: float,
+    ) -> tuple[Prepared, Attributes]:
+        """Check and encode X and y. Return them, and the attributes that describe the columns."""
+        table = as_table(arguments.X)
         declared = declared_types(self.column_types, table.keys)
-        y, weights = self._checked_targets(call, table)
-        targets = self._learn_targets(y, weights)
-        groups = None if groups is None else group_numbers(groups, table.n_rows)
-        data = Dataset(table, y, weights, groups).without_zero_weights()
+        data = self._labeled(table, arguments)
+        targets = self._fit_targets(data.y, data.weights)
+        if groups is not None:
+            data = data._replace(groups=group_numbers(groups, table.n_rows))
+        data = data.without_zero_weights()
         if len(data.y) < 2:
             raise ValueError("Cannot hold rows out of a table of 1 sample.")
 
-        options = Options(declared, self.time_column, max(self.n_members, _LEAST_FOLDS))
-        max_time = self.max_time or 0
-        deadline += 0.3 - max_time / 2  # Half of the time is kept for training.
-        prepared, is_whole = self._within_deadline(
+        options = PreparationOptions(declared, self.time_column, max(self.n_members, _MIN_FOLDS))
+        prepared = self._within_deadline(
             data._replace(y=targets.encode(data.y)),
             partial(prepare, targets=targets, options=options, rng=rng),
             deadline,
             "rows, so the model learns from a sample",
         )
-        task = prepared.task
-        columns = column_attributes(task.encoder, declared)
-        columns["time_column_"] = task.timeline and task.encoder.keys[task.timeline.column]
+        columns = column_attributes(prepared.task.encoder, prepared.task.timeline, declared)
         if self.verbose:
             print(f"Column types: {columns['column_types_']}", flush=True)
-        if call.validation is not None:
-            table = fitted_table(modified_copy(self, columns), task.encoder, call.validation.X)
-            more = Dataset(table, *self._checked_targets(call.validation, table))
-            more = more.without_zero_weights()
-            prepared, is_all = self._within_deadline(
-                more._replace(y=targets.encode(more.y)),
-                partial(with_validation_set, prepared=prepared),
-                max(deadline, monotonic() + max_time / 10),
-                "rows of X_val, so the model is validated on a sample",
-            )
-            is_whole &= is_all
-        for message in prepared.messages.values():
-            warn(message)
-        return prepared.task, columns, is_whole
+        return prepared, columns
+
+    def _add_validation_set(
+        self, prepared: Prepared, columns: Attributes, validation: FitArguments, deadline: float
+    ) -> Prepared:
+        """Check and encode X_val and y_val. They get at least a tenth of `max_time`."""
+        task = prepared.task
+        table = checked_table(modified_copy(self, columns), task.encoder, validation.X)
+        data = self._labeled(table, validation).without_zero_weights()
+        return self._within_deadline(
+            data._replace(y=task.targets.encode(data.y)),
+            partial(with_validation_set, prepared=prepared),
+            max(deadline, monotonic() + (self.max_time or 0) / 10),
+            "rows of X_val, so the model is validated on a sample",
+        )
+
+    def _labeled(self, table: Table, arguments: FitArguments) -> LabeledTable:
+        """Check y and the weights against the table, and scale the weights to a maximum of 1."""
+        y = check_y(self, arguments.y, table.n_rows)
+        if arguments.weights is None:
+            return LabeledTable(table, y)
+        weights = as_sample_weight(arguments.weights, table.n_rows)
+        return LabeledTable(table, y, weights / weights.max())
 
     def _within_deadline(
-        self, data: Dataset, step: Callable[[Dataset], Prepared], deadline: float, outcome: str
-    ) -> tuple[Prepared, bool]:
-        """Prepare as many rows as there is time for, and say whether those are all."""
+        self,
+        data: LabeledTable,
+        step: Callable[[LabeledTable], Prepared],
+        deadline: float,
+        consequence: str,
+    ) -> Prepared:
+        """Apply `step` to as many rows as there is time for, and warn if those are not all."""
+        prepared: Prepared
         prepared, n_rows = within_deadline(data, step, deadline)
-        if n_rows < len(data.y):
-            warn(
-                f"max_time={self.max_time} leaves time to read only {n_rows:,} of the "
-                f"{len(data.y):,} {outcome}.",
-                ConvergenceWarning,
-            )
-        return prepared, n_rows == len(data.y)
+        if n_rows == len(data.y):
+            return prepared
+        warn(
+            f"max_time={self.max_time} leaves time to read only {n_rows:,} of the "
+            f"{len(data.y):,} {consequence}.",
+            ConvergenceWarning,
+        )
+        return prepared._replace(is_sample=True)
 
-    def _checked_targets(
-        self, call: FitArguments, table: Table
-    ) -> tuple[NDArray[Any], Floats | None]:
-        """Return y, and any weights as fractions of the largest."""
-        y = check_y(self, call.y, table.n_rows)
-        if call.weights is None:
-            return y, None
-        weights = as_sample_weight(call.weights, table.n_rows)
-        return y, weights / weights.max()
-
-    def _train(
-        self, members: Any, attributes: Callable[[list[Member]], Attributes], progress: Any
+    def _train_members(
+        self,
+        trainer: EnsembleTrainer,
+        deadline: float,
+        columns: Attributes,
+        callbacks: Callbacks | None,
     ) -> tuple[list[Member], str]:
-        """Return the screening fit and then the members, and why there are no more."""
+        """Return the screening fit followed by the members, and the reason for stopping."""
         trained: list[Member] = []
-        with closing(members):
+        model_so_far = partial(self._fitted_attributes, trainer, trained, columns)
+        with closing(trainer.train(deadline)) as members:
             while len(trained) <= self.n_members:
-                if progress:
-                    progress.begin()
+                if callbacks:
+                    callbacks.begin()
                 if member := next(members, None):
                     trained.append(member)
-                if progress and progress.end(partial(attributes, trained)):
+                if callbacks and callbacks.end(model_so_far):
                     return trained, "callback"
                 if member is None:
                     return trained, "max_time"
         return trained, "max_iter"
 
-    def _attributes(
-        self, task: Task, ensemble: Ensemble, columns: Attributes, trained: list[Member]
+    def _fitted_attributes(
+        self, trainer: EnsembleTrainer, trained: list[Member], columns: Attributes
     ) -> Attributes:
-        """Return the model that the members make or, if there are none, the screening fit."""
-        members, importance = trained[1:] or trained, ensemble.importance
+        """Build the model from the members or, if none is finished, from the screening fit."""
+        task, members = trainer.task, trained[1:] or trained
+        importances = trainer.importance.of_columns()
         model, rows, predictions = assemble(
-            task, members, importance.of_columns(), self._spare_time(), self.n_threads
+            task, members, importances, self._extra_deadline(), self.n_threads
         )
         held_out = task.targets, task.y[rows], predictions, task.weights_of(rows)
         score, forward_score = self._score_encoded(*held_out), None
         if task.timeline is not None:
-            train_on = partial(
-                ensemble.train_on, variant=members[0].variant, deadline=self._spare_time()
-            )
-            validation = ForwardValidation(task, model, self.n_threads)
-            model.forecaster, tests = validation.learn(train_on, importance.of_features())
-            scores = [
-                self._score_encoded(task.targets, task.y[rows], predictions, task.weights_of(rows))
-                for rows, predictions in tests
-            ]
+            model.forecaster, scores = self._fit_forecaster(trainer, model, members[0].variant)
             forward_score = float(np.mean(scores))
             if len(task.validation_rows) and not task.stops_on_validation:
-                score = forward_score = scores[-1]
+                score = forward_score = scores[-1]  # This is the score of a later X_val.
         return {
             **columns,
             **self._calibrate(*held_out),
             "_fitted_state": model,
             "n_members_": len(members),
-            "feature_importances_": importance.of_columns(),
+            "feature_importances_": importances,
             "held_out_score_": score,
             "forward_score_": forward_score,
         }
 
-    def _spare_time(self) -> float:
-        """Return the deadline of a step that follows the members, and may overrun `max_time`."""
+    def _fit_forecaster(
+        self, trainer: EnsembleTrainer, model: FittedEnsemble, variant: Variant
+    ) -> tuple[Forecaster, list[float]]:
+        """Return the forecaster, and its score from each origin of the forward validation."""
+        task = trainer.task
+        train_on = partial(trainer.train_on, variant=variant, deadline=self._extra_deadline())
+        validation = ForwardValidation(task, model, self.n_threads)
+        forecaster, tests = validation.fit(train_on, trainer.importance.of_features())
+        return forecaster, [
+            self._score_encoded(task.targets, task.y[rows], predictions, task.weights_of(rows))
+            for rows, predictions in tests
+        ]
+
+    def _extra_deadline(self) -> float:
+        """Return the deadline of a step after the members' training, which may pass `max_time`."""
         return inf if self.max_time is None else monotonic() + self.max_time / 15
 
-    def _means(self, X: MatrixLike, finish: Callable[[Floats], Any]) -> Any:
+    def _predict_means(self, X: MatrixLike, finish: Callable[[Floats], Any]) -> Any:
         """Apply a function to the members' mean predictions, a block of rows at a time."""
-        return self._joined(
+        return self._predict_blocks(
             X, lambda table: map(finish, self._fitted_state.means(table, self.n_threads))
         )
 
-    def _joined(self, X: MatrixLike, blocks: Callable[[Table], Iterator[Any]]) -> Any:
+    def _predict_blocks(self, X: MatrixLike, blocks: Callable[[Table], Iterator[Any]]) -> Any:
         if self._fitted_state is None:
             check_is_fitted(self, "n_members_")
-        table = fitted_table(self, self._fitted_state.encoder, X)
+        table = checked_table(self, self._fitted_state.encoder, X)
         results = list(blocks(table))
-        for message in table.complaints.values():
+        for message in table.warnings.values():
             warn(message)
         return np.concatenate(results) if len(results) > 1 else results[0]
 

@@ -11,7 +11,7 @@ from scipy.special import log_expit, log_softmax
 from sklearn.utils import Tags
 
 from fastnn._auto.base import AutoMLP
-from fastnn._auto.targets import Targets
+from fastnn._auto.targets import TargetSpec
 from fastnn._basics.arrays import FLOAT32, Floats, MatrixLike, as_sample_weight
 from fastnn._basics.memory import check_fits
 from fastnn._estimators.labels import Classifier, class_numbers, class_weights, find_classes
@@ -20,7 +20,7 @@ from fastnn._estimators.parameters import StrOptions
 from fastnn._estimators.transaction import Attributes
 
 _MAX_CLASSES = 10_000
-_MOST_ENCODED_CLASSES = 16
+_MAX_ENCODED_CLASSES = 16
 
 
 class AutoMLPClassifier(Classifier, AutoMLP):
@@ -40,7 +40,7 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         ``"auto"`` takes a column of dates if there is one, and None treats no row as later.
     max_time : float or None, default=None
         The seconds that `fit` may take. Unfinished members are dropped; if all are, a short
-        screening fit that is trained first stands in.
+        screening fit that is trained first is used instead.
     class_weight : dict, "balanced" or None, default=None
         The weight of each class's rows, in training and in calibration. Not for multiple labels.
     n_threads : int or None, default=None
@@ -102,7 +102,7 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         tags.classifier_tags.multi_label = self.class_weight is None
         return tags
 
-    def _learn_targets(self, y: NDArray[Any], weights: Floats | None) -> Targets:
+    def _fit_targets(self, y: NDArray[Any], weights: Floats | None) -> TargetSpec:
         if y.ndim == 2:
             return self._multiple_labels(y)
         classes = find_classes(y, _MAX_CLASSES)
@@ -114,45 +114,53 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         if self.class_weight is not None:
             factors = class_weights(self.class_weight, classes, y, weights)
             heaviest = as_sample_weight(factors[numbers], len(y)).max()
-            factors = np.maximum(factors, 1e-9 * heaviest)  # no fold may weigh nothing
+            factors = np.maximum(factors, 1e-9 * heaviest)  # No fold's total weight may be zero.
         commonest = np.argsort(-np.bincount(numbers, weights), kind="stable")
-        encoded = commonest[1 : _MOST_ENCODED_CLASSES + 1]
-        coding = LabelEncoding("softmax", len(classes), classes)
-        return Targets(
-            *coding[:2],
-            encode=lambda labels: coding.encode(labels, None, FLOAT32)[0],
+        encoded = commonest[1 : _MAX_ENCODED_CLASSES + 1]
+        encoding = LabelEncoding("softmax", len(classes), classes)
+        return TargetSpec(
+            *encoding[:2],
+            encode=lambda labels: encoding.encode(labels, None, FLOAT32)[0],
             for_target_encoding=lambda numbers: 1.0 * (numbers[:, np.newaxis] == encoded),
             classes=classes,
             class_weights=factors,
         )
 
-    def _multiple_labels(self, y: NDArray[Any]) -> Targets:
-        coding = LabelEncoding("logistic", y.shape[1], np.arange(y.shape[1]))
+    def _multiple_labels(self, y: NDArray[Any]) -> TargetSpec:
+        encoding = LabelEncoding("logistic", y.shape[1], np.arange(y.shape[1]))
 
         def encode(labels: NDArray[Any]) -> Floats:
-            return np.array(coding.encode(labels, None, FLOAT32)[0], FLOAT32, order="C")
+            return np.array(encoding.encode(labels, None, FLOAT32)[0], FLOAT32, order="C")
 
-        commonest = np.argsort(-encode(y).sum(axis=0), kind="stable")[:_MOST_ENCODED_CLASSES]
+        commonest = np.argsort(-encode(y).sum(axis=0), kind="stable")[:_MAX_ENCODED_CLASSES]
         if self.class_weight is not None:
             raise ValueError("class_weight does not apply to multiple labels. Use sample_weight.")
-        return Targets(*coding[:2], encode, lambda y: y[:, commonest], classes=coding.classes)
+        return TargetSpec(
+            *encoding[:2], encode, lambda y: y[:, commonest], classes=encoding.classes
+        )
 
-    def _calibrate(self, targets: Targets, y: Any, predictions: Floats, weights: Any) -> Attributes:
-        doubt = 1 / (len(y) + 2)  # As in Platt's scaling, the next row may be the first mistake.
+    def _calibrate(
+        self, targets: TargetSpec, y: Any, predictions: Floats, weights: Any
+    ) -> Attributes:
+        smoothing = 1 / (len(y) + 2)  # As in Platt scaling, smoothed targets prevent certainty.
 
         def loss(temperature: float) -> float:
             if y.ndim == 2:
                 signed = predictions / temperature * (2 * y - 1)
-                losses = (doubt * signed - log_expit(signed)).sum(axis=1)
+                losses = (smoothing * signed - log_expit(signed)).sum(axis=1)
             else:
                 logs = log_softmax(predictions / temperature, axis=1)
-                losses = -(1 - doubt) * logs[np.arange(len(y)), y] - doubt * logs.mean(axis=1)
+                losses = -(1 - smoothing) * logs[np.arange(len(y)), y] - smoothing * logs.mean(
+                    axis=1
+                )
             return np.average(losses, weights=targets.loss_weights(y, weights))
 
         temperature = float(minimize_scalar(loss, bounds=(0.2, 4)).x)
         return {"classes_": targets.classes, "temperature_": temperature}
 
-    def _score_encoded(self, targets: Targets, y: Any, predictions: Floats, weights: Any) -> float:
+    def _score_encoded(
+        self, targets: TargetSpec, y: Any, predictions: Floats, weights: Any
+    ) -> float:
         if y.ndim == 2:
             return float(np.average(((predictions > 0) == y).all(axis=1), weights=weights))
         return float(np.average(predictions.argmax(axis=1) == y, weights=weights))
@@ -171,7 +179,7 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         ndarray of shape (n_samples,)
             With multiple labels, a column of 0 and 1 for each.
         """
-        return self._means(X, self._decisions)
+        return self._predict_means(X, self._decisions)
 
     def predict_proba(self, X: MatrixLike) -> Floats:
         """Predict the probability of each of ``classes_``, for `X` as in `predict`.
@@ -180,11 +188,11 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return np.exp(self._means(X, self._log_probabilities))
+        return np.exp(self._predict_means(X, self._log_probabilities))
 
     def predict_log_proba(self, X: MatrixLike) -> Floats:
         """Predict the logarithm of `predict_proba`. It stays finite where that underflows."""
-        return self._means(X, self._log_probabilities)
+        return self._predict_means(X, self._log_probabilities)
 
     def _decisions(self, logits: Floats) -> NDArray[Any]:
         if self._fitted_state.output == "logistic":
@@ -192,7 +200,7 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         return self.classes_[logits.argmax(axis=1)]
 
     def _log_probabilities(self, logits: Floats) -> Floats:
-        """Do what `log_softmax` does, whose checks take as long as a network on one row."""
+        """Apply the temperature and log-softmax. SciPy's checks cost as much as one row's pass."""
         scores = logits / self.temperature_
         if self._fitted_state.output == "logistic":
             return log_expit(scores)

@@ -1,4 +1,4 @@
-"""The cycles of the calendar, as signals."""
+"""The calendar's cycles (day, week, month and year), as numeric variables."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,27 +10,30 @@ from fastnn._basics.arrays import Floats
 _DAY = 86_400
 PERIODS = {"day": _DAY, "week": 7 * _DAY, "month": 30.44 * _DAY, "year": 365.25 * _DAY}
 _HARMONICS = {"day": 8, "week": 3, "month": 2, "year": 6}
-_MANY_PERIODS = 10  # A change of level cannot pass for a cycle that was seen so often.
+_MANY_PERIODS = 10  # A level shift cannot be mistaken for a cycle that was seen this often.
 
 
 def visible_cycles(seconds: Floats) -> list[str]:
-    """Return the cycles that some moments cover more than once, and finely enough to show."""
-    moments = np.unique(seconds[seconds == seconds])
-    if len(moments) < 2:
+    """Return the cycles that the times cover at least 1.5 times, in steps that resolve them."""
+    distinct = np.unique(seconds[seconds == seconds])
+    if len(distinct) < 2:
         return []
     # The span comes from quantiles, so that a mistyped date does not stretch it.
-    step, span = np.quantile(np.diff(moments), 0.1), np.ptp(np.quantile(moments, [0.1, 0.9])) / 0.8
+    step, span = (
+        np.quantile(np.diff(distinct), 0.1),
+        np.ptp(np.quantile(distinct, [0.1, 0.9])) / 0.8,
+    )
     return [name for name, period in PERIODS.items() if 1.5 * step < period <= span / 1.5]
 
 
 def repeating_cycles(seconds: Floats, targets: Floats, cycles: Sequence[str]) -> list[str]:
-    """Return the cycles that can be trusted to go on.
+    """Return the cycles that can be expected to continue.
 
-    One that was seen only a few times needs targets whose residuals from a straight line have a
-    positive autocovariance at its period. After a recent change of level, that is negative.
+    A cycle that was seen only a few times counts only if the detrended targets have a positive
+    autocovariance at its period. After a recent level shift, that autocovariance is negative.
     """
-    moments, means = means_by_time(seconds, targets)
-    time = moments - moments.mean()
+    distinct, means = means_by_time(seconds, targets)
+    time = distinct - distinct.mean()
     residuals = means - means.mean(axis=0) - np.outer(time, time @ means / (time @ time))
 
     def repeats(period: float) -> bool:
@@ -46,18 +49,18 @@ def repeating_cycles(seconds: Floats, targets: Floats, cycles: Sequence[str]) ->
 
 def means_by_time(times: Floats, targets: Floats) -> tuple[Floats, Floats]:
     """Return the different times in ascending order, and the mean of each target at each."""
-    moments, groups, counts = np.unique(times, return_inverse=True, return_counts=True)
-    return moments, np.column_stack([np.bincount(groups, y) / counts for y in targets.T])
+    distinct, groups, counts = np.unique(times, return_inverse=True, return_counts=True)
+    return distinct, np.column_stack([np.bincount(groups, y) / counts for y in targets.T])
 
 
-def cycle_signals(seconds: Floats, cycles: list[str]) -> list[Floats]:
+def cycle_variables(seconds: Floats, cycles: list[str]) -> list[Floats]:
     """Return the cosine and the sine of each cycle's phase."""
-    signals = []
+    variables = []
     for name in cycles:
         angle = 2 * np.pi * _phase(seconds, name)
-        # Rounded, or a ramp would rise between two values that are equal but for their last bit.
-        signals += [np.cos(angle).round(9), np.sin(angle).round(9)]
-    return signals
+        # Without rounding, a bin could form between two values that differ only in the last bit.
+        variables += [np.cos(angle).round(9), np.sin(angle).round(9)]
+    return variables
 
 
 def harmonics(seconds: Floats, cycles: Sequence[str]) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""How far off a regressor's ensemble may be at a row, learnt from its held-out residuals."""
+"""A regressor's prediction error at each row, estimated from its held-out residuals."""
 
 from math import inf
 from typing import NamedTuple, Self
@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from fastnn._auto import recipe
-from fastnn._auto.encoding import in_proportion
+from fastnn._auto.encoding import weighted_resample
 from fastnn._auto.features import Features
 from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Indices
 from fastnn._files.state import State, is_floats, require
@@ -26,46 +26,46 @@ from fastnn._train.problem import Problem
 from fastnn._train.stopping import Stop, StoppingCriteria
 from fastnn._train.train import Settings, train
 
-_LEAST_GROUPS = 25  # with fewer, all rows get the same deviation
-_MOST_SCORES = 1999
-_LEAST_IMPORTANCE = 0.01  # of all the columns together, however little they seemed to matter
+_MIN_GROUPS = 25  # With fewer groups, all rows get the same standard deviation.
+_MAX_SCORES = 1999
+_MIN_IMPORTANCE = 0.01  # This is spread over the columns, so that each can widen the error bars.
 
 
-class Residuals(NamedTuple):
+class HeldOutErrors(NamedTuple):
     """The targets minus the predictions, for the rows of some features that were held out."""
 
     features: Features
     rows: Indices
     values: Floats
     weights: Floats | None
-    groups: Indices  # of rows whose errors may go together
+    groups: Indices  # Rows of one group may have correlated errors.
 
 
 class ErrorBars(NamedTuple):
-    """All of it is in the units of the networks' targets, with a column for each of those."""
+    """A model of the error's distribution. Arrays are in scaled units, with a column per target."""
 
-    network: Network  # gives the deviation of the error
-    scores: Floats  # the held-out errors over their deviations, at evenly spaced ranks
-    reach: Floats  # for each column, the variance of a target that it explains
-    adds_spread: bool = False  # whether the members' variance is added, and not just a lower bound
+    network: Network  # predicts the error's standard deviation
+    scores: Floats  # quantiles of the held-out errors divided by their standard deviations
+    explained_variances: Floats  # by each column of the table
+    adds_spread: bool = False  # whether the members' variance is added, or is only a lower bound
 
     @classmethod
-    def learn(
+    def fit(
         cls,
-        residuals: Residuals,
+        residuals: HeldOutErrors,
         member: Network,
         importances: Floats,
         variances: Floats,
         deadline: float,
         n_threads: int | None,
     ) -> Self:
-        """Teach a copy of a member the size of the errors, and then calibrate it."""
+        """Train a copy of a member to predict the size of the errors, and then calibrate it."""
         features, rows, errors, weights, groups = residuals
         # The member's hidden units already tell large targets from small ones.
         coefs, intercepts = list(member.coefs), list(member.intercepts)
         coefs[-1], intercepts[-1] = 0 * coefs[-1], 0 * intercepts[-1]
         network = Network.from_weights(coefs, intercepts, member.activations, "exp")
-        if len(np.unique(groups)) >= _LEAST_GROUPS:
+        if len(np.unique(groups)) >= _MIN_GROUPS:
             network = _fitted_to_errors(network, residuals, deadline, n_threads)
         scores = errors / forward_pass(
             network, features.rows(), "outputs", FLOAT32, n_threads, rows
@@ -73,18 +73,18 @@ class ErrorBars(NamedTuple):
         factors = np.sqrt(np.average(scores**2, axis=0, weights=weights)).clip(1e-9)
         network.intercepts[-1][:] += np.log(factors)
 
-        count = min(len(rows), _MOST_SCORES)
-        scores = scores if weights is None else scores[in_proportion(weights)]
+        count = min(len(rows), _MAX_SCORES)
+        scores = scores if weights is None else scores[weighted_resample(weights)]
         scores = np.quantile(scores / factors, _ranks(count), axis=0, method="weibull")
-        shares = importances + _LEAST_IMPORTANCE / len(importances)
-        return cls(network, scores, np.outer(shares, variances))
+        fractions = importances + _MIN_IMPORTANCE / len(importances)
+        return cls(network, scores, np.outer(fractions, variances))
 
     def variances(self, features: Features, n_threads: int | None) -> Floats:
         """Return the variance of the error at rows that are like the training rows."""
         return forward_pass(self.network, features.rows(), "outputs", FLOAT64, n_threads) ** 2
 
     def factors(self, tail: float) -> Floats:
-        """Return each target's scores that cut both tails off. Past the last, those are normal."""
+        """Return the scores' quantiles at `tail` and 1 - `tail`, extrapolated with normal tails."""
         known, wanted = ndtri(_ranks(len(self.scores))), ndtri(tail) * np.array([1, -1])
         beyond = wanted - wanted.clip(known[0], known[-1])
         return np.array([np.interp(wanted, known, scores) + beyond for scores in self.scores.T])
@@ -100,7 +100,7 @@ class ErrorBars(NamedTuple):
 
     @staticmethod
     def check_stored(state: State, n_columns: int, n_features: int, n_targets: int) -> None:
-        """Refuse a stored form that does not suit the members."""
+        """Raise an error if the stored form is inconsistent with the members."""
         check_stored_network(state["network"])
         sizes, n_scores = state["network"]["layer_sizes"], len(state["scores"])
         require(
@@ -111,34 +111,37 @@ class ErrorBars(NamedTuple):
         )
 
 
-_KEYS = ("scores", "reach", "adds_spread")
+_KEYS = ("scores", "reach", "adds_spread")  # the stored names of the fields after `network`
 
 
 def _ranks(count: int) -> Floats:
-    """Return the chance that a new score lies below each of so many old ones."""
+    """Return the probability that a new score lies below each of `count` sorted ones."""
     return np.arange(1, count + 1) / (count + 1)
 
 
 def _fitted_to_errors(
-    network: Network, residuals: Residuals, deadline: float, n_threads: int | None
+    network: Network, residuals: HeldOutErrors, deadline: float, n_threads: int | None
 ) -> Network:
-    """Fit the absolute errors under the gamma loss, which is a Laplace scale's likelihood."""
+    """Fit the absolute errors with the gamma loss, which is the likelihood of a Laplace scale."""
     features, rows, errors, weights, groups = residuals
-    usual = np.average(np.abs(errors), axis=0, weights=weights)
+    mean_size = np.average(np.abs(errors), axis=0, weights=weights)
     sizes = np.ones((features.values.shape[0], errors.shape[1]))
-    sizes[rows] = np.abs(errors) / usual.clip(1e-9) + 1e-3
+    sizes[rows] = np.abs(errors) / mean_size.clip(1e-9) + 1e-3
     all_weights = None if weights is None else np.bincount(rows, weights, len(sizes))
-    examples, rng = Examples.of(features.values, sizes, all_weights), np.random.RandomState(0)
+    examples, rng = (
+        Examples.from_arrays(features.values, sizes, all_weights),
+        np.random.RandomState(0),
+    )
     is_held_out = np.isin(groups, rng.permutation(np.unique(groups))[::5])
     held_out, rows = rows[is_held_out], rows[~is_held_out]
 
     problem = Problem(with_scaling(network, features.input_scaling(None), None), Loss("gamma"))
     objective = Local(examples, n_threads, held_out).objective(problem, FLOAT32)
     criteria = StoppingCriteria(
-        0.0, inf, validation=recipe.by_lowest_loss(objective), deadline=deadline
+        0.0, inf, validation=recipe.loss_validation(objective), deadline=deadline
     )
-    descent = recipe.RECIPE.descent(recipe.RECIPE.error_bars, len(rows), rng)
-    result = train(problem, Settings(descent, criteria), Local(examples, n_threads, rows))
+    solver = recipe.RECIPE.solver(recipe.RECIPE.error_bars, len(rows), rng)
+    result = train(problem, Settings(solver, criteria), Local(examples, n_threads, rows))
     if result.stop is Stop.INTERRUPTED:
         raise KeyboardInterrupt
     return with_weights(network, result.weights)

@@ -10,19 +10,23 @@ from fastnn._model.scaling import Scaling
 
 
 class Features(NamedTuple):
-    """Encoded rows. Sparse ones hold the difference from `origin`, which a row of zeros has."""
+    """Encoded rows.
+
+    `origin` holds the features of a row of zeros. Sparse `values` store the difference from it,
+    which keeps them sparse. Dense `values` have no origin.
+    """
 
     values: Any
     origin: Floats | None = None
 
     def rows(self) -> Rows:
-        """Return the features as the loops read them."""
+        """Return the features as a row source for the compiled loops."""
         if self.origin is None:
             return Rows(self.values)
         return Rows(self.values).scaled(-self.origin, np.ones_like(self.origin))
 
     def input_scaling(self, scaling: Scaling | None) -> Scaling | None:
-        """Return a scaling to train under, which also gives sparse rows their origin back."""
+        """Return `scaling`, with a shift that adds the origin back to sparse rows."""
         if self.origin is None:
             return scaling
         return Scaling(-self.origin, scaling.scale if scaling else np.ones_like(self.origin))
@@ -49,8 +53,8 @@ class Features(NamedTuple):
         )
         return Features(self.values + change, self.origin)
 
-    def followed_by(self, other: "Features") -> "Features":
-        """Return these rows and then some others, stored as these are."""
+    def concatenated(self, other: "Features") -> "Features":
+        """Append other rows, converted to the storage (dense or sparse) of these."""
         if self.origin is None:
             more = other.values if other.origin is None else other.values.toarray() + other.origin
             return Features(np.vstack([self.values, more], dtype=FLOAT32, casting="same_kind"))

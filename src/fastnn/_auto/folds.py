@@ -1,7 +1,7 @@
-"""Deciding which rows belong together, and assigning them to folds.
+"""Finding duplicate rows, and assigning rows to folds.
 
-Everything that holds rows out goes by these folds. Copies of a row are first merged into one row
-with their total weight, so no copy can be in another fold or count twice in an encoding.
+Duplicates are merged into one row with their total weight before the folds are drawn, so that none
+can leak into another fold or count twice in an encoding.
 """
 
 from collections.abc import Iterator
@@ -14,12 +14,13 @@ from fastnn._auto.reading.categories import spell
 from fastnn._basics.arrays import Floats, Indices, MatrixLike, is_sparse
 from fastnn._basics.duplicates import duplicate_groups
 
-# Equal rows are independent observations if chance alone would give a row this many equals.
+# Equal rows count as independent observations if a row is expected to have this many by chance.
 _EQUALS_BY_CHANCE = 0.25
-# A few distinct rows that each occur many times are cases that were observed, and not copies.
-_FEW_CASES, _MANY_TIMES = 50, 10
-_LEAST_CASES = 10  # Fewer would not fill the folds.
-_MOST_CONFLICTS = 0.05  # With fewer rows that differ only in the target, it is a function of X.
+# A few distinct rows that each occur many times are repeated observations, and not duplicates.
+_FEW_CASES, _MANY_REPEATS = 50, 10
+_MIN_CASES = 10  # Merging into fewer distinct rows would leave too few for the folds.
+# y counts as a function of X if at most this fraction of the rows differ from another only in y.
+_MAX_CONFLICTS = 0.05
 
 
 def group_numbers(groups: ArrayLike, n_rows: int) -> Indices:
@@ -37,9 +38,9 @@ def group_numbers(groups: ArrayLike, n_rows: int) -> Indices:
 def assign_folds(
     targets: NDArray[Any], groups: Indices | None, n_folds: int, rng: np.random.RandomState
 ) -> Indices:
-    """Give each row a fold, stratified by its target. A group goes whole, by its mean target.
+    """Return each row's fold, stratified by target. A group stays whole and uses its mean target.
 
-    scikit-learn's splitters stratify only by classes, and refuse those with few rows.
+    scikit-learn's splitters stratify only by classes, and refuse classes with few rows.
     """
     keys = targets.reshape(len(targets), -1)[:, 0]
     if groups is not None:
@@ -55,65 +56,66 @@ def assign_folds(
 def find_originals(
     matrices: list[MatrixLike], targets: NDArray[Any], by_chance: float = _EQUALS_BY_CHANCE
 ) -> Indices:
-    """Return for each row the first row that it is a copy of, or else the row itself.
+    """Return for each row the first row that it duplicates, or else the row itself.
 
-    The matrices hold the table's columns. Rows are copies if they are equal in those and in the
-    target, unless the values are so coarse that a row would have `by_chance` equals anyway.
+    The matrices hold the table's columns. Rows are duplicates if they are equal in those and in the
+    target, unless the values are so coarse that `by_chance` equal rows are expected anyway.
     """
-    n_rows, cells = len(targets), duplicate_groups(*matrices)
-    if cells.max() == n_rows - 1:
+    n_rows, inputs = len(targets), duplicate_groups(*matrices)
+    if inputs.max() == n_rows - 1:
         return np.arange(n_rows)
-    groups = duplicate_groups(cells, targets)
+    groups = duplicate_groups(inputs, targets)
     firsts, sizes = np.unique(groups, return_index=True, return_counts=True)[1:]
-    are_few_cases = len(firsts) < np.clip(n_rows / _MANY_TIMES, _LEAST_CASES, _FEW_CASES)
+    are_few_cases = len(firsts) < np.clip(n_rows / _MANY_REPEATS, _MIN_CASES, _FEW_CASES)
     if are_few_cases or len(firsts) == n_rows:
         return np.arange(n_rows)
 
-    # Chance gives the counts no common divisor. Equal counts may be those of a balanced design.
-    n_other_targets = np.bincount(cells[firsts])[cells[firsts]] - 1
+    # A common divisor of the counts shows that the whole table was repeated, unless all counts are
+    # equal and y is a function of X, as in a balanced design.
+    n_other_targets = np.bincount(inputs[firsts])[inputs[firsts]] - 1
     if (divisor := np.gcd.reduce(sizes)) > 1 and (np.ptp(sizes) or n_other_targets.any()):
         order = np.argsort(groups, kind="stable")
         starts = (sizes.cumsum() - sizes)[groups]
         originals = order[starts + (np.argsort(order) - starts) % (sizes // divisor)[groups]]
-        kept, places = np.unique(originals, return_inverse=True)
-        return kept[find_originals([m[kept] for m in matrices], targets[kept], by_chance)][places]
+        kept, inverse = np.unique(originals, return_inverse=True)
+        return kept[find_originals([m[kept] for m in matrices], targets[kept], by_chance)][inverse]
 
-    # A row's equals by chance are the rows with its inputs, times the chance of its target.
+    # The expected number of equal rows is n_rows times the probability of each of the row's values.
     same_target = duplicate_groups(targets[firsts])
-    target_chances = (np.bincount(same_target)[same_target] - 1) / len(firsts)
+    target_probabilities = (np.bincount(same_target)[same_target] - 1) / len(firsts)
     expected = np.full(len(firsts), float(n_rows))
-    if np.mean(n_other_targets > 0) > _MOST_CONFLICTS:
-        expected *= target_chances
-    for chances in _value_frequencies(matrices, firsts):
-        expected *= chances
+    if np.mean(n_other_targets > 0) > _MAX_CONFLICTS:
+        expected *= target_probabilities
+    for probabilities in _value_frequencies(matrices, firsts):
+        expected *= probabilities
         if expected[sizes > 1].max() < by_chance:
             break
-    # The least likely rows seldom recur by chance, so they show how far copies inflate the counts.
+    # The least likely rows seldom recur by chance, so their counts measure the duplication.
     inflation = np.median(sizes[expected <= np.quantile(expected, 0.25)])
-    resolutions = _resolutions(targets[firsts], cells[firsts])
-    target_chances = np.where(target_chances > 0, target_chances, resolutions)
-    with_other_targets = (np.bincount(cells)[cells[firsts]] - sizes) / inflation
+    resolutions = _resolutions(targets[firsts], inputs[firsts])
+    target_probabilities = np.where(target_probabilities > 0, target_probabilities, resolutions)
+    with_other_targets = (np.bincount(inputs)[inputs[firsts]] - sizes) / inflation
     expected = np.maximum(
-        expected / inflation, np.maximum(with_other_targets, n_other_targets) * target_chances
+        expected / inflation, np.maximum(with_other_targets, n_other_targets) * target_probabilities
     )
     return np.where(expected[groups] < by_chance, firsts[groups], np.arange(n_rows))
 
 
-def _resolutions(targets: NDArray[Any], cells: Indices) -> Floats:
-    """Return one over the number of targets that fit in the range of the rows with equal inputs."""
-    chances, order = np.ones(len(cells)), np.argsort(cells)
-    starts = cells[order].searchsorted(np.arange(cells.max() + 1))
+def _resolutions(targets: NDArray[Any], inputs: Indices) -> Floats:
+    """Estimate each target's probability as 1 / (possible values in its range for equal inputs)."""
+    probabilities, order = np.ones(len(inputs)), np.argsort(inputs)
+    starts = inputs[order].searchsorted(np.arange(inputs.max() + 1))
     for y in targets.reshape(len(targets), -1).T.astype(float):
         step = np.diff(np.unique(y)).min(initial=np.inf)
         ranges = np.maximum.reduceat(y[order], starts) - np.minimum.reduceat(y[order], starts)
-        chances /= 1 + ranges[cells] / step
-    return chances
+        probabilities /= 1 + ranges[inputs] / step
+    return probabilities
 
 
 def _value_frequencies(matrices: list[MatrixLike], rows: Indices) -> Iterator[Floats]:
-    """Yield for each column the fraction of some rows that share each one's value."""
+    """Yield, column by column, the relative frequency of each row's value among `rows`."""
     for matrix in matrices:
-        if is_sparse(matrix):  # All its columns at once, telling only zeros from other values.
+        if is_sparse(matrix):  # For speed, all columns are taken at once, as zero or nonzero.
             is_set = 1.0 * (matrix.tocsr()[rows] != 0)
             fractions = (is_set.sum(axis=0) + 0.5) / (len(rows) + 1)
             odds = np.log(fractions) - np.log1p(-fractions)

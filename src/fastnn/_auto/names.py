@@ -1,13 +1,15 @@
-"""The names of the columns: what a model shows of them, and how it checks later tables."""
+"""The fitted attributes that describe the columns, and checking later tables against them."""
 
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from fastnn._auto.encoding import Encoder
+from fastnn._auto.encoding import TableEncoder
 from fastnn._auto.reading.readers import KINDS, TYPES
 from fastnn._auto.reading.tables import Records, Table, as_table
+from fastnn._auto.timeline import Timeline
 from fastnn._basics.arrays import MatrixLike
 from fastnn._estimators.transaction import ABSENT, Attributes
 
@@ -16,7 +18,9 @@ def _are_text(names: list[Any] | None) -> bool:
     return names is not None and all(isinstance(name, str) for name in names)
 
 
-def column_attributes(encoder: Encoder, declared: dict[Any, str]) -> Attributes:
+def column_attributes(
+    encoder: TableEncoder, timeline: Timeline | None, declared: dict[Any, str]
+) -> Attributes:
     """Return the attributes that describe the columns."""
     types = [TYPES[type(column.reader)] for column in encoder.columns]
     return {
@@ -26,11 +30,12 @@ def column_attributes(encoder: Encoder, declared: dict[Any, str]) -> Attributes:
         else ABSENT,
         "column_types_": dict(zip(encoder.keys, types, strict=True))
         | {name: TYPES[KINDS[kind][0]] for name, kind in declared.items()},
+        "time_column_": None if timeline is None else encoder.keys[timeline.column],
     }
 
 
-def fitted_table(estimator: Any, encoder: Encoder, X: MatrixLike) -> Table:
-    """Return a table with the columns of `fit`. Ignored ones may be absent."""
+def checked_table(estimator: BaseEstimator, encoder: TableEncoder, X: MatrixLike) -> Table:
+    """Return X as a table with the columns seen in `fit`. Ignored columns may be absent."""
     table = as_table(X, encoder.keys, encoder.unused)
     ours, theirs = encoder.names, table.names
     if isinstance(table, Records) or (ours == theirs and len(table.keys) == len(encoder.keys)):
@@ -43,13 +48,14 @@ def fitted_table(estimator: Any, encoder: Encoder, X: MatrixLike) -> Table:
     # As in scikit-learn, a frame whose columns are merely numbered may stand for one with names.
     if ours and theirs and not (_are_text(ours) and theirs == list(range(len(theirs)))):
         raise ValueError(_difference(ours, theirs))
-    validate_data(estimator, X, reset=False, skip_check_array=True)  # counts columns, and warns
-    table.keys = encoder.keys  # messages name the columns as they were in fit
+    # scikit-learn checks the number of columns, and warns if only one side has names.
+    validate_data(estimator, X, reset=False, skip_check_array=True)
+    table.keys = encoder.keys  # Messages then name the columns as they were in fit.
     return table
 
 
 def _difference(ours: list[Any], theirs: list[Any]) -> str:
-    """Say how names differ, in the words that programs know from scikit-learn."""
+    """Describe how the names differ, with scikit-learn's message."""
     lines = []
     for heading, names in (
         ("unseen at fit time", set(theirs) - set(ours)),

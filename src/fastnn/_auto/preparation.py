@@ -1,4 +1,4 @@
-"""From a table and its targets to the task that an ensemble learns."""
+"""Turning a raw table and its targets into the `Task` that an ensemble is trained on."""
 
 from collections.abc import Callable, Collection
 from time import monotonic
@@ -7,51 +7,51 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnn._auto.encoding import Values, fit_encoder
+from fastnn._auto.encoding import ColumnValues, fit_encoder
 from fastnn._auto.folds import assign_folds, find_originals
 from fastnn._auto.reading.amounts import Numbers
-from fastnn._auto.reading.readers import Reader, choose_readers
+from fastnn._auto.reading.readers import ColumnReader, choose_readers
 from fastnn._auto.reading.tables import Table
 from fastnn._auto.row_index import find_counters, row_indexes
-from fastnn._auto.targets import Targets
+from fastnn._auto.targets import TargetSpec
 from fastnn._auto.task import VALIDATION, Task
 from fastnn._auto.timeline import Timeline, guess_time_column, named_time_column
 from fastnn._basics.arrays import Floats, Indices, is_sparse
 from fastnn._basics.duplicates import duplicate_groups
 
-_TRIAL_CELLS, _LEAST_TRIAL_ROWS = 20_000, 500
-# Leaving out the rows of X_val that equal a training row by chance would bias it.
+_TRIAL_CELLS, _MIN_TRIAL_ROWS = 20_000, 500
+# This is stricter than for X, since dropping rows that are equal by chance would bias X_val.
 _EQUALS_BY_CHANCE = 0.02
-_MOST_SHARED = 0.1  # Leaving out more of the rows of X_val would bias it too.
+_MAX_DUPLICATED = 0.1  # Dropping a larger fraction of X_val would bias it too.
 
 
-class Dataset(NamedTuple):
-    """A table, and for each of its rows the encoded target, the weight and the group."""
+class LabeledTable(NamedTuple):
+    """A table, and for each of its rows the target, the weight and the group."""
 
     table: Table
     y: NDArray[Any]
     weights: Floats | None = None
     groups: Indices | None = None
 
-    def take(self, rows: Indices) -> "Dataset":
+    def take(self, rows: Indices) -> "LabeledTable":
         """Return some rows, which are given in ascending order."""
         weights = None if self.weights is None else self.weights[rows]
         groups = None if self.groups is None else self.groups[rows]
-        return Dataset(self.table.take(rows), self.y[rows], weights, groups)
+        return LabeledTable(self.table.take(rows), self.y[rows], weights, groups)
 
-    def without_zero_weights(self) -> "Dataset":
-        """Return the rows that have any weight."""
+    def without_zero_weights(self) -> "LabeledTable":
+        """Return the rows whose weight is not zero."""
         return self if self.weights is None else self.take(np.flatnonzero(self.weights))
 
     def relative_weights(self) -> Floats | None:
-        """Return the weights over their mean, or None if they are all equal."""
+        """Return the weights divided by their mean, or None if they are all equal."""
         if self.weights is None or not np.ptp(self.weights):
             return None
         return self.weights / self.weights.mean()
 
 
-class Options(NamedTuple):
-    """What the estimator's parameters ask of the preparation."""
+class PreparationOptions(NamedTuple):
+    """The estimator's parameters that affect the preparation."""
 
     column_types: dict[Any, str]
     time_column: Any
@@ -59,29 +59,30 @@ class Options(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    """A task, the warnings about its columns, and what later rows are compared with."""
+    """A task, the warnings about its columns, and the values that X_val is compared with."""
 
     task: Task
-    messages: dict[Any, str]
-    values: Values
-    counters: list[int]  # among the columns of numbers
+    warnings: dict[Any, str]
+    values: ColumnValues
+    counters: list[int]  # positions in `values.numbers`
+    is_sample: bool = False  # whether rows were left out for lack of time
 
 
 def prepare(
-    data: Dataset, targets: Targets, options: Options, rng: np.random.RandomState
+    data: LabeledTable, targets: TargetSpec, options: PreparationOptions, rng: np.random.RandomState
 ) -> Prepared:
     """Read and encode the training rows."""
     readers, values, counters = _read(data.table, options)
-    # An identifier may be copied with its row, or be given to each copy anew.
+    # Duplicates may have the same identifier or each a new one, so both cases are tried.
     for ignores_identifiers in False, True:
         compared = _without_identifiers(values, data.y, counters) if ignores_identifiers else values
-        if compared is not None and (merged := _with_copies_merged(data, compared)) is not data:
+        if compared is not None and (merged := _with_duplicates_merged(data, compared)) is not data:
             data, (readers, values, counters) = merged, _read(merged.table, options)
     numbers, ignored = _number_positions(readers), row_indexes(values, counters, data.y)
     for i in ignored:
         readers[numbers[i]] = None
     values = values.without(ignored)
-    left = [i - sum(other < i for other in ignored) for i in counters if i not in ignored]
+    kept_counters = [i - sum(other < i for other in ignored) for i in counters if i not in ignored]
     table, weights = data.table, data.relative_weights()
 
     columns, time_column = targets.for_target_encoding(targets.for_networks(data.y)), None
@@ -96,32 +97,39 @@ def prepare(
     features = encoder.encode(values)
     task = Task(encoder, features, encoders, targets, data.y, weights, folds, data.groups)
     if time_column is None:
-        return Prepared(task, table.complaints, values, left)
-    times = encoder.signal(values, time_column)
+        return Prepared(task, table.warnings, values, kept_counters)
+    times = encoder.column_values(values, time_column)
     if (timeline := Timeline.of(time_column, times)) is None:
         raise ValueError(
             f"time_column {options.time_column!r} needs at least 20 rows with 3 different times."
         )
-    return Prepared(task._replace(timeline=timeline, times=times), table.complaints, values, left)
+    return Prepared(
+        task._replace(timeline=timeline, times=times), table.warnings, values, kept_counters
+    )
 
 
-def _read(table: Table, options: Options) -> tuple[list[Reader], Values, dict[int, bool]]:
-    """Return the readers, the values, and the counters among the columns that are not declared."""
+def _read(
+    table: Table, options: PreparationOptions
+) -> tuple[list[ColumnReader], ColumnValues, dict[int, bool]]:
+    """Return the readers, the values, and the counters among the undeclared numeric columns."""
     readers = choose_readers(table, options.column_types)
-    values, declared = Values.read(table, readers), [*options.column_types, options.time_column]
+    values, declared = (
+        ColumnValues.read(table, readers),
+        [*options.column_types, options.time_column],
+    )
     names = (table.keys[j] for j in _number_positions(readers))
     candidates = {i: name for i, name in enumerate(names) if name not in declared}
     return readers, values, find_counters(values, candidates)
 
 
-def _number_positions(readers: list[Reader]) -> list[int]:
+def _number_positions(readers: list[ColumnReader]) -> list[int]:
     return [j for j, reader in enumerate(readers) if isinstance(reader, Numbers)]
 
 
 def _without_identifiers(
-    values: Values, y: NDArray[Any], counters: Collection[int], n_rows: int | None = None
-) -> Values | None:
-    """Leave out the counters, and the categories of which no two of the first rows share one.
+    values: ColumnValues, y: NDArray[Any], counters: Collection[int], n_rows: int | None = None
+) -> ColumnValues | None:
+    """Drop the counters, and the categorical columns with no repeat in the first `n_rows` rows.
 
     Return None if there is no such column, or if the rest are too coarse to tell rows apart.
     """
@@ -133,8 +141,8 @@ def _without_identifiers(
     return rest if 2 * cells.max() > duplicate_groups(cells, y).max() else None
 
 
-def _with_copies_merged(data: Dataset, values: Values) -> Dataset:
-    """Keep the first of each row's copies, with the weight of them all."""
+def _with_duplicates_merged(data: LabeledTable, values: ColumnValues) -> LabeledTable:
+    """Keep the first row of each set of duplicates, and give it their total weight."""
     originals = find_originals(values.matrices(), data.y)
     kept = np.flatnonzero(originals == np.arange(len(originals)))
     if len(kept) == len(originals):
@@ -142,44 +150,44 @@ def _with_copies_merged(data: Dataset, values: Values) -> Dataset:
     return data.take(kept)._replace(weights=1.0 * np.bincount(originals, data.weights)[kept])
 
 
-def with_validation_set(data: Dataset, prepared: Prepared) -> Prepared:
-    """Add the rows of X_val that are no copies of training rows, unless many are."""
+def with_validation_set(data: LabeledTable, prepared: Prepared) -> Prepared:
+    """Append the rows of X_val that duplicate no training row. If many do, warn and add none."""
     task, n_rows = prepared.task, len(prepared.task.y)
     values = task.encoder.read(data.table)
-    messages = data.table.complaints | prepared.messages
-    both, y = prepared.values.followed_by(values), np.concatenate([task.y, data.y])
-    is_copy = np.zeros(len(data.y), bool)
+    warnings = data.table.warnings | prepared.warnings
+    both, y = prepared.values.concatenated(values), np.concatenate([task.y, data.y])
+    is_duplicate = np.zeros(len(data.y), bool)
     for compared in filter(None, [both, _without_identifiers(both, y, prepared.counters, n_rows)]):
-        is_copy |= find_originals(compared.matrices(), y, _EQUALS_BY_CHANCE)[n_rows:] < n_rows
-    if is_copy.mean() > _MOST_SHARED:
-        messages["X_val"] = (
-            f"{is_copy.mean():.0%} of the rows of X_val are copies of rows of X, so it is not "
-            "used, and rows of X are held out instead. Drop the copies before you split a table."
+        is_duplicate |= find_originals(compared.matrices(), y, _EQUALS_BY_CHANCE)[n_rows:] < n_rows
+    if is_duplicate.mean() > _MAX_DUPLICATED:
+        warnings["X_val"] = (
+            f"{is_duplicate.mean():.0%} of the rows of X_val duplicate rows of X, so it is not "
+            "used, and rows of X are held out instead. Drop duplicates before you split a table."
         )
-        return prepared._replace(messages=messages)
-    rows = np.flatnonzero(~is_copy)
+        return prepared._replace(warnings=warnings)
+    rows = np.flatnonzero(~is_duplicate)
     task = _with_rows_appended(task, data.take(rows), values.take(rows))
-    return prepared._replace(task=task, messages=messages)
+    return prepared._replace(task=task, warnings=warnings)
 
 
-def _with_rows_appended(task: Task, data: Dataset, values: Values) -> Task:
+def _with_rows_appended(task: Task, data: LabeledTable, values: ColumnValues) -> Task:
     """Append the rows of X_val.
 
-    If most are later than the training rows, they validate the forecast and not the networks,
-    whose best epoch for a trend that they cannot follow would be a matter of chance.
+    If most are later than the training rows, they validate the forecast and are not used for early
+    stopping. The networks cannot follow a trend, so such rows would pick an epoch at random.
     """
     weights = data.relative_weights()
     if weights is not None or task.weights is not None:
         more = np.ones(len(data.y)) if weights is None else weights
         weights = np.append(task.weights_of(task.training_rows), more)
     task = task._replace(
-        features=task.features.followed_by(task.encoder.encode(values)),
+        features=task.features.concatenated(task.encoder.encode(values)),
         y=np.concatenate([task.y, data.y]),
         weights=weights,
         folds=np.append(task.folds, np.full(len(data.y), VALIDATION)),
     )
     if (timeline := task.timeline) is not None:
-        times = task.encoder.signal(values, timeline.column)
+        times = task.encoder.column_values(values, timeline.column)
         task = task._replace(times=np.append(task.times, times))
         if np.mean(timeline.position(times) > 1) > 0.5:
             return task
@@ -187,15 +195,15 @@ def _with_rows_appended(task: Task, data: Dataset, values: Values) -> Task:
 
 
 def within_deadline(
-    data: Dataset, prepare: Callable[[Dataset], Any], deadline: float
+    data: LabeledTable, prepare: Callable[[LabeledTable], Any], deadline: float
 ) -> tuple[Any, int]:
-    """Prepare all the rows or, if samples show that this would pass the deadline, fewer.
+    """Prepare as many rows as the deadline allows, by timing ever larger samples.
 
     Return the result, and the number of its rows.
     """
     table, n_rows = data.table, data.table.n_rows
-    size = max(_TRIAL_CELLS // len(table.keys), _LEAST_TRIAL_ROWS)
-    if is_sparse(table.matrix):  # Otherwise the trial would measure only what each column costs.
+    size = max(_TRIAL_CELLS // len(table.keys), _MIN_TRIAL_ROWS)
+    if is_sparse(table.matrix):  # A smaller sample would time only the fixed cost of each column.
         size = max(size, 20 * len(table.keys) * n_rows // max(table.matrix.nnz, 1))
     if deadline == np.inf or n_rows < 3 * size:
         size = n_rows
@@ -208,8 +216,8 @@ def within_deadline(
         size = n_rows if affordable >= 2 * n_rows else int(min(affordable, 6 * size, n_rows))
 
 
-def _sample(data: Dataset, size: int) -> Indices:
-    """Draw about so many rows, from at least two groups if there are."""
+def _sample(data: LabeledTable, size: int) -> Indices:
+    """Draw about `size` rows, from at least two groups if there are groups."""
     n_rows = len(data.y)
     if size == n_rows:
         return np.arange(size)

@@ -1,4 +1,4 @@
-"""The settings of an ensemble's networks. docs/auto.md says what each is worth."""
+"""The hyperparameters of an ensemble's networks. docs/auto.md has an ablation study."""
 
 from typing import NamedTuple
 
@@ -13,63 +13,64 @@ from fastnn._train.stopping import Validation
 
 
 class Variant(NamedTuple):
-    """One way to train a network."""
+    """One candidate set of hyperparameters."""
 
     name: str
-    # A first-layer weight stays at zero unless its gradient over all the rows is this many
-    # standard errors from zero, about.
+    # A first-layer weight stays at zero unless its gradient over all the rows is about this many
+    # standard errors from zero.
     lasso: float
-    peak_rate: float = 0.004
+    max_learning_rate: float = 0.004
     weight_decay: float = 0.05
-    first_gain: float = 1.0  # on the first layer's initial weights
-    focus: float = 0.35  # the power of a column's importance by which its features are scaled
-    width: int = 1  # times the recipe's
-    length: float = 1.0  # the same
-    is_selective: bool = False  # whether it leaves out the columns that are not significant
+    init_gain: float = 1.0  # on the first layer's initial weights
+    importance_power: float = 0.35  # Features are scaled by their importance to this power.
+    width_factor: int = 1  # on the sizes of the hidden layers
+    epoch_factor: float = 1.0  # on the number of epochs
+    drops_columns: bool = False  # whether to drop the columns of insignificant importance
 
 
 class Recipe(NamedTuple):
-    """The variants to choose from, of which a small ensemble tries the first few, and the rest."""
+    """The variants, and the settings common to all. n members try only the first n variants."""
 
     variants: tuple[Variant, ...] = (
         Variant("sparse", 0.5),
-        Variant("wide", 0.0, weight_decay=0.0, focus=0.25, width=2),
-        Variant("sparsest", 0.9, first_gain=0.3, length=0.6),
-        Variant("fast", 0.25, peak_rate=0.01),
-        Variant("fast and sparse", 0.6, peak_rate=0.01, first_gain=0.3),
+        Variant("wide", 0.0, weight_decay=0.0, importance_power=0.25, width_factor=2),
+        Variant("sparsest", 0.9, init_gain=0.3, epoch_factor=0.6),
+        Variant("fast", 0.25, max_learning_rate=0.01),
+        Variant("fast and sparse", 0.6, max_learning_rate=0.01, init_gain=0.3),
     )
-    screening: Variant = Variant("screening", 0.5, length=1 / 3)
+    screening: Variant = Variant("screening", 0.5, epoch_factor=1 / 3)
     n_screening_fits: int = 3
-    significance: float = 2.0  # the standard errors by which an importance must pass zero
-    optional_significance: float = 1.5  # the same for a part of a date, or an integer as a code
-    error_bars: Variant = Variant("error bars", 0.5, length=1 / 3)
-    tie: float = 1.0  # a variant goes on if it is within so many standard errors of the best
+    significance: float = 2.0  # An importance must exceed this many standard errors.
+    optional_significance: float = 1.5  # the same for date features and integer codes
+    error_bars: Variant = Variant("error bars", 0.5, epoch_factor=1 / 3)
+    # A variant is kept if its error is within this many standard errors of the best.
+    tie: float = 1.0
     hidden: tuple[int, ...] = (128, 64)
     label_smoothing: float = 0.1
-    most_skew: float = 1.0  # of a target that is never negative, and gets linear outputs
-    largest_batch: int = 128
-    least_epochs: int = 16
-    least_steps: int = 2500
-    most_epochs: int = 150
+    max_skew: float = 1.0  # A non-negative target with more skewness gets the Poisson loss.
+    max_batch_size: int = 128
+    min_epochs: int = 16
+    min_steps: int = 2500
+    max_epochs: int = 150
 
-    def descent(
-        self, variant: Variant, n_rows: int, rng: np.random.RandomState
-    ) -> StochasticSolver:
-        """Give a small table small batches and more epochs, so that it gets enough steps."""
-        batch = min(int(np.clip(n_rows // 24, 16, self.largest_batch)), n_rows)
-        count = np.clip(self.least_steps * batch // n_rows, self.least_epochs, self.most_epochs)
-        # Adam's step is about the rate times the gradient over its deviation among batches.
-        lasso, rate = variant.lasso * (batch / n_rows) ** 0.5, variant.peak_rate
+    def solver(self, variant: Variant, n_rows: int, rng: np.random.RandomState) -> StochasticSolver:
+        """Return the solver. Small tables get smaller batches and more epochs, for enough steps."""
+        batch = min(int(np.clip(n_rows // 24, 16, self.max_batch_size)), n_rows)
+        count = np.clip(self.min_steps * batch // n_rows, self.min_epochs, self.max_epochs)
+        # Adam divides the gradient by its deviation among batches, which is sqrt(n_rows / batch)
+        # standard errors of the full gradient.
+        lasso, rate = variant.lasso * (batch / n_rows) ** 0.5, variant.max_learning_rate
         rule = UpdateRule("adam", 0.9, 0.95, 1e-8, variant.weight_decay, lasso)
         optimizer = Optimizer(rule, Schedule("one_cycle", rate, 0.0), rate)
-        return StochasticSolver(optimizer, EpochOptions(int(variant.length * count), batch, rng))
+        n_epochs = int(variant.epoch_factor * count)
+        return StochasticSolver(optimizer, EpochOptions(n_epochs, batch, rng))
 
 
 RECIPE = Recipe()
 
 
-def by_lowest_loss(held_out: Objective) -> Validation:
-    """Return what makes a network keep the epoch with the least loss on some rows."""
+def loss_validation(held_out: Objective) -> Validation:
+    """Return a validation rule that keeps the epoch with the lowest held-out loss."""
 
     def validate(weights: Floats) -> tuple[float, float]:
         error = held_out.value(weights)

@@ -1,4 +1,4 @@
-"""The ensemble that predicts amounts from the rows of a raw table."""
+"""The ensemble for regression on a raw table."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastnn._auto import recipe
 from fastnn._auto.base import AutoMLP
-from fastnn._auto.encoding import in_proportion
-from fastnn._auto.targets import Targets, Units
+from fastnn._auto.encoding import weighted_resample
+from fastnn._auto.targets import TargetScaling, TargetSpec
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike
 from fastnn._estimators import options
 from fastnn._estimators.output_encoding import TargetTransform
@@ -27,13 +27,13 @@ from fastnn._estimators.transaction import Attributes
 from fastnn._model.functions import LOSSES, Loss
 from fastnn._model.scaling import Scaling
 
-_LEAST_VARIATION = 0.3  # the deviation over the mean, below which exp is all but linear
-_HEAVY_TAILS = 1.5  # the deviation over that of normal data with the same quartiles
-_LINEAR_DEVIATIONS = 5  # With a scale of so many deviations, asinh is all but linear.
+_MIN_VARIATION = 0.3  # Below this coefficient of variation, exp is nearly linear.
+_HEAVY_TAILS = 1.5  # Tails are heavy if the standard deviation exceeds this times IQR / 1.35.
+_LINEAR_DEVIATIONS = 5  # With a scale of this many standard deviations, asinh is nearly linear.
 
 
 class AutoMLPRegressor(RegressorMixin, AutoMLP):
-    """An ensemble of MLPs that takes a raw table, and gives error bars that follow the row.
+    """An ensemble of MLPs that takes a raw table, and gives error bars for each row.
 
     Parameters
     ----------
@@ -41,7 +41,7 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         As in `AutoMLPClassifier`.
     loss : str, default="squared_error"
         ``"squared_error"``, ``"poisson"``, ``"gamma"`` and ``"tweedie"`` all estimate the mean.
-        The first gives way to the second for targets that are skewed and never negative.
+        The first is replaced by the second for targets that are skewed and never negative.
         ``"quantile"`` estimates `quantile`.
     quantile, tweedie_power
         As in `MLPRegressor`.
@@ -85,43 +85,50 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         tags.target_tags.positive_only = self.loss in LOSSES["exp"]
         return tags
 
-    def _learn_targets(self, y: NDArray[Any], weights: Floats | None) -> Targets:
-        coding, loss = target_transform(self, y.size // len(y)), options.loss(self)
-        values = _checked(coding, y)
-        mean, deviation = Scaling.of(values, "y", weights)
+    def _fit_targets(self, y: NDArray[Any], weights: Floats | None) -> TargetSpec:
+        encoding, loss = target_transform(self, y.size // len(y)), options.loss(self)
+        values = _checked(encoding, y)
+        mean, deviation = Scaling.fit(values, "y", weights)
         if weights is not None:
             values, weights = values[weights > 0], weights[weights > 0]
         varies, is_signed = np.ptp(values, axis=0) > 0, values.min(axis=0) < 0
-        output = coding.output
+        output = encoding.output
         if self.loss == "squared_error" and not is_signed.any():
             skew = np.average(((values - mean) / deviation) ** 3, axis=0, weights=weights)
-            if np.all((skew > recipe.RECIPE.most_skew) & (deviation > _LEAST_VARIATION * mean)):
+            if np.all((skew > recipe.RECIPE.max_skew) & (deviation > _MIN_VARIATION * mean)):
                 output, loss = "exp", Loss("poisson")
         shift, scale = (0 * mean, np.where(mean, mean, 1)) if output == "exp" else (mean, deviation)
         sinh = None
         if self.loss == "quantile":
-            sample = values if weights is None else values[in_proportion(weights)]
+            sample = values if weights is None else values[weighted_resample(weights)]
             if (found := _asinh_transform(sample, mean, deviation)) is not None:
                 shift, scale, sinh = found
-                deviation = scale  # What the networks learn is then standardised already.
+                deviation = scale  # The transformed targets are standardised already.
 
         def encode(y: NDArray[Any]) -> Floats:
-            targets = np.subtract(_checked(coding, y), shift, order="C") / scale
-            return targets.clip(0) if output == "exp" else targets  # y_val may have negative ones
+            targets = np.subtract(_checked(encoding, y), shift, order="C") / scale
+            # y_val may have negative values.
+            return targets.clip(0) if output == "exp" else targets
 
         def standard(targets: Floats) -> Floats:
             return (targets * (scale / deviation))[:, : 1 if output == "sorted" else None]
 
-        units = Units(np.where(varies, shift, mean), np.where(varies, scale, 0.0), is_signed, sinh)
-        return Targets(output, coding.n_outputs, encode, standard, loss, units)
+        y_scaling = TargetScaling(
+            np.where(varies, shift, mean), np.where(varies, scale, 0.0), is_signed, sinh
+        )
+        return TargetSpec(output, encoding.n_outputs, encode, standard, loss, y_scaling)
 
-    def _calibrate(self, targets: Targets, y: Any, predictions: Floats, weights: Any) -> Attributes:
-        errors = _bounded(targets.units, y, predictions) - y
+    def _calibrate(
+        self, targets: TargetSpec, y: Any, predictions: Floats, weights: Any
+    ) -> Attributes:
+        errors = _clipped(targets.y_scaling, y, predictions) - y
         variance = np.average(errors**2, axis=0, weights=weights)
-        return {"residual_std_": np.sqrt(variance) * targets.units.scale}
+        return {"residual_std_": np.sqrt(variance) * targets.y_scaling.scale}
 
-    def _score_encoded(self, targets: Targets, y: Any, predictions: Floats, weights: Any) -> float:
-        predictions = _bounded(targets.units, y, predictions)
+    def _score_encoded(
+        self, targets: TargetSpec, y: Any, predictions: Floats, weights: Any
+    ) -> float:
+        predictions = _clipped(targets.y_scaling, y, predictions)
         y = y[:, 0] if targets.output == "sorted" else y
         return self._score(targets.output, y, predictions, weights) if len(y) > 1 else np.nan
 
@@ -165,10 +172,11 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         """
         if return_std:
             return tuple(map(self._shaped, self._mean_and_deviation(X)))
-        outputs = self._means(X, np.asarray)
-        if self._fitted_state.output == "sorted":  # Each quantile has a trend of its own.
+        outputs = self._predict_means(X, np.asarray)
+        # Each quantile has its own trend, so they could cross.
+        if self._fitted_state.output == "sorted":
             outputs.sort()
-        return self._shaped(self._units.undo(outputs))
+        return self._shaped(self._y_scaling.undo(outputs))
 
     def predict_interval(self, X: MatrixLike, confidence_level: float = 0.9) -> Floats:
         """Predict a range for each target, calibrated on the held-out rows.
@@ -178,7 +186,7 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         X : table
             As in `predict`.
         confidence_level : float, default=0.9
-            The share of the targets that should fall inside. As many fall below as above.
+            The fraction of the targets that should fall inside. As many fall below as above.
 
         Returns
         -------
@@ -188,23 +196,27 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         if not (isinstance(confidence_level, Real) and 0 < confidence_level < 1):
             raise ValueError(f"confidence_level must be between 0 and 1, got {confidence_level!r}.")
         mean, deviation = self._mean_and_deviation(X)
-        assert self._fitted_state.bars is not None
-        factors = self._fitted_state.bars.factors((1 - float(confidence_level)) / 2)
-        floor = np.where(self._units.is_signed, -np.inf, 0)
+        assert self._fitted_state.error_bars is not None
+        factors = self._fitted_state.error_bars.factors((1 - float(confidence_level)) / 2)
+        floor = np.where(self._y_scaling.is_signed, -np.inf, 0)
         ends = [np.maximum(mean + factor * deviation, floor) for factor in factors.T]
         return self._shaped(np.stack(ends, axis=-1))
 
     def _mean_and_deviation(self, X: MatrixLike) -> tuple[Floats, Floats]:
         check_is_fitted(self)
-        if self._fitted_state.bars is None:
-            raise ValueError("A model of several quantiles has no error bars: they are its range.")
-        both = self._joined(X, lambda table: self._fitted_state.moments(table, self.n_threads))
-        return self._units.undo(both[:, 0]), np.sqrt(both[:, 1]) * self._units.scale
+        if self._fitted_state.error_bars is None:
+            raise ValueError(
+                "A model of several quantiles has no error bars: use the quantiles themselves."
+            )
+        both = self._predict_blocks(
+            X, lambda table: self._fitted_state.moments(table, self.n_threads)
+        )
+        return self._y_scaling.undo(both[:, 0]), np.sqrt(both[:, 1]) * self._y_scaling.scale
 
     @property
-    def _units(self) -> Units:
-        assert self._fitted_state.units is not None
-        return self._fitted_state.units
+    def _y_scaling(self) -> TargetScaling:
+        assert self._fitted_state.y_scaling is not None
+        return self._fitted_state.y_scaling
 
     def _shaped(self, values: Floats) -> Floats:
         return (
@@ -214,10 +226,11 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         )
 
 
-def _bounded(units: Units, y: Floats, predictions: Floats) -> Floats:
-    """Do to scaled predictions what `predict` does. In these units, no square overflows."""
-    floor = np.where(units.is_signed, -np.inf, units.zero())
-    return np.where(units.scale > 0, np.fmax(predictions, floor), y)  # A constant is exact.
+def _clipped(y_scaling: TargetScaling, y: Floats, predictions: Floats) -> Floats:
+    """Clip scaled predictions as `predict` does. They stay scaled, so that no square overflows."""
+    floor = np.where(y_scaling.is_signed, -np.inf, y_scaling.zero())
+    # A constant target is predicted exactly.
+    return np.where(y_scaling.scale > 0, np.fmax(predictions, floor), y)
 
 
 def _asinh_transform(
@@ -237,8 +250,8 @@ def _asinh_transform(
         y = values[:, j]
         scale[j] = np.quantile(abs(y[y != 0]), 0.25 if y.min() < 0 else 0.02)
     transformed = np.arcsinh((values - shift) / scale)
-    return shift, scale, np.array(Scaling.of(transformed, "y", None))
+    return shift, scale, np.array(Scaling.fit(transformed, "y", None))
 
 
-def _checked(coding: TargetTransform, y: NDArray[Any]) -> Floats:
-    return coding.encode(y, None, FLOAT64)[0].astype(FLOAT64)
+def _checked(encoding: TargetTransform, y: NDArray[Any]) -> Floats:
+    return encoding.encode(y, None, FLOAT64)[0].astype(FLOAT64)

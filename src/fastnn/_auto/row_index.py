@@ -1,4 +1,4 @@
-"""Recognising a saved row index. In a file that was sorted by its target, it would leak that."""
+"""Recognising a saved row index, which would leak the target of a file that is sorted by it."""
 
 import re
 from collections.abc import Iterator
@@ -7,28 +7,28 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc
 
-from fastnn._auto.encoding import Values
+from fastnn._auto.encoding import ColumnValues
 from fastnn._basics.arrays import Floats, as_dense, is_sparse
 
-# What pandas, polars, Arrow and R call an index that has no name.
+# These are the names that pandas, polars, Arrow and R give to an unnamed index.
 _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)*|__index_level_\d+__|level_0|\.\.\.1")
 _IDENTIFIER = re.compile(
     r"(?i:(.*[_ .])?idx?|index|row.?(id|names?|nr|num(ber)?)?|s[lr]?\W*no\.?|#)|.*[a-z]I[dD]|N[or]"
 )
 _TIME = re.compile(r"(?i)time|date|hour|day|week|month|quarter|year|period")
-_LEAST_ROWS, _MOST_BINS, _SIGNIFICANCE = 20, 20, 1e-3
+_MIN_ROWS, _MAX_BINS, _SIGNIFICANCE = 20, 20, 1e-3
 
 
-def find_counters(values: Values, names: dict[int, Any]) -> dict[int, bool]:
-    """Find the columns of whole numbers that count the rows, and not years or other times.
+def find_counters(values: ColumnValues, names: dict[int, Any]) -> dict[int, bool]:
+    """Find the counters: the columns of whole numbers that number the rows, and are not times.
 
-    `names` has the candidates, by their place in `values.numbers`. A counter repeats no number, and
-    is named like an index or skips few. Return for each whether it has such a name.
+    `names` has the candidates, by their position in `values.numbers`. A counter repeats no number,
+    and either is named like an index or skips few numbers. The result says which have such a name.
     """
     numbers, counters, n_rows = values.numbers, {}, values.numbers.shape[0]
     spans: Any = numbers.max(axis=0) - numbers.min(axis=0) if names else np.empty(0)
     spans = np.ravel(spans.toarray() if is_sparse(spans) else spans)
-    is_dense = (n_rows - 1 <= spans) & (spans < 2 * n_rows) & (n_rows >= _LEAST_ROWS)
+    is_dense = (n_rows - 1 <= spans) & (spans < 2 * n_rows) & (n_rows >= _MIN_ROWS)
     for i, name in names.items():
         is_unnamed = bool(_UNNAMED.fullmatch(name := str(name)))
         is_named = is_unnamed or bool(_IDENTIFIER.fullmatch(name))
@@ -40,25 +40,26 @@ def find_counters(values: Values, names: dict[int, Any]) -> dict[int, bool]:
     return counters
 
 
-def row_indexes(values: Values, counters: dict[int, bool], targets: Any) -> list[int]:
-    """Return the counters that are no features.
+def row_indexes(values: ColumnValues, counters: dict[int, bool], targets: Any) -> list[int]:
+    """Return the counters that should be ignored.
 
-    Two things show a row index: its name, and a target that is sorted by it. A counter that shows
-    only one of them stays if it is the only signal. So does any, if there is no other column.
+    There are two signs of a row index: its name, and a target that is sorted by it. A counter with
+    only one sign is kept if it predicts the target and no other column does. All are kept if there
+    is no other column.
     """
     if not counters:
         return []
     y = _ranks(targets.reshape(len(targets), -1)[:, 0])
     columns = {i: _column(values.numbers, i) for i in counters}
     signs = {i: counters[i] + _is_sorted(y[x.argsort(kind="stable")]) for i, x in columns.items()}
-    suspects = [i for i in counters if signs[i]]
-    n_others = values.numbers.shape[1] + len(values.times) + len(values.codes) - len(suspects)
+    candidates = [i for i in counters if signs[i]]
+    n_others = values.numbers.shape[1] + len(values.times) + len(values.codes) - len(candidates)
     if not n_others:
         return []
-    signals = [i for i in suspects if signs[i] == 1 and _explains(_bins(columns[i]), y, 1)]
-    if signals and any(_explains(bins, y, n_others) for bins in _other_bins(values, suspects)):
-        return suspects
-    return [i for i in suspects if i not in signals]
+    predictive = [i for i in candidates if signs[i] == 1 and _explains(_bins(columns[i]), y, 1)]
+    if predictive and any(_explains(bins, y, n_others) for bins in _other_bins(values, candidates)):
+        return candidates
+    return [i for i in candidates if i not in predictive]
 
 
 def _column(numbers: Any, i: int) -> Floats:
@@ -67,21 +68,23 @@ def _column(numbers: Any, i: int) -> Floats:
 
 def _ranks(x: Any) -> Floats:
     """Return the fraction of the values that are below each one, counting half of its ties."""
-    _, places, counts = np.unique(x, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - counts / 2)[places] / len(x)
+    _, inverse, counts = np.unique(x, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - counts / 2)[inverse] / len(x)
 
 
 def _is_sorted(y: Floats) -> bool:
     """Say whether values fall, or rise, under a tenth as often as they would in a random order."""
-    steps, shares = np.diff(y), np.unique(y, return_counts=True)[1] / len(y)
-    return bool(min((steps < 0).sum(), (steps > 0).sum()) < len(y) * (1 - shares @ shares) / 20)
+    steps, frequencies = np.diff(y), np.unique(y, return_counts=True)[1] / len(y)
+    return bool(
+        min((steps < 0).sum(), (steps > 0).sum()) < len(y) * (1 - frequencies @ frequencies) / 20
+    )
 
 
 def _bins(x: Floats) -> Any:
-    return (_ranks(x) * min(len(x) ** 0.5 // 2 + 1, _MOST_BINS)).astype(int)
+    return (_ranks(x) * min(len(x) ** 0.5 // 2 + 1, _MAX_BINS)).astype(int)
 
 
-def _other_bins(values: Values, left_out: list[int]) -> Iterator[Any]:
+def _other_bins(values: ColumnValues, left_out: list[int]) -> Iterator[Any]:
     yield from values.codes.values()
     yield from map(_bins, values.times.values())
     for i in np.setdiff1d(np.arange(values.numbers.shape[1]), left_out):

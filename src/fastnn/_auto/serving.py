@@ -1,75 +1,59 @@
-"""The logits of one record, in a fraction of the time that a table of one row takes.
+"""The fast path that predicts one record.
 
-That time goes into calling NumPy, and into fetching first layers that are mostly multiplied by
-zero or one. So here Python's own arithmetic makes the features, and of a signal's ramps only the
-two around its value count, with weights that are the running totals of the members' own.
+On one row, the time goes into calling NumPy, and into reading first-layer weights that are mostly
+multiplied by zero or one. This path therefore applies the formulas of `numeric_features.py` to
+Python floats, and reads only two rows of weights for all of a variable's bins. For a value at the
+fraction f of bin j, the bins' features r_k and their weights W_k give
+
+    sum_k r_k W_k = (1 - f) T_(j-1) + f T_j,   where T_j = W_0 + ... + W_j.
 """
 
 from bisect import bisect_right
 from math import copysign, isinf, nan, sqrt
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from fastnn._auto.cycles import cycle_signals
-from fastnn._auto.encoding import Encoder
+from fastnn._auto.cycles import cycle_variables
+from fastnn._auto.encoding import TableEncoder
+from fastnn._auto.numeric_features import bin_fraction, bin_gain, clip_limit, smooth_clip
 from fastnn._auto.reading.tables import Records
-from fastnn._auto.scales import ramp_gain
 from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Rows
 from fastnn._model.network import Network, forward_pass
 
 
-class _Signal(NamedTuple):
-    start: int
-    has_gaps: bool
-    median: float
-    scale: float
-    edges: list[float]
-
-    def write(self, x: float, features: Floats) -> None:
-        place, has_gaps, median, scale, edges = self
-        if has_gaps:
-            features[place], place = x != x, place + 1
-        if scale:
-            x = x / 4 if x == x else median
-            z = (x - median) / scale
-            features[place] = z / sqrt(1 + z * z / 9) if -1e9 < z < 1e9 else copysign(3, z)
-        if edges and (i := bisect_right(edges, x, 0, len(edges) - 1)):
-            share = (x - edges[i - 1]) / (edges[i] - edges[i - 1]) if x < edges[i] else 1.0
-            features[place + i] = share
-            if i > 1:
-                features[place + i - 1] = 1 - share
-
-
-class Server:
-    """Answers for single records, in float32."""
+class RecordPredictor:
+    """Computes all the members' logits for one record, in float32."""
 
     @staticmethod
-    def suits(networks: list[Network]) -> bool:
-        """Say whether every member begins with a layer of rectifiers."""
+    def supports(networks: list[Network]) -> bool:
+        """Say whether every member begins with a ReLU layer."""
         return all(network.activations[:1] == ("relu",) for network in networks)
 
-    def __init__(self, encoder: Encoder, networks: list[Network]) -> None:
-        self._encoder, self._signals = encoder, []
+    def __init__(self, encoder: TableEncoder, networks: list[Network]) -> None:
+        self._encoder = encoder
+        # These are plain tuples of Python values, which `_encode_variables` unpacks fastest.
+        self._variables: list[tuple[int, bool, float, float, float, list[float]]] = []
+        # The members' first layers stand side by side, so that one product serves them all.
         self._weights = np.hstack([network.coefs[0] for network in networks], dtype=FLOAT32)
         biases = np.hstack([network.intercepts[0] for network in networks], dtype=FLOAT64)
-        for scale, start in zip(encoder.scales, encoder.starts, strict=True):
-            has_gaps, means = bool(scale["has_gaps"]), scale["ramp_means"]
-            middle, spread = float(scale["median"]), float(scale["scale"])
-            self._signals.append(_Signal(start, has_gaps, middle, spread, scale["edges"].tolist()))
-            if len(means):
-                ramps = self._weights[start + has_gaps + 1 :][: len(means)]
-                slopes = ramps.astype(FLOAT64) * ramp_gain(scale)
-                biases -= means @ slopes
-                ramps[:] = slopes.cumsum(axis=0)
-        self._weights[-1] = biases  # in the place of the feature that is always zero
+        for stats, start in zip(encoder.statistics, encoder.starts, strict=True):
+            has_missing, means = bool(stats["has_gaps"]), stats["ramp_means"]
+            scaling = float(stats["median"]), float(stats["scale"]), clip_limit(stats)
+            self._variables.append((start, has_missing, *scaling, stats["edges"].tolist()))
+            if len(means):  # W becomes T, and the centring of the features moves into the biases.
+                bin_weights = self._weights[start + has_missing + 1 :][: len(means)]
+                scaled = bin_weights.astype(FLOAT64) * bin_gain(stats)
+                biases -= means @ scaled
+                bin_weights[:] = scaled.cumsum(axis=0)
+        self._weights[-1] = biases  # The last feature is otherwise always zero, and here is 1.
         self._tails, first = [], 0
         for net in networks:
             tail = Network.from_weights(net.coefs[1:], net.intercepts[1:], net.activations[1:])
             self._tails.append((tail, first, first := first + net.layer_sizes[1]))
 
     def logits(self, record: Records) -> Floats | None:
-        """Return an array of members by one row by outputs, or None if a number is infinite."""
+        """Return logits of shape (n_members, 1, n_outputs), or None if a number is infinite."""
         encoder, cells = self._encoder, [column[0] for column in record.columns]
         columns: list[Any] = encoder.columns
         values = []
@@ -80,17 +64,16 @@ class Server:
             values.append(nan if cell is None else float(cell))
         for j in encoder.times:
             seconds = np.array(columns[j].reader.read(record.column(j)), FLOAT64)
-            values += np.hstack([seconds, *cycle_signals(seconds, columns[j].cycles)]).tolist()
+            values += np.hstack([seconds, *cycle_variables(seconds, columns[j].cycles)]).tolist()
         if any(map(isinf, values)):
             return None
 
         features = np.zeros(encoder.width, FLOAT32)
         features[-1] = 1
-        for signal, value in zip(self._signals, values, strict=True):
-            signal.write(value, features)
+        self._encode_variables(values, features.data)
         for j in encoder.integer_codes:
             table, end = columns[j].features, encoder.bounds[j + 1]
-            row = columns[j].rows_of(values[encoder.numbers.index(j)])
+            row = columns[j].lookup_rows(values[encoder.numbers.index(j)])
             features[end - table.shape[1] : end] = table[row]
         for j in encoder.categories:
             cell, reader = cells[j], columns[j].reader
@@ -99,9 +82,27 @@ class Server:
             features[encoder.bounds[j] : encoder.bounds[j + 1]] = columns[j].features[code]
 
         (used,) = features.nonzero()
-        sums = features[used].dot(self._weights.take(used, axis=0))
-        units = np.maximum(sums, 0)[np.newaxis]
+        pre_activations = features[used].dot(self._weights.take(used, axis=0))
+        units = np.maximum(pre_activations, 0)[np.newaxis]
         parts = [
             forward_pass(t, Rows(units[:, a:b]), "logits", FLOAT32, 1) for t, a, b in self._tails
         ]
         return np.array(parts, FLOAT64)
+
+    def _encode_variables(self, values: list[float], features: Any) -> None:
+        """Write the variables' features into a memoryview, which is faster than an array."""
+        for x, variable in zip(values, self._variables, strict=True):
+            position, has_missing, median, scale, limit, edges = variable
+            if has_missing:
+                features[position], position = x != x, position + 1
+            if not scale:
+                continue
+            x = x / 4 if x == x else median
+            centred = x - median
+            clipped = centred if -limit < centred < limit else copysign(limit, centred)
+            features[position] = smooth_clip(clipped / scale, sqrt)
+            if edges and (i := bisect_right(edges, x, 0, len(edges) - 1)):
+                fraction = bin_fraction(x, edges[i - 1], edges[i]) if x < edges[i] else 1.0
+                features[position + i] = fraction
+                if i > 1:
+                    features[position + i - 1] = 1 - fraction

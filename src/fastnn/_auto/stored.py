@@ -1,4 +1,4 @@
-"""The stored form of an ensemble: plain values, which outlive any library's version."""
+"""Converting a fitted ensemble to and from plain values, which depend on no library's version."""
 
 from numbers import Real
 from typing import Any
@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from fastnn._auto.cycles import PERIODS
-from fastnn._auto.encoding import Encoder, Encoding
+from fastnn._auto.encoding import ColumnEncoding, TableEncoder
 from fastnn._auto.error_bars import ErrorBars
+from fastnn._auto.fitted_ensemble import FittedEnsemble
 from fastnn._auto.forecast import Forecaster
-from fastnn._auto.members import Members
+from fastnn._auto.numeric_features import n_features_of
 from fastnn._auto.reading.amounts import Numbers
 from fastnn._auto.reading.categories import Categories
 from fastnn._auto.reading.times import Dates, Durations
-from fastnn._auto.scales import width_of
-from fastnn._auto.targets import Units
-from fastnn._files.archive import RefusalError
+from fastnn._auto.targets import TargetScaling
+from fastnn._files.archive import ModelFileError
 from fastnn._files.state import State, is_floats, require
 from fastnn._model.network import check_stored_network, restore_network
 
@@ -35,45 +35,45 @@ _READERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "nothing": (type(None), {}),
 }
 _HOLDS = {cls: name for name, (cls, _) in _READERS.items()}
-_UNIT_KEYS = ("_shift", "_scale", "_signed", "_sinh")
+_SCALING_KEYS = ("_shift", "_scale", "_signed", "_sinh")
 
 
-def store(members: Members) -> State:
+def store(ensemble: FittedEnsemble) -> State:
     """Return the keys of an estimator's stored state that hold its members."""
     state: State = {
-        "_names": members.encoder.names,
-        "_columns": list(map(_store_column, members.encoder.columns)),
-        "_networks": [network.__getstate__() for network in members.networks],
+        "_names": ensemble.encoder.names,
+        "_columns": list(map(_store_column, ensemble.encoder.columns)),
+        "_networks": [network.__getstate__() for network in ensemble.networks],
     }
-    if members.units is not None:
-        state |= zip(_UNIT_KEYS, members.units, strict=True)
-    if members.bars is not None:
-        state["_error_bars"] = members.bars.stored()
-    if members.forecaster is not None:
-        state["_forecaster"] = members.forecaster.stored()
+    if ensemble.y_scaling is not None:
+        state |= zip(_SCALING_KEYS, ensemble.y_scaling, strict=True)
+    if ensemble.error_bars is not None:
+        state["_error_bars"] = ensemble.error_bars.stored()
+    if ensemble.forecaster is not None:
+        state["_forecaster"] = ensemble.forecaster.stored()
     return state
 
 
-def restore(state: State) -> Members:
+def restore(state: State) -> FittedEnsemble:
     """Undo `store`, and take its keys out of the state."""
-    encoder = Encoder(state.pop("_names"), list(map(_restore_column, state.pop("_columns"))))
-    members = Members(encoder, list(map(restore_network, state.pop("_networks"))))
+    encoder = TableEncoder(state.pop("_names"), list(map(_restore_column, state.pop("_columns"))))
+    ensemble = FittedEnsemble(encoder, list(map(restore_network, state.pop("_networks"))))
     if "_shift" in state:
-        members.units = Units(*map(state.pop, _UNIT_KEYS))
+        ensemble.y_scaling = TargetScaling(*map(state.pop, _SCALING_KEYS))
     if "_error_bars" in state:
-        members.bars = ErrorBars.restored(state.pop("_error_bars"))
+        ensemble.error_bars = ErrorBars.restored(state.pop("_error_bars"))
     if "_forecaster" in state:
-        members.forecaster = Forecaster.restored(state.pop("_forecaster"))
-    return members
+        ensemble.forecaster = Forecaster.restored(state.pop("_forecaster"))
+    return ensemble
 
 
 def check(state: State, classifies: bool) -> None:
-    """Refuse the stored state of a fitted estimator if its parts do not fit together."""
+    """Raise an error if the parts of a fitted estimator's stored state are inconsistent."""
     n_columns, names = len(state["_columns"]), state["_names"]
     require(len(state["_networks"]) == state["n_members_"] > 0, "the list of networks")
     require(n_columns == state["n_features_in_"], "the list of columns")
     require(names is None or (type(names) is list and len(names) == n_columns), "the names")
-    n_inputs = 1 + sum(map(_checked_width, state["_columns"]))
+    n_inputs = 1 + sum(map(_check_column, state["_columns"]))
     n_outputs = len(state["classes_" if classifies else "residual_std_"])
     for network in state["_networks"]:
         check_stored_network(network)
@@ -91,27 +91,27 @@ def check(state: State, classifies: bool) -> None:
         ErrorBars.check_stored(state["_error_bars"], n_columns, n_inputs, n_outputs)
 
 
-def _store_column(column: Encoding) -> State:
+def _store_column(column: ColumnEncoding) -> State:
     holds = _HOLDS[type(column.reader)]
     state = {"holds": holds} | {key: getattr(column.reader, key) for key in _READERS[holds][1]}
     if holds == "categories":
         return state | {"features": column.features}
     if column.codes is not None:
         state |= {"features": column.features, "codes": column.codes}
-    return state | {"scales": list(column.scales), "cycles": list(column.cycles)}
+    return state | {"scales": list(column.statistics), "cycles": list(column.cycles)}
 
 
-def _restore_column(state: State) -> Encoding:
+def _restore_column(state: State) -> ColumnEncoding:
     cls, keys = _READERS[state["holds"]]
     reader = cls(*(state[key] for key in keys))
     if cls is Categories:
-        return Encoding(reader, features=state["features"])
-    return Encoding(
+        return ColumnEncoding(reader, features=state["features"])
+    return ColumnEncoding(
         reader, state["scales"], state["cycles"], state.get("features"), state.get("codes")
     )
 
 
-def _checked_width(state: State) -> int:
+def _check_column(state: State) -> int:
     """Check a stored column, and return how many features it becomes."""
     holds = state["holds"]
     require(all(isinstance(state[k], kind) for k, kind in _READERS[holds][1].items()), "a column")
@@ -131,18 +131,18 @@ def _checked_width(state: State) -> int:
         try:
             Dates(zone=state["zone"]).time_zone()
         except ValueError as error:
-            raise RefusalError(f"needs time-zone data. {error}") from None
-    for scale in state["scales"]:
-        n_ramps = len(scale["ramp_means"])
-        require(is_floats(scale["ramp_means"], n_ramps), "a column")
-        require(is_floats(scale["edges"], n_ramps and n_ramps + 1), "a column")
-        require((np.diff(scale["edges"]) > 0).all(), "a column")
-        require(all(isinstance(scale[end], Real) for end in ("low", "high")), "a column")
-        require(scale["scale"] >= 0 and isinstance(scale["median"], Real), "a column")
+            raise ModelFileError(f"needs time-zone data. {error}") from None
+    for stats in state["scales"]:
+        n_bins = len(stats["ramp_means"])
+        require(is_floats(stats["ramp_means"], n_bins), "a column")
+        require(is_floats(stats["edges"], n_bins and n_bins + 1), "a column")
+        require((np.diff(stats["edges"]) > 0).all(), "a column")
+        require(all(isinstance(stats[end], Real) for end in ("low", "high")), "a column")
+        require(stats["scale"] >= 0 and isinstance(stats["median"], Real), "a column")
     width = 0
     if "codes" in state or "features" in state:
         codes, width = state["codes"], np.shape(state["features"])[-1]
         require(holds == "numbers" and isinstance(codes, np.ndarray), "a column")
         require(codes.ndim == 1 and len(codes) and (np.diff(codes) > 0).all(), "a column")
         require(is_floats(state["features"], len(codes) + 1, width), "a column")
-    return width + sum(map(width_of, state["scales"]))
+    return width + sum(map(n_features_of, state["scales"]))

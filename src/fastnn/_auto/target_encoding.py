@@ -8,14 +8,15 @@ from scipy import sparse
 from fastnn._auto.features import Features
 from fastnn._basics.arrays import FLOAT32, Floats, Indices
 
-# A mean is shrunk as if by this many average rows: the fewer, the more the categories differ.
-_LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 1, 10
-_LEAST_CODES, _MOST_SCORE, _CODE_EVIDENCE = 8, 9.0, 3.0
-_VALUES_PER_KNOT, _MOST_KNOTS = 8, 16
+# A mean is shrunk as if by this many rows of the overall mean. The more the categories differ, the
+# fewer.
+_MIN_PRIOR_ROWS, _MAX_PRIOR_ROWS = 1, 10
+_MIN_CODES, _MAX_SCORE, _CODE_SIGNIFICANCE = 8, 9.0, 3.0
+_VALUES_PER_KNOT, _MAX_KNOTS = 8, 16
 
 
 class TargetEncoder(NamedTuple):
-    """The training rows of one column of categories."""
+    """The target encoding of one categorical column, with the training rows that it comes from."""
 
     codes: Indices
     n_codes: int  # The last is that of new categories.
@@ -31,11 +32,11 @@ class TargetEncoder(NamedTuple):
         """Choose the shrinkage by empirical Bayes, from a one-way analysis of variance."""
         counts, _, within = _group_statistics(codes, n_codes, targets, weights)
         between = np.maximum(np.var(targets, axis=0) - within, 1e-12)
-        prior_rows = (within / between).clip(_LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS)
+        prior_rows = (within / between).clip(_MIN_PRIOR_ROWS, _MAX_PRIOR_ROWS)
         return cls(codes, len(counts), targets, weights, has_frequency, prior_rows)
 
     def table(self, rows: Indices | slice = slice(None)) -> Floats:
-        """Return the features of each category, as some of the rows show them."""
+        """Return the features of each category, estimated from the given rows."""
         codes, targets, weights = self.codes[rows], self.targets[rows], self.weights[rows]
         counts = np.bincount(codes, weights, self.n_codes)[:, np.newaxis]
         centred = targets - (np.average(targets, axis=0, weights=weights) if len(codes) else 0)
@@ -56,15 +57,15 @@ class TargetEncoder(NamedTuple):
 
 
 class TargetEncoders(NamedTuple):
-    """Those of all the columns, and the positions of their features."""
+    """The target encoders of all the columns, and the positions of their features."""
 
     encoders: list[TargetEncoder]
     positions: Indices
 
     def cross_fitted(self, features: Features, folds: Indices, training: Indices) -> Features:
-        """Return the features for a network that trains on some rows.
+        """Return the features with target encodings that are cross-fitted on the training rows.
 
-        Any rows after those that the encoders know are a validation set, and stay as they are.
+        Any rows after those that the encoders were fitted to are X_val, and stay as they are.
         """
         if not self.encoders:
             return features
@@ -80,17 +81,17 @@ class TargetEncoders(NamedTuple):
 def integer_codes(
     x: Floats, targets: Floats, weights: Floats
 ) -> tuple[Floats, TargetEncoder] | None:
-    """Return the values and the encoder of a column of integers that may be codes, or None.
+    """Return the distinct values and a target encoder, if x holds integers that behave as codes.
 
-    What is encoded is the part of the target that no smooth function of the value explains. The
-    column thus still works as a quantity, and a new integer gets the answer of its neighbours.
+    Only the residual from a smooth function of the value is encoded. The column thus still works as
+    a quantity, and a new integer gets a prediction like those of its neighbours.
     """
     is_known = x == x
     known = x[is_known]
-    if len(known) < 2 * _LEAST_CODES or (known[:_LEAST_CODES] % 1).any() or (known % 1).any():
+    if len(known) < 2 * _MIN_CODES or (known[:_MIN_CODES] % 1).any() or (known % 1).any():
         return None
     values, known_codes = np.unique(known, return_inverse=True)
-    if not _LEAST_CODES <= len(values) <= 0.75 * len(known) or abs(values).max() >= 2**63:
+    if not _MIN_CODES <= len(values) <= 0.75 * len(known) or abs(values).max() >= 2**63:
         return None
     counts, means, within = _group_statistics(
         known_codes, len(values), targets[is_known], weights[is_known]
@@ -131,12 +132,12 @@ def _differ_from_neighbours(counts: Floats, means: Floats, within: Floats) -> bo
     variances = 1 / counts[:-2] + 4 / counts[1:-1] + 1 / counts[2:]
     scores = np.diff(means, 2, axis=0) ** 2 / (np.outer(variances, within) + 1e-12)
     standard_error = 2 / len(scores) ** 0.5  # Neighbouring differences are correlated.
-    return scores.clip(max=_MOST_SCORE).mean(axis=0).max() > 1 + _CODE_EVIDENCE * standard_error
+    return scores.clip(max=_MAX_SCORE).mean(axis=0).max() > 1 + _CODE_SIGNIFICANCE * standard_error
 
 
 def _smoothed(counts: Floats, means: Floats) -> Floats:
     """Fit a piecewise-linear function of the values' ranks to their means."""
-    n_knots = int(np.clip(len(counts) // _VALUES_PER_KNOT, 2, _MOST_KNOTS))
+    n_knots = int(np.clip(len(counts) // _VALUES_PER_KNOT, 2, _MAX_KNOTS))
     ranks = np.linspace(0, n_knots - 1, len(counts))
     basis = np.maximum(1 - abs(ranks[:, np.newaxis] - np.arange(n_knots)), 0)
     roots = np.sqrt(counts)[:, np.newaxis]

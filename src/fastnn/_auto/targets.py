@@ -1,4 +1,4 @@
-"""How y becomes what the networks learn, and how their outputs become predictions."""
+"""How y becomes the networks' targets, and how their outputs become predictions."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,20 +9,20 @@ from numpy.typing import NDArray
 from fastnn._basics.arrays import Floats
 from fastnn._model.functions import Loss
 
-_MOST_EXPONENT = 300.0
+_MAX_EXPONENT = 300.0
 
 
-class Units(NamedTuple):
-    """How a regressor's scaled predictions become its targets. A constant has a scale of zero."""
+class TargetScaling(NamedTuple):
+    """The scaling of a regressor's targets. A constant target has a scale of zero."""
 
     shift: Floats
     scale: Floats
-    is_signed: Any  # or else the target was never below zero, and no prediction will be
-    # If there is one, the networks learn (asinh(scaled target) - sinh[0]) / sinh[1].
+    is_signed: Any  # whether the target was ever negative; if not, predictions are clipped at zero
+    # If this is set, the networks learn (asinh(scaled target) - sinh[0]) / sinh[1].
     sinh: Floats | None = None
 
     def undo(self, outputs: Floats) -> Floats:
-        """Return the targets."""
+        """Convert scaled predictions to the units of y."""
         return np.maximum(outputs * self.scale + self.shift, np.where(self.is_signed, -np.inf, 0))
 
     def zero(self) -> Floats:
@@ -31,33 +31,36 @@ class Units(NamedTuple):
             return -self.shift / self.scale
 
 
-def predictions_from(logits: Floats, output: str, units: Units | None) -> Floats:
+def predictions_from(logits: Floats, output: str, y_scaling: TargetScaling | None) -> Floats:
     """Return what an ensemble averages: a classifier's logits, or a regressor's scaled targets."""
     if output == "exp":
         return np.exp(logits)
     outputs = np.sort(logits) if output == "sorted" else logits
-    if units is None or units.sinh is None:
+    if y_scaling is None or y_scaling.sinh is None:
         return outputs
-    return np.sinh((units.sinh[0] + units.sinh[1] * outputs).clip(-_MOST_EXPONENT, _MOST_EXPONENT))
+    return np.sinh(
+        (y_scaling.sinh[0] + y_scaling.sinh[1] * outputs).clip(-_MAX_EXPONENT, _MAX_EXPONENT)
+    )
 
 
-class Targets(NamedTuple):
+class TargetSpec(NamedTuple):
     """The output layer for some y, and the functions that prepare y for it."""
 
     output: str
     n_outputs: int
     encode: Callable[[Any], NDArray[Any]]  # from y to class numbers, labels or scaled values
-    for_target_encoding: Callable[[Any], Floats]  # from what the networks learn
+    # from the networks' targets to the columns that categories are encoded by
+    for_target_encoding: Callable[[Any], Floats]
     loss: Loss = Loss()
-    units: Any = None
+    y_scaling: Any = None
     classes: NDArray[Any] | None = None
     class_weights: Floats | None = None
 
     def for_networks(self, encoded: NDArray[Any]) -> NDArray[Any]:
-        """Return what the networks learn."""
-        if self.units is None or self.units.sinh is None:
+        """Return the networks' targets, which differ from the encoded ones only under asinh."""
+        if self.y_scaling is None or self.y_scaling.sinh is None:
             return encoded
-        return (np.arcsinh(encoded) - self.units.sinh[0]) / self.units.sinh[1]
+        return (np.arcsinh(encoded) - self.y_scaling.sinh[0]) / self.y_scaling.sinh[1]
 
     def loss_weights(self, encoded: NDArray[Any], weights: Floats | None) -> Floats | None:
         """Return the weights of the rows in the loss."""

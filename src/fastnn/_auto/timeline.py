@@ -6,18 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastnn._auto.cycles import means_by_time
-from fastnn._auto.encoding import Encoder, Values
+from fastnn._auto.encoding import ColumnValues, TableEncoder
 from fastnn._auto.reading.amounts import Numbers
 from fastnn._auto.reading.tables import plain_name
 from fastnn._auto.reading.times import Dates, Durations
 from fastnn._basics.arrays import Floats, Indices
 
-_LEAST_TIMES, _LEAST_ROWS = 3, 20
-# The timeline stops at a gap that is so many times as long as the rows beyond it would fill.
-_LONG_GAP = 20
-_FENCE = 5  # Times this many spans past the end are placeholders, such as 9999-12-31.
-_LEAST_ORDER = 0.3  # the share of the steps that go one way, less the share that go the other
-_LEAST_T_STATISTIC = 3.3
+_MIN_TIMES, _MIN_ROWS = 3, 20
+# The range ends before an empty interval this many times as long as the later rows would fill.
+_OUTLIER_RATIO = 20
+_PLACEHOLDER_DISTANCE = (
+    5  # Times this many spans past the end are placeholders, such as 9999-12-31.
+)
+# Rows are in time order if the fractions of rising and falling steps differ by more than this.
+_MIN_ORDER = 0.3
+_MIN_T_STATISTIC = 3.3
 
 
 class Timeline(NamedTuple):
@@ -31,36 +34,39 @@ class Timeline(NamedTuple):
     @classmethod
     def of(cls, column: int, times: Floats) -> "Timeline | None":
         """Find the range of some times, or return None if they are too few to validate on."""
-        moments, counts = np.unique(times[times == times], return_counts=True)
-        if counts.sum() < _LEAST_ROWS or len(moments) < _LEAST_TIMES:
+        distinct, counts = np.unique(times[times == times], return_counts=True)
+        if counts.sum() < _MIN_ROWS or len(distinct) < _MIN_TIMES:
             return None
-        middle = (len(moments) - 1) // 2
-        start = -_last_before_gap(-moments[middle::-1], counts[middle::-1])
-        end = _last_before_gap(moments[middle:], counts[middle:])
-        return cls(column, start, end, moments[moments > end + _FENCE * (end - start)])
+        middle = (len(distinct) - 1) // 2
+        start = -_last_inlier(-distinct[middle::-1], counts[middle::-1])
+        end = _last_inlier(distinct[middle:], counts[middle:])
+        return cls(
+            column, start, end, distinct[distinct > end + _PLACEHOLDER_DISTANCE * (end - start)]
+        )
 
     def position(self, times: Floats) -> Floats:
-        """Return 0 for the start and 1 for the end, and NaN for a time that is not on the line."""
+        """Return 0 for the start, 1 for the end, and NaN for an earlier time or a placeholder."""
         is_on_line = (self.start <= times) & ~np.isin(times, self.placeholders)
         return np.where(is_on_line, (times - self.start) / (self.end - self.start), np.nan)
 
-    def level_positions(self, encoder: Encoder, cycles: Sequence[str]) -> Indices:
-        """Return the positions of the time column's features, but for those of some cycles."""
+    def level_positions(self, encoder: TableEncoder, cycles: Sequence[str]) -> Indices:
+        """Return the positions of the time column's features, except for those of `cycles`."""
         column = encoder.columns[self.column]
         is_level = [True, *(name not in cycles for name in column.cycles)]
         is_level_feature = np.repeat(is_level, column.group_widths())
         return encoder.bounds[self.column] + np.flatnonzero(is_level_feature)
 
 
-def _last_before_gap(moments: Floats, counts: Indices) -> float:
+def _last_inlier(distinct: Floats, counts: Indices) -> float:
     """Return the last of some ascending times, leaving out mistyped ones and placeholders.
 
-    Those follow a gap that is far longer than any before it, and long for the rows beyond it.
+    Those follow an empty interval that is far longer than any before it, and than the rows beyond
+    it would fill at the usual density.
     """
-    gaps, before = np.diff(moments), counts.cumsum()[1:-1]
-    filled = (moments[1:-1] - moments[0]) * (counts.sum() - before) / before
-    is_long = gaps[1:] > np.maximum(_LONG_GAP * filled, 3 * np.maximum.accumulate(gaps)[:-1])
-    return float(moments[1:-1][is_long].min(initial=moments[-1]))
+    steps, before = np.diff(distinct), counts.cumsum()[1:-1]
+    filled = (distinct[1:-1] - distinct[0]) * (counts.sum() - before) / before
+    is_long = steps[1:] > np.maximum(_OUTLIER_RATIO * filled, 3 * np.maximum.accumulate(steps)[:-1])
+    return float(distinct[1:-1][is_long].min(initial=distinct[-1]))
 
 
 def named_time_column(name: Any, keys: list[Any], readers: list[Any]) -> int:
@@ -78,12 +84,12 @@ def named_time_column(name: Any, keys: list[Any], readers: list[Any]) -> int:
     return keys.index(name)
 
 
-def guess_time_column(readers: list[Any], values: Values, targets: Floats) -> int | None:
+def guess_time_column(readers: list[Any], values: ColumnValues, targets: Floats) -> int | None:
     """Return the date column that is most likely to say when each row was recorded.
 
-    That is one that the rows follow, if only within each series of a panel. Next comes one along
-    which the targets have a trend, since to miss that costs the most. Otherwise it is the latest,
-    since a date of birth or of joining comes before the event that a row records.
+    The first criterion is that the rows are sorted by it, if only within each series of a panel.
+    The next is that the targets have a trend along it, since missing a trend costs the most. Then
+    come completeness and recency: a date of birth or of joining precedes the recorded event.
     """
     candidates = {}
     for j, times in values.times.items():
@@ -92,7 +98,7 @@ def guess_time_column(readers: list[Any], values: Values, targets: Floats) -> in
             if 2 * len(rows) > len(times):
                 steps = np.sign(np.diff(times[rows]))
                 candidates[j] = (
-                    abs(steps.sum()) > _LEAST_ORDER * abs(steps).sum(),
+                    abs(steps.sum()) > _MIN_ORDER * abs(steps).sum(),
                     _has_trend(times[rows], targets[rows]),
                     len(rows) / len(times) > 0.99,
                     np.median(times[rows]),
@@ -106,4 +112,4 @@ def _has_trend(times: Floats, targets: Floats) -> bool:
     ranks = np.arange(len(means)) - (len(means) - 1) / 2
     explained = (ranks @ means) ** 2 / (ranks @ ranks)
     residual = len(means) * means.var(axis=0) - explained
-    return bool(np.any(explained * (len(means) - 2) > _LEAST_T_STATISTIC**2 * residual + 1e-9))
+    return bool(np.any(explained * (len(means) - 2) > _MIN_T_STATISTIC**2 * residual + 1e-9))

@@ -1,11 +1,11 @@
-"""Ridge regressions that carry one target on past the end of its history.
+"""Ridge regressions that extrapolate one target past the end of its history.
 
 Each is a structural time series model: a level that follows a random walk, a slope, seasonal
 harmonics, and the table's other features. They differ in these choices, which forward validation
 then weighs:
 
 * whether they fit the target or its logarithm;
-* whether they fit it whole, or what the networks leave of it when time stands still;
+* whether they fit it whole, or its residual from the networks' prediction at a fixed time;
 * how freely the level moves, and how much more recent rows weigh;
 * how much of the slope is extended.
 """
@@ -17,25 +17,25 @@ import numpy as np
 
 from fastnn._basics.arrays import Floats, Indices
 
-# Time is measured in spans of the training rows.
+# The unit of time is the range of the training rows.
 _HALF_LIVES = (np.inf, 0.25, 0.08)
-_LEVEL_PENALTIES = (1.0, 0.03)  # on a step of the level, per unit of weight in its bin
+_LEVEL_PENALTIES = (1.0, 0.03)  # on a change of level, per unit of weight in its bin
 _EXTENSIONS = (0.0, 0.5, 1.0)
-_MOST_BINS = 48
-_MOST_LOG = 100.0
+_MAX_BINS = 48
+_MAX_LOG = 100.0
 _SLOPE_PENALTY, _NO_PENALTY = 0.01, 1e-6
 # A trend, and then its extension, must each lower the forward error to this fraction.
-_CLEAR_GAIN = 0.98
-_MOST_AVERAGED, _WEIGHT_POWER = 12, 8
+_MAX_ERROR_RATIO = 0.98
+_MAX_AVERAGED, _WEIGHT_POWER = 12, 8
 
 
-class Inputs(NamedTuple):
-    """What the regressions know of some rows."""
+class TrendInputs(NamedTuple):
+    """The inputs of the trend regressions, for some rows."""
 
     regressors: Floats  # the first column is 1
-    sloped: Floats  # the regressors that each have a slope of their own, starting with that one
+    sloped: Floats  # the leading regressors, which each have a slope in time
     time: Floats  # since the origin, and so negative in the history
-    base: Floats  # the networks' prediction, with time held at the origin
+    base: Floats  # the networks' prediction, with the time fixed at the origin
 
     def design(self) -> Floats:
         """Return the matrix that a trend's coefficients apply to."""
@@ -49,16 +49,14 @@ class Trends(NamedTuple):
     is_log: np.ndarray
     uses_base: np.ndarray
     extension: Floats
-    log_origin: float  # A logarithm is that of the target minus this.
-    log_floor: float  # the lowest target that a logarithm is taken of
+    log_origin: float  # The link function is log(target - log_origin).
+    log_floor: float  # Lower targets are raised to this before the logarithm.
 
-    def predict(self, inputs: Inputs) -> Floats:
+    def predict(self, inputs: TrendInputs) -> Floats:
         """Return a column for each trend."""
         base = np.where(self.is_log, self.log(inputs.base)[:, None], inputs.base[:, None])
         linked = inputs.design() @ self.coefs.T + base * self.uses_base
-        linked[:, self.is_log] = (
-            np.exp(linked[:, self.is_log].clip(max=_MOST_LOG)) + self.log_origin
-        )
+        linked[:, self.is_log] = np.exp(linked[:, self.is_log].clip(max=_MAX_LOG)) + self.log_origin
         return linked
 
     def log(self, values: Floats) -> Floats:
@@ -83,17 +81,17 @@ def log_link(y: Floats, zero: float, is_signed: bool) -> tuple[float, float]:
 
 
 def fit_trends(
-    history: Inputs,
+    history: TrendInputs,
     y: Floats,
     weights: Floats,
     penalties: Floats,
     link: tuple[float, float],
     quantile: float | None,
 ) -> Trends:
-    """Fit every kind of trend. The first is none at all: the networks' prediction alone.
+    """Fit every candidate trend. The first is the baseline: the networks' prediction alone.
 
-    `penalties` has an entry for each regressor but the first. The trends estimate the mean, or
-    else a `quantile`.
+    `penalties` has an entry for each regressor but the first. The trends estimate the mean, or else
+    a `quantile`.
     """
     blank = Trends(np.empty(0), np.empty(0), np.empty(0), np.empty(0), *link)
     forms = [(False, False), (False, True), (True, False), (True, True)]  # is_log, uses_base
@@ -105,7 +103,7 @@ def fit_trends(
     steps, n_regressors = _level_steps(history.time), history.regressors.shape[1]
     design, width = np.hstack([history.design(), steps]), n_regressors + history.sloped.shape[1]
     on_slopes = np.full(width - n_regressors - 1, _SLOPE_PENALTY)
-    on_steps = np.full(steps.shape[1], weights.sum() * steps.shape[1] / _MOST_BINS**2)
+    on_steps = np.full(steps.shape[1], weights.sum() * steps.shape[1] / _MAX_BINS**2)
     fixed_penalties = np.concatenate([[_NO_PENALTY], penalties, [_NO_PENALTY], on_slopes])
 
     coefs, kinds = [np.zeros(width)], [(False, True, 0.0)]
@@ -132,11 +130,11 @@ def weigh_trends(trends: Trends, losses: Floats) -> tuple[Indices, Floats]:
     A mean of several is steadier than the one that happened to win.
     """
     losses, is_extended = losses.clip(1e-12), trends.extension > 0
-    if losses.min() > _CLEAR_GAIN * losses[0]:
+    if losses.min() > _MAX_ERROR_RATIO * losses[0]:
         return np.array([0]), np.ones(1)
-    if losses[is_extended].min() > _CLEAR_GAIN * losses[~is_extended].min():
+    if losses[is_extended].min() > _MAX_ERROR_RATIO * losses[~is_extended].min():
         losses = np.where(is_extended, np.inf, losses)
-    chosen = np.argsort(losses, kind="stable")[:_MOST_AVERAGED]
+    chosen = np.argsort(losses, kind="stable")[:_MAX_AVERAGED]
     weights = (losses.min() / losses[chosen]) ** _WEIGHT_POWER
     return chosen, weights / weights.sum()
 
@@ -146,7 +144,7 @@ def _level_steps(time: Floats) -> Floats:
 
     All are zero from the origin on, so the intercept is the last level.
     """
-    n_bins = int(np.clip(len(np.unique(time)) - 1, 1, _MOST_BINS))
+    n_bins = int(np.clip(len(np.unique(time)) - 1, 1, _MAX_BINS))
     bins = time / (-time.min() or 1) * n_bins
     return (bins[:, np.newaxis] + np.arange(n_bins)).clip(-1, 0)
 
@@ -154,11 +152,11 @@ def _level_steps(time: Floats) -> Floats:
 def _offsets(
     residuals: Floats, log_y: Floats, weights: Floats, is_log: np.ndarray, quantile: float | None
 ) -> Floats:
-    """Return what turns each least-squares fit into an estimate of the mean or a quantile."""
+    """Return the intercept shifts that make the least-squares fits estimate a mean or quantile."""
     if quantile is not None:
         order = residuals.argsort(axis=0)
         below = (weights[order].cumsum(axis=0) < quantile * weights.sum()).sum(axis=0)
         return np.sort(residuals, axis=0)[below.clip(max=len(weights) - 1), np.arange(len(below))]
-    # The mean of a logarithm is too low, so the fitted total is raised to the true one.
-    fitted = np.exp((log_y[:, np.newaxis] - residuals * is_log).clip(-_MOST_LOG, _MOST_LOG))
+    # exp(mean log y) is below the mean of y, so the fitted total is raised to the true one.
+    fitted = np.exp((log_y[:, np.newaxis] - residuals * is_log).clip(-_MAX_LOG, _MAX_LOG))
     return np.log(weights @ np.exp(log_y) / (weights @ fitted))

@@ -6,9 +6,9 @@ from math import inf
 from statistics import mode
 from typing import Any, NamedTuple, Self
 
-from fastnn._auto.reading.columns import ANSWERS, TRUTH, AmbiguityError, Column, is_number, tidy
+from fastnn._auto.reading.columns import BOOLEANS, YES_NO, AmbiguityError, Column, is_number, tidy
 
-# In capitals and without a point, FR and the like begin codes.
+# Two capitals before a digit, as in FR-75, begin a code and are not a currency.
 _CURRENCY = (
     r"[A-Za-z]{0,3}[$¢£¤¥֏৳฿៛\u20a0-\u20c0]|(?![A-Z]{2}[- ]?\d)(?i:usd|eur|gbp|chf|jpy|cny|rmb|inr"
     r"|cad|aud|nzd|hkd|sgd|sek|nok|dkk|pln|czk|huf|rub|brl|mxn|zar|krw|kr|fr|rs|rp|zł|kč|円|元)\.?"
@@ -32,7 +32,8 @@ _DIGITS = {
 _SYMBOLS = {"€": "EUR", "£": "GBP", "US$": "USD"}
 _MULTIPLES = {"k": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9, "bn": 1e9, "billion": 1e9}
 _ANY_MULTIPLE = "k, M or bn"
-_SCALES = ("%", "‰", "K", "M", "B", "mn", "bn", "million", "billion")  # a bare number may lack it
+# With these units, a bare number is ambiguous.
+_SCALES = ("%", "‰", "K", "M", "B", "mn", "bn", "million", "billion")
 
 
 def _parse(text: str) -> tuple[dict[str, float], str, str] | None:
@@ -47,7 +48,8 @@ def _parse(text: str) -> tuple[dict[str, float], str, str] | None:
             whole, separator, fraction, exponent = parts.groups("")
             values[mark] = sign * float(f"0{whole.replace(separator, '')}.{fraction}{exponent}")
     currency, unit = (before or after).upper().rstrip("."), unit.strip()
-    if len(unit) > 1 and not re.search("[mpb]", unit.lower()):  # but mW is not MW, nor Gb GB
+    # Case matters in mW and MW, or Gb and GB.
+    if len(unit) > 1 and not re.search("[mpb]", unit.lower()):
         unit = unit.lower()
     return (values, unit, _SYMBOLS.get(currency, currency)) if values else None
 
@@ -57,7 +59,8 @@ class Numbers(NamedTuple):
 
     decimal: str = ""  # the decimal mark, if it is known
     unit: str = ""  # may follow a number, and is dropped unless it is a multiple
-    currency: str | None = ""  # None takes any currency, code or letter case, and refuses no unit
+    # None accepts any currency, prefix and letter case, and raises no error for another unit.
+    currency: str | None = ""
     is_boolean: bool = False
     largest: float = inf  # the greatest magnitude, if fit saw no text
 
@@ -77,7 +80,7 @@ class Numbers(NamedTuple):
         if has_millions or (has_thousands and (unit != "K" or "M" in units)):
             unit = _ANY_MULTIPLE
         currency = mode([currency for _, _, currency in amounts if currency] or [""])
-        is_boolean = bool(cells) and all(str(cell).strip().lower() in TRUTH for cell in cells)
+        is_boolean = bool(cells) and all(str(cell).strip().lower() in BOOLEANS for cell in cells)
         return cls(decimal or (marks.pop() if len(marks) == 1 else ""), unit, currency, is_boolean)
 
     def read(self, column: Column) -> Any:
@@ -90,8 +93,8 @@ class Numbers(NamedTuple):
         if is_number(cell) and self.unit not in _SCALES:
             return float(cell)
         word = (text := tidy(cell)).lower()
-        if word in (ANSWERS if self.is_boolean else TRUTH):
-            return ANSWERS[word]
+        if word in (YES_NO if self.is_boolean else BOOLEANS):
+            return YES_NO[word]
         if word.lstrip("+-") in ("inf", "infinity"):
             raise TypeError("it is infinite. Use NaN for a missing value")
         if not text and not is_number(cell):
@@ -105,7 +108,7 @@ class Numbers(NamedTuple):
         if self.currency is not None and currency not in ("", self.currency):
             known = self.currency or "no currency"
             raise AmbiguityError(f"the column is in {known}. Convert the value to that")
-        is_money = self.currency != ""  # elsewhere, m may be metres
+        is_money = self.currency != ""  # Without a currency, m may be metres.
         if self.unit == _ANY_MULTIPLE and unit.lower() in _MULTIPLES and (is_money or unit != "m"):
             return number * _MULTIPLES[unit.lower()]
         if self.currency is None:
@@ -122,6 +125,6 @@ class Numbers(NamedTuple):
         if len(set(values.values())) == 1 or self.decimal:
             return values.get(self.decimal, next(iter(values.values())))
         if abs(values[","]) > max(abs(values["."]), 10 * self.largest):
-            return values["."]  # as programs write 1.234, where 1234 is far out of range
+            return values["."]  # 1234 would be far out of range, so 1.234 has a decimal point.
         reason = f"it may be {values['.']:g} or {values[',']:g}. Convert the column to numbers"
         raise AmbiguityError(reason, "decimal_point", "decimal_comma")

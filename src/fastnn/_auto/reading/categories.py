@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 
 from fastnn._auto.reading.columns import (
-    ANSWERS,
     BLANKS,
-    TRUTH,
+    BOOLEANS,
+    YES_NO,
     Column,
     as_text,
     is_missing,
@@ -27,10 +27,10 @@ _DIGIT = re.compile(r"\d")
 
 
 class Categories:
-    """The reader of a column of categories. It gives a new one the code after the last.
+    """Reads a column of categories as codes. An unseen category gets the code after the last.
 
     `categories` are texts, the commonest first, with None for a missing value. `aliases` has the
-    codes of the other spellings in `fit`, and `novelty` is the expected share of new values.
+    codes of the other spellings in `fit`, and `novelty` is the expected fraction of unseen values.
     """
 
     def __init__(self, categories: list[Any], aliases: dict[str, int], novelty: float) -> None:
@@ -38,7 +38,7 @@ class Categories:
         self._new = len(categories)
         self.exact = {text: code for code, text in enumerate(categories)} | aliases
         words = (tidy(text).lower() for text in categories if text not in (None, "0", "1"))
-        self._truth = ANSWERS if all(word in ANSWERS for word in words) else TRUTH
+        self._booleans = YES_NO if all(word in YES_NO for word in words) else BOOLEANS
 
     @classmethod
     def of(cls, column: Column) -> Self:
@@ -51,7 +51,7 @@ class Categories:
         for code, key in enumerate(sorted(totals, key=totals.__getitem__, reverse=True)):
             categories.append(usual := key and max(spellings[key], key=counts.__getitem__))
             aliases.update((text, code) for text in spellings[key] if text not in (None, usual))
-        # Good and Turing's estimate: the share of the values that were seen only once.
+        # The Good-Turing estimate of novelty is the fraction of the values that occur once.
         given = [count for key, count in totals.items() if key]
         return cls(categories, aliases, given.count(1) / max(sum(given), 1))
 
@@ -63,7 +63,7 @@ class Categories:
             new = [i for i, code in enumerate(codes) if code == self._new and is_given[i]]
             if len(new) > 0.8 * sum(is_given) and self.novelty ** len(new) < 0.01:
                 known = [text for text in self.categories[:4] if text is not None][:3]
-                column.complain(
+                column.add_warning(
                     f"has hardly any value that was seen in fit. Those such as "
                     f"{column.cells()[new[0]]!r:.60} count as new, and known ones are like {known}."
                 )
@@ -83,13 +83,13 @@ class Categories:
     def _loose(self) -> dict[Any, int]:
         codes: dict[Any, int] = {}
         for code, key in enumerate(map(self._key, self.categories)):
-            codes[key] = self._new if key in codes else code  # two alike leave it open
+            codes[key] = self._new if key in codes else code  # An ambiguous key counts as unseen.
         return codes | ({None: self.exact[None]} if None in self.exact else {})
 
     def _key(self, text: str | None) -> Any:
-        """Return what is left of a value whatever its case, its type and its width."""
+        """Return a key for loose matching, which ignores case, type and float precision."""
         word = tidy(text).casefold()
-        return None if is_missing(word) else self._truth.get(word, _value(word))
+        return None if is_missing(word) else self._booleans.get(word, _value(word))
 
 
 def spell(cell: Any) -> str | None:
@@ -98,7 +98,7 @@ def spell(cell: Any) -> str | None:
         return text
     if isinstance(cell, Enum):
         return spell(cell.value)
-    if is_number(cell):  # a column of 1 and 2 turns into 1.0 and 2.0 beside a NaN
+    if is_number(cell):  # A NaN turns a column of 1 and 2 into 1.0 and 2.0.
         number = float(str(cell)) if isinstance(cell, np.floating) else float(cell)
         return str(int(cell)) if number.is_integer() else repr(number)
     if isinstance(cell, complex | np.complexfloating):
@@ -109,8 +109,9 @@ def spell(cell: Any) -> str | None:
 
 
 def _identity(text: str | None) -> Any:
-    """Return what the spellings of one category share. That of a blank is None."""
-    if text and len(stripped := text.strip()) > 80:  # free text is not worth normalising
+    """Return a key that is equal for all spellings of one category, or None for a blank."""
+    # Free text rarely repeats, so normalising it would waste time.
+    if text and len(stripped := text.strip()) > 80:
         return stripped
     if (text := tidy(text)).lower() in BLANKS:
         return None
@@ -124,7 +125,7 @@ def _value(word: str) -> Any:
     """Return the number, the interval or the moment that a word spells, or else the word."""
     if _NUMBER.fullmatch(word):
         if len(word) < 99 and word.lstrip("+-").isdecimal():
-            return int(word)  # a long code has more digits than a float
+            return int(word)  # A long code has more digits than a float holds.
         number = float(word)
         return number if number.is_integer() or abs(number) > 1e38 else float(np.float32(number))
     if interval := _INTERVAL.fullmatch(word):

@@ -1,4 +1,4 @@
-"""One column of a table, and what holds for a cell of any type."""
+"""One column of a table, and functions for cells of any type."""
 
 import re
 from collections.abc import Callable
@@ -10,24 +10,24 @@ from unicodedata import normalize
 
 import numpy as np
 
-TRUTH = {"false": 0.0, "true": 1.0}
-ANSWERS = TRUTH | dict.fromkeys(("no", "n", "f"), 0.0) | dict.fromkeys(("yes", "y", "t"), 1.0)
+BOOLEANS = {"false": 0.0, "true": 1.0}
+YES_NO = BOOLEANS | dict.fromkeys(("no", "n", "f"), 0.0) | dict.fromkeys(("yes", "y", "t"), 1.0)
 BLANKS = {"", "?", "n/a", "#n/a", "<na>"}
 # These are missing values among numbers or dates, but may be categories: NA is Namibia.
 NA_WORDS = BLANKS | {"na", "n.a.", "nan", "nat", "null", "none", "missing", "\\n", "-", "--", "."}
 
 _NUMBERS = (float, int, Real, Decimal, np.bool_)
-_NULL_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas need not be there
+_NULL_TYPES = ("NoneType", "NAType", "NaTType")  # Names avoid importing pandas.
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u2014\u2019\u02bc", "---''")
 
 
 class ColumnError(ValueError, TypeError):
-    """A column that cannot be used. scikit-learn's checks expect either base, by the case."""
+    """A column that cannot be used. Some scikit-learn checks expect ValueError, some TypeError."""
 
 
 class AmbiguityError(TypeError):
-    """A value of the right type but unclear meaning. Takes why, and the column types that help."""
+    """An ambiguous value. The arguments are the reason, then any column types that resolve it."""
 
 
 class Column(NamedTuple):
@@ -35,7 +35,7 @@ class Column(NamedTuple):
 
     name: Any
     values: Any
-    complaints: dict[Any, str]  # the whole table's warnings: the first of each sort for a column
+    warnings: dict[Any, str]  # the whole table's warnings, with one of each kind for a column
     is_categorical: bool = False
 
     def holds(self, kinds: str) -> bool:
@@ -43,7 +43,7 @@ class Column(NamedTuple):
         return type(self.values) is not list and self.values.dtype.kind in kinds
 
     def cells(self) -> list[Any]:
-        """Return the values as a list. Times and short floats stay NumPy's, and so stay exact."""
+        """Return the values as a list. Times and narrow floats stay exact, as NumPy scalars."""
         is_exact = self.holds("biu") or (self.holds("f") and self.values.dtype == np.float64)
         return self.values.tolist() if is_exact else list(self.values)
 
@@ -73,29 +73,29 @@ class Column(NamedTuple):
         """Convert every cell that is not missing to a number, and warn where that gives None."""
         numbers = self.map(lambda cell: nan if is_missing(cell) else convert(cell))
         if None in numbers:
-            self.complain(
+            self.add_warning(
                 f"holds {self.cells()[numbers.index(None)]!r:.60}, which is not {what}. Such "
                 f"values count as missing: correct them, or fit with {self.override('category')}."
             )
         return numbers
 
-    def complain(self, text: str) -> None:
+    def add_warning(self, text: str) -> None:
         """Record a warning for the user."""
-        self.complaints.setdefault((self.name, text.split()[0]), f"Column {self.name!r} {text}")
+        self.warnings.setdefault((self.name, text.split()[0]), f"Column {self.name!r} {text}")
 
     def error(self, text: str) -> ColumnError:
         """Make an error that names the column."""
         return ColumnError(f"Column {self.name!r} {text}")
 
     def override(self, kind: str) -> str:
-        """Spell the parameter that gives this column a type."""
+        """Return the text of a `column_types` argument that gives this column a type."""
         return f"column_types={{{self.name!r}: {kind!r}}}"
 
 
 def as_text(cell: Any) -> str | None:
     """Return a cell that is text as a str, and None for any other."""
     if isinstance(cell, str):
-        return str.__str__(cell)  # str() would give the name of an enum's member
+        return str.__str__(cell)  # str() would give the name of an enum's member.
     return cell.decode("latin-1") if isinstance(cell, bytes) else None
 
 

@@ -14,7 +14,7 @@ from fastnn._auto.reading.tables import Table, plain_name
 from fastnn._auto.reading.times import ORDERS, Dates, Durations
 from fastnn._basics.arrays import is_sparse
 
-Reader: TypeAlias = Numbers | Dates | Durations | Categories | None  # None ignores its column
+ColumnReader: TypeAlias = Numbers | Dates | Durations | Categories | None  # None ignores its column
 
 TYPES: dict[type, str] = {Numbers: "number", Categories: "category", type(None): "ignore"}
 TYPES |= {Dates: "date", Durations: "date"}
@@ -23,9 +23,10 @@ KINDS: dict[str, Any] = {kind: (cls, "") for cls, kind in TYPES.items() if cls i
 KINDS |= {"decimal_point": (Numbers, "."), "decimal_comma": (Numbers, ",")}
 KINDS |= {kind: (Dates, order) for order, kind in ORDERS.items()}
 _SAMPLE, _FIRST_SAMPLE, _FEW_CODES, _LONGEST = 1000, 20, 32, 80
-_LEAST_DATE = 18_000_100  # in eight digits, as year, month and day
+_MIN_DATE = 18_000_100  # in eight digits, as year, month and day
 _PREFIXED = re.compile(r"(?i)(?!jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]+-?\d+")
-_FIGURES = re.compile(r"\W*\d+\W(?:[\W\d]*[^\W\d]){0,9}[\W\d]*")  # in parts, with few letters
+# digits in several parts, with few letters
+_DIGIT_GROUPS = re.compile(r"\W*\d+\W(?:[\W\d]*[^\W\d]){0,9}[\W\d]*")
 
 
 def declared_types(column_types: Mapping[Any, str] | None, names: list[Any]) -> dict[Any, str]:
@@ -42,66 +43,72 @@ def declared_types(column_types: Mapping[Any, str] | None, names: list[Any]) -> 
     return declared
 
 
-def choose_readers(table: Table, declared: dict[Any, str]) -> list[Reader]:
+def choose_readers(table: Table, declared: dict[Any, str]) -> list[ColumnReader]:
     """Return a reader for each column."""
-    matrix, readers = table.matrix, list[Reader]()
+    matrix, readers = table.matrix, list[ColumnReader]()
     if is_sparse(matrix):
         matrix = abs(matrix.copy()).max(axis=0).toarray().reshape(1, -1)
     largest = None if matrix is None else np.fmax.reduce(abs(matrix)).astype(float).tolist()
     for j, name in enumerate(table.keys):
-        if (kind := declared.get(name)) or not largest or largest[j] > _LEAST_DATE:
+        if (kind := declared.get(name)) or not largest or largest[j] > _MIN_DATE:
             readers.append(None if kind == "ignore" else _choose(table.column(j), kind))
         else:
             readers.append(Numbers(largest=largest[j]))
     return readers
 
 
-def _choose(column: Column, kind: str | None) -> Reader:
+def _choose(column: Column, kind: str | None) -> ColumnReader:
     if kind == "category" or (kind is None and column.is_categorical):
         return Categories.of(column)
     if column.holds("biuf") and kind in (None, "number"):
         largest = float(np.fmax.reduce(abs(column.values)))
-        if kind or not ((column.values > _LEAST_DATE) & (column.values < 1e8)).any():
+        if kind or not ((column.values > _MIN_DATE) & (column.values < 1e8)).any():
             return Numbers(is_boolean=column.holds("b"), largest=largest)
     cells = _sample(list(column.distinct(rows := column.cells())), _SAMPLE)
     if kind:
         cls, convention = KINDS[kind]
-        best, share = _best([cls.infer(cells, convention), Durations.infer(cells)], cells)
-        if share or not cells:
+        best, fraction = _best([cls.infer(cells, convention), Durations.infer(cells)], cells)
+        if fraction or not cells:
             return best
         raise column.error(f"has no value that is a {TYPES[cls]}, only such as {cells[0]!r:.60}.")
     if _are_compact_dates(cells) or (len(cells) > 3 and _are_compact_dates(_sample(rows, _SAMPLE))):
         return Dates.infer(cells)._replace(skips_numbers=True)
     if all(map(is_number, cells)):
         return Numbers.infer(cells)._replace(largest=float(max(map(abs, cells), default=np.inf)))
-    # A few short cells rule most types out, which spares a column of words the whole trial.
+    # Trying a few short cells first rules most types out, which saves time on a column of words.
     few = [cell for cell in _sample(cells, _FIRST_SAMPLE) if len(tidy(cell)) < _LONGEST]
-    candidates: list[Any] = [c for c in (Durations, Numbers, Dates) if _share(c.infer(few), few)]
+    candidates: list[Any] = [
+        c for c in (Durations, Numbers, Dates) if _fraction_recognised(c.infer(few), few)
+    ]
     texts = [text for text in map(tidy, cells if candidates else few) if text]
     if _are_codes(texts, len(cells if candidates else few)):
         return Categories.of(column)
     if len(ends := {text.lstrip("0123456789. ") for text in texts}) == 1 and len(ends.pop()) == 1:
-        candidates = [Numbers]  # 5 m is no duration, nor is 3D
-    best, share = _best([candidate.infer(cells) for candidate in candidates], cells)
-    if share >= 0.9 or (share * len(cells) > 2.5 and _share(best, _sample(rows, _SAMPLE)) >= 0.9):
+        candidates = [Numbers]  # "5 m" and "3D" are not durations.
+    best, fraction = _best([candidate.infer(cells) for candidate in candidates], cells)
+    if fraction >= 0.9 or (
+        fraction * len(cells) > 2.5 and _fraction_recognised(best, _sample(rows, _SAMPLE)) >= 0.9
+    ):
         return best
-    n_figures = sum(bool(_FIGURES.fullmatch(tidy(cell))) for cell in few)
-    if len(cells) > _FEW_CODES and (share > 1 / 3 or n_figures > 0.9 * _FIRST_SAMPLE):
-        example = next(cell for cell in cells if not best or not _share(best, [cell]))
-        column.complain(
+    n_digit_groups = sum(bool(_DIGIT_GROUPS.fullmatch(tidy(cell))) for cell in few)
+    if len(cells) > _FEW_CODES and (fraction > 1 / 3 or n_digit_groups > 0.9 * _FIRST_SAMPLE):
+        example = next(cell for cell in cells if not best or not _fraction_recognised(best, [cell]))
+        column.add_warning(
             f"is read as categories, because {example!r:.60} is not a number or date like the "
             f"rest. Convert the column, or pass {column.override('category')} to keep them."
         )
     return Categories.of(column)
 
 
-def _best(readers: list[Reader], cells: list[Any]) -> tuple[Reader, float]:
-    """Return the first of the readers that recognise the most cells, and their share."""
-    return max(((r, _share(r, cells)) for r in readers), key=itemgetter(1), default=(None, 0))
+def _best(readers: list[ColumnReader], cells: list[Any]) -> tuple[ColumnReader, float]:
+    """Return the first of the readers that recognise the most cells, and the fraction of those."""
+    return max(
+        ((r, _fraction_recognised(r, cells)) for r in readers), key=itemgetter(1), default=(None, 0)
+    )
 
 
-def _share(reader: Any, cells: list[Any]) -> float:
-    """Return the share of cells that are of a reader's type, even if it has to refuse them."""
+def _fraction_recognised(reader: Any, cells: list[Any]) -> float:
+    """Return the fraction of the cells that are of a reader's type, counting ambiguous ones."""
     count = 0
     for cell in cells:
         try:
@@ -112,7 +119,7 @@ def _share(reader: Any, cells: list[Any]) -> float:
 
 
 def _sample(cells: list[Any], count: int) -> list[Any]:
-    """Return about so many cells, with the first and the last, but without missing values."""
+    """Return about `count` cells, including the first and the last, without missing values."""
     if len(cells) > count:
         drawn = np.random.default_rng(0).choice(len(cells), count, replace=False)
         cells = [cells[i] for i in (0, -1, *drawn.tolist())]
@@ -123,16 +130,16 @@ def _are_compact_dates(cells: list[Any]) -> bool:
     """Say whether nine in ten are like 20210304, apart from the usual codes for no date."""
     given = [cell for cell in cells if str(cell).removesuffix(".0") not in ("0", "99999999")]
     compact = [cell for cell in given if re.fullmatch(r"\d{8}(\.0)?", tidy(cell) or str(cell))]
-    return _share(Dates(), compact) * len(compact) >= 0.9 * len(given) > 0
+    return _fraction_recognised(Dates(), compact) * len(compact) >= 0.9 * len(given) > 0
 
 
 def _are_codes(texts: list[str], n_cells: int) -> bool:
-    """Say whether digits are names: by a prefix, leading zeros, length, or a few of one width."""
+    """Say whether texts are codes: prefixed, zero-padded, very long, or few and of equal width."""
     digits = [text for text in texts if text.isdigit()]
     if len(digits) >= 0.9 * n_cells and len(sizes := set(map(len, digits))) == 1:
         is_padded = any(len(text) > 1 and text[0] == "0" for text in digits)
         return is_padded or min(sizes) > 15 or (min(sizes) > 2 and n_cells <= _FEW_CODES)
-    # Amounts are padded to one width, unlike 01.2 and 01.25.
+    # Zero-padded decimals are codes only if their widths differ, as in 01.2 and 01.25.
     code = re.compile(r"0\d+" + r"(\.\d+)?" * (len(set(map(len, texts))) > 1))
     n_prefixed = sum(bool(_PREFIXED.fullmatch(text)) for text in texts)
     return n_prefixed > n_cells / 2 or sum(bool(code.fullmatch(t)) for t in texts) > 0.02 * n_cells

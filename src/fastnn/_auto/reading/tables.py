@@ -24,12 +24,12 @@ class Table(ABC):
             raise ValueError(f"X must have rows and columns, but has shape {shape}.")
         self.n_rows, self.names = shape[0], names
         self.keys = list(range(shape[1])) if names is None else names
-        self.complaints: dict[Any, str] = {}
+        self.warnings: dict[Any, str] = {}
 
     def column(self, j: int) -> Column:
         """Return the column at a position."""
         values, is_categorical = self._values(j)
-        return Column(self.keys[j], values, self.complaints, is_categorical)
+        return Column(self.keys[j], values, self.warnings, is_categorical)
 
     def take(self, rows: Indices) -> "Table":
         """Return a table of some rows, given in ascending order."""
@@ -119,23 +119,23 @@ def plain_name(name: Any) -> Any:
 
 
 def as_table(X: MatrixLike, names: list[Any] | None = None, unused: Collection[Any] = ()) -> Table:
-    """Wrap any table. Of records, `names` are picked, and the `unused` ones may be absent."""
-    if type(X) is not dict and is_sparse(X):  # one of SciPy's formats is a dict
-        as_rows(X)  # checks the indices
+    """Wrap any table. From dicts and Series it selects `names`, of which `unused` may be absent."""
+    if type(X) is not dict and is_sparse(X):  # SciPy's DOK format is a subclass of dict.
+        as_rows(X)  # This validates the indices.
         return _Matrix(X.tocsr())
     if isinstance(X, (dict, Mapping)):
         return _from_dict(X, names, unused)
     if isinstance(X, list | tuple):
         if X and all(isinstance(row, Mapping) for row in X):
             return _from_rows(X, names, unused)
-        X = np.array(X, dtype=object)  # or one string would turn the numbers into text
+        X = np.array(X, dtype=object)  # Otherwise one string would turn all numbers into text.
     elif isinstance(X, np.ndarray):
         if X.dtype.names:
             return _from_dict({name: X[name] for name in X.dtype.names}, names, unused)
         if np.ma.isMaskedArray(X):
             X = np.where(np.ma.getmaskarray(X), np.array(None), np.ma.getdata(X))
     elif names is not None and _is_row(X, names):
-        _refuse_repeats(X.index)
+        _check_unique_names(X.index)
         return _from_rows([dict(X.items())], names, unused)
     elif (frame := _as_frame(X)) is not None:
         return _Frame(frame)
@@ -152,7 +152,7 @@ def _as_frame(X: Any) -> Any:
     try:
         frame = nw.from_native(X, pass_through=True)
     except DuplicateError:
-        _refuse_repeats(getattr(X, "column_names", None) or X.columns)
+        _check_unique_names(getattr(X, "column_names", None) or X.columns)
         raise
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Call its collect or compute method first.")
@@ -162,13 +162,13 @@ def _as_frame(X: Any) -> Any:
     return nw.from_arrow(X, backend="pyarrow") if is_batch else None
 
 
-def _refuse_repeats(names: Any) -> None:
+def _check_unique_names(names: Any) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"X has duplicate column names: {repeated}. Rename or drop the repeats.")
 
 
 def _from_dict(X: Mapping[Any, Any], names: list[Any] | None, unused: Collection[Any]) -> Table:
-    """Take a dict for the columns of a table if all its values are sequences, or else for a row."""
+    """Read a dict as columns if all its values are sequences, and otherwise as one row."""
     if not X or not all(map(_is_column, X.values())):
         return _from_rows([X], names, unused)
     if len(lengths := {len(values): name for name, values in X.items()}) > 1:
@@ -176,7 +176,7 @@ def _from_dict(X: Mapping[Any, Any], names: list[Any] | None, unused: Collection
         raise ValueError(f"The columns of X differ in length: {sizes}.")
     X = {plain_name(name): values for name, values in X.items()}
     names = list(X) if names is None else names
-    _refuse_absent(X, names, unused, "X")
+    _check_columns_present(X, names, unused, "X")
     series = [name for name in names if nw.dependencies.is_pandas_like_series(X.get(name))]
     if unaligned := [name for name in series if not X[name].index.equals(X[series[0]].index)]:
         raise ValueError(
@@ -198,7 +198,8 @@ def _as_column(values: Any) -> Any:
         return values
     if hasattr(values, "__arrow_c_array__") and hasattr(values, "to_pylist"):
         return nw.new_series("", values, backend="pyarrow")
-    if type(values).__module__.startswith("pandas"):  # an index, or such as `pandas.cut` returns
+    # This is an Index, or an array such as `pandas.cut` returns.
+    if type(values).__module__.startswith("pandas"):
         return nw.new_series("", values, backend="pandas")
     return list(values)
 
@@ -210,12 +211,14 @@ def _from_rows(rows: Sequence[Any], names: list[Any] | None, unused: Collection[
     for i, row in enumerate(rows):
         if not all(map(row.__contains__, names)):
             row = {plain_name(name): cell for name, cell in row.items()}
-            _refuse_absent(row, names, unused, f"Row {i} of X")
+            _check_columns_present(row, names, unused, f"Row {i} of X")
         cells.append(map(row.get, names))
     return Records(names, list(map(list, zip(*cells, strict=True))))
 
 
-def _refuse_absent(given: Any, names: list[Any], unused: Collection[Any], what: str) -> None:
+def _check_columns_present(
+    given: Any, names: list[Any], unused: Collection[Any], what: str
+) -> None:
     if absent := [name for name in names if name not in given and name not in unused]:
         others = list(given.keys() - set(names))[:20]
         raise ValueError(

@@ -16,7 +16,7 @@ ORDERS = {"dmy": "day_first", "mdy": "month_first", "ymd": "year_first"}
 
 _EPOCH, _SECOND = datetime(1970, 1, 1), np.timedelta64(1, "s")
 _HOUR, _DAY, _DECADE = 3600, 86_400, 315_576_000
-_SERIAL_OF_EPOCH = 25_569  # spreadsheets count days from 30 December 1899
+_SERIAL_OF_EPOCH = 25_569  # Spreadsheets count days from 30 December 1899.
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:n]: i for i, name in enumerate(_NAMES.split(), 1) for n in (3, 4, None)}
 
@@ -30,7 +30,8 @@ _DATE = re.compile(
 _YEAR_LAST = re.compile(r"( \d\d:\d\d:\d\d.*)( \d{4})$")  # as in C's ctime
 _COMPACT = re.compile(r"((?:18|19|20)\d\d|21\d\d(?=\d{4})|9999(?=1231))(\d\d)?(\d\d)?(?:\.0)?")
 _QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[-/ ]?(\d{4})")
-# What the fields of a date are, where a month's name (m) or four digits (y) tell.
+# This maps a date's shape to the order of its fields. In a shape, m is a month's name, y is four
+# digits, and ? is any other number.
 _ROLES = {"y??": "ymd", "ym?": "ymd", "?my": "dmy", "?m?": "dmy", "m?y": "mdy", "m??": "mdy"}
 _ROLES |= {"y?": "ym", "ym": "ym", "?y": "my", "my": "my", "m?": "my"}
 _UNITS = {"w(?:eeks?)?": 7 * _DAY, "d(?:ays?)?": _DAY, "h(?:(?:ou)?rs?)?": _HOUR}
@@ -40,29 +41,31 @@ _DURATION = re.compile(rf"(-?)p?{_COUNTS}(?:\+?{_CLOCK})?")
 
 
 class Dates(NamedTuple):
-    """The reader of a column of dates. It counts from 1970 by the clock of the column's zone."""
+    """Reads a column of dates as seconds since 1970, in the local time of the column's zone."""
 
     order: str = ""  # of the day, the month and the year, if it is known
     zone: str | int | None = None  # a name, or the seconds ahead of UTC
     has_dst: bool | None = False  # whether fit also saw `zone` plus an hour; None takes any offset
-    first_year: int = 1969  # of the hundred that two digits can mean
+    first_year: int = 1969  # the earliest year that two digits can mean
     low: float = nan  # the range of the dates in fit
     high: float = nan
-    skips_numbers: bool = False  # whether a number that is no date is missing, or else refused
+    skips_numbers: bool = False  # whether a number that is no date is missing, or else an error
     day_before_name: bool = False  # whether 04-Mar-21 has the day first, whatever the order
 
     @classmethod
     def infer(cls, cells: list[Any], order: str = "") -> Self:
         """Find the conventions of some distinct cells."""
-        readings = [
-            each for cell in cells if (each := _readings(cell, 1969, [order] if order else ORDERS))
+        interpretations = [
+            each
+            for cell in cells
+            if (each := _interpretations(cell, 1969, [order] if order else ORDERS))
         ]
-        orders = {order} if order else set(ORDERS).intersection(*readings)
+        orders = {order} if order else set(ORDERS).intersection(*interpretations)
         if orders == {"dmy", "ymd"}:  # 25/03/21 could be in 2025, but days vary more than years
-            days, years = (len({each[o].day for each in readings}) for o in ("dmy", "ymd"))
+            days, years = (len({each[o].day for each in interpretations}) for o in ("dmy", "ymd"))
             orders = {"dmy"} if days > max(years, 15) else orders
         order = orders.pop() if len(orders) == 1 else ""
-        moments = [each.get(order) or min(each.values()) for each in readings]
+        moments = [each.get(order) or min(each.values()) for each in interpretations]
         usual = [moment for moment in moments if 1800 <= moment.year < 2200]
         seconds = list(map(_wall_clock, usual)) or [nan]
         first_year = _first_year({moment.year % 100 for moment in usual})
@@ -77,15 +80,19 @@ class Dates(NamedTuple):
     def value(self, cell: Any) -> float | None:
         """Return the seconds of a cell that is not missing, or None if it is no date."""
         is_settled = self.order and not self.day_before_name
-        readings = _readings(cell, self.first_year, [self.order]) if is_settled else {}
-        if not (readings := readings or _readings(cell, self.first_year)):
+        interpretations = (
+            _interpretations(cell, self.first_year, [self.order]) if is_settled else {}
+        )
+        if not (interpretations := interpretations or _interpretations(cell, self.first_year)):
             return self._from_count(cell)
-        if self.order and self.order not in readings:
+        if self.order and self.order not in interpretations:
             raise AmbiguityError(f"the column is {ORDERS[self.order]!r}. Write it as YYYY-MM-DD")
-        if not self.order and len(moments := set(readings.values())) > 1:
+        if not self.order and len(moments := set(interpretations.values())) > 1:
             days = " or ".join(f"{moment:%Y-%m-%d}" for moment in sorted(moments))
-            raise AmbiguityError(f"it may be {days}. Write it so", *map(ORDERS.get, readings))
-        moment = readings.get(self.order) or next(iter(readings.values()))
+            raise AmbiguityError(
+                f"it may be {days}. Write it so", *map(ORDERS.get, interpretations)
+            )
+        moment = interpretations.get(self.order) or next(iter(interpretations.values()))
         seconds, offset = _wall_clock(moment), moment.utcoffset()
         return seconds if offset is None else self._in_zone(seconds, offset.total_seconds())
 
@@ -102,7 +109,7 @@ class Dates(NamedTuple):
             ) from None
 
     def _in_zone(self, seconds: float, offset: float) -> float:
-        """Convert from a clock that is so far ahead of UTC to the column's."""
+        """Convert a time that is `offset` seconds ahead of UTC to the column's local time."""
         if self.zone is None:
             raise AmbiguityError("fit saw no time zone. Give the local time without one")
         if isinstance(self.zone, int) and self.has_dst is not None:
@@ -125,9 +132,10 @@ class Dates(NamedTuple):
         except ValueError:
             return None
         serial = round((count - _SERIAL_OF_EPOCH) * _DAY, 3)
-        readings = [serial, *(count / 1000**power for power in range(4))]
-        near = {x for x in readings if self.low - _DECADE < x < self.high + _DECADE}
-        if count in (0, 99_999_999) or (self.skips_numbers and not near):  # codes for no date
+        interpretations = [serial, *(count / 1000**power for power in range(4))]
+        near = {x for x in interpretations if self.low - _DECADE < x < self.high + _DECADE}
+        # These numbers are the usual codes for a missing date.
+        if count in (0, 99_999_999) or (self.skips_numbers and not near):
             return None
         if len(near) != 1:
             raise TypeError("the unit of this number is unclear. Convert the column to dates")
@@ -158,13 +166,13 @@ def _zone(moments: list[Any]) -> tuple[str | int | None, bool | None]:
     return (min(offsets, default=None), has_dst) if has_dst or len(offsets) < 2 else (0, None)
 
 
-def _readings(cell: Any, first_year: int, orders: Any = ORDERS) -> dict[str, datetime]:
+def _interpretations(cell: Any, first_year: int, orders: Any = ORDERS) -> dict[str, datetime]:
     """Return the moment that a cell stands for under each order of the fields that fits it."""
     if isinstance(cell, np.datetime64):
         cell = cell.astype("M8[us]").item()
     elif type(cell).__name__ == "Period":
         cell = cell.start_time
-    if isinstance(cell, date):  # pandas' subclass is slow, and has a narrow range
+    if isinstance(cell, date):  # Convert pandas' Timestamp, which is slow and has a narrow range.
         time_of_day = cell.timetz() if isinstance(cell, datetime) else time()
         return dict.fromkeys(ORDERS, datetime.combine(cell, time_of_day))
     text = str(cell) if is_number(cell) else tidy(cell).lower()
@@ -184,7 +192,10 @@ def _readings(cell: Any, first_year: int, orders: Any = ORDERS) -> dict[str, dat
     is_version = shape == "???" and "." in text[:6] and len("".join(fields)) < 6  # as 1.2.10 is
     if is_version or seconds > _DAY or (shape == "m?" and "-" not in text):  # Mar 21 has no year
         return {}
-    readings, roles = dict[str, datetime](), {} if (shape, orders) == ("?m?", ["ymd"]) else _ROLES
+    interpretations, roles = (
+        dict[str, datetime](),
+        {} if (shape, orders) == ("?m?", ["ymd"]) else _ROLES,
+    )
     for order in orders:
         with suppress(ValueError, OverflowError):
             parts = dict(zip(roles.get(shape, order), fields, strict=True))
@@ -193,8 +204,8 @@ def _readings(cell: Any, first_year: int, orders: Any = ORDERS) -> dict[str, dat
                 year = first_year + (year - first_year) % 100
             zone = time.fromisoformat(f"00:00{offset or 'Z'}").tzinfo if offset or utc else None
             day = datetime(year, month, int(parts.get("d", 1)), tzinfo=zone)
-            readings |= {order: day + timedelta(seconds=seconds)} if year > 999 else {}
-    return readings
+            interpretations |= {order: day + timedelta(seconds=seconds)} if year > 999 else {}
+    return interpretations
 
 
 def _clock_seconds(hours: str, minutes: str, seconds: Any, fraction: Any, half: Any) -> float:
@@ -207,7 +218,7 @@ class Durations(NamedTuple):
     """The reader of a column of durations, or of times of day."""
 
     omits_hours: bool | None = False  # whether 12:30 is minutes and seconds, if that is known
-    # Whether fit saw the like of 1h 30m, so that 3m is not months. None takes P3M and 3:75 too.
+    # Whether fit saw a value like 1h 30m, so that 3m is not months. None also accepts P3M and 3:75.
     has_minutes: bool | None = False
 
     @classmethod

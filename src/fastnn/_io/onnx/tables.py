@@ -6,48 +6,53 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastnn._auto import scales
 from fastnn._auto.classifier import AutoMLPClassifier
-from fastnn._auto.encoding import Encoder, Encoding
+from fastnn._auto.encoding import ColumnEncoding, TableEncoder
+from fastnn._auto.numeric_features import bin_feature, missing_indicator, scaled_value
 from fastnn._auto.regressor import AutoMLPRegressor
+from fastnn._auto.targets import TargetScaling
 from fastnn._basics.arrays import FLOAT64
 from fastnn._io.onnx.graph import Graph
-from fastnn._io.onnx.models import Output, add_logits, chosen_labels, labels_of, mean_output
+from fastnn._io.onnx.models import Output, add_logits, labels_of, mean_output, multilabel_outputs
+from fastnn._model.network import Network
 
 ENSEMBLES = (AutoMLPClassifier, AutoMLPRegressor)
-# What converting a column to text makes of its gaps and its booleans.
+# Converting a column to text turns its missing values and booleans into these.
 _USUAL_TEXTS = ("", "?", "N/A", "nan", "None", "<NA>", "null", "True", "False", "true", "false")
-_MOST_BLUR = 1e-3  # as a fraction of a bin, or of the column's spread
+_MAX_ROUNDING = 1e-3  # as a fraction of a bin, or of the column's spread
 
 
-class Input(NamedTuple):
+class ColumnInput(NamedTuple):
     """An input of the graph, and the position of its column."""
 
     name: str
     column: int
-    dtype: Any  # None stands for that of the graph's arithmetic
+    dtype: Any  # None stands for the graph's own dtype.
 
 
-def inputs_of(model: Any) -> list[Input]:
+def inputs_of(model: AutoMLPClassifier | AutoMLPRegressor) -> list[ColumnInput]:
     """Return an input for each column that the model reads."""
     check_is_fitted(model)
-    encoder = model._fitted_state.encoder
+    ensemble = model._fitted_state
+    encoder = ensemble.encoder
     if encoder.times:
         raise ValueError(
             f"ONNX cannot read the dates or durations in {[encoder.keys[j] for j in encoder.times]}"
             ": convert them to numbers before fit, or ignore them through column_types."
         )
-    if model._fitted_state.forecaster is not None:
+    if ensemble.forecaster is not None:
+        time_column = encoder.keys[ensemble.forecaster.timeline.column]
         raise ValueError(
-            f"ONNX cannot express the forecast along {model.time_column_!r}: fit with "
-            "time_column=None."
+            f"ONNX cannot express the forecast along {time_column!r}: fit with time_column=None."
         )
     names = encoder.names or [""] * len(encoder.keys)
     inputs = [
-        Input(str(names[j]) or f"x{j}", j, _number_type(encoder.columns[j]))
+        ColumnInput(str(names[j]) or f"x{j}", j, _number_type(encoder.columns[j]))
         for j in encoder.numbers
     ]
-    inputs += [Input(str(names[j]) or f"x{j}", j, np.dtype(object)) for j in encoder.categories]
+    inputs += [
+        ColumnInput(str(names[j]) or f"x{j}", j, np.dtype(object)) for j in encoder.categories
+    ]
     if not inputs:
         raise ValueError("The model ignores every column, so its graph would have no input.")
     if clashes := [name for name, count in Counter(i.name for i in inputs).items() if count > 1]:
@@ -55,35 +60,30 @@ def inputs_of(model: Any) -> list[Input]:
     return sorted(inputs, key=lambda each: each.column)
 
 
-def _number_type(column: Encoding) -> np.dtype | None:
+def _number_type(column: ColumnEncoding) -> np.dtype | None:
     """Ask for float64 if rounding to float32 would blur a column, as it would Unix seconds."""
-    (scale,) = column.scales
-    values = 4 * np.append(scale["edges"], scale["median"])
-    steps = 4 * np.append(np.diff(scale["edges"]), scale["scale"] or np.inf)
+    (stats,) = column.statistics
+    values = 4 * np.append(stats["edges"], stats["median"])
+    steps = 4 * np.append(np.diff(stats["edges"]), stats["scale"] or np.inf)
     sizes = np.append(np.maximum(abs(values[:-2]), abs(values[1:-1])), abs(values[-1]))
-    is_blurred = (sizes * np.finfo(np.float32).eps > _MOST_BLUR * steps).any()
+    loses_precision = (sizes * np.finfo(np.float32).eps > _MAX_ROUNDING * steps).any()
     has_long_codes = column.codes is not None and abs(column.codes).max() > 2**24
-    return FLOAT64 if is_blurred or has_long_codes else None
+    return FLOAT64 if loses_precision or has_long_codes else None
 
 
-def add_ensemble(g: Graph, model: Any, inputs: list[Input]) -> list[Output]:
+def add_ensemble(
+    g: Graph, model: AutoMLPClassifier | AutoMLPRegressor, inputs: list[ColumnInput]
+) -> list[Output]:
     """Add a model's predictions for the tensors of its inputs."""
-    networks, units = model._fitted_state.networks, model._fitted_state.units
-    X = _features(g, model._fitted_state.encoder, {each.column: each.name for each in inputs})
-    shape = networks[0].layer_sizes[-1:]
-    if isinstance(model, AutoMLPRegressor):
-        outputs = [mean_output(g, [network], X) for network in networks]
-        if units.sinh is not None:
-            outputs = [
-                _sinh(g, g("Add", g("Mul", z, units.sinh[1]), units.sinh[0])) for z in outputs
-            ]
-        mean = g("Div", g("Sum", *outputs), len(outputs))
-        prediction = g("Add", g("Mul", mean, units.scale), units.shift)
-        floor = np.where(units.is_signed, np.finfo(g.dtype.name).min, 0)
-        return [Output("prediction", g("Max", prediction, floor), g.dtype, shape)]
+    ensemble = model._fitted_state
+    networks, shape = ensemble.networks, ensemble.networks[0].layer_sizes[-1:]
+    X = _features(g, ensemble.encoder, {each.column: each.name for each in inputs})
+    if ensemble.y_scaling is not None:
+        return [Output("prediction", _regress(g, networks, ensemble.y_scaling, X), g.dtype, shape)]
     mean = g("Div", g("Sum", *(add_logits(g, network, X) for network in networks)), len(networks))
-    if networks[0].output == "logistic":
-        return chosen_labels(g, g.activate("logistic", g("Div", mean, model.temperature_)), shape)
+    if ensemble.output == "logistic":
+        probabilities = g.activate("logistic", g("Div", mean, model.temperature_))
+        return multilabel_outputs(g, probabilities, shape)
     labels, winner = labels_of(model), g("ArgMax", mean, axis=1, keepdims=0)
     probabilities = g.activate("softmax", g("Div", mean, model.temperature_))
     return [
@@ -92,29 +92,43 @@ def add_ensemble(g: Graph, model: Any, inputs: list[Input]) -> list[Output]:
     ]
 
 
-def _features(g: Graph, encoder: Encoder, tensors: dict[int, str]) -> str:
-    """Make the features a formula or a column at a time, and then put them in order."""
-    parts, places = [], []
+def _regress(g: Graph, networks: list[Network], y_scaling: TargetScaling, X: str) -> str:
+    """Add the members' mean prediction, in the units of y."""
+    outputs = [mean_output(g, [network], X) for network in networks]
+    if (sinh := y_scaling.sinh) is not None:
+        outputs = [_sinh(g, g("Add", g("Mul", z, sinh[1]), sinh[0])) for z in outputs]
+    mean = g("Div", g("Sum", *outputs), len(outputs))
+    prediction = g("Add", g("Mul", mean, y_scaling.scale), y_scaling.shift)
+    return g("Max", prediction, np.where(y_scaling.is_signed, np.finfo(g.dtype.name).min, 0))
+
+
+def _features(g: Graph, encoder: TableEncoder, tensors: dict[int, str]) -> str:
+    """Add nodes that compute the features by formula and by column, and then put them in order."""
+    parts, positions = [], []
     codes = {j: _codes(g, encoder.columns[j].reader, tensors[j]) for j in encoder.categories}
-    if encoder.numbers:  # in float64, in which alone the edges of the ramps are sure to differ
+    if encoder.numbers:  # Only in float64 are the edges of the bins sure to differ.
         numbers = {j: g.cast(tensors[j], np.float64) for j in encoder.numbers}
-        signals = g("Concat", *numbers.values(), axis=1)
+        variables = g("Concat", *numbers.values(), axis=1)
         codes |= {
             j: _integer_rows(g, encoder.columns[j], numbers[j]) for j in encoder.integer_codes
         }
-        never = g("Less", g("Gather", signals, _indices(g, [0]), axis=1), _double(g, -np.inf))
+        always_false = g(
+            "Less", g("Gather", variables, _indices(g, [0]), axis=1), _double(g, -np.inf)
+        )
     else:
-        never = g("Less", codes[encoder.categories[0]], _indices(g, 0))
-    for formula, sources, own_places, constants in encoder.curves:
-        x = g("Gather", signals, _indices(g, sources), axis=1)
+        always_false = g("Less", codes[encoder.categories[0]], _indices(g, 0))
+    for formula, sources, own_positions, constants in encoder.formula_groups:
+        x = g("Gather", variables, _indices(g, sources), axis=1)
         parts.append(g.cast(_FORMULAS[formula](g, x, *(_double(g, c) for c in constants)), g.dtype))
-        places.append(own_places)
+        positions.append(own_positions)
     for j in codes:
         if (column := encoder.columns[j]).features.size:
             parts.append(g("Gather", column.features, g("Reshape", codes[j], _indices(g, [-1]))))
-            places.append(encoder.table_positions(j))
-    order = np.argsort(np.concatenate([*places, [encoder.width - 1]]))
-    joined = g("Concat", *parts, g.cast(never, g.dtype), axis=1)  # the last feature is zero
+            positions.append(encoder.lookup_positions(j))
+    order = np.argsort(np.concatenate([*positions, [encoder.width - 1]]))
+    joined = g(
+        "Concat", *parts, g.cast(always_false, g.dtype), axis=1
+    )  # The last feature is always zero.
     return g("Gather", joined, _indices(g, order), axis=1)
 
 
@@ -133,7 +147,7 @@ def _codes(g: Graph, reader: Any, texts: str) -> str:
     )
 
 
-def _integer_rows(g: Graph, column: Encoding, x: str) -> str:
+def _integer_rows(g: Graph, column: ColumnEncoding, x: str) -> str:
     """Look numbers up among a column's integer codes."""
     is_whole = g("And", g("Equal", g("Floor", x), x), g("Less", g("Abs", x), _double(g, 2.0**63)))
     keys = g.cast(g("Where", is_whole, x, _double(g, -(2.0**63))), np.int64)
@@ -148,7 +162,7 @@ def _integer_rows(g: Graph, column: Encoding, x: str) -> str:
 
 
 def _sinh(g: Graph, x: str) -> str:
-    """ONNX Runtime has no Sinh for float64."""
+    """Compute sinh from exponentials, since ONNX Runtime has no Sinh for float64."""
     return g("Div", g("Sub", g("Exp", x), g("Exp", g("Neg", x))), 2)
 
 
@@ -160,23 +174,27 @@ def _double(g: Graph, values: Any) -> str:
     return g.constant(np.array(values, np.float64))
 
 
-def _flag(g: Graph, x: str) -> str:
+def _missing_indicator(g: Graph, x: str) -> str:
     return g("Not", g("Equal", x, x))
 
 
-def _quarters(g: Graph, x: str, median: str) -> str:
+def _imputed(g: Graph, x: str, median: str) -> str:
     return g("Where", g("Equal", x, x), g("Div", x, _double(g, 4)), median)
 
 
-def _squash(g: Graph, x: str, median: str, scale: str, reach: str) -> str:
-    centred = g("Sub", _quarters(g, x, median), median)
-    z = g("Div", g("Min", g("Max", centred, g("Neg", reach)), reach), scale)
+def _scaled_value(g: Graph, x: str, median: str, scale: str, limit: str) -> str:
+    centred = g("Sub", _imputed(g, x, median), median)
+    z = g("Div", g("Min", g("Max", centred, g("Neg", limit)), limit), scale)
     return g("Div", z, g("Sqrt", g("Add", g("Div", g("Mul", z, z), _double(g, 9)), _double(g, 1))))
 
 
-def _ramp(g: Graph, x: str, median: str, low: str, high: str, mean: str, gain: str) -> str:
-    risen = g("Sub", g("Min", g("Max", _quarters(g, x, median), low), high), low)
-    return g("Mul", g("Sub", g("Div", risen, g("Sub", high, low)), mean), gain)
+def _bin_feature(g: Graph, x: str, median: str, low: str, high: str, mean: str, gain: str) -> str:
+    offset = g("Sub", g("Min", g("Max", _imputed(g, x, median), low), high), low)
+    return g("Mul", g("Sub", g("Div", offset, g("Sub", high, low)), mean), gain)
 
 
-_FORMULAS: dict[Any, Any] = {scales.flag: _flag, scales.squash: _squash, scales.ramp: _ramp}
+_FORMULAS: dict[Any, Any] = {
+    missing_indicator: _missing_indicator,
+    scaled_value: _scaled_value,
+    bin_feature: _bin_feature,
+}

@@ -1,4 +1,4 @@
-"""Held-out rows stay unseen: copies of rows, target encodings, and a validation set's weights."""
+"""Held-out rows stay unseen: duplicate rows, target encodings, and a validation set's weights."""
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ def test_a_file_that_was_appended_to_itself_gives_the_same_model(rng, times):
     assert_allclose(model.predict_interval(X), once.predict_interval(X), atol=1e-6)
 
 
-def test_copies_are_a_weight(rng):
+def test_duplicates_equal_a_sample_weight(rng):
     X, counts = rng.normal(size=(200, 3)), rng.integers(1, 5, 200)
     y = X[:, 0] + rng.normal(size=200) > 0
     weighted = AutoMLPClassifier(1, random_state=0).fit(X, y, counts)
@@ -68,7 +68,7 @@ def test_rows_that_are_equal_by_chance_stay_apart(rng):
 
 
 @pytest.mark.parametrize("container", [np.array, sparse.csc_array])
-def test_copies_are_found_among_sparse_and_among_coarse_rows(rng, container):
+def test_duplicates_are_found_among_sparse_and_among_coarse_rows(rng, container):
     rows = np.tile(np.arange(500), 2)
     words, coarse = 1.0 * (rng.random((500, 300)) < 0.05), rng.integers(4, size=(500, 3))
     assert_array_equal(find_originals([container(words[rows])], rows % 2), rows)
@@ -125,19 +125,19 @@ def test_a_coarse_or_short_file_that_was_appended_to_itself(rng, shape, times):
     assert_array_equal(find_originals([X[rows]], y[rows]), find_originals([X], y)[rows])
 
 
-def test_most_copies_of_coarse_rows_are_found_after_a_join(rng):
+def test_most_duplicates_of_coarse_rows_are_found_after_a_join(rng):
     X, y = rng.integers(2, size=(500, 11)), rng.random(500) < 0.5
     rows = np.arange(500).repeat(rng.integers(1, 6, 500))
     assert len(set(find_originals([X[rows]], y[rows]))) < 650 < len(rows) / 2
 
 
-def test_a_balanced_design_has_no_copies():
+def test_a_balanced_design_has_no_duplicates():
     X = np.tile(np.indices((4, 5, 6)).reshape(3, -1).T, (3, 1))
     assert_array_equal(find_originals([X], X.sum(axis=1)), np.arange(360))
 
 
 @pytest.mark.parametrize("spelling", [int, "L{}".format])
-def test_copies_that_differ_only_in_an_identifier(rng, spelling):
+def test_duplicates_that_differ_only_in_an_identifier(rng, spelling):
     X = pd.DataFrame(rng.normal(size=(200, 3)), columns=[*"abc"])
     y, counts = X.a.to_numpy() + rng.normal(size=200), rng.integers(1, 5, 200)
     rows = np.arange(200).repeat(counts)
@@ -149,7 +149,7 @@ def test_copies_that_differ_only_in_an_identifier(rng, spelling):
 
 
 @pytest.mark.parametrize("has_identifier", [False, True])
-def test_copies_of_training_rows_do_not_validate(rng, has_identifier):
+def test_duplicates_of_training_rows_do_not_validate(rng, has_identifier):
     X = pd.DataFrame(rng.normal(size=(500, 3)), columns=[*"abc"])
     y = X.a.to_numpy() + rng.normal(size=500)
     X["line"] = [f"L{i}" if has_identifier else "L" for i in range(500)]
@@ -160,7 +160,7 @@ def test_copies_of_training_rows_do_not_validate(rng, has_identifier):
         return AutoMLPRegressor(1, random_state=0).fit(X[:300], y[:300], **validation)
 
     assert fit(range(290, 500)).held_out_score_ == fit(range(300, 500)).held_out_score_
-    with pytest.warns(UserWarning, match="50% of the rows of X_val are copies"):
+    with pytest.warns(UserWarning, match="50% of the rows of X_val duplicate"):
         assert fit(range(200, 400)).held_out_score_ == fit([]).held_out_score_
 
 
@@ -171,8 +171,8 @@ def test_a_validation_set_keeps_rows_that_are_equal_by_chance(rng):
 
 
 @pytest.mark.parametrize("name", ["Id", "t"])
-def test_equal_targets_along_a_counter_are_no_copies(name):
+def test_equal_targets_along_a_counter_are_no_duplicates(name):
     X, y = pd.DataFrame({name: np.arange(600)}), np.arange(600) // 10
     model = AutoMLPRegressor(1, random_state=0).fit(X[::2], y[::2], X_val=X[1::2], y_val=y[1::2])
     assert model.held_out_score_ == pytest.approx(model.score(X[1::2], y[1::2]))
-    assert model._fitted_state.encoder.scales[0]["high"] == 598 / 4
+    assert model._fitted_state.encoder.statistics[0]["high"] == 598 / 4
