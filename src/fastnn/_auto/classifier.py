@@ -150,9 +150,8 @@ class AutoMLPClassifier(Classifier, AutoMLP):
                 losses = (smoothing * signed - log_expit(signed)).sum(axis=1)
             else:
                 logs = log_softmax(predictions / temperature, axis=1)
-                losses = -(1 - smoothing) * logs[np.arange(len(y)), y] - smoothing * logs.mean(
-                    axis=1
-                )
+                true_logs = logs[np.arange(len(y)), y]
+                losses = -(1 - smoothing) * true_logs - smoothing * logs.mean(axis=1)
             return np.average(losses, weights=targets.loss_weights(y, weights))
 
         temperature = float(minimize_scalar(loss, bounds=(0.2, 4)).x)

@@ -18,11 +18,9 @@ def visible_cycles(seconds: Floats) -> list[str]:
     distinct = np.unique(seconds[seconds == seconds])
     if len(distinct) < 2:
         return []
+    step = np.quantile(np.diff(distinct), 0.1)
     # The span comes from quantiles, so that a mistyped date does not stretch it.
-    step, span = (
-        np.quantile(np.diff(distinct), 0.1),
-        np.ptp(np.quantile(distinct, [0.1, 0.9])) / 0.8,
-    )
+    span = np.ptp(np.quantile(distinct, [0.1, 0.9])) / 0.8
     return [name for name, period in PERIODS.items() if 1.5 * step < period <= span / 1.5]
 
 
@@ -70,9 +68,8 @@ def harmonics(seconds: Floats, cycles: Sequence[str]) -> tuple[Floats, Floats]:
     angles = np.reshape(
         [2 * np.pi * order * phases[name] for name, order in pairs], (len(pairs), len(seconds))
     )
-    return np.vstack([np.cos(angles), np.sin(angles)]).T, np.array(
-        [order for _, order in pairs] * 2
-    )
+    orders = np.array([order for _, order in pairs] * 2)
+    return np.vstack([np.cos(angles), np.sin(angles)]).T, orders
 
 
 def _phase(seconds: Floats, cycle: str) -> Floats:

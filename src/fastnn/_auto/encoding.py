@@ -66,9 +66,8 @@ class ColumnValues(NamedTuple):
         """Drop columns, given by their positions in `numbers` and by their keys in `codes`."""
         kept = [i for i in range(self.numbers.shape[1]) if i not in numbers]
         matrix = _by_density(self.numbers[:, kept]) if numbers else self.numbers
-        return ColumnValues(
-            matrix, self.times, {j: x for j, x in self.codes.items() if j not in codes}
-        )
+        kept_codes = {j: x for j, x in self.codes.items() if j not in codes}
+        return ColumnValues(matrix, self.times, kept_codes)
 
     def concatenated(self, other: "ColumnValues") -> "ColumnValues":
         """Append other rows."""
@@ -286,12 +285,8 @@ def _fit_variables(
         if isinstance(readers[j], Dates):
             columns[j] = ColumnEncoding(readers[j], cycles=visible_cycles(seconds))
     variables, numeric = _variables(values, columns), numbers + times
-    max_bins = int(
-        min(_MAX_BINS, variables.shape[0] ** 0.5 / 3, _TOTAL_BINS / max(len(numeric), 1))
-    )
-    bins = {
-        j: [max_bins] + [min(max_bins, _CYCLE_BINS)] * 2 * len(columns[j].cycles) for j in numeric
-    }
+    n_bins = int(min(_MAX_BINS, variables.shape[0] ** 0.5 / 3, _TOTAL_BINS / max(len(numeric), 1)))
+    bins = {j: [n_bins] + [min(n_bins, _CYCLE_BINS)] * 2 * len(columns[j].cycles) for j in numeric}
     sample = variables if weights is None else variables[weighted_resample(weights)]
     fitted = fit_statistics(sample, [count for counts in bins.values() for count in counts])
     statistics = iter([a | b for a, b in zip(fitted, extremes(variables), strict=True)])

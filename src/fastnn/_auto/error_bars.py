@@ -67,9 +67,8 @@ class ErrorBars(NamedTuple):
         network = Network.from_weights(coefs, intercepts, member.activations, "exp")
         if len(np.unique(groups)) >= _MIN_GROUPS:
             network = _fitted_to_errors(network, residuals, deadline, n_threads)
-        scores = errors / forward_pass(
-            network, features.rows(), "outputs", FLOAT32, n_threads, rows
-        )
+        deviations = forward_pass(network, features.rows(), "outputs", FLOAT32, n_threads, rows)
+        scores = errors / deviations
         factors = np.sqrt(np.average(scores**2, axis=0, weights=weights)).clip(1e-9)
         network.intercepts[-1][:] += np.log(factors)
 
@@ -128,10 +127,8 @@ def _fitted_to_errors(
     sizes = np.ones((features.values.shape[0], errors.shape[1]))
     sizes[rows] = np.abs(errors) / mean_size.clip(1e-9) + 1e-3
     all_weights = None if weights is None else np.bincount(rows, weights, len(sizes))
-    examples, rng = (
-        Examples.from_arrays(features.values, sizes, all_weights),
-        np.random.RandomState(0),
-    )
+    examples = Examples.from_arrays(features.values, sizes, all_weights)
+    rng = np.random.RandomState(0)
     is_held_out = np.isin(groups, rng.permutation(np.unique(groups))[::5])
     held_out, rows = rows[is_held_out], rows[~is_held_out]
 

@@ -68,18 +68,13 @@ class FittedEnsemble:
     def predictions(self, features: Features, n_threads: int | None) -> Floats:
         """Return each member's predictions, shaped (n_members, n_rows, n_outputs)."""
         rows = features.rows()
-        logits = [
-            forward_pass(network, rows, "logits", FLOAT64, n_threads) for network in self.networks
-        ]
+        logits = [forward_pass(net, rows, "logits", FLOAT64, n_threads) for net in self.networks]
         return predictions_from(np.array(logits), self.output, self.y_scaling)
 
     @cached_property
     def _record_predictor(self) -> RecordPredictor | None:
-        return (
-            RecordPredictor(self.encoder, self.networks)
-            if RecordPredictor.supports(self.networks)
-            else None
-        )
+        is_supported = RecordPredictor.supports(self.networks)
+        return RecordPredictor(self.encoder, self.networks) if is_supported else None
 
     def _logits_of_record(self, table: Records) -> Floats | None:
         """Return the logits by the fast path for a single record, or None if it does not apply."""

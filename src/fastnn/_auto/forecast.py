@@ -151,13 +151,8 @@ class Forecaster(NamedTuple):
             dict(zip(_FORECAST_KEYS, (*forecast.trends, *forecast[1:]), strict=True))
             for forecast in self.forecasts
         ]
-        return dict(
-            zip(
-                _KEYS,
-                (*self.timeline, list(self.cycles), self.last_level, *self.regressors),
-                strict=True,
-            )
-        ) | {"forecasts": forecasts}
+        values = (*self.timeline, list(self.cycles), self.last_level, *self.regressors)
+        return dict(zip(_KEYS, values, strict=True)) | {"forecasts": forecasts}
 
     @classmethod
     def restored(cls, state: State) -> Self:
@@ -167,9 +162,8 @@ class Forecaster(NamedTuple):
         for forecast in state["forecasts"]:
             *trends, weights, widening = (forecast[key] for key in _FORECAST_KEYS)
             forecasts.append(OutputForecast(Trends(*trends), weights, widening))
-        return cls(
-            Timeline(*timeline), cycles, last_level, Regressors(positions, n_sloped), forecasts
-        )
+        regressors = Regressors(positions, n_sloped)
+        return cls(Timeline(*timeline), cycles, last_level, regressors, forecasts)
 
     @classmethod
     def check_stored(cls, state: State, n_columns: int, n_features: int, n_outputs: int) -> None:

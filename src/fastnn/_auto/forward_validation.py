@@ -19,7 +19,7 @@ from fastnn._basics.blas import single_threaded_blas
 from fastnn._model.network import Network
 
 _ORIGINS = (0.8, 0.65, 0.5)  # as the fraction of the rows that come before each
-_TEST_FRACTION = 0.25  # the fraction of the rows that one origin is tested on
+_TEST_SIZE = 0.25  # the fraction of the rows that one origin is tested on
 _MAX_ROWS, _MAX_REGRESSORS, _MAX_SLOPED = 20_000, 200, 64  # limits on the trends' inputs
 _PENALTY = 0.1  # The ridge penalty. That of a harmonic is multiplied by its order squared.
 # These are the grids of a, b and c in `widening_factors`. a is the growth over one test range.
@@ -192,10 +192,8 @@ class ForwardValidation:
         features, weights = task.features.take(rows), task.weights_of(rows)
         levels = features.columns(self._level)
         levels[self._positions[rows] > 1] = self._level_at(1.0)
-        variances = error_bars.variances(
-            features.with_columns(self._level, levels), self._n_threads
-        )
-        in_range = np.sqrt(variances[:, k])
+        features = features.with_columns(self._level, levels)
+        in_range = np.sqrt(error_bars.variances(features, self._n_threads)[:, k])
         typical = np.median(in_range)
 
         def loss(widening: Floats) -> float:
@@ -203,7 +201,7 @@ class ForwardValidation:
             return np.average(np.log(deviations) + (errors / deviations) ** 2 / 2, weights=weights)
 
         candidates = [
-            np.array([size / _TEST_FRACTION**b * typical ** (1 - c), b, c, 1])
+            np.array([size / _TEST_SIZE**b * typical ** (1 - c), b, c, 1])
             for size, b, c in product(_WIDENING_SIZES, _WIDENING_POWERS, _DEVIATION_POWERS)
         ]
         return min(candidates, key=loss) * [_WIDENING_MARGIN, 1, 1, student]
@@ -225,7 +223,7 @@ def _test_ranges(positions: Floats, fractions: tuple[float, ...]) -> dict[float,
     times, ranges = np.unique(positions), {}
     for fraction in fractions:
         start, end = np.quantile(
-            positions, [fraction, min(fraction + _TEST_FRACTION, 1)], method="lower"
+            positions, [fraction, min(fraction + _TEST_SIZE, 1)], method="lower"
         )
         start = np.clip(start, times[1], times[-2])
         ranges[float(start)] = max(end, times[times.searchsorted(start) + 1])

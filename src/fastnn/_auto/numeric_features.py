@@ -184,11 +184,7 @@ class FormulaGroup(NamedTuple):
 
 def group_by_formula(statistics: list[State], starts: list[int]) -> list[FormulaGroup]:
     """Group the variables' features by formula. `starts` has each variable's first position."""
-    entries: dict[Any, list[tuple[float, ...]]] = {
-        missing_indicator: [],
-        scaled_value: [],
-        bin_feature: [],
-    }
+    entries: dict[Any, list[Any]] = {missing_indicator: [], scaled_value: [], bin_feature: []}
     for source, (stats, position) in enumerate(zip(statistics, starts, strict=True)):
         median, spread, edges = stats["median"], float(stats["scale"]), stats["edges"].tolist()
         own: list[Any] = [(missing_indicator,)] if stats["has_gaps"] else []

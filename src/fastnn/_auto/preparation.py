@@ -96,16 +96,13 @@ def prepare(
     folds = assign_folds(data.y, data.groups, options.n_folds, rng)
     features = encoder.encode(values)
     task = Task(encoder, features, encoders, targets, data.y, weights, folds, data.groups)
-    if time_column is None:
-        return Prepared(task, table.warnings, values, kept_counters)
-    times = encoder.column_values(values, time_column)
-    if (timeline := Timeline.of(time_column, times)) is None:
-        raise ValueError(
-            f"time_column {options.time_column!r} needs at least 20 rows with 3 different times."
-        )
-    return Prepared(
-        task._replace(timeline=timeline, times=times), table.warnings, values, kept_counters
-    )
+    if time_column is not None:
+        times = encoder.column_values(values, time_column)
+        if (timeline := Timeline.of(time_column, times)) is None:
+            name = options.time_column
+            raise ValueError(f"time_column {name!r} needs at least 20 rows with 3 different times.")
+        task = task._replace(timeline=timeline, times=times)
+    return Prepared(task, table.warnings, values, kept_counters)
 
 
 def _read(
@@ -113,10 +110,8 @@ def _read(
 ) -> tuple[list[ColumnReader], ColumnValues, dict[int, bool]]:
     """Return the readers, the values, and the counters among the undeclared numeric columns."""
     readers = choose_readers(table, options.column_types)
-    values, declared = (
-        ColumnValues.read(table, readers),
-        [*options.column_types, options.time_column],
-    )
+    values = ColumnValues.read(table, readers)
+    declared = [*options.column_types, options.time_column]
     names = (table.keys[j] for j in _number_positions(readers))
     candidates = {i: name for i, name in enumerate(names) if name not in declared}
     return readers, values, find_counters(values, candidates)

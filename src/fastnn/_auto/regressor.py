@@ -219,11 +219,8 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         return self._fitted_state.y_scaling
 
     def _shaped(self, values: Floats) -> Floats:
-        return (
-            values[:, 0]
-            if values.shape[1] == 1 and self._fitted_state.output != "sorted"
-            else values
-        )
+        is_vector = values.shape[1] == 1 and self._fitted_state.output != "sorted"
+        return values[:, 0] if is_vector else values
 
 
 def _clipped(y_scaling: TargetScaling, y: Floats, predictions: Floats) -> Floats:

@@ -75,9 +75,8 @@ def _ranks(x: Any) -> Floats:
 def _is_sorted(y: Floats) -> bool:
     """Say whether values fall, or rise, under a tenth as often as they would in a random order."""
     steps, frequencies = np.diff(y), np.unique(y, return_counts=True)[1] / len(y)
-    return bool(
-        min((steps < 0).sum(), (steps > 0).sum()) < len(y) * (1 - frequencies @ frequencies) / 20
-    )
+    n_reversals = min((steps < 0).sum(), (steps > 0).sum())
+    return bool(n_reversals < len(y) * (1 - frequencies @ frequencies) / 20)
 
 
 def _bins(x: Floats) -> Any:

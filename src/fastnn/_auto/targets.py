@@ -38,9 +38,8 @@ def predictions_from(logits: Floats, output: str, y_scaling: TargetScaling | Non
     outputs = np.sort(logits) if output == "sorted" else logits
     if y_scaling is None or y_scaling.sinh is None:
         return outputs
-    return np.sinh(
-        (y_scaling.sinh[0] + y_scaling.sinh[1] * outputs).clip(-_MAX_EXPONENT, _MAX_EXPONENT)
-    )
+    mean, deviation = y_scaling.sinh
+    return np.sinh((mean + deviation * outputs).clip(-_MAX_EXPONENT, _MAX_EXPONENT))
 
 
 class TargetSpec(NamedTuple):

@@ -15,9 +15,7 @@ from fastnn._basics.arrays import Floats, Indices
 _MIN_TIMES, _MIN_ROWS = 3, 20
 # The range ends before an empty interval this many times as long as the later rows would fill.
 _OUTLIER_RATIO = 20
-_PLACEHOLDER_DISTANCE = (
-    5  # Times this many spans past the end are placeholders, such as 9999-12-31.
-)
+_MAX_SPANS = 5  # Times over this many spans past the end are placeholders, such as 9999-12-31.
 # Rows are in time order if the fractions of rising and falling steps differ by more than this.
 _MIN_ORDER = 0.3
 _MIN_T_STATISTIC = 3.3
@@ -40,9 +38,7 @@ class Timeline(NamedTuple):
         middle = (len(distinct) - 1) // 2
         start = -_last_inlier(-distinct[middle::-1], counts[middle::-1])
         end = _last_inlier(distinct[middle:], counts[middle:])
-        return cls(
-            column, start, end, distinct[distinct > end + _PLACEHOLDER_DISTANCE * (end - start)]
-        )
+        return cls(column, start, end, distinct[distinct > end + _MAX_SPANS * (end - start)])
 
     def position(self, times: Floats) -> Floats:
         """Return 0 for the start, 1 for the end, and NaN for an earlier time or a placeholder."""

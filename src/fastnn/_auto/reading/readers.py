@@ -67,8 +67,8 @@ def _choose(column: Column, kind: str | None) -> ColumnReader:
     cells = _sample(list(column.distinct(rows := column.cells())), _SAMPLE)
     if kind:
         cls, convention = KINDS[kind]
-        best, fraction = _best([cls.infer(cells, convention), Durations.infer(cells)], cells)
-        if fraction or not cells:
+        best, rate = _best([cls.infer(cells, convention), Durations.infer(cells)], cells)
+        if rate or not cells:
             return best
         raise column.error(f"has no value that is a {TYPES[cls]}, only such as {cells[0]!r:.60}.")
     if _are_compact_dates(cells) or (len(cells) > 3 and _are_compact_dates(_sample(rows, _SAMPLE))):
@@ -78,21 +78,21 @@ def _choose(column: Column, kind: str | None) -> ColumnReader:
     # Trying a few short cells first rules most types out, which saves time on a column of words.
     few = [cell for cell in _sample(cells, _FIRST_SAMPLE) if len(tidy(cell)) < _LONGEST]
     candidates: list[Any] = [
-        c for c in (Durations, Numbers, Dates) if _fraction_recognised(c.infer(few), few)
+        c for c in (Durations, Numbers, Dates) if _parse_rate(c.infer(few), few)
     ]
     texts = [text for text in map(tidy, cells if candidates else few) if text]
     if _are_codes(texts, len(cells if candidates else few)):
         return Categories.of(column)
     if len(ends := {text.lstrip("0123456789. ") for text in texts}) == 1 and len(ends.pop()) == 1:
         candidates = [Numbers]  # "5 m" and "3D" are not durations.
-    best, fraction = _best([candidate.infer(cells) for candidate in candidates], cells)
-    if fraction >= 0.9 or (
-        fraction * len(cells) > 2.5 and _fraction_recognised(best, _sample(rows, _SAMPLE)) >= 0.9
+    best, rate = _best([candidate.infer(cells) for candidate in candidates], cells)
+    if rate >= 0.9 or (
+        rate * len(cells) > 2.5 and _parse_rate(best, _sample(rows, _SAMPLE)) >= 0.9
     ):
         return best
     n_digit_groups = sum(bool(_DIGIT_GROUPS.fullmatch(tidy(cell))) for cell in few)
-    if len(cells) > _FEW_CODES and (fraction > 1 / 3 or n_digit_groups > 0.9 * _FIRST_SAMPLE):
-        example = next(cell for cell in cells if not best or not _fraction_recognised(best, [cell]))
+    if len(cells) > _FEW_CODES and (rate > 1 / 3 or n_digit_groups > 0.9 * _FIRST_SAMPLE):
+        example = next(cell for cell in cells if not best or not _parse_rate(best, [cell]))
         column.add_warning(
             f"is read as categories, because {example!r:.60} is not a number or date like the "
             f"rest. Convert the column, or pass {column.override('category')} to keep them."
@@ -102,12 +102,10 @@ def _choose(column: Column, kind: str | None) -> ColumnReader:
 
 def _best(readers: list[ColumnReader], cells: list[Any]) -> tuple[ColumnReader, float]:
     """Return the first of the readers that recognise the most cells, and the fraction of those."""
-    return max(
-        ((r, _fraction_recognised(r, cells)) for r in readers), key=itemgetter(1), default=(None, 0)
-    )
+    return max(((r, _parse_rate(r, cells)) for r in readers), key=itemgetter(1), default=(None, 0))
 
 
-def _fraction_recognised(reader: Any, cells: list[Any]) -> float:
+def _parse_rate(reader: Any, cells: list[Any]) -> float:
     """Return the fraction of the cells that are of a reader's type, counting ambiguous ones."""
     count = 0
     for cell in cells:
@@ -130,7 +128,7 @@ def _are_compact_dates(cells: list[Any]) -> bool:
     """Say whether nine in ten are like 20210304, apart from the usual codes for no date."""
     given = [cell for cell in cells if str(cell).removesuffix(".0") not in ("0", "99999999")]
     compact = [cell for cell in given if re.fullmatch(r"\d{8}(\.0)?", tidy(cell) or str(cell))]
-    return _fraction_recognised(Dates(), compact) * len(compact) >= 0.9 * len(given) > 0
+    return _parse_rate(Dates(), compact) * len(compact) >= 0.9 * len(given) > 0
 
 
 def _are_codes(texts: list[str], n_cells: int) -> bool:

@@ -55,17 +55,17 @@ class Dates(NamedTuple):
     @classmethod
     def infer(cls, cells: list[Any], order: str = "") -> Self:
         """Find the conventions of some distinct cells."""
-        interpretations = [
+        parses = [
             each
             for cell in cells
-            if (each := _interpretations(cell, 1969, [order] if order else ORDERS))
+            if (each := _parse_date(cell, 1969, [order] if order else ORDERS))
         ]
-        orders = {order} if order else set(ORDERS).intersection(*interpretations)
+        orders = {order} if order else set(ORDERS).intersection(*parses)
         if orders == {"dmy", "ymd"}:  # 25/03/21 could be in 2025, but days vary more than years
-            days, years = (len({each[o].day for each in interpretations}) for o in ("dmy", "ymd"))
+            days, years = (len({each[o].day for each in parses}) for o in ("dmy", "ymd"))
             orders = {"dmy"} if days > max(years, 15) else orders
         order = orders.pop() if len(orders) == 1 else ""
-        moments = [each.get(order) or min(each.values()) for each in interpretations]
+        moments = [each.get(order) or min(each.values()) for each in parses]
         usual = [moment for moment in moments if 1800 <= moment.year < 2200]
         seconds = list(map(_wall_clock, usual)) or [nan]
         first_year = _first_year({moment.year % 100 for moment in usual})
@@ -80,19 +80,17 @@ class Dates(NamedTuple):
     def value(self, cell: Any) -> float | None:
         """Return the seconds of a cell that is not missing, or None if it is no date."""
         is_settled = self.order and not self.day_before_name
-        interpretations = (
-            _interpretations(cell, self.first_year, [self.order]) if is_settled else {}
-        )
-        if not (interpretations := interpretations or _interpretations(cell, self.first_year)):
+        parses = _parse_date(cell, self.first_year, [self.order]) if is_settled else {}
+        if not (parses := parses or _parse_date(cell, self.first_year)):
             return self._from_count(cell)
-        if self.order and self.order not in interpretations:
+        if self.order and self.order not in parses:
             raise AmbiguityError(f"the column is {ORDERS[self.order]!r}. Write it as YYYY-MM-DD")
-        if not self.order and len(moments := set(interpretations.values())) > 1:
+        if not self.order and len(moments := set(parses.values())) > 1:
             days = " or ".join(f"{moment:%Y-%m-%d}" for moment in sorted(moments))
             raise AmbiguityError(
-                f"it may be {days}. Write it so", *map(ORDERS.get, interpretations)
+                f"it may be {days}. Write it in that form", *map(ORDERS.get, parses)
             )
-        moment = interpretations.get(self.order) or next(iter(interpretations.values()))
+        moment = parses.get(self.order) or next(iter(parses.values()))
         seconds, offset = _wall_clock(moment), moment.utcoffset()
         return seconds if offset is None else self._in_zone(seconds, offset.total_seconds())
 
@@ -132,8 +130,8 @@ class Dates(NamedTuple):
         except ValueError:
             return None
         serial = round((count - _SERIAL_OF_EPOCH) * _DAY, 3)
-        interpretations = [serial, *(count / 1000**power for power in range(4))]
-        near = {x for x in interpretations if self.low - _DECADE < x < self.high + _DECADE}
+        parses = [serial, *(count / 1000**power for power in range(4))]
+        near = {x for x in parses if self.low - _DECADE < x < self.high + _DECADE}
         # These numbers are the usual codes for a missing date.
         if count in (0, 99_999_999) or (self.skips_numbers and not near):
             return None
@@ -166,7 +164,7 @@ def _zone(moments: list[Any]) -> tuple[str | int | None, bool | None]:
     return (min(offsets, default=None), has_dst) if has_dst or len(offsets) < 2 else (0, None)
 
 
-def _interpretations(cell: Any, first_year: int, orders: Any = ORDERS) -> dict[str, datetime]:
+def _parse_date(cell: Any, first_year: int, orders: Any = ORDERS) -> dict[str, datetime]:
     """Return the moment that a cell stands for under each order of the fields that fits it."""
     if isinstance(cell, np.datetime64):
         cell = cell.astype("M8[us]").item()
@@ -192,10 +190,8 @@ def _interpretations(cell: Any, first_year: int, orders: Any = ORDERS) -> dict[s
     is_version = shape == "???" and "." in text[:6] and len("".join(fields)) < 6  # as 1.2.10 is
     if is_version or seconds > _DAY or (shape == "m?" and "-" not in text):  # Mar 21 has no year
         return {}
-    interpretations, roles = (
-        dict[str, datetime](),
-        {} if (shape, orders) == ("?m?", ["ymd"]) else _ROLES,
-    )
+    parses: dict[str, datetime] = {}
+    roles = {} if (shape, orders) == ("?m?", ["ymd"]) else _ROLES
     for order in orders:
         with suppress(ValueError, OverflowError):
             parts = dict(zip(roles.get(shape, order), fields, strict=True))
@@ -204,8 +200,8 @@ def _interpretations(cell: Any, first_year: int, orders: Any = ORDERS) -> dict[s
                 year = first_year + (year - first_year) % 100
             zone = time.fromisoformat(f"00:00{offset or 'Z'}").tzinfo if offset or utc else None
             day = datetime(year, month, int(parts.get("d", 1)), tzinfo=zone)
-            interpretations |= {order: day + timedelta(seconds=seconds)} if year > 999 else {}
-    return interpretations
+            parses |= {order: day + timedelta(seconds=seconds)} if year > 999 else {}
+    return parses
 
 
 def _clock_seconds(hours: str, minutes: str, seconds: Any, fraction: Any, half: Any) -> float:

@@ -112,11 +112,9 @@ def _features(g: Graph, encoder: TableEncoder, tensors: dict[int, str]) -> str:
         codes |= {
             j: _integer_rows(g, encoder.columns[j], numbers[j]) for j in encoder.integer_codes
         }
-        always_false = g(
-            "Less", g("Gather", variables, _indices(g, [0]), axis=1), _double(g, -np.inf)
-        )
+        false = g("Less", g("Gather", variables, _indices(g, [0]), axis=1), _double(g, -np.inf))
     else:
-        always_false = g("Less", codes[encoder.categories[0]], _indices(g, 0))
+        false = g("Less", codes[encoder.categories[0]], _indices(g, 0))
     for formula, sources, own_positions, constants in encoder.formula_groups:
         x = g("Gather", variables, _indices(g, sources), axis=1)
         parts.append(g.cast(_FORMULAS[formula](g, x, *(_double(g, c) for c in constants)), g.dtype))
@@ -126,9 +124,7 @@ def _features(g: Graph, encoder: TableEncoder, tensors: dict[int, str]) -> str:
             parts.append(g("Gather", column.features, g("Reshape", codes[j], _indices(g, [-1]))))
             positions.append(encoder.lookup_positions(j))
     order = np.argsort(np.concatenate([*positions, [encoder.width - 1]]))
-    joined = g(
-        "Concat", *parts, g.cast(always_false, g.dtype), axis=1
-    )  # The last feature is always zero.
+    joined = g("Concat", *parts, g.cast(false, g.dtype), axis=1)  # The last feature is always zero.
     return g("Gather", joined, _indices(g, order), axis=1)
 
 
