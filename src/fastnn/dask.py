@@ -18,7 +18,7 @@ except ImportError as error:
 
 from fastnn._auto.base import AutoMLP
 from fastnn._basics.arrays import as_dense
-from fastnn._cluster.chunks import by_rows
+from fastnn._cluster.chunks import check_dask_matrix
 from fastnn._cluster.data import ClusterDataset, in_memory
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.callbacks import with_callbacks
@@ -30,9 +30,9 @@ __all__ = ["fit", "predict", "predict_proba"]
 
 _Model = TypeVar("_Model", bound=BaseMLP | Perceptron)
 
-_REFUSED = {
-    "pocket": "It counts errors on all the rows in the middle of an epoch. Try average=True.",
-    "lazy_updates": "Averaging the workers' weights would touch them all.",
+_UNSUPPORTED = {
+    "pocket": "The pocket scores all the rows in the middle of an epoch. Try average=True.",
+    "lazy_updates": "Averaging the replicas updates every weight anyway.",
 }
 
 
@@ -50,8 +50,8 @@ def fit(
     """Train an estimator on data that is spread over a cluster.
 
     The batch solvers take the steps that they would on one machine, up to rounding. Adam and
-    SGD deal the rows out afresh to replicas of the network, which are averaged as they go. The
-    perceptron runs each epoch on every chunk apart, and then averages the results.
+    SGD repartition the rows among replicas of the network, which are averaged periodically. The
+    perceptron runs each epoch on every chunk separately, and then averages the weights.
 
     Parameters
     ----------
@@ -88,14 +88,16 @@ def fit(
             f"{type(estimator).__module__}.{type(estimator).__name__}."
         )
     estimator._check_parameters()
-    for name, advice in _REFUSED.items():
+    for name, advice in _UNSUPPORTED.items():
         if getattr(estimator, name, False):
             raise ValueError(f"fastnn.dask.fit does not support {name}=True. {advice}")
     if getattr(estimator, "missing_targets", None) == "ignore":
         raise ValueError('fastnn.dask.fit does not support missing_targets="ignore".')
     read = partial(ClusterDataset, client or get_client())
     validation = validation_call(X_val, y_val, sample_weight_val)
-    call = FitArguments(X, y, sample_weight, _placed(estimator, validation, read), read=read)
+    call = FitArguments(
+        X, y, sample_weight, _prepare_validation(estimator, validation, read), read=read
+    )
     if isinstance(estimator, Perceptron):
         estimator._fit_call(call)
     else:
@@ -103,21 +105,25 @@ def fit(
     return estimator
 
 
-def _placed(estimator: Any, validation: FitArguments | None, read: Any) -> FitArguments | None:
-    """Have a validation set read where it is, if the estimator can be judged there."""
+def _prepare_validation(
+    estimator: Any, validation: FitArguments | None, read: Any
+) -> FitArguments | None:
+    """Arrange for the validation set to be scored where it is: on the workers or in memory."""
     if isinstance(estimator, Perceptron):
         if validation is not None:
             raise ValueError("A Perceptron takes no X_val. Try early_stopping=True.")
         return None
-    is_spread = estimator.early_stopping if validation is None else is_dask_collection(validation.X)
-    if is_spread and estimator.scoring not in (None, "loss"):
+    is_distributed = (
+        estimator.early_stopping if validation is None else is_dask_collection(validation.X)
+    )
+    if is_distributed and estimator.scoring not in (None, "loss"):
         raise ValueError(
             f"scoring={estimator.scoring!r} needs all the validation rows in one place. Pass "
             'X_val and y_val from this process, or use None or "loss".'
         )
     if validation is None:
         return None
-    if is_spread:
+    if is_distributed:
         return validation._replace(read=partial(read, suffix="_val"))
     return in_memory(validation)
 
@@ -138,7 +144,7 @@ def predict(estimator: Any, X: Any) -> da.Array:
         What the estimator's `predict` gives, always dense, in the order of ``X.compute()``. It
         has a chunk for each of `X`, except where Dask fuses or drops the partitions of a frame.
     """
-    return _lazily("predict", estimator, X)
+    return _predict_lazily("predict", estimator, X)
 
 
 def predict_proba(estimator: Any, X: Any) -> da.Array:
@@ -156,52 +162,52 @@ def predict_proba(estimator: Any, X: Any) -> da.Array:
     dask.array.Array of shape (n_samples, n_classes)
         With the rows ordered and chunked as by `predict`.
     """
-    return _lazily("predict_proba", estimator, X)
+    return _predict_lazily("predict_proba", estimator, X)
 
 
-def _lazily(method: str, estimator: Any, X: Any) -> da.Array:
+def _predict_lazily(method: str, estimator: Any, X: Any) -> da.Array:
     check_is_fitted(estimator)
-    X, model = by_rows(X), deepcopy(estimator)
+    X, model = check_dask_matrix(X), deepcopy(estimator)
     # Dask runs a task on each of its own threads.
     model.set_params(**{k: 1 for k in model.get_params() if k.split("__")[-1] == "n_threads"})
     if isinstance(model, BaseMLP):
-        model._fitted_state = model._fitted_state._replace(
-            optimizer=None
-        )  # large, and of no use there
+        # The optimiser's state is large, and prediction does not need it.
+        model._fitted_state = model._fitted_state._replace(optimizer=None)
 
     # Dask's optimiser may fuse or drop partitions, so there need not be `X.npartitions` blocks.
     blocks = np.ravel(X.to_delayed())
     lengths = X.chunks[0] if isinstance(X, da.Array) else (np.nan,) * len(blocks)
-    # One row checks the columns now, and shows the shape and type of the answer.
-    empty = as_dense(getattr(model, method)(_trial_row(model, X, blocks)))[:0]
-    shared = dask.delayed(model, name=f"model-{uuid4().hex}", traverse=False)  # sent only once
-    answer = dask.delayed(partial(_answer, method, empty), name=method)
+    # Predicting one row validates the columns now, and gives the shape and dtype of the result.
+    empty = as_dense(getattr(model, method)(_example_row(model, X, blocks)))[:0]
+    # As a task of its own, the model is sent to the cluster only once.
+    shared = dask.delayed(model, name=f"model-{uuid4().hex}", traverse=False)
+    task = dask.delayed(partial(_predict_block, method, empty), name=method)
     return da.concatenate(
         [
-            da.from_delayed(answer(shared, block), (length, *empty.shape[1:]), meta=empty)
+            da.from_delayed(task(shared, block), (length, *empty.shape[1:]), meta=empty)
             for block, length in zip(blocks, lengths, strict=True)
         ]
     )
 
 
-def _trial_row(model: Any, X: Any, blocks: Any) -> Any:
-    """Make a row up for fastnn's own models. What others take is not known, so read one."""
+def _example_row(model: Any, X: Any, blocks: Any) -> Any:
+    """Return a dummy row for a fastnn model, or a real one for others, whose input is unknown."""
     if not isinstance(model, Estimator):
         for block in blocks:
             if (row := block[:1].compute()).shape[0]:
                 break
         return row
-    is_raw = isinstance(model, AutoMLP)  # then a gap suits every column
+    is_auto = isinstance(model, AutoMLP)  # It accepts a missing value in any column.
     row = np.full(
-        (1, len(X.columns) if hasattr(X, "columns") else X.shape[1]), np.nan if is_raw else 0
+        (1, len(X.columns) if hasattr(X, "columns") else X.shape[1]), np.nan if is_auto else 0
     )
     if isinstance(X, da.Array):
-        return row if is_raw else row.astype(X.dtype)
+        return row if is_auto else row.astype(X.dtype)
     from pandas import DataFrame
 
-    numeric = {name: t for name, t in X.dtypes.items() if t.kind in "biuf" and not is_raw}
+    numeric = {name: t for name, t in X.dtypes.items() if t.kind in "biuf" and not is_auto}
     return DataFrame(row, columns=X.columns, dtype=float).astype(numeric)
 
 
-def _answer(method: str, empty: Any, model: Any, block: Any) -> Any:
+def _predict_block(method: str, empty: Any, model: Any, block: Any) -> Any:
     return as_dense(getattr(model, method)(block)) if block.shape[0] else empty

@@ -1,7 +1,7 @@
 """Export to ONNX. It needs the extra ``[onnx]``.
 
 Importing this module also registers the estimators with skl2onnx, if that can be imported,
-so that `skl2onnx.to_onnx` exports a Pipeline that has one in it.
+so that `skl2onnx.to_onnx` can export a Pipeline that contains one.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from fastnn._io.onnx.tables import ENSEMBLES, add_ensemble, inputs_of
 
 __all__ = ["to_onnx"]
 
-# Old enough for any runtime in use. Left alone, onnx would stamp its own newest versions.
+# These versions are old enough for any runtime in use. By default, onnx declares its newest.
 _OPSETS, _IR_VERSION = {"": 15, "ai.onnx.ml": 2}, 8
 
 
@@ -38,29 +38,34 @@ def to_onnx(model: Any, *, dtype: DTypeLike | None = None) -> ModelProto:
     model : fitted estimator or Network
         Error bars are not exported. An AutoMLP must have no dates, durations or time column.
     dtype : {"float32", "float64"} or None, default=None
-        The type of the graph's input and arithmetic. None is that of the weights.
+        The type of the graph's input and arithmetic. None means the dtype of the weights.
 
     Returns
     -------
     onnx.ModelProto
-        Its input is ``X``, of shape (n_rows, n_features). An AutoMLP has instead one of shape
-        (n_rows, 1) for each column that it reads, with categories as text, and in float64 any
-        numbers that float32 would blur. A classifier has the
-        outputs ``label`` and ``probabilities``, or for a `Perceptron`, ``scores``. The others
-        have ``prediction``, of shape (n_rows, n_outputs). The metadata ``feature_names`` holds
-        any ``feature_names_in_``, as a JSON list.
+        Its input is ``X``, of shape (n_rows, n_features). An AutoMLP instead has an input of
+        shape (n_rows, 1) for each column that it reads: text for categories, and float64 for
+        numbers that need more precision than float32. A classifier has the outputs ``label`` and
+        ``probabilities`` (``scores`` for a `Perceptron`). Other models have ``prediction``, of
+        shape (n_rows, n_outputs). The metadata ``feature_names`` holds any ``feature_names_in_``,
+        as a JSON list.
     """
     if type(model) in ENSEMBLES:
         columns = inputs_of(model)
         g = _graph(np.float32 if dtype is None else dtype, [column.name for column in columns])
-        inputs = [_rows(c.name, g.dtype if c.dtype is None else c.dtype, (1,)) for c in columns]
+        inputs = [
+            _value_info(c.name, g.dtype if c.dtype is None else c.dtype, (1,)) for c in columns
+        ]
         outputs = add_ensemble(g, model, columns)
     else:
         network = networks_of(model)[0]
         g = _graph(network.dtype if dtype is None else dtype, ["X"])
-        inputs, outputs = [_rows("X", g.dtype, network.layer_sizes[:1])], add_model(g, model, "X")
+        inputs, outputs = (
+            [_value_info("X", g.dtype, network.layer_sizes[:1])],
+            add_model(g, model, "X"),
+        )
     results = [
-        _rows(g("Identity", o.tensor, output=g.spare(o.role)), o.dtype, o.row_shape)
+        _value_info(g("Identity", o.tensor, output=g.unused_name(o.role)), o.dtype, o.row_shape)
         for o in outputs
     ]
     nodes = [helper.make_node(kind, ins, [out], out, **rest) for kind, ins, out, rest in g.nodes]
@@ -86,7 +91,7 @@ def _graph(dtype: DTypeLike, inputs: list[str]) -> Graph:
     return g
 
 
-def _rows(name: str, dtype: np.dtype, row_shape: tuple[int, ...]) -> Any:
+def _value_info(name: str, dtype: np.dtype, row_shape: tuple[int, ...]) -> Any:
     return helper.make_tensor_value_info(name, element_type(dtype), ["n_rows", *row_shape])
 
 

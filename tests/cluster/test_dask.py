@@ -1,4 +1,4 @@
-"""Training on a real cluster of two worker processes, against training in this one."""
+"""Training on a real cluster of two worker processes, compared with training in-process."""
 
 import os
 import pickle
@@ -28,7 +28,7 @@ dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
 fd = pytest.importorskip("fastnn.dask")
 
-KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows, this one cannot be caught
+KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # On Windows, SIGTERM cannot be caught.
 
 pytestmark = [pytest.mark.no_new_native_code, pytest.mark.usefixtures("client")]
 UNEVEN = (25, 0, 1, 34)
@@ -47,8 +47,8 @@ def client():
 
 
 @pytest.fixture(autouse=True)
-def few_rows_stay_apart(monkeypatch):
-    monkeypatch.setattr("fastnn._cluster.data._LEAST_ROWS", 1)
+def do_not_merge_small_shards(monkeypatch):
+    monkeypatch.setattr("fastnn._cluster.data._MIN_ROWS", 1)
 
 
 def chunked(array, rows=UNEVEN):
@@ -71,7 +71,7 @@ def test_batch_solvers_take_the_same_steps(task, parameters, rng):
     X, y = problem(task)
     order = np.argsort(y.reshape(60, -1)[:, 0])  # so that each shard lacks a class
     X, y, weights = 2 * X[order] + 1, y[order], rng.uniform(0, 3, 60)
-    X[:, 2], weights[25] = 0.1, 0  # a constant column, and a shard of no weight
+    X[:, 2], weights[25] = 0.1, 0  # a constant column, and a shard of zero weight
     local = mlp(task, alpha=0.5, max_iter=2, **parameters).fit(X, y, weights)
     model = fd.fit(clone(local), chunked(X), chunked(y, 17), weights)
     assert_allclose(flat(model), flat(local), rtol=1e-7, atol=1e-10)
@@ -119,21 +119,21 @@ def table(rng):
     return pd.DataFrame(rng.uniform(size=(60, 4)), columns=list("abyw"))
 
 
-@pytest.mark.parametrize("is_spread", [True, False])
+@pytest.mark.parametrize("is_distributed", [True, False])
 @pytest.mark.parametrize(
-    ("name", "X_val_is_spread"),
+    ("name", "X_val_is_distributed"),
     [
         *[(name, True) for name in ("y", "sample_weight", "y_val", "sample_weight_val")],
         *[(name, False) for name in ("y_val", "sample_weight_val")],
     ],
 )
-def test_an_argument_in_another_order_is_refused(table, name, is_spread, X_val_is_spread):
+def test_an_argument_in_another_order_is_refused(table, name, is_distributed, X_val_is_distributed):
     X = partitioned(table[["a", "b"]], 30)
     arguments = {"y": table.y, "sample_weight": table.w}
     arguments |= {f"{key}_val": values for key, values in arguments.items()}
     shuffled = arguments[name].sample(frac=1, random_state=0)
-    arguments[name] = partitioned(shuffled, 10, 10, 45) if is_spread else shuffled
-    model, X_val = mlp("regression"), X if X_val_is_spread else table[["a", "b"]]
+    arguments[name] = partitioned(shuffled, 10, 10, 45) if is_distributed else shuffled
+    model, X_val = mlp("regression"), X if X_val_is_distributed else table[["a", "b"]]
     with pytest.raises(ValueError, match=f"and {name} have the same index labels"):
         fd.fit(model, X, X_val=X_val, **arguments)
     assert not hasattr(model, "coefs_")
@@ -154,11 +154,11 @@ def test_equal_or_unrelated_indexes_match_by_position(table):
     table = table.sample(frac=1, random_state=0)
     X, y, weights = table[["a", "b"]], table.y, table.w
     local = mlp("regression", solver="lbfgs", max_iter=1).fit(X, y, weights)
-    X, spread_y = partitioned(X, 25, 25, 26), partitioned(y, 7, 40)
+    X, y_dask = partitioned(X, 25, 25, 26), partitioned(y, 7, 40)
     for arguments in [
-        (X, spread_y, weights),
-        (X, spread_y.reset_index(drop=True), weights.to_numpy()),
-        (X.reset_index(drop=True), spread_y.reset_index(drop=True), weights),
+        (X, y_dask, weights),
+        (X, y_dask.reset_index(drop=True), weights.to_numpy()),
+        (X.reset_index(drop=True), y_dask.reset_index(drop=True), weights),
         (X, partitioned(y.reset_index(drop=True), 30).values, weights),
     ]:
         assert_allclose(flat(fd.fit(clone(local), *arguments)), flat(local))
@@ -190,22 +190,22 @@ def test_predicting_from_parquet_files(table, tmp_path, change):
         assert_array_equal(fd.predict(model, X).compute(), expected[:, 1] > 0.5)
 
 
-def test_small_chunks_are_joined_for_a_batch_solver(client, monkeypatch, rng):
+def test_small_chunks_are_merged_for_a_batch_solver(client, monkeypatch, rng):
     from fastnn._cluster.data import ClusterDataset
     from fastnn._estimators.data import FitArguments
 
-    monkeypatch.setattr("fastnn._cluster.data._LEAST_ROWS", 20)
+    monkeypatch.setattr("fastnn._cluster.data._MIN_ROWS", 20)
     (X, y), weights = problem("multiclass"), rng.uniform(size=60)
     local = mlp("multiclass", solver="lbfgs", max_iter=1).fit(X, y, weights)
-    spread = chunked(X, (5, 5, 10, 25, 5, 10))
+    X_dask = chunked(X, (5, 5, 10, 25, 5, 10))
     shards = client.gather(
-        ClusterDataset(client, local, FitArguments(spread, y, None), True)._futures
+        ClusterDataset(client, local, FitArguments(X_dask, y, None), True)._futures
     )
     assert [len(shard.y) for shard in shards] == [20, 25, 15]
-    assert_allclose(flat(fd.fit(clone(local), spread, y, weights)), flat(local))
+    assert_allclose(flat(fd.fit(clone(local), X_dask, y, weights)), flat(local))
 
 
-def test_annotations_hold(tmp_path):
+def test_annotations_are_respected(tmp_path):
     X, y = problem("binary")
 
     def fail_once(block):
@@ -232,20 +232,20 @@ def test_a_large_model_is_sent_quietly_and_with_no_change_of_settings(client, mo
 
     spy(int)
     monkeypatch.setattr(client, "submit", spy)
-    places = [0, 1_000_000, 2_099_999]
-    assert fetch(client, apply(client, partial(np.take, weights), places)) == places
+    indices = [0, 1_000_000, 2_099_999]
+    assert fetch(client, apply(client, partial(np.take, weights), indices)) == indices
     assert len(settings) > 1 and len(set(settings)) == 1
 
 
 def test_sparse_float32_chunks_refuse_a_column_that_cannot_be_centred():
     X, y = problem("binary")
     X[:, 3] += 1e6
-    spread = chunked(X.astype("float32"), 30).map_blocks(sparse.csr_matrix)
+    X_dask = chunked(X.astype("float32"), 30).map_blocks(sparse.csr_matrix)
     with pytest.raises(ValueError, match="Column 3 of X varies too little"):
-        fd.fit(mlp("binary", standardize=True), spread, y)
+        fd.fit(mlp("binary", standardize=True), X_dask, y)
 
 
-def test_the_digest_sums_the_sample_weights(client, rng):
+def test_the_label_summary_sums_the_sample_weights(client, rng):
     from fastnn._cluster.data import ClusterDataset
     from fastnn._estimators.data import FitArguments
 
@@ -258,7 +258,7 @@ def test_the_digest_sums_the_sample_weights(client, rng):
         assert_allclose(np.bincount(data.y, data.counts), np.bincount(y))
 
 
-def test_gaps_and_weights_for_each_target_are_refused():
+def test_missing_targets_and_weights_for_each_target_are_refused():
     X, y = problem("multioutput")
     masked = np.ma.masked_greater(y, 1)
     for hidden in masked, da.from_array(masked, (7, 3), asarray=False):
@@ -283,30 +283,30 @@ def test_data_frames_keep_their_names_and_labels():
     X, y = problem("multiclass")
     frame = pd.DataFrame(X, columns=list("abcde"), dtype="float32")
     frame["label"] = np.array(["x", "y", "z"])[y]
-    spread = dd.from_pandas(frame, npartitions=3)
-    frame, spread = frame[frame.a > -1], spread[spread.a > -1]  # of unknown lengths
-    X, spread_X = frame.drop(columns="label"), spread.drop(columns="label")
+    X_dask = dd.from_pandas(frame, npartitions=3)
+    frame, X_dask = frame[frame.a > -1], X_dask[X_dask.a > -1]  # of unknown lengths
+    X, inputs_dask = frame.drop(columns="label"), X_dask.drop(columns="label")
     local = mlp("multiclass", solver="lbfgs", max_iter=2).fit(X, frame.label)
-    model = fd.fit(clone(local), spread_X, spread.label)
+    model = fd.fit(clone(local), inputs_dask, X_dask.label)
     assert list(model.feature_names_in_) == list("abcde") and flat(model).dtype == np.float32
-    assert_array_equal(fd.predict(model, spread_X).compute(), local.predict(X))
-    lazy = fd.predict_proba(model, spread_X)
+    assert_array_equal(fd.predict(model, inputs_dask).compute(), local.predict(X))
+    lazy = fd.predict_proba(model, inputs_dask)
     assert lazy.dtype == np.float32
     assert_allclose(lazy.compute(), local.predict_proba(X), atol=1e-6)
     with pytest.raises(ValueError, match="feature names"):
-        fd.predict(model, spread_X[list("edcba")])
+        fd.predict(model, inputs_dask[list("edcba")])
 
 
 def test_sparse_chunks_and_split_columns():
     X, y = problem("binary")
     local = mlp("binary", solver="lbfgs", max_iter=1, standardize=True).fit(X, y)
-    for spread in da.from_array(X, (30, 2)), chunked(X, 30).map_blocks(sparse.csr_matrix):
-        model = fd.fit(clone(local), spread, y)
-        assert_allclose(fd.predict_proba(model, spread).compute(), local.predict_proba(X))
+    for X_dask in da.from_array(X, (30, 2)), chunked(X, 30).map_blocks(sparse.csr_matrix):
+        model = fd.fit(clone(local), X_dask, y)
+        assert_allclose(fd.predict_proba(model, X_dask).compute(), local.predict_proba(X))
 
 
 @pytest.mark.parametrize("options", [{"learning_rate": "cosine"}, {"solver": "sgd"}], ids=str)
-def test_one_shard_descends_as_one_machine_does(options):
+def test_one_shard_trains_as_one_machine_does(options):
     X, y = problem("multiclass")
     local = mlp("multiclass", shuffle=False, batch_size=16, weight_decay=0.1, **options).fit(X, y)
     model = fd.fit(clone(local), chunked(X, 60), y)
@@ -328,14 +328,16 @@ def test_replicas_are_averaged_with_momentum(rng):
     model = MLPRegressor.from_network(network, **options | {"max_iter": 2})
     weights, step = network.weights.copy(), 0
     for first, momentum in (0, 0), (256, 1 / 4), (0, 2 / 5), (256, 1 / 2):
-        hands = (slice(first + hand, first + 256, 2) for hand in (0, 1))
-        step = np.mean([descend(weights + momentum * step, rows) for rows in hands], 0) - weights
+        partitions = (slice(first + replica, first + 256, 2) for replica in (0, 1))
+        step = (
+            np.mean([descend(weights + momentum * step, rows) for rows in partitions], 0) - weights
+        )
         weights = weights + step
     assert_allclose(fd.fit(model, chunked(X, (100, 11, 401)), y).network_.weights, weights)
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
-def test_every_hand_gets_its_share_of_sorted_chunks(client, monkeypatch, shuffle):
+def test_every_partition_gets_an_equal_fraction_of_sorted_chunks(client, monkeypatch, shuffle):
     from fastnn._cluster import repartition
     from fastnn._cluster.shards import Shard, Shards
 
@@ -343,15 +345,17 @@ def test_every_hand_gets_its_share_of_sorted_chunks(client, monkeypatch, shuffle
     rows = np.arange(90)
     parts = [Shard(1.0 * r[:, None], r // 30, r + 1.0) for r in np.split(rows, [30, 33, 60])]
     rng = np.random.RandomState(0) if shuffle else None
-    hands = client.gather(repartition.deal(Shards(client, client.scatter(parts)), 3, rng))
-    assert [len(piles) for piles in hands] == [2, 2, 2]
-    dealt = []
-    for piles in hands:
-        X, y, weights = (np.concatenate([pile[i] for pile in piles]).ravel() for i in range(3))
+    partitions = client.gather(
+        repartition.repartition(Shards(client, client.scatter(parts)), 3, rng)
+    )
+    assert [len(blocks) for blocks in partitions] == [2, 2, 2]
+    assigned = []
+    for blocks in partitions:
+        X, y, weights = (np.concatenate([block[i] for block in blocks]).ravel() for i in range(3))
         assert_array_equal([X // 30, X + 1], [y, weights])
         assert list(np.bincount(y)) == [10, 10, 10] and (np.diff(X) < 0).any() in (False, shuffle)
-        dealt += list(X)
-    assert sorted(dealt) == list(rows)
+        assigned += list(X)
+    assert sorted(assigned) == list(rows)
 
 
 def test_chunks_sorted_by_class_cost_no_accuracy(rng):
@@ -364,7 +368,7 @@ def test_chunks_sorted_by_class_cost_no_accuracy(rng):
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
 def test_the_number_of_workers_changes_no_bit(client, monkeypatch, solver):
     X, y = problem("multiclass")
-    monkeypatch.setattr("fastnn._cluster.stochastic._LEAST_STEPS", 1)
+    monkeypatch.setattr("fastnn._cluster.stochastic._MIN_STEPS", 1)
     model = mlp(
         "multiclass", solver=solver, batch_size=4 if solver == "adam" else "auto", max_iter=1
     )
@@ -375,7 +379,7 @@ def test_the_number_of_workers_changes_no_bit(client, monkeypatch, solver):
 
 
 @pytest.mark.parametrize(
-    ("task", "scoring", "is_spread"),
+    ("task", "scoring", "is_distributed"),
     [
         ("multiclass", None, True),
         ("multioutput", None, True),
@@ -383,20 +387,20 @@ def test_the_number_of_workers_changes_no_bit(client, monkeypatch, solver):
         ("binary", "roc_auc", False),
     ],
 )
-def test_a_validation_set_judges_as_on_one_machine(task, scoring, is_spread, rng):
+def test_a_validation_set_scores_as_on_one_machine(task, scoring, is_distributed, rng):
     (X, y), weights = problem(task), rng.uniform(size=20)
     model = mlp(task, shuffle=False, batch_size=8, scoring=scoring, standardize=True)
     validation = {"X_val": X[40:], "y_val": y[40:], "sample_weight_val": weights}
     local = clone(model).fit(X[:40], y[:40], **validation)
-    validation["X_val"] = chunked(X[40:], 7) if is_spread else X[40:]
+    validation["X_val"] = chunked(X[40:], 7) if is_distributed else X[40:]
     fd.fit(model, chunked(X[:40], 15), y[:40], **validation)
     assert_allclose(model.validation_scores_, local.validation_scores_, rtol=1e-7)
     assert_allclose(flat(model), flat(local), rtol=1e-6, atol=1e-10)
 
 
 @pytest.mark.parametrize("model", [mlp("binary", learning_rate_init=0.03), Perceptron()], ids=str)
-def test_early_stopping_judges_on_rows_that_it_does_not_train_on(model):
-    X, y = np.eye(120), np.arange(120) // 60  # it can only learn rows by heart
+def test_early_stopping_validates_on_rows_that_it_does_not_train_on(model):
+    X, y = np.eye(120), np.arange(120) // 60  # A model can only memorise these rows.
     model.set_params(early_stopping=True, validation_fraction=0.5, n_iter_no_change=8, max_iter=99)
     fd.fit(model, chunked(X, 50), y)
     assert model.n_iter_ < 99 and model.score(X, y) < 0.9
@@ -410,11 +414,11 @@ def test_a_class_with_one_row_in_each_chunk_falls_on_both_sides(client):
     shard = Shard(np.zeros((8, 1)), np.array([0, 1, 1, 1, 1, 1, 1, 2]), None)
     shards = Shards(client, client.scatter([shard]) * 24)
     held_out = repartition.split(shards, 0.25, True, np.random.RandomState(0))[1]
-    counts = np.bincount(np.concatenate(held_out.each(lambda part: part.y[part.rows])))
+    counts = np.bincount(np.concatenate(held_out.gather(lambda part: part.y[part.rows])))
     assert_allclose(counts, [6, 36, 6], atol=4)
 
 
-def test_callbacks_watch_and_stop():
+def test_callbacks_monitor_and_stop():
     base, curves = pytest.importorskip("sklearn.callback").FitCallback, []
 
     class Stopper(base):
@@ -455,11 +459,11 @@ def test_any_fitted_estimator_predicts(rng):
         }
     )
     model = AutoMLPClassifier(1, random_state=0).fit(table, np.array(list("xyz"))[y])
-    spread = dd.from_pandas(table, npartitions=3)
-    assert_array_equal(fd.predict(model, spread).compute(), model.predict(table))
-    assert_allclose(fd.predict_proba(model, spread).compute(), model.predict_proba(table))
+    X_dask = dd.from_pandas(table, npartitions=3)
+    assert_array_equal(fd.predict(model, X_dask).compute(), model.predict(table))
+    assert_allclose(fd.predict_proba(model, X_dask).compute(), model.predict_proba(table))
     with pytest.raises(ValueError, match="feature names"):
-        fd.predict(model, spread.drop(columns="day"))
+        fd.predict(model, X_dask.drop(columns="day"))
 
 
 def test_the_parquet_example(tmp_path):
@@ -467,7 +471,7 @@ def test_the_parquet_example(tmp_path):
     assert example["train"](example["write_digits"](tmp_path)) > 0.93
 
 
-def test_max_time_ends_a_round():
+def test_max_time_stops_after_an_epoch():
     X, y = problem("binary")
     model = fd.fit(mlp("binary", max_time=1e-9, n_init=3), chunked(X), y)
     assert (model.stop_reason_, model.n_iter_, model.t_) == ("max_time", 1, 60)
@@ -509,7 +513,7 @@ def test_the_perceptron_converges_on_shards_of_one_class(rng):
 
 
 @pytest.mark.parametrize(
-    ("model", "place", "value", "message"),
+    ("model", "argument", "value", "message"),
     [
         (mlp("binary"), 0, np.nan, "Input X contains NaN"),
         (Perceptron(), 0, np.inf, "Input X contains infinity"),
@@ -520,17 +524,17 @@ def test_the_perceptron_converges_on_shards_of_one_class(rng):
         (mlp("regression", solver="sgd"), 1, 1e200, "diverged"),
     ],
 )
-def test_a_bad_value_gives_the_usual_error(model, place, value, message):
+def test_a_bad_value_gives_the_usual_error(model, argument, value, message):
     X, y = problem("binary")
     data = [X, y.astype(float), np.ones(60)]
-    data[place][40] = value
+    data[argument][40] = value
     with pytest.raises(ValueError, match=message):
         fd.fit(model, *(chunked(array, 30) for array in data))
     with pytest.raises(NotFittedError):
         fd.predict(model, chunked(X))
 
 
-def test_refusals():
+def test_unsupported_calls_are_refused():
     X, y = problem("binary")
     for error, message, *arguments in [
         (ValueError, "one place", mlp("binary", early_stopping=True, scoring="f1"), chunked(X), y),
@@ -549,7 +553,7 @@ def test_refusals():
 
 def test_a_dead_worker_changes_nothing_or_gives_an_error(client, monkeypatch):
     X, y = problem("multiclass")
-    monkeypatch.setattr("fastnn._cluster.stochastic._LEAST_STEPS", 1)  # for three replicas
+    monkeypatch.setattr("fastnn._cluster.stochastic._MIN_STEPS", 1)  # for three replicas
     model = mlp("multiclass", dropout=0.2, batch_size=4, early_stopping=True)
     expected = flat(fd.fit(clone(model), chunked(X, 10), y))
     record, victims = Monitor.record, [min(client.nthreads())]
@@ -563,7 +567,7 @@ def test_a_dead_worker_changes_nothing_or_gives_an_error(client, monkeypatch):
     monkeypatch.setattr(Monitor, "record", record_and_kill)
     assert_array_equal(flat(fd.fit(clone(model), chunked(X, 10), y)), expected)
 
-    victims = None  # all of them, since any may have a copy
+    victims = None  # Kill every worker, since any may have a copy.
     block = da.from_delayed(client.scatter(X), X.shape, X.dtype)
     with pytest.raises(RuntimeError, match="lost some of the data"):
         fd.fit(model, block, y)
@@ -572,7 +576,7 @@ def test_a_dead_worker_changes_nothing_or_gives_an_error(client, monkeypatch):
 
 def test_a_cluster_without_workers_gives_an_error(client, monkeypatch):
     monkeypatch.setattr("fastnn._cluster.tasks._SECONDS_WITHOUT_WORKERS", 0.2)
-    client.cluster.scale(0)  # so this test must come last
+    client.cluster.scale(0)  # This test must therefore come last.
     X, y = problem("binary")
     endless = mlp("binary", max_iter=10**6, n_iter_no_change=np.inf)
     with pytest.raises(RuntimeError, match="no workers"):

@@ -57,11 +57,11 @@ def test_different_samples_of_the_same_rows_are_refused(kind):
 
 @pytest.mark.parametrize("reset", [ROWS, ROWS % 400, np.r_[:1000, :2000]])
 @pytest.mark.parametrize("other", [2 * SHUFFLED, ROWS + 1, ROWS % 700, SHUFFLED // 2, TEXT, DAYS])
-def test_a_reset_index_says_nothing(reset, other):
+def test_a_reset_index_is_accepted_beside_any_other(reset, other):
     check(reset, other)
     check(other, reset)
 
 
-def test_indexes_with_no_label_in_common_say_nothing():
+def test_indexes_with_no_label_in_common_are_accepted():
     check(SHUFFLED + 5000, ROWS + 9000)
     check(TEXT, DAYS)

@@ -54,7 +54,7 @@ def case(model, X, atol=2e-6):
 
 
 def function_cases():
-    """Each function alone, far into its tails, where only a relative error is allowed."""
+    """Test each function alone, far into its tails, where only a relative error is allowed."""
     sizes = np.array([0, 1e-20, 1e-4, 0.3, 1, 2.5, 6, 30, 80, 200, 1e30])
     a = np.concatenate([sizes, -sizes])[:, np.newaxis]
     for name in ACTIVATIONS:
@@ -130,7 +130,7 @@ def cases():
 
 @pytest.fixture
 def folder(cases, tmp_path):
-    """Hold models.c, with every model, and main.c, which prints a line of answers for each."""
+    """Write models.c, with every model, and main.c, which prints a line of answers for each."""
     sources, calls = [to_c(model, name) for name, (model, *_) in cases.items()], []
     for name, (_, rows, expected, _) in cases.items():
         values = ", ".join(f"{x.hex()}f" for x in rows.ravel().tolist())
@@ -163,20 +163,20 @@ int main(void) { CALLS return 0; }
 """
 
 
-def check_answers(cases, printed):
+def check_outputs(cases, printed):
     for line, (name, (*_, expected, atol)) in zip(printed.splitlines(), cases.items(), strict=True):
         assert_allclose(np.array(line.split(), float), expected.ravel(), 1e-5, atol, err_msg=name)
 
 
-def test_every_function_has_its_c():
+def test_every_function_has_c_code():
     assert set(ACTIVATION_BODIES) == set(ACTIVATIONS)
     assert set(OUTPUT_BODIES) == set(OUTPUTS)
 
 
 @pytest.mark.parametrize(("compiler", "level"), [("gcc", "-O2"), ("clang", "-O0")])
-def test_the_answers_are_the_models(cases, folder, compiler, level):
+def test_the_outputs_match_the_model(cases, folder, compiler, level):
     run(compiler, *STRICT, level, "main.c", "-o", "main.exe", *LIBM, cwd=folder)
-    check_answers(cases, run(str(folder / "main.exe"), cwd=folder))
+    check_outputs(cases, run(str(folder / "main.exe"), cwd=folder))
 
 
 def test_clang_builds_for_a_cortex_m_with_no_header_but_math(folder):
@@ -251,16 +251,16 @@ def test_bad_names_are_refused(name):
 
 
 @pytest.mark.parametrize(("value", "why"), [(np.nan, "NaN"), (-np.inf, "NaN"), (4e38, "range")])
-@pytest.mark.parametrize("place", [0, -1])
-def test_weights_that_no_float_holds_are_refused(value, why, place):
+@pytest.mark.parametrize("index", [0, -1])
+def test_weights_that_overflow_a_float_are_refused(value, why, index):
     network = Network((2, 2, 1))
-    network.weights[place] = value
+    network.weights[index] = value
     with pytest.raises(ValueError, match=why):
         to_c(network)
 
 
 @pytest.mark.parametrize(("x_unit", "y_unit"), [(1e50, 1), (1, 1e50)])
-def test_so_is_such_scaling(x_unit, y_unit):
+def test_scaling_that_overflows_a_float_is_refused(x_unit, y_unit):
     X, y = problem("regression")
     with pytest.raises(ValueError, match="range of a float"):
         to_c(mlp("regression", standardize=True).fit(X * x_unit, y * y_unit))

@@ -1,4 +1,4 @@
-"""Nothing in a header costs more than a few times `max_bytes`."""
+"""No header makes loading use more memory than a few times `max_bytes`."""
 
 import hashlib
 import io
@@ -25,7 +25,7 @@ FUZZED = "network named_adam scaled bayesian auto_classifier auto_regressor aver
 MAX_BYTES = 10**6
 
 
-class Draft:
+class EditableFile:
     """A model file to edit, following only the documented format."""
 
     def __init__(self, name):
@@ -91,7 +91,7 @@ ODD = [
     *({"csr_array": [[10**8, 1], [1], [[0], [0]]]}, {"tuple": []}, {"dict": {}}),
     *(nested(100, lambda x: [x]), nested(100, lambda x: {"tuple": [x]}), [[[]]] * 2000),
 ]
-MAKERS = [
+VALUE_FACTORIES = [
     *TOO_LARGE.values(),
     *(lambda d, value=value: value for value in ODD),
     lambda d: d.array(np.zeros((4000, 1), "u1")),
@@ -100,7 +100,7 @@ MAKERS = [
 ]
 
 
-def cost(path):
+def peak_memory(path):
     """Return the most memory that loading takes, whether or not the file is refused."""
     tracemalloc.start()
     try:
@@ -113,20 +113,20 @@ def cost(path):
     return peak
 
 
-def places(value):
+def entries(value):
     """Yield every container and key in some JSON."""
     for key in value if isinstance(value, dict) else range(len(value)):
         yield value, key
         if isinstance(value[key], dict | list):
-            yield from places(value[key])
+            yield from entries(value[key])
 
 
 def fuzz(path, n_trials):
     """Put odd values in random places. It caps memory, so it needs a process of its own."""
     import resource  # not on Windows
 
-    originals = {name: Draft(name) for name in FUZZED.split()}
-    loaded = {type(fastnn.load(draft.write(path))).__name__ for draft in originals.values()}
+    originals = {name: EditableFile(name) for name in FUZZED.split()}
+    loaded = {type(fastnn.load(file.write(path))).__name__ for file in originals.values()}
     assert loaded == set(_CLASSES)
     warnings.simplefilter("ignore")
     cap = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + 2**28
@@ -134,13 +134,13 @@ def fuzz(path, n_trials):
     rng = random.Random(0)
     for name, original in originals.items():
         for trial in range(n_trials):
-            draft = deepcopy(original)
-            everywhere = list(places(draft.state))
+            file = deepcopy(original)
+            everywhere = list(entries(file.state))
             fitted = [(at, key) for at, key in everywhere if str(key).endswith("_")]
             choices = fitted if fitted and trial % 2 else everywhere
             for at, key in rng.sample(choices, rng.randint(1, 2)):
-                at[key] = rng.choice(MAKERS)(draft)
-            peak = cost(draft.write(path))
+                at[key] = rng.choice(VALUE_FACTORIES)(file)
+            peak = peak_memory(file.write(path))
             assert peak < 4 * MAX_BYTES, (name, trial, key, peak)
 
 
@@ -153,34 +153,34 @@ def test_fuzzed_values_under_a_cap_on_memory(tmp_path):
 
 
 @pytest.mark.parametrize("kind", TOO_LARGE)
-def test_a_value_counts_as_what_it_stands_for(tmp_path, kind):
-    draft = Draft("averaged")
-    draft.state["alpha"] = TOO_LARGE[kind](draft)
+def test_a_value_counts_at_its_expanded_size(tmp_path, kind):
+    file = EditableFile("averaged")
+    file.state["alpha"] = TOO_LARGE[kind](file)
     with pytest.raises(ValueError, match=r"is too large.*max_bytes=1,000,000"):
-        fastnn.load(draft.write(tmp_path / "model"), max_bytes=MAX_BYTES)
+        fastnn.load(file.write(tmp_path / "model"), max_bytes=MAX_BYTES)
 
 
 def test_a_deep_network(tmp_path):
-    draft, depth = Draft("network"), 3000
-    draft.state["layer_sizes"] = {"tuple": [1] * (depth + 1)}
-    draft.state["activations"] = {"tuple": ["relu"] * (depth - 1)}
-    draft.state["weights"] = draft.array(np.zeros(2 * depth, "f4"))
-    assert cost(draft.write(tmp_path / "model")) < 4 * MAX_BYTES
+    file, depth = EditableFile("network"), 3000
+    file.state["layer_sizes"] = {"tuple": [1] * (depth + 1)}
+    file.state["activations"] = {"tuple": ["relu"] * (depth - 1)}
+    file.state["weights"] = file.array(np.zeros(2 * depth, "f4"))
+    assert peak_memory(file.write(tmp_path / "model")) < 4 * MAX_BYTES
 
 
 def test_two_values_are_not_broadcast_together(tmp_path):
-    draft = Draft("scaled")
-    fastnn.load(draft.write(tmp_path / "model"))  # imports are not counted
-    draft.state["out_activation_"] = draft.array(np.zeros((4000, 1), "u1"))
-    draft.state["_network"]["dict"]["output"] = draft.array(np.zeros(4000, "u1"))
-    assert cost(draft.write(tmp_path / "model")) < 4 * MAX_BYTES
+    file = EditableFile("scaled")
+    fastnn.load(file.write(tmp_path / "model"))  # This keeps imports out of the measurement.
+    file.state["out_activation_"] = file.array(np.zeros((4000, 1), "u1"))
+    file.state["_network"]["dict"]["output"] = file.array(np.zeros(4000, "u1"))
+    assert peak_memory(file.write(tmp_path / "model")) < 4 * MAX_BYTES
 
 
 @pytest.mark.parametrize("text", ["-" * 9000 + "1", "[" * 199, "[" + "0," * 4900 + "]"], ids=len)
 def test_the_header_of_an_array(tmp_path, text):
-    draft = Draft("network")
-    draft.arrays[0] = b"\x93NUMPY\1\0" + len(text).to_bytes(2, "little") + text.encode()
-    assert cost(draft.write(tmp_path / "model")) < MAX_BYTES
+    file = EditableFile("network")
+    file.arrays[0] = b"\x93NUMPY\1\0" + len(text).to_bytes(2, "little") + text.encode()
+    assert peak_memory(file.write(tmp_path / "model")) < MAX_BYTES
 
 
 def test_ordinary_ranges(tmp_path):
@@ -196,9 +196,9 @@ def test_ordinary_ranges(tmp_path):
 
 
 def test_one_long_category_among_many(tmp_path):
-    draft = Draft("auto_classifier")
-    column = draft.state["_columns"][0]["dict"]
-    width = np.load(io.BytesIO(draft.arrays[column["features"]["array"]])).shape[1]
+    file = EditableFile("auto_classifier")
+    column = file.state["_columns"][0]["dict"]
+    width = np.load(io.BytesIO(file.arrays[column["features"]["array"]])).shape[1]
     column["categories"] = ["w" * 4000, *map(str, range(999))]
-    column["features"] = draft.array(np.zeros((1001, width), "f4"))
-    assert fastnn.load(draft.write(tmp_path / "model"), max_bytes=MAX_BYTES).n_features_in_ == 3
+    column["features"] = file.array(np.zeros((1001, width), "f4"))
+    assert fastnn.load(file.write(tmp_path / "model"), max_bytes=MAX_BYTES).n_features_in_ == 3

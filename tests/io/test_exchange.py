@@ -1,4 +1,4 @@
-"""Models cross to and from scikit-learn, predict the same there, and train on."""
+"""Models convert to and from scikit-learn, predict the same, and can continue training."""
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,7 @@ def assert_same_predictions(a, b, X, tolerance=1e-11):
 def test_mlps(task, library, options, tmp_path):
     X, y = task_data(task)
     if "early_stopping" in options and y.dtype.kind == "U":
-        y = np.searchsorted(np.sort(WORDS), y)  # scikit-learn 1.6 cannot score text while it fits
+        y = np.searchsorted(np.sort(WORDS), y)  # scikit-learn 1.6 cannot score text labels in fit.
     source = mlp(task, library, activation="tanh", **options).fit(X, y)
     modified_copy = source.to_sklearn() if library is fastnn else from_sklearn(source)
     ours, theirs = (source, modified_copy) if library is fastnn else (modified_copy, source)

@@ -37,16 +37,16 @@ def path(tmp_path):
 def reload(path):
     def through_a_file(model):
         model.save(path)
-        modified_copy = fastnn.load(path)
-        assert type(modified_copy) is type(model)
-        assert described(modified_copy.__getstate__()) == described(model.__getstate__())
-        return modified_copy
+        loaded = fastnn.load(path)
+        assert type(loaded) is type(model)
+        assert described(loaded.__getstate__()) == described(model.__getstate__())
+        return loaded
 
     return through_a_file
 
 
 def described(value):
-    """Return a value's types and contents all the way down, for `==`."""
+    """Return a value's types and contents recursively, in a form that `==` can compare."""
     if isinstance(value, np.random.RandomState):
         return described(value.get_state(legacy=False))
     if sparse.issparse(value):
@@ -79,27 +79,27 @@ def rewrite(source, path, change, sign=True, compression=zipfile.ZIP_STORED):
 
 @pytest.mark.parametrize("solver", ["adam", "sgd", "lbfgs"])
 @pytest.mark.parametrize("task", ["multiclass", "multilabel", "multioutput", "poisson"])
-def test_mlps_predict_and_train_on_exactly(reload, task, solver, dtype):
+def test_mlps_predict_and_resume_training_exactly(reload, task, solver, dtype):
     X, y = problem(task)
     options = {} if solver == "lbfgs" else {"batch_size": 8, "dropout": 0.1}
     model = mlp(task, solver=solver, dtype=dtype, standardize=True, random_state=None, **options)
-    modified_copy = reload(model.fit(X, y))
-    assert_array_equal(modified_copy.predict(X), model.predict(X), strict=True)
-    for each in model, modified_copy:
+    loaded = reload(model.fit(X, y))
+    assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
+    for each in model, loaded:
         if options:
             each.partial_fit(X, y)
         each.set_params(warm_start=True).fit(X, y)
-    assert_array_equal(flat(modified_copy), flat(model))
+    assert_array_equal(flat(loaded), flat(model))
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 @pytest.mark.parametrize("options", [{}, {"average": True}, {"pocket": True}, {"penalty": "l1"}])
 @pytest.mark.parametrize("multi_class", ["ovr", "joint"])
-def test_perceptrons_train_on_exactly(reload, task, options, multi_class, dtype):
+def test_perceptrons_resume_training_exactly(reload, task, options, multi_class, dtype):
     X, y = problem(task)
     model = Perceptron(max_iter=3, multi_class=multi_class, **options).fit(X.astype(dtype), y)
-    modified_copy = reload(model.sparsify() if "penalty" in options else model)
-    assert_array_equal(modified_copy.partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
+    loaded = reload(model.sparsify() if "penalty" in options else model)
+    assert_array_equal(loaded.partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
 
 
 def test_error_bars(reload):
@@ -165,13 +165,13 @@ def test_awkward_values(reload):
 
 
 @pytest.mark.parametrize("bits", ["MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"])
-def test_a_generator_stays_the_stream(reload, bits):
+def test_a_shared_random_state_stays_shared(reload, bits):
     X, y = problem("regression")
     generator = np.random.RandomState(getattr(np.random, bits)(0))
     model = mlp("regression", random_state=generator, batch_size=8).fit(X, y)
-    modified_copy = reload(model)
-    assert_array_equal(flat(modified_copy.partial_fit(X, y)), flat(model.partial_fit(X, y)))
-    assert modified_copy.random_state.rand() == generator.rand()
+    loaded = reload(model)
+    assert_array_equal(flat(loaded.partial_fit(X, y)), flat(model.partial_fit(X, y)))
+    assert loaded.random_state.rand() == generator.rand()
 
 
 def test_callbacks_are_left_out(path):
@@ -291,7 +291,7 @@ def test_a_newer_format(path, load):
         load(path)
 
 
-def test_an_edit_that_the_zip_checksums_cover_up(path):
+def test_an_edit_with_valid_zip_checksums_is_detected(path):
     rewrite(FIXTURES / "scaled.fastnn", path, lambda _, arrays: arrays.reverse(), sign=False)
     with pytest.raises(ValueError, match=r"is corrupt.*checksum"):
         fastnn.load(path)
@@ -306,15 +306,15 @@ def npy(descr, shape):
 
 def setting(*keys, to):
     def change(header, arrays):
-        place = arrays if isinstance(keys[0], int) else header["state"]
+        container = arrays if isinstance(keys[0], int) else header["state"]
         for key in keys[:-1]:
-            place = place[key]
-        place[keys[-1]] = to
+            container = container[key]
+        container[keys[-1]] = to
 
     return change
 
 
-STREAM = ("_stream", "tuple", 1, "generator", "dict")
+RANDOM_STATE = ("_stream", "tuple", 1, "generator", "dict")
 
 
 @pytest.mark.parametrize(
@@ -333,11 +333,11 @@ STREAM = ("_stream", "tuple", 1, "generator", "dict")
         setting("alpha", to={"eval": "1"}),
         setting("alpha", to={"array": 0}),
         setting("alpha", to={"scalar": ["<U400000000", "a"]}),
-        setting(*STREAM, "state", "dict", "pos", to=10**6),
-        setting(*STREAM, "bit_generator", to="seed"),
+        setting(*RANDOM_STATE, "state", "dict", "pos", to=10**6),
+        setting(*RANDOM_STATE, "bit_generator", to="seed"),
     ],
 )
-def test_nonsense_with_a_good_checksum(path, change):
+def test_invalid_state_with_a_good_checksum_is_refused(path, change):
     rewrite(FIXTURES / "named_adam.fastnn", path, change)
     with pytest.raises(ValueError, match="is corrupt"):
         fastnn.load(path)

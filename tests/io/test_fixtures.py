@@ -1,4 +1,4 @@
-"""What earlier versions wrote still opens, predicts the same, and trains on the same."""
+"""What earlier versions wrote still opens, predicts the same, and resumes training the same."""
 
 import pickle
 
@@ -42,7 +42,7 @@ def test_fixture(path, kind):
 
 
 @pytest.mark.parametrize("path", sorted((TESTS / "fixtures").glob("format*/findings.pickle")))
-def test_pickled_findings(path):
+def test_pickled_analysis_results(path):
     if np.__version__.startswith("1."):
         pytest.skip("NumPy 1 cannot unpickle the arrays of NumPy 2")
     diagnosis, bound = pickle.loads(path.read_bytes())

@@ -27,8 +27,8 @@ def contents(tmp_path_factory):
     return path.read_bytes()
 
 
-def furnish(root):
-    """Fill a folder with one of everything. Under root, USER owns it."""
+def populate(root):
+    """Fill a folder with one file of every kind. Under root, USER owns it."""
     for name in "folder", "locked", "sticky", "blind":
         (root / name).mkdir()
     modes = {"file": 0o640, "read_only": 0o444, "write_only": 0o200, "linked": 0o600}
@@ -37,7 +37,7 @@ def furnish(root):
     for name, mode in modes.items():
         (root / name).write_bytes(b"old" * (10**5 if "locked" in name else 1))
         (root / name).chmod(mode)
-    os.link(root / "linked", root / "twin")
+    os.link(root / "linked", root / "hard_link")
     links = {"link": "file", "dangling": "folder/new", "loop": "loop", "to_slash": "absent/"}
     for name, target in (links | {"folder/up": "../link", "to_read_only": "read_only"}).items():
         os.symlink(target, root / name)
@@ -79,15 +79,15 @@ for number, path in enumerate(paths):
 """
 
 
-def survey(root):
-    """Return all that `ls -lR` and `cat` would tell, but the times."""
+def snapshot(root):
+    """Return all that `ls -lR` and `cat` would show, except the times."""
     found = {}
     for path in root.iterdir():
         status = path.lstat()
         found[path.name] = [status.st_mode, status.st_uid, status.st_gid, status.st_nlink]
         if not path.is_symlink():
             path.chmod(0o700)
-            found[path.name].append(survey(path) if path.is_dir() else hash(path.read_bytes()))
+            found[path.name].append(snapshot(path) if path.is_dir() else hash(path.read_bytes()))
     return found
 
 
@@ -102,11 +102,11 @@ def test_save_does_what_open_does(tmp_path, user):
             folders = [Path(root, str(number)) for number in range(len(PATHS))]
             for folder in folders:
                 folder.mkdir()
-                furnish(folder)
+                populate(folder)
             run = run_python("-c", WRITE_TO_EACH, how, tmp_path / "model", root, str(user), *PATHS)
             assert run.returncode == 0, run.stderr
             assert ("PermissionError" in run.stdout) == bool(user)
-            outcomes.append(zip(run.stdout.splitlines(), [*map(survey, folders)], strict=True))
+            outcomes.append(zip(run.stdout.splitlines(), [*map(snapshot, folders)], strict=True))
     for opened, saved in zip(*outcomes, strict=True):
         assert saved == opened
 
@@ -122,7 +122,7 @@ def test_on_any_system_save_refuses_what_open_refuses(tmp_path, monkeypatch, nam
     assert sorted(os.listdir()) == ["file", "folder"]
 
 
-def test_a_reader_that_soon_lets_go_sees_the_old_file(tmp_path, monkeypatch, contents):
+def test_a_reader_that_soon_closes_sees_the_old_file(tmp_path, monkeypatch, contents):
     """On Windows, `save` has to wait for it."""
     path, seen = tmp_path / "model", []
     path.write_bytes(b"old")
@@ -169,7 +169,7 @@ def test_a_failure_in_place_puts_the_old_bytes_back(tmp_path, monkeypatch, rng, 
 
     path, old = tmp_path / "model", rng.bytes(size)
     path.write_bytes(old)
-    os.link(path, tmp_path / "twin")
+    os.link(path, tmp_path / "hard_link")
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(type(error)):
         NETWORK.save(path)

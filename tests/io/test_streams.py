@@ -29,12 +29,12 @@ def saved(model, **options):
     return file.getvalue()
 
 
-def lean(model):
+def without_training_state(model):
     return fastnn.load(io.BytesIO(saved(model, training_state=False)))
 
 
-class Trickle(io.RawIOBase):
-    """Cannot seek, and moves only so many bytes in each call. None means that it would block."""
+class ShortStream(io.RawIOBase):
+    """Cannot seek, and moves only `counts` bytes in each call. None means that it would block."""
 
     def __init__(self, counts, contents=b""):
         self.counts, self.file = cycle(counts), io.BytesIO(contents)
@@ -73,9 +73,9 @@ def test_a_file_object_gets_the_bytes_of_a_file_and_stays_open(load, kind, befor
 
 @given(st.lists(st.integers(50, 100_000), min_size=1, max_size=4))
 def test_short_reads_and_writes(counts):
-    NETWORK.save(stream := Trickle(counts))
+    NETWORK.save(stream := ShortStream(counts))
     assert stream.file.getvalue() == saved(NETWORK)
-    assert_array_equal(fastnn.load(Trickle(counts, saved(NETWORK))).weights, NETWORK.weights)
+    assert_array_equal(fastnn.load(ShortStream(counts, saved(NETWORK))).weights, NETWORK.weights)
 
 
 def test_read_or_write_is_enough():
@@ -83,8 +83,8 @@ def test_read_or_write_is_enough():
     model, blocks = mlp("multiclass").fit(X, y), []
     model.save(SimpleNamespace(write=blocks.append))
     assert {type(block) for block in blocks} == {bytes}
-    modified_copy = fastnn.load(SimpleNamespace(read=io.BytesIO(b"".join(blocks)).read))
-    assert_array_equal(flat(modified_copy.partial_fit(X, y)), flat(model.partial_fit(X, y)))
+    loaded = fastnn.load(SimpleNamespace(read=io.BytesIO(b"".join(blocks)).read))
+    assert_array_equal(flat(loaded.partial_fit(X, y)), flat(model.partial_fit(X, y)))
 
 
 def test_a_compressed_file(tmp_path):
@@ -111,10 +111,10 @@ def test_a_path_with_methods_is_still_a_path(tmp_path):
 
 def test_a_stream_that_stalls_is_an_error():
     for stall in None, 0:
-        with pytest.raises(BlockingIOError, match="cut short"):
-            NETWORK.save(Trickle([100, stall]))
+        with pytest.raises(BlockingIOError, match="model is incomplete"):
+            NETWORK.save(ShortStream([100, stall]))
     with pytest.raises(BlockingIOError):
-        fastnn.load(Trickle([100, None], saved(NETWORK)))
+        fastnn.load(ShortStream([100, None], saved(NETWORK)))
 
 
 def test_the_streams_own_errors_are_not_called_corruption():
@@ -167,51 +167,51 @@ def test_bad_contents_are_refused_with_the_reason(load):
         assert caught.type is ValueError
 
 
-@pytest.mark.parametrize(("solver", "share"), [("adam", 1 / 3), ("sgd", 1 / 2), ("lbfgs", 1)])
-def test_without_training_state_little_but_the_weights_is_left(solver, share):
+@pytest.mark.parametrize(("solver", "fraction"), [("adam", 1 / 3), ("sgd", 1 / 2), ("lbfgs", 1)])
+def test_without_training_state_little_but_the_weights_is_left(solver, fraction):
     X, y = problem("multiclass")
     model = mlp("multiclass", hidden_layer_sizes=(200, 200), solver=solver, max_iter=1).fit(X, y)
     before, small = snapshot(model), saved(model, training_state=False)
     assert snapshot(model) == before
-    assert len(small) / len(saved(model)) == pytest.approx(share, abs=0.02)
+    assert len(small) / len(saved(model)) == pytest.approx(fraction, abs=0.02)
     assert_array_equal(fastnn.load(io.BytesIO(small)).predict_proba(X), model.predict_proba(X))
     assert_array_equal(Network.load(io.BytesIO(small)).weights, model.network_.weights)
 
 
 @pytest.mark.parametrize("solver", ["adam", "sgd"])
-def test_an_mlp_trains_on_with_a_fresh_optimiser(solver):
+def test_an_mlp_resumes_training_with_a_fresh_optimiser(solver):
     X, y = problem("regression")
     model = mlp("regression", solver=solver, shuffle=False).fit(X, y)
-    modified_copy = lean(model)
-    assert modified_copy.loss_curve_ == [] and (modified_copy.loss_, modified_copy.t_) == (
+    loaded = without_training_state(model)
+    assert loaded.loss_curve_ == [] and (loaded.loss_, loaded.t_) == (
         model.loss_,
         model.t_,
     )
     fresh = MLPRegressor.from_network(model.network_, solver=solver, shuffle=False)
-    for each in model, modified_copy, fresh:
+    for each in model, loaded, fresh:
         each.partial_fit(X, y).partial_fit(X, y)
-    assert_array_equal(flat(modified_copy), flat(fresh))
-    assert modified_copy.loss_curve_ == fresh.loss_curve_ != model.loss_curve_[-2:]
+    assert_array_equal(flat(loaded), flat(fresh))
+    assert loaded.loss_curve_ == fresh.loss_curve_ != model.loss_curve_[-2:]
 
 
 def test_a_warm_fit_holds_out_the_same_rows():
     X, y = problem("regression")
     model = mlp("regression", early_stopping=True, warm_start=True, random_state=None).fit(X, y)
-    modified_copy = lean(model)
-    assert modified_copy.validation_scores_ == modified_copy.validation_loss_curve_ == []
-    assert_array_equal(flat(modified_copy.fit(X, y)), flat(model.fit(X, y)))
-    assert modified_copy.validation_scores_ == model.validation_scores_[-modified_copy.n_iter_ :]
+    loaded = without_training_state(model)
+    assert loaded.validation_scores_ == loaded.validation_loss_curve_ == []
+    assert_array_equal(flat(loaded.fit(X, y)), flat(model.fit(X, y)))
+    assert loaded.validation_scores_ == model.validation_scores_[-loaded.n_iter_ :]
 
 
 def test_a_perceptron_starts_a_new_average():
     X, y = problem("multiclass")
     options = {"average": True, "shuffle": False, "max_iter": 1}
     model = Perceptron(**options).fit(X, y)
-    modified_copy = lean(model)
-    assert modified_copy.mistake_curve_ == [] != model.mistake_curve_
-    assert_array_equal(modified_copy.decision_function(X), model.decision_function(X))
+    loaded = without_training_state(model)
+    assert loaded.mistake_curve_ == [] != model.mistake_curve_
+    assert_array_equal(loaded.decision_function(X), model.decision_function(X))
     fresh = Perceptron(**options).fit(X, y, model.coef_, model.intercept_)
-    assert_array_equal(modified_copy.partial_fit(X, y).coef_, fresh.coef_)
+    assert_array_equal(loaded.partial_fit(X, y).coef_, fresh.coef_)
 
 
 def test_models_that_have_no_training_state_are_saved_whole():

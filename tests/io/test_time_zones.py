@@ -13,7 +13,7 @@ import fastnn
 pytestmark = pytest.mark.no_new_native_code
 
 
-def test_absent_time_zone_data_is_named_with_its_cure(tmp_path, monkeypatch):
+def test_absent_time_zone_data_gives_installation_advice(tmp_path, monkeypatch):
     if "Europe/Paris" not in zoneinfo.available_timezones():
         pytest.skip("no time-zone data to fit with")
     start = datetime(2024, 1, 1, tzinfo=zoneinfo.ZoneInfo("Europe/Paris"))

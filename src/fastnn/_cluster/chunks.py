@@ -1,6 +1,7 @@
-"""From Dask collections to chunks of rows that line up."""
+"""Cutting Dask collections into chunks that hold the same rows."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice, pairwise
 from typing import Any
 
@@ -14,8 +15,8 @@ from fastnn._cluster.indexes import IndexSummary, check_indexes, has_index, summ
 from fastnn._cluster.tasks import fetch
 
 
-def by_rows(X: Any) -> Any:
-    """Check that X is a Dask matrix, and join any chunks that split its rows."""
+def check_dask_matrix(X: Any) -> Any:
+    """Check that X is a Dask matrix, and rechunk it so that every chunk holds whole rows."""
     if not (dask.is_dask_collection(X) and hasattr(X, "ndim")):
         raise TypeError(
             f"X must be a Dask array or DataFrame, got {type(X).__name__}. For data in this "
@@ -26,13 +27,13 @@ def by_rows(X: Any) -> Any:
     return _whole_rows(X)
 
 
-def aligned(client: Client, arguments: dict[str, Any]) -> list[Sequence[Any]]:
-    """Return futures for the chunks of X that have rows, and for the same rows of the others.
+def align_chunks(client: Client, arguments: dict[str, Any]) -> list[Sequence[Any]]:
+    """Return futures for the non-empty chunks of X, and for the same rows of each other argument.
 
-    X is the first of the named arguments. One that is None or a scalar is repeated instead.
+    X is the first of the named arguments. An argument that is None or a scalar is repeated instead.
     """
     X, *others = arguments.values()
-    blocks = _computed_together(client, by_rows(X), *others)
+    blocks = _computed_together(client, check_dask_matrix(X), *others)
     counts = [client.map(_count_rows, futures) for futures in blocks]
     edges = [np.cumsum([0, *fetch(client, futures)]) for futures in counts]
     sizes = [int(ends[-1]) for ends, futures in zip(edges, blocks, strict=True) if futures]
@@ -51,9 +52,8 @@ def aligned(client: Client, arguments: dict[str, Any]) -> list[Sequence[Any]]:
     spans = {i: span for i, span in enumerate(pairwise(edges[0])) if span[0] < span[1]}
     columns: list[Sequence[Any]] = [[blocks[0][i] for i in spans]]
     for other, futures, ends in zip(others, blocks[1:], edges[1:], strict=True):
-        columns.append(
-            [_cut(client, futures, ends, *span) if futures else other for span in spans.values()]
-        )
+        rows = partial(_slice_rows, client, futures, ends)
+        columns.append([rows(*span) if futures else other for span in spans.values()])
     return columns
 
 
@@ -64,9 +64,9 @@ def _whole_rows(collection: Any) -> Any:
 
 
 def _computed_together(client: Client, *collections: Any) -> list[list[Future]]:
-    """Return the blocks of each, from one graph in which a task that they share runs once.
+    """Compute the blocks of all the collections in one graph, so that common tasks run once.
 
-    Optimising would give each a copy of a shared loader or shuffle, and drop annotations.
+    Dask's optimiser would duplicate a common loader or shuffle, and drop annotations.
     """
     lazy = [_blocks(collection) for collection in collections]
     futures = iter(client.compute([b for blocks in lazy for b in blocks], optimize_graph=False))
@@ -95,7 +95,7 @@ def _index_summaries(
     return fetch(client, client.map(summarize_index, parts, starts, pure=False))
 
 
-def _cut(client: Client, blocks: list[Future], edges: Any, start: int, stop: int) -> Future:
+def _slice_rows(client: Client, blocks: list[Future], edges: Any, start: int, stop: int) -> Future:
     """Return the rows from `start` to `stop`, whichever blocks they are in."""
     first, last = edges.searchsorted(start, "right") - 1, edges.searchsorted(stop)
     offsets = int(start - edges[first]), int(stop - edges[first])
@@ -109,6 +109,6 @@ def _join(start: int, stop: int, *blocks: Any) -> Any:
 
 
 def _as_array(values: Any) -> Any:
-    """Keep any mask, so that the checks can refuse it."""
+    """Convert to a dense array, keeping any mask so that validation can reject masked values."""
     array, mask = np.asarray(as_dense(values)), mask_of(values)
     return array if mask is None else np.ma.array(array, mask=mask)

@@ -1,6 +1,6 @@
-"""Refusing arguments whose pandas indexes show that their rows do not match by position.
+"""Rejecting arguments whose pandas indexes show that their rows do not match by position.
 
-They are not reordered instead: a shuffled index beside 0, 1, 2, ... may mean either that one
+Reordering them would be unsafe: a shuffled index beside 0, 1, 2, ... may mean either that one
 argument was shuffled, or that both were and one index was then reset.
 """
 
@@ -16,12 +16,12 @@ _SKETCH_SIZE = 256
 
 
 class IndexSummary(NamedTuple):
-    """What is compared of a partition's index. The sums do not depend on the partitioning."""
+    """Hashes of a partition's index. Summed over partitions, they do not depend on the cuts."""
 
-    ordered_sum: int  # of the hashes of each label with its position
-    unordered_sum: int  # of the hashes of the labels
+    ordered_sum: int  # the sum of the hashes of (label, position)
+    unordered_sum: int  # the sum of the hashes of the labels
     sketch: NDArray[np.uint64]  # the smallest of those hashes
-    ends: tuple[int, int] | None  # the first and last label, if the labels just count rows
+    ends: tuple[int, int] | None  # the first and last label, if the labels are row numbers
 
 
 def has_index(values: Any) -> bool:
@@ -47,25 +47,25 @@ def summarize_index(partition: Any, start: int = 0) -> IndexSummary:
 
 
 def check_indexes(arguments: Mapping[str, Sequence[IndexSummary]]) -> None:
-    """Raise unless the indexes of each two named arguments are equal or unrelated."""
+    """Raise unless the indexes of every pair of arguments are equal or unrelated."""
     for (name, left), (other, right) in combinations(arguments.items(), 2):
         if _same_sum("ordered_sum", left, right):
             continue
         if _same_sum("unordered_sum", left, right):
-            fault = "the same index labels in different orders"
-        elif _counts_rows(left) or _counts_rows(right) or not _overlap(left, right):
+            mismatch = "the same index labels in different orders"
+        elif _is_row_numbers(left) or _is_row_numbers(right) or not _overlap(left, right):
             continue
         else:
-            fault = "indexes that share only some of their labels"
+            mismatch = "indexes that share only some of their labels"
         raise ValueError(
-            f"{name} and {other} have {fault}, so their rows do not match. Select both from one "
+            f"{name} and {other} have {mismatch}, so their rows do not match. Select both from one "
             "DataFrame, after any shuffle, sample, filter or persist(). If they do match by "
             f"position, pass {other}.values, which has no index."
         )
 
 
 def _comparable(level: Any) -> NDArray[Any]:
-    """Give equal labels the same bits, whatever their dtype or unit of time."""
+    """Convert a level so that equal labels hash alike, whatever their dtype or unit of time."""
     level = level.infer_objects()
     values = np.asarray(level.tz_convert(None) if getattr(level, "tz", None) else level)
     kind = values.dtype.kind
@@ -83,7 +83,7 @@ def _same_sum(field: str, *indexes: Sequence[IndexSummary]) -> bool:
     return len({sum(getattr(part, field) for part in index) % 2**64 for index in indexes}) == 1
 
 
-def _counts_rows(index: Sequence[IndexSummary]) -> bool:
+def _is_row_numbers(index: Sequence[IndexSummary]) -> bool:
     """Say whether the labels count up from 0, once or many times, as after `reset_index`."""
     ends = [part.ends for part in index if part.ends]
     steps = pairwise([(0, -1), *ends])

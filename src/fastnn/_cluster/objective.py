@@ -13,7 +13,7 @@ from fastnn._train.problem import Problem
 
 
 class ShardedObjective:
-    """The workers give the data's part of each answer, and the penalty is added here."""
+    """An objective whose data term is summed on the workers. The client adds the penalty."""
 
     def __init__(self, problem: Problem, shards: Shards, dtype: np.dtype) -> None:
         self._problem, self._shards, self._dtype = problem, shards, dtype
@@ -37,7 +37,7 @@ class ShardedObjective:
 
     def gauss_newton(self, w: Floats, output: int | None = None) -> Floats:
         """Compute the outer-product approximation of the Hessian, or one output's part of it."""
-        matrix = self._sum("gauss_newton", w, output)[0].copy()  # what arrives may be read-only
+        matrix = self._sum("gauss_newton", w, output)[0].copy()  # Dask's may be read-only.
         add_to_diagonal(matrix, self._curvature)
         return matrix
 
@@ -50,8 +50,9 @@ class ShardedObjective:
 
 
 def _evaluate(
-    problem: Problem, method: str, arguments: Any, shard: Shard, share: float
+    problem: Problem, method: str, arguments: Any, shard: Shard, weight_fraction: float
 ) -> tuple[Any, ...]:
     objective = shard.local().objective(problem, problem.network.dtype)
     result = getattr(objective, method)(problem.network.weights, *arguments)
-    return tuple(share * item for item in (result if isinstance(result, tuple) else [result]))
+    items = result if isinstance(result, tuple) else [result]
+    return tuple(weight_fraction * item for item in items)

@@ -1,4 +1,4 @@
-"""Running a function beside each of some futures, and adding up the results."""
+"""Running functions on the workers that hold the data, and summing their results."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
@@ -9,43 +9,43 @@ import numpy as np
 from distributed import Client, Future, KilledWorker
 from distributed.protocol.pickle import dumps, loads
 
-# Dask would wait for a worker for ever. This leaves time for one to be restarted.
+# Dask would wait for a worker for ever. This timeout leaves time for one to restart.
 _SECONDS_WITHOUT_WORKERS = 60.0
-_PIECE_BYTES = 8_000_000  # Dask warns of a submission over 10 MB
-_MOST_TERMS = 8  # that one process adds
+_PIECE_BYTES = 8_000_000  # Dask warns about a submission of over 10 MB.
+_MAX_TERMS = 8  # the most terms that one task, or the client, sums
 
 
 def apply(client: Client, function: Callable[..., Any], *columns: Sequence[Any]) -> list[Future]:
-    """Map a function, which is sent once however large its bound arguments are."""
+    """Map a function over futures, sending it and its bound arguments to the cluster only once."""
     sent = _send(client, function)
     name = getattr(function, "func", function).__name__.strip("_")
     keys = [f"fastnn_{name}-{i}-{str(sent.key)[-12:]}" for i in range(len(columns[0]))]
     return client.map(_call, [sent] * len(keys), *columns, key=keys)
 
 
-def spread(client: Client, function: Callable[..., Any], groups: list[Any]) -> list[Future]:
-    """Call a function on each group of futures, on one worker after another while those live."""
+def submit_evenly(client: Client, function: Callable[..., Any], groups: list[Any]) -> list[Future]:
+    """Call a function on each group of futures, placing the calls evenly over the workers."""
     workers = sorted(client.nthreads())
-    places = [{"workers": worker, "allow_other_workers": True} for worker in workers] or [{}]
+    options = [{"workers": worker, "allow_other_workers": True} for worker in workers] or [{}]
     return [
-        client.submit(function, *group, pure=False, **places[i * len(places) // len(groups)])
+        client.submit(function, *group, pure=False, **options[i * len(options) // len(groups)])
         for i, group in enumerate(groups)
     ]
 
 
 def halves(items: Sequence[Any], depth: int = 1) -> list[Any]:
-    """Cut a sequence in the middle, and then its parts, into 2**depth parts or single items."""
+    """Halve a sequence `depth` times, into at most 2**depth parts, none of them empty."""
     if depth == 0 or len(items) == 1:
         return [items]
     middle = len(items) // 2
     return halves(items[:middle], depth - 1) + halves(items[middle:], depth - 1)
 
 
-def add(*terms: Any) -> Any:
-    """Add tuples item by item, passing over None. Adding the sums of `halves` rounds alike."""
+def pairwise_sum(*terms: Any) -> Any:
+    """Sum tuples item by item, skipping None. Summing the sums of `halves` gives the same bits."""
     if len(terms) == 1:
         return terms[0]
-    first, second = (add(*half) for half in halves(terms))
+    first, second = (pairwise_sum(*half) for half in halves(terms))
     if first is None or second is None:
         return first or second
     with np.errstate(all="ignore"):
@@ -53,17 +53,17 @@ def add(*terms: Any) -> Any:
 
 
 def total(client: Client, terms: list[Future]) -> Any:
-    """Return what `add` would. The workers do all but the last of it."""
+    """Return the `pairwise_sum` of futures. The workers reduce them to a few terms first."""
 
-    def few(terms: list[Future]) -> list[Future]:
-        parts = halves(terms, _MOST_TERMS.bit_length() - 1) if len(terms) > _MOST_TERMS else []
-        return [client.submit(add, *few(part), pure=False) for part in parts] or terms
+    def reduced(terms: list[Future]) -> list[Future]:
+        parts = halves(terms, _MAX_TERMS.bit_length() - 1) if len(terms) > _MAX_TERMS else []
+        return [client.submit(pairwise_sum, *reduced(part), pure=False) for part in parts] or terms
 
-    return add(*fetch(client, few(terms)))
+    return pairwise_sum(*fetch(client, reduced(terms)))
 
 
 def fetch(client: Client, futures: list[Future]) -> list[Any]:
-    """Wait for results. A task's own error is raised as it is."""
+    """Wait for results. An exception from a task is raised unchanged."""
     try:
         for future in futures:
             _wait(client, future)
@@ -77,7 +77,7 @@ def fetch(client: Client, futures: list[Future]) -> list[Any]:
 
 
 def _send(client: Client, value: Any) -> Future:
-    """Send by tasks, which can be run again when a worker dies. Scattered data would be lost."""
+    """Send a value inside tasks, which Dask can rerun. Scattered data dies with its worker."""
     whole = dumps(value)
     first, *rest = (whole[i : i + _PIECE_BYTES] for i in range(0, len(whole), _PIECE_BYTES))
     pieces = [client.submit(partial(bytes, piece), pure=False) for piece in rest]
@@ -85,13 +85,13 @@ def _send(client: Client, value: Any) -> Future:
 
 
 def _wait(client: Client, future: Future) -> None:
-    deserted = False
+    no_workers = False
     while not future.done():
         try:
             future.exception(timeout=_SECONDS_WITHOUT_WORKERS / 2)
         except TimeoutError:
-            was_deserted, deserted = deserted, not client.nthreads()
-            if was_deserted and deserted:
+            had_no_workers, no_workers = no_workers, not client.nthreads()
+            if had_no_workers and no_workers:
                 raise RuntimeError("Training stopped: the cluster has no workers.") from None
 
 
@@ -100,5 +100,5 @@ def _assemble(*pieces: bytes) -> Any:
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    with np.errstate(all="ignore"):  # the solvers notice an overflow for themselves
+    with np.errstate(all="ignore"):  # The solvers check for overflow themselves.
         return function(*arguments)

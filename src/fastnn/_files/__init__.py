@@ -1,1 +1,1 @@
-"""The container of a model file, and the codec of plain values. It knows no model."""
+"""The model file format: its container and its serialisation of values. It imports no model."""

@@ -19,40 +19,40 @@ from fastnn._files.state import FORMAT
 
 MAX_BYTES = 2**31
 ZIP_MAGIC = b"PK\x03\x04"
-# Types that mean the same on every machine, and hold no pointers.
+# These dtypes mean the same on every machine, and hold no pointers.
 PLAIN_DTYPE = re.compile(r"[<>|](b1|[iu][1248]|f[248]|[SU][1-9]\d*|[Mm]8(\[\w+\])?)")
 
 _HEADER, _DIGEST = "fastnn.json", "sha256.txt"
-_HEADER_SHARE = 32  # parsed JSON can take this many times the memory of its text
+_JSON_EXPANSION = 32  # Parsed JSON can take this many times the memory of its text.
 _FIRST_NAME_OFFSET = 30
-# NumPy hands an array's header to Python's parser, which is costly on long or nested text.
+# NumPy parses an array's header as Python, which is costly on long or nested text.
 _ARRAY_HEADER = re.compile(rb"(?s).{10}\{[^(){}]{,128}\([\d, ]{,512}\)[^(){}]{,128}\} *\n")
 
 
-class RefusalError(ValueError):
-    """A file that cannot be loaded. The message says why, and is to follow the file's name."""
+class ModelFileError(ValueError):
+    """A file cannot be loaded. The message is a predicate that follows the file's name."""
 
 
 @contextmanager
-def blaming() -> Iterator[None]:
-    """Report a failure to make sense of a file as its corruption.
+def report_corruption() -> Iterator[None]:
+    """Report any error in parsing a file as corruption.
 
-    Bad bytes make zipfile, json and NumPy raise a dozen kinds of error, so this names the few
-    kinds that are the machine's fault instead.
+    Bad bytes make zipfile, json and NumPy raise a dozen kinds of error, so this lists the few
+    kinds that come from the system instead, and lets them through.
     """
     try:
         yield
-    except (RefusalError, MemoryError, ImportError):
+    except (ModelFileError, MemoryError, ImportError):
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
-            raise  # EINVAL comes from seeking to a nonsensical offset
+            raise  # EINVAL comes from seeking to an invalid offset, so it means corruption.
         detail = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
-        raise RefusalError(f"is corrupt: {detail}") from error
+        raise ModelFileError(f"is corrupt: {detail}") from error
 
 
 def write(header: dict[str, Any], arrays: list[np.ndarray], file: BinaryIO) -> None:
-    """Fill an empty, seekable file with an archive."""
+    """Write an archive to an empty, seekable file."""
     text = json.dumps({"format": FORMAT, **header}, allow_nan=False).encode()
     digest = hashlib.sha256(text)
     with zipfile.ZipFile(file, "w") as archive:
@@ -67,20 +67,20 @@ def write(header: dict[str, Any], arrays: list[np.ndarray], file: BinaryIO) -> N
 
 
 def read(file: BinaryIO, max_bytes: float) -> tuple[Any, list[np.ndarray]]:
-    """Return the header and arrays of the archive in a seekable file. Call it under `blaming`."""
+    """Return an archive's header and arrays. Call it inside `report_corruption`."""
     with _open(file, max_bytes) as archive:
         members = archive.infolist()
         check_size(sum(member.file_size for member in members), max_bytes)
         check_size(sum(member.compress_size for member in members), max_bytes)
-        check_size(archive.getinfo(_HEADER).file_size * _HEADER_SHARE, max_bytes)
+        check_size(archive.getinfo(_HEADER).file_size * _JSON_EXPANSION, max_bytes)
 
         text = _contents(archive, _HEADER)
         header = json.loads(text)
         version = header["format"]
         if type(version) is not int or version < 1:
             raise ValueError("its format number is not a positive integer.")
-        if version > FORMAT:  # before all else, which a newer format is free to change
-            raise RefusalError(
+        if version > FORMAT:  # This comes first, since a newer format may change all the rest.
+            raise ModelFileError(
                 f"was saved in format {version} by a newer fastnn. This one reads formats up to "
                 f"{FORMAT}: upgrade fastnn to open it."
             )
@@ -97,25 +97,25 @@ def read(file: BinaryIO, max_bytes: float) -> tuple[Any, list[np.ndarray]]:
 def _open(file: BinaryIO, max_bytes: float) -> zipfile.ZipFile:
     start = file.read(_FIRST_NAME_OFFSET + len(_HEADER))
     magic, name = start[: len(ZIP_MAGIC)], start[_FIRST_NAME_OFFSET:]
-    starts_well = ZIP_MAGIC.startswith(magic) and _HEADER.encode().startswith(name)
+    has_signature = ZIP_MAGIC.startswith(magic) and _HEADER.encode().startswith(name)
     if zipfile.is_zipfile(file):
         check_size(file.seek(0, os.SEEK_END), max_bytes)
         archive = zipfile.ZipFile(file)
-        if starts_well and min(member.header_offset for member in archive.infolist()) > 0:
-            # zipfile would pass over all but the last.
+        if has_signature and min(member.header_offset for member in archive.infolist()) > 0:
+            # zipfile would silently read only the last archive.
             raise ValueError("more than one archive is in it. Give each model a file of its own.")
-        if starts_well or _HEADER in archive.namelist():
+        if has_signature or _HEADER in archive.namelist():
             return archive
-    elif starts_well:
-        raise RefusalError("is truncated: the end of the archive is missing.")
+    elif has_signature:
+        raise ModelFileError("is truncated: the end of the archive is missing.")
     hint = " It looks like a pickle, which only pickle or joblib opens."
-    raise RefusalError("is not a fastnn model file." + hint * start.startswith(b"\x80"))
+    raise ModelFileError("is not a fastnn model file." + hint * start.startswith(b"\x80"))
 
 
 def check_size(n_bytes: int, max_bytes: float) -> None:
-    """Refuse a file that would cost too much."""
+    """Reject a file that would need more than `max_bytes` of memory."""
     if n_bytes > max_bytes:
-        raise RefusalError(
+        raise ModelFileError(
             f"is too large: it declares at least {min(n_bytes, 2**80):,} bytes, over the limit of "
             f"max_bytes={max_bytes:,}. Raise that if you trust the file."
         )
@@ -123,7 +123,7 @@ def check_size(n_bytes: int, max_bytes: float) -> None:
 
 def _contents(archive: zipfile.ZipFile, name: str) -> bytes:
     member = archive.getinfo(name)
-    # With a size, `read` stops inflating there. It does not stop the other methods.
+    # `read(size)` bounds the memory for deflate, but not for the other compression methods.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError(f"{name} is neither stored nor deflated.")
     with archive.open(member) as stream:

@@ -1,4 +1,4 @@
-"""Writing to a path as ``open(path, "wb")`` would, but whole or not at all."""
+"""Writing to a path as ``open(path, "wb")`` would, but atomically."""
 
 import errno
 import io
@@ -16,108 +16,110 @@ if sys.platform != "win32":
     import fcntl
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Fill: TypeAlias = Callable[[BinaryIO], None]
+WriteFunction: TypeAlias = Callable[[BinaryIO], None]
 
-# What a system says when no new file may take an old one's folder or owner.
-_IRREPLACEABLE = (
+# These errors mean that a new file cannot be made in the old one's folder, or with its owner.
+_CANNOT_REPLACE = (
     *(errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY),
     *(errno.EINVAL, errno.ENOTSUP, errno.ENOSYS),
 )
-# Windows refuses a rename while a reader or a virus scanner has either file open. Most soon let go.
-_PAUSES = (0.01, 0.03, 0.06, 0.1, 0.3, 0.5) if sys.platform == "win32" else ()
+# Windows refuses a rename while a reader or a virus scanner has either file open, so it is retried.
+_RETRY_DELAYS = (0.01, 0.03, 0.06, 0.1, 0.3, 0.5) if sys.platform == "win32" else ()
 
 
-def write_whole(path: PathLike, fill: Fill) -> None:
-    """Give a path the contents that `fill` writes to a seekable file. It may be called twice."""
+def write_atomically(path: PathLike, write_to: WriteFunction) -> None:
+    """Store at `path` what `write_to` writes to a seekable file. `write_to` may be called twice."""
     name = os.fsdecode(path)
     try:
-        _write(name, fill)
+        _write(name, write_to)
     except OSError as error:
         if error.filename in (None, name):
             raise
-        raise OSError(error.errno, error.strerror, name) from None  # not the draft's name
+        # The message should name the caller's path, and not the temporary file.
+        raise OSError(error.errno, error.strerror, name) from None
 
 
-def _write(path: str, fill: Fill) -> None:
+def _write(path: str, write_to: WriteFunction) -> None:
     if _is_new(path):
-        if not _replace(_followed(path), fill, None):
-            _create(_followed(path), _in_memory(fill))
+        if not _replace(_follow_links(path), write_to, None):
+            _create(_follow_links(path), to_buffer(write_to))
         return
-    with _open_intact(path) as file:  # closed again, since Windows replaces no open file
+    with _open_untruncated(path) as file:  # Windows can replace it only once it is closed.
         old = os.fstat(file.fileno())
         if not stat.S_ISREG(old.st_mode):  # a pipe or a device
-            _write_all(file, _in_memory(fill))
+            _write_all(file, to_buffer(write_to))
             return
-    if not _is_shared(old) and _replace(_followed(path), fill, old):
+    if not _is_shared(old) and _replace(_follow_links(path), write_to, old):
         return
-    with _open_intact(path) as file:
-        _overwrite(path, file, _in_memory(fill))
+    with _open_untruncated(path) as file:
+        _overwrite(path, file, to_buffer(write_to))
 
 
-def _open_intact(path: str) -> io.FileIO:
-    """Open for writing without emptying. Whatever `open` refuses is refused, in its words."""
+def _open_untruncated(path: str) -> io.FileIO:
+    """Open for writing without truncating, and raise the same errors as ``open(path, "wb")``."""
     return open(path, "wb", 0, opener=lambda p, flags: os.open(p, flags & ~os.O_TRUNC, 0o666))
 
 
-def _in_memory(fill: Fill) -> memoryview:
+def to_buffer(write_to: WriteFunction) -> memoryview:
+    """Return the bytes that `write_to` writes."""
     contents = io.BytesIO()
-    fill(contents)
+    write_to(contents)
     return contents.getbuffer()
 
 
 def _is_new(path: str) -> bool:
-    """Say whether a path is free, and has the form of a file's name."""
+    """Say whether nothing exists at a path, and it ends in a file name."""
     try:
         os.stat(path)
     except OSError as error:
-        return error.errno == errno.ENOENT and bool(os.path.basename(_followed(path)))
+        return error.errno == errno.ENOENT and bool(os.path.basename(_follow_links(path)))
     return False
 
 
 def _is_shared(old: os.stat_result) -> bool:
-    """Say whether another name or an open handle expects the new contents in this very file."""
-    if old.st_nlink != 1 or not old.st_size:  # an empty one may be another process's temporary file
+    """Say whether a hard link or an open handle requires overwriting the file in place."""
+    if old.st_nlink != 1 or not old.st_size:  # An empty file may be open in another process.
         return True
-    if sys.platform != "win32":  # which refuses to replace an open file anyway
+    if sys.platform != "win32":  # Windows refuses to replace an open file anyway.
         for descriptor in (int(os.path.basename(name)) for name in glob("/dev/fd/*")):
-            with suppress(OSError):  # it may have been closed since
+            with suppress(OSError):  # The descriptor may have been closed since.
                 access = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
                 if access == os.O_RDWR and os.path.samestat(os.fstat(descriptor), old):
                     return True
     return False
 
 
-def _followed(path: str) -> str:
-    """Follow symbolic links. Unlike `realpath`, this never makes a bad path into a good one."""
+def _follow_links(path: str) -> str:
+    """Follow symbolic links. Unlike `realpath`, this never makes an invalid path valid."""
     while os.path.islink(path):
         path = os.path.join(os.path.dirname(path), os.readlink(path))
     return path
 
 
-def _replace(target: str, fill: Fill, old: os.stat_result | None) -> bool:
-    """Write a draft, and rename it once it is on the disk. Say whether the system allows that."""
+def _replace(target: str, write_to: WriteFunction, old: os.stat_result | None) -> bool:
+    """Write and sync a temporary file, then rename it. Return False if the system forbids that."""
     folder, mode = os.path.dirname(target) or os.curdir, 0o666 if old is None else 0o600
-    draft = os.path.join(folder, f".fastnn-{os.urandom(8).hex()}.tmp")
+    temporary = os.path.join(folder, f".fastnn-{os.urandom(8).hex()}.tmp")
     try:
-        with open(draft, "xb", opener=lambda p, flags: os.open(p, flags, mode)) as file:
+        with open(temporary, "xb", opener=lambda p, flags: os.open(p, flags, mode)) as file:
             if old is not None and sys.platform != "win32":
                 os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                shutil.copystat(target, draft)  # writing then renews the time
-            fill(file)
+                shutil.copystat(target, temporary)  # The write below updates the copied time.
+            write_to(file)
             file.flush()
             os.fsync(file.fileno())
         try:
-            _rename(draft, target)
-        except OSError:  # mounts that cannot rename do not agree on an errno
+            _rename(temporary, target)
+        except OSError:  # File systems that cannot rename report it with various errnos.
             return False
     except OSError as error:
-        if error.errno in _IRREPLACEABLE:
+        if error.errno in _CANNOT_REPLACE:
             return False
         raise
     finally:
         with suppress(OSError):
-            os.unlink(draft)
-    with suppress(OSError):  # some file systems cannot sync a folder
+            os.unlink(temporary)
+    with suppress(OSError):  # Some file systems cannot sync a folder.
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
@@ -126,16 +128,16 @@ def _replace(target: str, fill: Fill, old: os.stat_result | None) -> bool:
     return True
 
 
-def _rename(draft: str, target: str) -> None:
-    for pause in _PAUSES:
+def _rename(temporary: str, target: str) -> None:
+    for delay in _RETRY_DELAYS:
         with suppress(PermissionError):
-            return os.replace(draft, target)
-        time.sleep(pause)
-    os.replace(draft, target)
+            return os.replace(temporary, target)
+        time.sleep(delay)
+    os.replace(temporary, target)
 
 
 def _create(path: str, contents: memoryview) -> None:
-    """Write a new file under its own name, and remove it on any error."""
+    """Write a new file directly, and remove it on any error."""
     file = io.FileIO(path, "x")
     try:
         with file:
@@ -148,19 +150,19 @@ def _create(path: str, contents: memoryview) -> None:
 
 
 def _overwrite(path: str, file: io.FileIO, contents: memoryview) -> None:
-    """Write over a file's own bytes, and put them back on any error."""
-    size, covered = file.seek(0, os.SEEK_END), b""
+    """Overwrite a file in place, and restore its old bytes on any error."""
+    size, backup = file.seek(0, os.SEEK_END), b""
     with suppress(PermissionError), open(path, "rb") as reader:
-        covered = reader.read(len(contents))
+        backup = reader.read(len(contents))
     try:
-        _write_all(file, contents[size:])  # first, so that a full disk shows before any loss
+        _write_all(file, contents[size:])  # Growing it first finds a full disk before any loss.
         file.seek(0)
         _write_all(file, contents[:size])
         os.fsync(file.fileno())
     except BaseException:
         file.truncate(size)
         file.seek(0)
-        _write_all(file, memoryview(covered))
+        _write_all(file, memoryview(backup))
         raise
     file.truncate(len(contents))
     os.fsync(file.fileno())

@@ -1,8 +1,8 @@
-"""What a header's values may cost, beyond the bytes that spell them.
+"""Bounding the memory that the values in a file's header can expand to.
 
-A few bytes can stand for a great many, as a range or a shape does. The decoder charges such a
-value what it would take written out in full, so code that checks or restores state may iterate
-over anything, or make an array of it.
+A few bytes can describe a huge value, such as a range or a sparse matrix. The decoder counts each
+at its expanded size, so code that checks or restores state can safely iterate over any value, or
+convert it to an array.
 """
 
 import math
@@ -15,11 +15,11 @@ import numpy as np
 
 _POINTER = 8
 _OBJECT = 32  # a Python number in a list
-_LEAST_TEXT = 128  # among text, NumPy gives a number 32 characters of 4 bytes
+_MIN_STRING = 128  # In an array of strings, a number takes 32 characters of 4 bytes.
 
 
 class Budget:
-    """Adds up costs in bytes, and hands each total to a function that may refuse it."""
+    """A running total of bytes. It is passed to `check`, which raises if it is too large."""
 
     def __init__(self, check: Callable[[int], None]) -> None:
         self._check, self._spent = check, 0
@@ -43,16 +43,16 @@ class Budget:
         self.charge(math.prod(max(length, 1) for length in shape) * max(itemsize, _POINTER))
 
     def charge_keys(self, keys: Iterable[Any]) -> None:
-        """Add the time that a dict takes over keys of equal hash, as a pointer for each probe."""
+        """Add the cost of hash collisions among a dict's keys, counting one pointer per probe."""
         self.charge(_POINTER * sum(n * (n - 1) for n in Counter(map(hash, keys)).values()))
 
     def check_as_array(self, items: list[Any] | tuple[Any, ...]) -> None:
-        """Check a sequence as an array, where every item is as wide as the widest."""
+        """Check a sequence's size as an array, in which every item is as wide as the widest."""
         self._check(math.prod(_count_and_width(items)))
 
 
 def _length(items: range) -> int:
-    return max(0, -((items.start - items.stop) // items.step))  # `len` can overflow
+    return max(0, -((items.start - items.stop) // items.step))  # `len` can overflow.
 
 
 def _count_and_width(value: Any) -> tuple[int, int]:
@@ -62,11 +62,11 @@ def _count_and_width(value: Any) -> tuple[int, int]:
             count, width = count + item_count, max(width, item_width)
         return count, width
     if isinstance(value, str | bytes):
-        return 1, max(4 * len(value), _LEAST_TEXT)
+        return 1, max(4 * len(value), _MIN_STRING)
     if isinstance(value, np.ndarray):
         kind, width = value.dtype.kind, value.itemsize
         if kind in "SU":
-            return value.size, max(4 * width if kind == "S" else width, _LEAST_TEXT)
+            return value.size, max(4 * width if kind == "S" else width, _MIN_STRING)
         return value.size, _OBJECT if kind == "O" else width
     if isinstance(value, range):
         return _length(value), _POINTER

@@ -1,4 +1,4 @@
-"""Bringing the stored state of earlier formats up to date. No other module knows those formats.
+"""Migrating stored state from earlier formats. No other module knows those formats.
 
 Each step takes the state of one format, as plain values, and changes it into that of the next.
 Parameters that a format lacks need no step, since they take their defaults.
@@ -21,7 +21,7 @@ def _from_format_1(state: State) -> None:
     if "_columns" not in state:  # Only the AutoMLPs changed.
         return
     columns = state["_columns"] = list(map(_column_from_format_1, state["_columns"]))
-    state["_names"] = list(state.get("feature_names_in_", ())) or None  # Only text was a name.
+    state["_names"] = list(state.get("feature_names_in_", ())) or None  # Names were all text.
     types = ["category" if column["holds"] == "categories" else "number" for column in columns]
     state["column_types_"] = dict(zip(state["_names"] or range(len(types)), types, strict=True))
     if "_shift" in state:
@@ -29,9 +29,9 @@ def _from_format_1(state: State) -> None:
 
 
 def _normal_error_bars(state: State) -> State:
-    """Return error bars with the variance of the residuals plus that among the members.
+    """Return format 1's error bars, whose variance is the residuals' plus the ensemble members'.
 
-    A regressor of format 1 had those. A network without hidden layers gives the first part.
+    The residuals' constant deviation is expressed as a network without hidden layers.
     """
     first, scale = state["_networks"][0], state["_scale"]
     n_inputs, n_targets = first["layer_sizes"][0], len(scale)
@@ -49,7 +49,7 @@ def _normal_error_bars(state: State) -> State:
 def _column_from_format_1(column: State) -> State:
     """Upgrade an AutoMLP's column, which held categories, or numbers with a decimal point."""
     if "categories" in column:
-        # The counts were not kept. With many categories, new ones are taken to be usual.
+        # The counts were not kept. With many categories, assume that unseen ones are common.
         novelty = 1.0 * (len(column["categories"]) > 48)
         return column | {"holds": "categories", "aliases": {}, "novelty": novelty}
     edges = column["edges"]
@@ -62,7 +62,7 @@ def _column_from_format_1(column: State) -> State:
 
 
 def _from_format_2(state: State) -> None:
-    # An MLPRegressor gave the deviation of its training residuals, and keeps that answer. One that
+    # An MLPRegressor keeps the deviation of its training residuals as its error bar. One that
     # came from format 1 has only the noise precision of all its outputs together.
     if "_network" in state and "noise_precision_" in state and state["n_outputs_"] == 1:
         state.setdefault("residual_std_", np.array([state["noise_precision_"] ** -0.5]))
@@ -81,17 +81,17 @@ def _from_format_2(state: State) -> None:
 
 
 def _column_from_format_2(column: State) -> State:
-    """Upgrade an AutoMLP's column, so that it takes the spellings that it always did."""
-    if "scales" in column:  # One that came from format 1 has no range.
+    """Upgrade an AutoMLP's column, so that it accepts the same text formats as before."""
+    if "scales" in column:  # A column from format 1 has no range.
         scales = [{"low": np.nan, "high": np.nan} | scale for scale in column["scales"]]
         column = column | {"scales": scales}
-    if column["holds"] == "numbers":  # neither the currency nor the unit's letter case was kept
+    if column["holds"] == "numbers":  # Format 2 kept neither the currency nor the unit's case.
         return column | {"currency": None, "largest": np.inf}
-    if column["holds"] == "dates":  # a scale measures in quarters
+    if column["holds"] == "dates":  # A scale stores its values divided by 4.
         ends = {end: 4.0 * column["scales"][0][end] for end in ("low", "high")}
-        zone = {"zone": column["zone"] or 0, "has_dst": None}  # Without a zone, it went by UTC.
-        spellings = {"skips_numbers": True, "day_before_name": column["order"] == "ymd"}
-        return column | ends | zone | spellings
+        zone = {"zone": column["zone"] or 0, "has_dst": None}  # No zone meant UTC.
+        formats = {"skips_numbers": True, "day_before_name": column["order"] == "ymd"}
+        return column | ends | zone | formats
     return column | {"has_minutes": None} if column["holds"] == "durations" else column
 
 

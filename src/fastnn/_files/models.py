@@ -1,4 +1,4 @@
-"""Between a model's stored state and a file."""
+"""Saving a model's stored state to a file, and loading it back."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from fastnn._files.values import ValueDecoder, ValueEncoder
 
 
 def save(model: Any, state: State, target: streams.Target) -> None:
-    """Write a model's stored state. Whatever is refused is refused before a byte is written."""
+    """Write a model's stored state. All checks run before the first byte is written."""
     cls = type(model)
     if cls.__module__ != "fastnn":
         raise TypeError(
@@ -40,15 +40,15 @@ def save(model: Any, state: State, target: streams.Target) -> None:
 
 @contextmanager
 def opened(source: streams.Source, max_bytes: float) -> Iterator[tuple[str, State, ValueDecoder]]:
-    """Yield the class's name, its encoded state and the decoder. Errors blame the file."""
+    """Yield the class's name, its encoded state and a decoder. Errors become a `ValueError`."""
     if not max_bytes > 0:
         raise ValueError(f"max_bytes must be positive, got {max_bytes}.")
     check_size = partial(archive.check_size, max_bytes=max_bytes)
     try:
-        with streams.reading(source, check_size) as file, archive.blaming():
+        with streams.reading(source, check_size) as file, archive.report_corruption():
             header, arrays = archive.read(file, max_bytes)
             yield header["class"], header["state"], ValueDecoder(arrays, Budget(check_size))
-    except archive.RefusalError as error:
+    except archive.ModelFileError as error:
         raise ValueError(f"{streams.name_of(source)} {error}") from error.__cause__
 
 

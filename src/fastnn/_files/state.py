@@ -1,7 +1,7 @@
 """Stored state: what a pickle or a model file holds.
 
-It is a dict of built-in values and NumPy objects, and names no private module. Each record
-writes itself under keys that it spells out, so no renaming can change it. To change its meaning,
+It is a dict of built-in values and NumPy objects, and names no private module. Its keys are string
+literals, so renaming something in the code cannot change them. To change the meaning of the state,
 raise FORMAT and add a step to `migrations.py`.
 """
 
@@ -16,12 +16,12 @@ FORMAT = 3
 
 
 def stamp(state: State) -> State:
-    """Mark state with the current format."""
+    """Return the state with the current format number added."""
     return {**state, "fastnn_format": FORMAT}
 
 
 def unstamp(stamped: State) -> State:
-    """Check the mark of stored state, and return the state without it."""
+    """Check the format number of stored state, and return the state without it."""
     state = dict(stamped)
     version = state.pop("fastnn_format", None)
     if not isinstance(version, int) or version < 1:
@@ -34,13 +34,13 @@ def unstamp(stamped: State) -> State:
     return state
 
 
-def require(holds: Any, what: str) -> None:
-    """Refuse stored state whose parts contradict each other.
+def require(condition: Any, what: str) -> None:
+    """Reject stored state whose parts contradict each other.
 
-    A file's checksum catches accidents. This catches a file that another program wrote wrongly
+    The checksum catches accidental damage. This catches a file that another program wrote wrongly
     and, on saving, a model whose attributes were overwritten.
     """
-    if not holds:
+    if not condition:
         raise ValueError(f"{what} does not fit the rest of the model.")
 
 
@@ -50,11 +50,11 @@ def is_floats(value: Any, *shape: int) -> bool:
 
 
 def require_with(state: State, key: str, *others: str) -> None:
-    """Refuse stored state that has a key without some others."""
+    """Reject stored state that has `key` but lacks any of `others`."""
     for other in others if key in state else ():
         require(other in state, f"the lack of {other}")
 
 
 def require_count(state: State, key: str) -> None:
-    """Refuse stored state whose count under a key, if it has one, is no count."""
+    """Reject stored state in which `key` is present but is not a non-negative number."""
     require(isinstance(state.get(key, 0), Real) and state.get(key, 0) >= 0, key)

@@ -14,11 +14,11 @@ from fastnn._basics.arrays import check_sparse_structure, is_sparse
 from fastnn._files.archive import PLAIN_DTYPE
 from fastnn._files.budget import Budget
 
-_LONG_LIST = 64  # a loss curve gains an item with every partial_fit
+_LONG_LIST = 64  # Lists of this many numbers, such as loss curves, are stored as arrays.
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _SPARSE_TYPES = ("csr_matrix", "csr_array")
 _FLOAT_TYPES = {"float32": np.float32, "float64": np.float64}
-# A column's categories are any number of texts of any length, and are never made an array.
+# A column's categories are never converted to an array, so they are exempt from that size check.
 _RAGGED_KEY = "categories"
 
 
@@ -88,7 +88,7 @@ class ValueEncoder:
         raise TypeError(f"an object of type {kind.__name__}")
 
     def _generator(self, generator: np.random.RandomState) -> Any:
-        if generator in self._generators:  # drawing from one must advance the other
+        if generator in self._generators:  # References to one generator must stay shared.
             return {"same_generator": self._generators.index(generator)}
         state = generator.get_state(legacy=False)
         if state["bit_generator"] not in _BIT_GENERATORS:
@@ -161,11 +161,11 @@ class ValueDecoder:
         raise ValueError(f"it holds a value of an unknown kind, {list(value)[:3]}.")
 
     def _array(self, number: int) -> np.ndarray:
-        # Once each, so the size limit bounds all copies.
+        # Each array can be used only once, so a header cannot multiply its size.
         return self._charged(self._arrays.pop(number))
 
     def _charged(self, array: np.ndarray) -> np.ndarray:
-        if not array.size:  # no data vouches for its shape or its width
+        if not array.size:  # The file's size does not bound the shape or dtype of an empty array.
             self._budget.charge_shape(array.shape, array.itemsize)
         return array
 
@@ -176,7 +176,7 @@ class ValueDecoder:
         return entries
 
     def _sparse(self, name: str, shape: tuple[int, int], parts: list[Any]) -> Any:
-        from scipy import sparse  # a Network must load without it
+        from scipy import sparse  # A Network must load without SciPy.
 
         data, indices, indptr = (self._array(part["array"]) for part in parts)
         self._budget.charge_shape(shape, data.itemsize)
@@ -197,7 +197,7 @@ def _is_numbers(array: np.ndarray) -> bool:
 
 def _generator(state: Any) -> np.random.RandomState:
     name = state["bit_generator"]
-    # NumPy indexes its buffers by these without looking.
+    # NumPy uses these positions as indices without checking their bounds.
     in_bounds = 0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4
     if name not in _BIT_GENERATORS or not in_bounds:
         raise ValueError("the state of a random generator is impossible.")

@@ -1,1 +1,1 @@
-"""Models coming in and going out: from files, from scikit-learn, and to ONNX."""
+"""Importing models from files and scikit-learn, and exporting them to ONNX and C."""

@@ -8,7 +8,7 @@ from sklearn import linear_model, neural_network
 from sklearn.utils.validation import check_is_fitted
 
 from fastnn._estimators.classifier import MLPClassifier
-from fastnn._estimators.exchange import shared_attributes
+from fastnn._estimators.to_sklearn import shared_attributes
 from fastnn._estimators.fitted import untrained_attributes
 from fastnn._estimators.output_encoding import is_multilabel, sparse_kind
 from fastnn._estimators.perceptron import Perceptron
@@ -17,7 +17,7 @@ from fastnn._estimators.sklearn_private import label_binarizer
 from fastnn._estimators.transaction import commit
 from fastnn._model.network import Network
 
-_OURS: dict[type, type] = {
+_FASTNN_CLASSES: dict[type, type] = {
     neural_network.MLPClassifier: MLPClassifier,
     neural_network.MLPRegressor: MLPRegressor,
     linear_model.Perceptron: Perceptron,
@@ -35,14 +35,14 @@ def from_sklearn(fitted: Any) -> Any:
     Returns
     -------
     MLPClassifier, MLPRegressor or Perceptron
-        With the same parameters and predictions. If it trains on, its optimiser starts afresh.
+        With the same parameters and predictions. Further training starts with a new optimiser.
     """
-    if type(fitted) not in _OURS:
+    if type(fitted) not in _FASTNN_CLASSES:
         raise TypeError(
             "from_sklearn takes scikit-learn's own MLPClassifier, MLPRegressor or Perceptron, "
             f"not {type(fitted).__module__}.{type(fitted).__name__}."
         )
-    model = _OURS[type(fitted)](**deepcopy(fitted.get_params()))
+    model = _FASTNN_CLASSES[type(fitted)](**deepcopy(fitted.get_params()))
     if isinstance(model, Perceptron):
         check_is_fitted(fitted, "coef_")
         commit(

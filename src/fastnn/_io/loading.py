@@ -5,7 +5,7 @@ from __future__ import annotations
 from pkgutil import resolve_name
 from typing import Any
 
-from fastnn._files.archive import MAX_BYTES, RefusalError
+from fastnn._files.archive import MAX_BYTES, ModelFileError
 from fastnn._files.models import opened, restored
 from fastnn._files.streams import Source
 
@@ -35,7 +35,8 @@ def load(path: Source, *, max_bytes: float = MAX_BYTES) -> Any:
     Returns
     -------
     estimator or Network
-        It predicts exactly as the saved one did and, given its training state, trains on so too.
+        It predicts exactly as the saved one did. If its training state was saved, further
+        training is identical too.
 
     Raises
     ------
@@ -44,6 +45,6 @@ def load(path: Source, *, max_bytes: float = MAX_BYTES) -> Any:
     """
     with opened(path, max_bytes) as (name, encoded, decode):
         if name not in _CLASSES:
-            raise RefusalError(f"holds an unknown model, {name!r}. It may need a newer fastnn.")
-        # By its public name, as in a pickle. Only an estimator then imports scikit-learn.
+            raise ModelFileError(f"holds an unknown model, {name!r}. It may need a newer fastnn.")
+        # The class is imported lazily, so that loading a Network does not import scikit-learn.
         return restored(resolve_name(f"fastnn:{name}"), decode({"dict": encoded}))

@@ -1,4 +1,4 @@
-"""From a model to the network and the names that its C file is written from."""
+"""Exporting a model to C: finding its network, column names and labels."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ from fastnn._io.c.source import quoted, source
 from fastnn._model.network import Network, architecture_of, with_scaling
 from fastnn._model.scaling import Scaling
 
-# Those of C99 to C23, but for the ones that begin with an underscore.
+# These are the keywords of C99 to C23, except those that begin with an underscore.
 _KEYWORD = re.compile(
     "alignas|alignof|auto|bool|break|case|char|const|constexpr|continue|default|do|double|else|"
     "enum|extern|false|float|for|goto|if|inline|int|long|nullptr|register|restrict|return|short|"
@@ -28,11 +28,11 @@ def to_c(model: Any, name: str = "model") -> str:
     Parameters
     ----------
     model : Network, or a fitted MLPClassifier, MLPRegressor or Perceptron
-        A classifier of two classes has one output, which is for the second. A regressor with
-        ``loss="gaussian"`` has its means, as in its `predict`. For the deviations too, pass its
-        ``network_``.
+        A classifier of two classes has one output, which is for the second class. A regressor
+        with ``loss="gaussian"`` outputs its means, as its `predict` does. To get the standard
+        deviations too, pass its ``network_``.
     name : str, default="model"
-        What stands before ``_predict``, and begins every other name that the file defines.
+        The prefix of ``_predict``, and of every other name that the file defines.
 
     Returns
     -------
@@ -43,7 +43,7 @@ def to_c(model: Any, name: str = "model") -> str:
     Raises
     ------
     ValueError
-        If `name` is no C identifier or is reserved, or if a float cannot hold the weights.
+        If `name` is not a C identifier or is reserved, or if a float cannot hold the weights.
     """
     is_word = isinstance(name, str) and re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name)
     if not is_word or _KEYWORD.fullmatch(name):
@@ -65,15 +65,14 @@ def _network_of(model: Any) -> Network:
     from sklearn.utils.validation import check_is_fitted
 
     from fastnn._estimators.classifier import MLPClassifier
-    from fastnn._estimators.fitted import current_network
     from fastnn._estimators.linear import checked_weights
     from fastnn._estimators.perceptron import Perceptron
     from fastnn._estimators.regressor import MLPRegressor
 
     if type(model) in (MLPClassifier, MLPRegressor):
-        network = current_network(model)
+        network = model._current_network()
         return _means_of(network) if network.output == "gaussian" else network
-    if type(model) is not Perceptron:  # a subclass may predict in its own way
+    if type(model) is not Perceptron:  # A subclass may override `predict`.
         raise TypeError(
             "to_c takes fastnn's own Network, MLPClassifier, MLPRegressor or Perceptron, not "
             f"{type(model).__module__}.{type(model).__name__}."
@@ -90,6 +89,6 @@ def _means_of(network: Network) -> Network:
     coefs, intercepts = list(network.coefs), list(network.intercepts)
     coefs[-1], intercepts[-1] = coefs[-1][:, :n_targets], intercepts[-1][:n_targets]
     means = Network.from_weights(coefs, intercepts, network.activations)
-    if (outputs := architecture.outputs) is not None:
+    if (outputs := architecture.output_scaling) is not None:
         outputs = Scaling(outputs.shift[:n_targets], outputs.scale[:n_targets])
-    return with_scaling(means, architecture.inputs, outputs)
+    return with_scaling(means, architecture.input_scaling, outputs)

@@ -1,6 +1,6 @@
-"""The C of each activation and output function.
+"""The C code of each activation and output function.
 
-A body may call any activation as ``$name``, which brings that one's definition into the file.
+A body may call any activation as ``$name``, which adds that activation's definition to the file.
 """
 
 from collections.abc import Iterable, Iterator
@@ -67,11 +67,11 @@ OUTPUT_BODIES = {
 
 def definitions(prefix: str, activations: Iterable[str], output: str) -> Iterator[str]:
     """Yield the functions that a network needs and no others, each after those that it calls."""
-    finish = OUTPUT_BODIES[output]
-    for name in dict.fromkeys(_with_callees([*activations, *_callees(finish)])):
+    output_body = OUTPUT_BODIES[output]
+    for name in dict.fromkeys(_with_callees([*activations, *_callees(output_body)])):
         yield _definition(f"float {prefix}_{name}(float a)", ACTIVATION_BODIES[name], prefix)
-    if finish:
-        yield _definition(f"void {prefix}_finish(float *a, long n)", finish, prefix)
+    if output_body:
+        yield _definition(f"void {prefix}_finish(float *a, long n)", output_body, prefix)
 
 
 def _callees(body: str) -> list[str]:

@@ -13,12 +13,12 @@ from fastnn._io.c.functions import OUTPUT_BODIES, definitions
 from fastnn._model.network import Network, architecture_of, with_scaling, with_weights
 
 _NUMBERS_PER_LINE = 5
-_BYTES_PER_WEIGHT = 100  # its text, a few times over while the parts are joined
-_BUFFERS = ("odd", "even")  # the hidden layers take turns with these
+_BYTES_PER_WEIGHT = 100  # A weight's text is copied a few times while the parts are joined.
+_BUFFERS = ("odd", "even")  # The hidden layers alternate between these two buffers.
 
 
 def source(network: Network, prefix: str, inputs: Sequence[str], outputs: Sequence[str]) -> str:
-    """Return the file. `inputs` and `outputs` are empty, or say what each is, in `quoted` text."""
+    """Return the C source. `inputs` and `outputs` hold `quoted` names for its comment, if any."""
     n_weights = len(network.weights)
     check_fits(_BYTES_PER_WEIGHT * n_weights, f"The C source of {n_weights:,} weights")
     constants = _constants(network)
@@ -36,7 +36,7 @@ def source(network: Network, prefix: str, inputs: Sequence[str], outputs: Sequen
 
 
 def quoted(value: object) -> str:
-    """Return a value's text as a Python string in ASCII, which cannot upset a C comment."""
+    """Return a value's text as an ASCII Python literal that is safe inside a C comment."""
     # These would end the comment, begin another, or make a trigraph.
     hazard = r"(?<=\*)/|/(?=\*)|(?<=\?)\?"
     return re.sub(hazard, lambda match: f"\\x{ord(match[0]):x}", ascii(str(value)))
@@ -49,16 +49,16 @@ def _constants(network: Network) -> dict[str, Floats]:
     architecture, arrays = architecture_of(network), {}
     plain = with_weights(network, network.weights, FLOAT64)
     with np.errstate(all="ignore"):
-        if (scaling := architecture.inputs) is not None:
-            # Folded into the biases, a mean of many deviations would cancel the sums' digits.
-            # So the C subtracts the float nearest to it, and only the rest is folded.
+        if (scaling := architecture.input_scaling) is not None:
+            # Folding a mean that is far larger than the deviation into the biases would cause
+            # cancellation. So the C subtracts the nearest float, and only the remainder is folded.
             arrays["centres"] = centres = scaling.shift.astype(FLOAT32)
             rest = scaling._replace(shift=scaling.shift - centres)
             plain = with_scaling(plain, rest, None).folded()
         for n, (coef, intercept) in enumerate(zip(plain.coefs, plain.intercepts, strict=True), 1):
             arrays[f"weights_{n}"], arrays[f"biases_{n}"] = coef.T, intercept
-        if architecture.outputs is not None:
-            arrays["shifts"], arrays["scales"] = architecture.outputs
+        if architecture.output_scaling is not None:
+            arrays["shifts"], arrays["scales"] = architecture.output_scaling
         arrays = {name: values.astype(FLOAT32) for name, values in arrays.items()}
     if not all(np.isfinite(values).all() for values in arrays.values()):
         raise ValueError(
@@ -78,7 +78,7 @@ def _array(name: str, values: Floats) -> str:
 
 
 def _numbers(values: Floats, margin: str) -> str:
-    """Nine digits are enough to give back every float."""
+    """Format numbers with nine significant digits, which identify any float32 exactly."""
     lines = (values[i : i + _NUMBERS_PER_LINE] for i in range(0, len(values), _NUMBERS_PER_LINE))
     return f",\n{margin}".join(", ".join(f"{x: .8e}f" for x in line.tolist()) for line in lines)
 
@@ -89,11 +89,13 @@ def _buffer_sizes(network: Network) -> dict[str, int]:
 
 
 def _statements(network: Network, prefix: str) -> Iterator[str]:
-    """Yield the paragraphs of the function that predicts."""
+    """Yield the blocks of statements that make up the predict function."""
     sizes, architecture = network.layer_sizes, architecture_of(network)
     if buffers := _buffer_sizes(network):
         yield f"float {', '.join(f'{name}[{size}]' for name, size in buffers.items())};"
-    unit = "inputs[i]" if architecture.inputs is None else f"(inputs[i] - {prefix}_centres[i])"
+    unit = (
+        "inputs[i]" if architecture.input_scaling is None else f"(inputs[i] - {prefix}_centres[i])"
+    )
     for n, activation in enumerate([*network.activations, None], 1):
         target, value = "outputs", f"sum + {prefix}_biases_{n}[j]"
         if activation is not None:
@@ -109,7 +111,7 @@ def _statements(network: Network, prefix: str) -> Iterator[str]:
         unit = f"{target}[i]"
     if OUTPUT_BODIES[network.output]:
         yield f"{prefix}_finish(outputs, {sizes[-1]});"
-    if architecture.outputs is not None:
+    if architecture.output_scaling is not None:
         yield (
             f"for (long j = 0; j < {sizes[-1]}; j++)\n"
             f"    outputs[j] = {prefix}_shifts[j] + {prefix}_scales[j] * outputs[j];"

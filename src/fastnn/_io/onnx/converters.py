@@ -1,4 +1,4 @@
-"""The estimators as steps of what skl2onnx exports."""
+"""The converters with which skl2onnx exports the estimators as steps of a Pipeline."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from fastnn._io.onnx.models import (
     networks_of,
 )
 
-# skl2onnx's parser, which the first two bring with them, adds the nodes that they ask for.
+# Declaring the first two options selects skl2onnx's classifier parser, which implements them.
 _CLASSIFIER_OPTIONS = {
     "zipmap": [True, False, "columns"],
     "output_class_labels": [False, True],
@@ -31,7 +31,7 @@ _TENSOR_TYPES = {
 
 
 def register() -> None:
-    """Tell skl2onnx about every estimator."""
+    """Register every estimator's converter with skl2onnx."""
     for cls in (*CLASSIFIERS, *REGRESSORS):
         options = _CLASSIFIER_OPTIONS if cls in CLASSIFIERS else None
         update_registered_converter(
@@ -58,7 +58,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
 
 
 def _build(operator: Any, unique: Any) -> tuple[Graph, list[Output]]:
-    """Write the graph in the type of its input: skl2onnx's convention."""
+    """Build the graph in the dtype of its input, as is skl2onnx's convention."""
     model, inputs = operator.raw_operator, operator.inputs
     n_features = networks_of(model)[0].layer_sizes[0]
     widths = [(variable.type.shape or [None])[-1] for variable in inputs]

@@ -28,12 +28,12 @@ class Graph:
         self.dtype = np.dtype(dtype)
         self.nodes: list[tuple[str, list[str], str, dict[str, Any]]] = []
         self.constants: dict[str, np.ndarray] = {}
-        self._unique = unique or (lambda stem: self.spare(f"{stem}_{next(numbers)}"))
+        self._unique = unique or (lambda stem: self.unused_name(f"{stem}_{next(numbers)}"))
         self._inputs = set(inputs)
 
-    def spare(self, name: str) -> str:
-        """Lengthen a name until no input has it: a column may be called anything."""
-        return self.spare(f"{name}_") if name in self._inputs else name
+    def unused_name(self, name: str) -> str:
+        """Append underscores to a name until it differs from the name of every input."""
+        return self.unused_name(f"{name}_") if name in self._inputs else name
 
     def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
         """Add a node, and return its output's name. Inputs are names, or numbers to store."""
@@ -74,7 +74,7 @@ def element_type(dtype: DTypeLike) -> int:
 
 
 def _times_logistic(g: Graph, factor: Any, a: str) -> str:
-    """Do without Sigmoid, which ONNX Runtime gets right only to 1e-7, and even makes negative."""
+    """Return factor / (1 + exp(-a)). ONNX Runtime's Sigmoid errs by 1e-7, and can be negative."""
     return g("Div", factor, g("Add", g("Exp", g("Neg", a)), 1))
 
 
@@ -115,8 +115,8 @@ def _double_gelu(g: Graph, a: str) -> str:
     p: Any = highest
     for coefficient in reversed(rest):
         p = g("Add", g("Mul", u, p), coefficient)
-    bell = g("Exp", g("Mul", g("Mul", x, x), -0.5))
-    return g("Sub", g("Relu", a), g("Mul", g("Mul", x, bell), g("Mul", t, p)))
+    gaussian = g("Exp", g("Mul", g("Mul", x, x), -0.5))
+    return g("Sub", g("Relu", a), g("Mul", g("Mul", x, gaussian), g("Mul", t, p)))
 
 
 _FUNCTIONS: dict[str, Callable[[Graph, str], str]] = {

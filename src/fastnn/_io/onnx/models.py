@@ -7,7 +7,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastnn._estimators.bayesian import BayesianMLPRegressor
 from fastnn._estimators.classifier import MLPClassifier
-from fastnn._estimators.fitted import current_network
 from fastnn._estimators.linear import checked_weights
 from fastnn._estimators.output_encoding import is_multilabel
 from fastnn._estimators.perceptron import Perceptron
@@ -46,7 +45,7 @@ def networks_of(model: Any) -> list[Network]:
             model.coef_, model.intercept_, len(model.classes_), n_features
         )
         return [Network.from_weights([coef.T], [intercept])]
-    return [current_network(model)]
+    return [model._current_network()]
 
 
 def labels_of(model: Any) -> np.ndarray:
@@ -60,7 +59,7 @@ def labels_of(model: Any) -> np.ndarray:
 
 
 def add_model(g: Graph, model: Any, X: str, labels: np.ndarray | None = None) -> list[Output]:
-    """Add a model's predictions for the tensor `X`. `labels` stand in for ``classes_``."""
+    """Add a model's predictions for the tensor `X`. `labels`, if given, replace ``classes_``."""
     networks = networks_of(model)
     if isinstance(model, CLASSIFIERS):
         return _classify(g, model, networks[0], X, labels_of(model) if labels is None else labels)
@@ -72,29 +71,29 @@ def add_model(g: Graph, model: Any, X: str, labels: np.ndarray | None = None) ->
 
 def mean_output(g: Graph, networks: list[Network], X: str) -> str:
     """Add the mean of some networks' outputs."""
-    members = [_finish(g, network, add_logits(g, network, X)) for network in networks]
+    members = [_apply_output(g, network, add_logits(g, network, X)) for network in networks]
     return members[0] if len(members) == 1 else g("Div", g("Sum", *members), len(members))
 
 
-def chosen_labels(g: Graph, chances: str, shape: tuple[int, ...]) -> list[Output]:
-    """Add the decisions on multiple labels, and return them with their probabilities."""
-    chosen = g.cast(g("Greater", chances, 0.5), np.int64)
+def multilabel_outputs(g: Graph, probabilities: str, shape: tuple[int, ...]) -> list[Output]:
+    """Threshold multilabel probabilities at 0.5, and return the labels and the probabilities."""
+    chosen = g.cast(g("Greater", probabilities, 0.5), np.int64)
     return [
         Output("label", chosen, np.dtype(np.int64), shape),
-        Output("probabilities", chances, g.dtype, shape),
+        Output("probabilities", probabilities, g.dtype, shape),
     ]
 
 
 def add_logits(g: Graph, network: Network, units: str) -> str:
     """Add a network's forward pass, without its output function."""
     coefs = list(network.coefs)
-    if (scaling := architecture_of(network).inputs) is not None:
+    if (scaling := architecture_of(network).input_scaling) is not None:
         # A graph holds only finite numbers, so weights of zero stand for an infinite scale.
         is_constant = np.isinf(scaling.scale)
         shift, scale = scaling.shift, np.where(is_constant, 1.0, scaling.scale)
         coefs[0] = np.where(is_constant[:, np.newaxis], 0, coefs[0])
         units = g("Sub", units, shift)
-        # A shift of many deviations needs more digits than one float32 has.
+        # A mean that is far larger than the deviation needs more digits than one float32 has.
         remainder = shift - shift.astype(g.dtype)
         if remainder.any():
             units = g("Sub", units, remainder)
@@ -105,7 +104,7 @@ def add_logits(g: Graph, network: Network, units: str) -> str:
     return units
 
 
-def _finish(g: Graph, network: Network, logits: str) -> str:
+def _apply_output(g: Graph, network: Network, logits: str) -> str:
     n_outputs = network.layer_sizes[-1]
     if network.output == "gaussian":
         deviations = g("Exp", _columns(g, logits, n_outputs // 2, n_outputs))
@@ -124,11 +123,11 @@ def _columns(g: Graph, matrix: str, first: int, end: int) -> str:
 
 
 def _sorted(g: Graph, matrix: str, n_columns: int) -> str:
-    """Sort each row in rounds, each of which orders every other pair of neighbours."""
-    places = np.arange(n_columns, dtype=np.int64)
-    for turn in range(n_columns):
-        is_left = places % 2 == turn % 2
-        partners = np.clip(np.where(is_left, places + 1, places - 1), 0, n_columns - 1)
+    """Sort each row by odd-even transposition sort."""
+    positions = np.arange(n_columns, dtype=np.int64)
+    for phase in range(n_columns):
+        is_left = positions % 2 == phase % 2
+        partners = np.clip(np.where(is_left, positions + 1, positions - 1), 0, n_columns - 1)
         others, signs = g("Gather", matrix, g.constant(partners), axis=1), np.where(is_left, 1, -1)
         matrix = g("Mul", g("Min", g("Mul", matrix, signs), g("Mul", others, signs)), signs)
     return matrix
@@ -137,20 +136,21 @@ def _sorted(g: Graph, matrix: str, n_columns: int) -> str:
 def _classify(g: Graph, model: Any, network: Network, X: str, labels: np.ndarray) -> list[Output]:
     is_linear, n_outputs = isinstance(model, Perceptron), network.layer_sizes[-1]
     logits = add_logits(g, network, X)
-    scores = _finish(g, network, logits)
+    scores = _apply_output(g, network, logits)
     role = "scores" if is_linear else "probabilities"
     if not is_linear and is_multilabel(network.output, n_outputs):
-        return chosen_labels(g, scores, (n_outputs,))
-    ranks = scores
+        return multilabel_outputs(g, scores, (n_outputs,))
+    decision = scores
     if n_outputs == 1:
         first = g("Neg", scores) if is_linear else g("Sub", 1, scores)
-        ranks = g("Concat", first, scores, axis=1)
-        if network.output == "logistic":  # 1 - p decides as `predict` does, but has no tail
+        decision = g("Concat", first, scores, axis=1)
+        # The label comes from 1 - p, as in `predict`, but logistic(-a) is more accurate near 0.
+        if network.output == "logistic":
             scores = g("Concat", g.activate("logistic", g("Neg", logits)), scores, axis=1)
         else:
-            scores = ranks
-        labels, n_outputs = labels[[0, -1]], 2  # there may be one class
-    winner = g("ArgMax", ranks, axis=1, keepdims=0)  # the first of those that tie
+            scores = decision
+        labels, n_outputs = labels[[0, -1]], 2  # There may be only one class.
+    winner = g("ArgMax", decision, axis=1, keepdims=0)  # A tie goes to the first class.
     return [
         Output("label", g("Gather", g.constant(labels), winner), labels.dtype, ()),
         Output(role, scores, g.dtype, (n_outputs,)),
