@@ -114,7 +114,7 @@ def test_misfit_that_averaging_removes_is_not_noise(rng):
     assert np.mean(std**2) < 2 * together
 
 
-def test_answers_are_in_the_users_units(rng):
+def test_predictions_are_in_the_users_units(rng):
     X, y = wave(rng, 100)
     plain = BayesianMLPRegressor(4, n_init=2, random_state=0).fit(X, y)
     other = BayesianMLPRegressor(4, n_init=2, random_state=0).fit(X * 1024 + 7, y * 64 - 3)
@@ -168,7 +168,7 @@ def test_a_large_network_is_refused_and_the_model_kept(rng):
         (15, 5, lambda X: X @ [0.4, -0.3, 0.2, 0, 0]),
     ],
 )
-def test_a_smooth_function_is_learnt_from_few_rows(n, n_inputs, function, seed):
+def test_a_smooth_function_is_learned_from_few_rows(n, n_inputs, function, seed):
     rng = np.random.default_rng(seed)
     X = qmc.LatinHypercube(n_inputs, seed=seed).random(n) * 6 - 3
     y = rng.normal(function(X), 0.1 * (np.ptp(function(X), axis=0) > 0))
@@ -184,20 +184,22 @@ def test_a_smooth_function_is_learnt_from_few_rows(n, n_inputs, function, seed):
 @pytest.mark.parametrize(
     ("edge", "frequency", "phase"), [(1, 2, 0), (1.5, 2, 1.6), (2, 1.5, 0), (2, 1, 1.6), (3, 1, 0)]
 )
-def test_the_band_covers_a_gap_and_is_tight_among_the_rows(edge, frequency, phase, seed):
+def test_the_band_covers_a_region_without_rows_and_is_tight_among_the_rows(
+    edge, frequency, phase, seed
+):
     rng = np.random.default_rng(seed)
     x = rng.uniform(edge, edge + 2, 100) * np.repeat([-1, 1], 50)
     y = rng.normal(np.sin(frequency * x + phase), 0.1)
     model = BayesianMLPRegressor(random_state=seed).fit(x[:, np.newaxis], y)
-    gap = np.linspace(-0.9 * edge, 0.9 * edge, 100)
-    mean, std = model.predict(gap[:, np.newaxis], return_std=True)
-    assert np.mean(np.abs(mean - np.sin(frequency * gap + phase)) < 1.96 * std) > 0.8
+    between = np.linspace(-0.9 * edge, 0.9 * edge, 100)
+    mean, std = model.predict(between[:, np.newaxis], return_std=True)
+    assert np.mean(np.abs(mean - np.sin(frequency * between + phase)) < 1.96 * std) > 0.8
     assert model.predict(x[:, np.newaxis], return_std=True)[1].mean() < 0.13
 
 
 @pytest.mark.no_new_native_code
 @pytest.mark.parametrize(("n", "n_inputs"), [(10, 1), (20, 3), (40, 5), (100, 8), (200, 2)])
-def test_pure_noise_is_not_learnt(rng, n, n_inputs):
+def test_pure_noise_is_not_learned(rng, n, n_inputs):
     X, y = rng.normal(size=(n + 2000, n_inputs)), rng.normal(size=n + 2000)
     mean, std = BayesianMLPRegressor(random_state=0).fit(X[:n], y[:n]).predict(X[n:], True)
     assert np.sqrt(np.mean((mean - y[:n].mean()) ** 2)) < 0.2
@@ -312,9 +314,9 @@ def test_draws_have_the_mixtures_moments_across_rows_and_outputs(ensemble, inclu
 def test_a_seed_draws_the_same_functions_for_any_rows(ensemble):
     X = np.linspace([0, -20], [6, 20], 300)
     draws = ensemble.sample_y(X, 5, 7, include_noise=False)
-    stream = np.random.RandomState(7)
-    assert_allclose(ensemble.sample_y(X[::-37], 5, stream, include_noise=False), draws[::-37])
-    assert (ensemble.sample_y(X, 5, stream, include_noise=False) != draws).all()
+    generator = np.random.RandomState(7)
+    assert_allclose(ensemble.sample_y(X[::-37], 5, generator, include_noise=False), draws[::-37])
+    assert (ensemble.sample_y(X, 5, generator, include_noise=False) != draws).all()
 
 
 @pytest.mark.parametrize("n_init", [1, 2])
@@ -348,13 +350,13 @@ def test_draws_after_an_exact_fit(rng):
     assert_allclose(model.sample_y(X, 3), X, atol=1e-4)
 
 
-def test_a_fit_that_found_only_noise_does_not_pass_for_sure():
+def test_a_fit_that_found_only_noise_warns_of_too_little_uncertainty():
     X, y = [[0], [0], [1], [1]], [1, -1, 1, -1]
     model = BayesianMLPRegressor(2, n_init=1, random_state=0).fit(X, y)
-    with pytest.warns(UserWarning, match="took y for noise"):
+    with pytest.warns(UserWarning, match="explained y as noise"):
         std = model.predict(X, return_std=True, include_noise=False)[1]
     assert_allclose(std, np.std(y, ddof=1) / 2)  # the standard error of the mean
-    with pytest.warns(UserWarning, match="took y for noise"):
+    with pytest.warns(UserWarning, match="explained y as noise"):
         model.sample_y(X, include_noise=False)
 
 

@@ -38,14 +38,14 @@ def test_a_column_that_never_varied_has_no_effect(container, constant, options):
     assert_allclose(model.network_.folded().predict(with_column(X, 9))[:, 0], expected, atol=1e-5)
 
 
-def test_nor_does_one_that_varies_only_in_rows_of_no_weight():
+def test_a_column_that_varies_only_in_zero_weight_rows_has_no_effect():
     X, y = problem("regression")
     weights = np.arange(60) % 2
     model = mlp("regression", standardize=True).fit(with_column(X, 3 + 9 * weights), y, weights)
     assert_array_equal(model.predict(with_column(X, 500)), model.predict(with_column(X, 12)))
 
 
-def test_nor_does_it_move_the_bayesian_mean():
+def test_a_constant_column_does_not_move_the_bayesian_mean():
     X, y = problem("regression")
     model = BayesianMLPRegressor(3, n_init=1, max_iter=3, random_state=0).fit(with_column(X, 2), y)
     assert_allclose(model.predict(with_column(X, 5e6)), model.predict(with_column(X, 2)), atol=1e-6)
@@ -71,7 +71,7 @@ def test_the_function_does_not_jump_when_columns_first_vary(loss, container, lat
 
 
 @pytest.mark.parametrize("first_values", [[], [0.01]], ids=["zeros", "one small value"])
-def test_a_stream_learns_from_a_column_that_starts_late(rng, first_values):
+def test_partial_fit_learns_from_a_column_that_starts_late(rng, first_values):
     X = np.c_[rng.normal(size=(20_000, 2)), rng.uniform(0, 5000, 20_000)]
     X[:1500, 2] = 0
     X[600 : 600 + len(first_values), 2] = first_values
@@ -84,7 +84,7 @@ def test_a_stream_learns_from_a_column_that_starts_late(rng, first_values):
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "gaussian", "tweedie"])
-def test_a_stream_learns_a_target_that_starts_late(rng, loss):
+def test_partial_fit_learns_a_target_that_starts_late(rng, loss):
     X = rng.normal(size=(20_000, 2))
     y = 4000 * np.exp(X[:, 0] / 3) * (np.arange(20_000) >= 500)
     model = MLPRegressor(loss, standardize=True, learning_rate_init=0.01, random_state=0)
@@ -93,13 +93,13 @@ def test_a_stream_learns_a_target_that_starts_late(rng, loss):
     assert model.score(X[18_000:], y[18_000:]) > 0.95
 
 
-def test_a_stream_may_start_with_one_row(rng):
+def test_partial_fit_may_start_with_one_row(rng):
     Z = rng.normal(size=(2500, 3))
     X, y = Z * [1, 100, 0.01] + [0, 500, 3], 5000 + 1000 * Z.sum(axis=1)
     quick, usual = (MLPRegressor(standardize=True, random_state=0) for _ in range(2))
     for i in range(2000):
         quick.partial_fit(X[i : i + 1], y[i : i + 1])
-        if i < 70:  # A weight keeps this one off the shortcut for single rows.
+        if i < 70:  # A weight keeps this one off the fast path for single rows.
             usual.partial_fit(X[i : i + 1], y[i : i + 1], [1.0])
     assert_allclose(quick.network_.input_scale, usual.network_.input_scale)
     assert quick.score(X[2000:], y[2000:]) > 0.95
@@ -121,7 +121,7 @@ def test_onnx_ignores_constant_columns_too(task, constants, dtype):
 @pytest.mark.parametrize("loss", ["squared_error", "gaussian", "tweedie"])
 @pytest.mark.parametrize("hidden", [(), (7,)])
 @pytest.mark.parametrize(("n_varied", "size"), [(3, 100), (20, 1e-3), (20, 300)])
-def test_nor_does_it_jump_when_a_late_scale_changes_again(loss, hidden, n_varied, size):
+def test_the_function_does_not_jump_when_a_late_scale_changes_again(loss, hidden, n_varied, size):
     X, y = problem("regression")
     options = {"standardize": True, "hidden_layer_sizes": hidden, "learning_rate_init": 0.02}
     model = mlp("regression", loss=loss, batch_size=10, **options)

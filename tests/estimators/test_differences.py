@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from support import flat, mlp, problem
 
-from fastnn._estimators import holdout
+from fastnn._estimators import mlp as mlp_module
 
 X, Y = problem("regression")
 
@@ -22,13 +22,15 @@ def test_squared_error_is_summed_over_outputs():
 @pytest.fixture
 def held_out(monkeypatch):
     """Collect the validation rows of every fit."""
-    seen, validator = [], holdout.validation
+    seen, split_data = [], mlp_module.split_data
 
-    def spy(estimator, problem, part, data, held_out):
-        seen.append(held_out.rows)
-        return validator(estimator, problem, part, data, held_out)
+    def spy(*arguments):
+        split = split_data(*arguments)
+        if split.held_out is not None:
+            seen.append(split.held_out.rows)
+        return split
 
-    monkeypatch.setattr(holdout, "validation", spy)
+    monkeypatch.setattr(mlp_module, "split_data", spy)
     return seen
 
 
@@ -45,15 +47,15 @@ def test_classes_that_cannot_be_stratified_are_split_anyway(y, held_out):
     assert len(held_out[0]) == 6
 
 
-def test_continued_calls_go_on_with_the_random_stream():
-    seeded, stream = mlp("regression", batch_size=8), np.random.RandomState(0)
-    streaming = mlp("regression", batch_size=8, random_state=stream)
+def test_continued_calls_reuse_the_random_generator():
+    seeded, generator = mlp("regression", batch_size=8), np.random.RandomState(0)
+    streaming = mlp("regression", batch_size=8, random_state=generator)
     for model in seeded, streaming:
         model.partial_fit(X, Y).partial_fit(X, Y).set_params(warm_start=True).fit(X, Y)
     assert_array_equal(flat(seeded), flat(streaming))
 
 
-def test_a_cold_fit_starts_the_stream_again():
+def test_a_cold_fit_reseeds_the_generator():
     model = mlp("regression", batch_size=8)
     assert_array_equal(flat(model.fit(X, Y)), flat(model.fit(X, Y)))
 
@@ -70,7 +72,7 @@ def test_float32_stays_float32(solver):
 
 
 @pytest.mark.parametrize("early_stopping", [False, True])
-def test_a_warm_fit_resets_the_stall_count(early_stopping):
+def test_a_warm_fit_resets_the_no_improvement_count(early_stopping):
     model = mlp("regression", tol=99, n_iter_no_change=2, max_iter=50, warm_start=True)
     model.set_params(early_stopping=early_stopping)
     assert [model.fit(X, Y).n_iter_ for _ in range(2)] == [4, 4]
@@ -84,7 +86,7 @@ def test_a_warm_fit_resets_the_best_score():
     assert model.best_validation_score_ == max(model.validation_scores_[4:]) < first
 
 
-def test_partial_fit_keeps_the_stall_count_and_best_loss():
+def test_partial_fit_keeps_the_no_improvement_count_and_best_loss():
     model = mlp("regression", tol=99).partial_fit(X, Y)
     best = model.best_loss_
     model.partial_fit(X, Y + 9).partial_fit(X, Y + 9)
@@ -172,7 +174,7 @@ def test_warm_fit_after_early_stopping_is_switched_on():
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
-def test_adam_goes_on_from_lbfgs(method):
+def test_adam_continues_from_lbfgs(method):
     model = mlp("regression", solver="lbfgs", warm_start=True).fit(X, Y)
     loss = model.loss_
     getattr(model.set_params(solver="adam"), method)(X, Y)

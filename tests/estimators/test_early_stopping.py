@@ -56,7 +56,7 @@ def test_large_targets_are_reached(rng, loss, mean, standardize):
     assert model.validation_scores_ == [-loss for loss in model.validation_loss_curve_]
 
 
-def test_lbfgs_with_no_tolerance_goes_on_while_the_loss_falls():
+def test_lbfgs_with_no_tolerance_continues_while_the_loss_falls():
     X, y = problem("regression")
     options = {"solver": "lbfgs", "hidden_layer_sizes": (), "alpha": 0, "max_iter": 500}
     X, y = X * np.logspace(-3, 0, 5), y * 1e-3
@@ -78,7 +78,7 @@ def test_a_lucky_first_epoch_is_not_kept(rng, scoring):
 
 
 @pytest.mark.parametrize("multilabel", [False, True])
-def test_a_rare_class_is_learnt_beside_common_ones(rng, multilabel):
+def test_a_rare_class_is_learned_beside_common_ones(rng, multilabel):
     X, label = very_rare(rng)
     y = np.c_[X[:, 3] > 0, label] if multilabel else np.where(label, 2, X[:, 3] > 0)
     model = MLPClassifier(32, early_stopping=True, random_state=0).fit(X[:4000], y[:4000])

@@ -1,4 +1,4 @@
-"""Targets with gaps, and a weight for each target."""
+"""Missing targets, and a weight for each target."""
 
 import numpy as np
 import pandas as pd
@@ -16,15 +16,15 @@ IGNORE = {"missing_targets": "ignore"}
 SOLVERS = ["adam", "sgd", "lbfgs", "lm"]
 
 
-def gappy(task, share=0.4, n_rows=60):
+def with_missing_targets(task, fraction=0.4, n_rows=60):
     X, y = problem(task, n_rows)
-    known = np.random.default_rng(2).random(y.shape) > share
+    known = np.random.default_rng(2).random(y.shape) > fraction
     return X, y, known, np.where(known, y, np.nan)
 
 
 @given(st.sampled_from(["multioutput", "multilabel"]), st.sampled_from(SOLVERS), st.booleans())
-def test_what_lies_under_a_gap_has_no_effect(task, solver, stops_early):
-    X, y, known, with_nan = gappy(task)
+def test_the_value_under_a_mask_has_no_effect(task, solver, stops_early):
+    X, y, known, with_nan = with_missing_targets(task)
     options = {"solver": solver, "early_stopping": stops_early, "standardize": True}
     expected = mlp(task, **options).fit(X, y, sample_weight=known)
     wrong = np.where(known, y, 1 - y if task == "multilabel" else 1e100)
@@ -42,7 +42,7 @@ def test_what_lies_under_a_gap_has_no_effect(task, solver, stops_early):
 
 @pytest.mark.parametrize("task", ["regression", "poisson", "binary", "multiclass"])
 def test_a_row_without_its_one_target_is_as_if_dropped(task):
-    X, y, known, with_nan = gappy(task)
+    X, y, known, with_nan = with_missing_targets(task)
     options = {"solver": "lbfgs", "standardize": True}
     expected = mlp(task, **options).fit(X[known], y[known])
     model = mlp(task, **options, **IGNORE).fit(X, with_nan)
@@ -50,18 +50,20 @@ def test_a_row_without_its_one_target_is_as_if_dropped(task):
     assert model.score(X, with_nan) == pytest.approx(expected.score(X[known], y[known]))
 
 
-@pytest.mark.parametrize("gap", [None, np.nan, pd.NA], ids=repr)
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA], ids=repr)
 @pytest.mark.parametrize("container", [list, pd.Series, lambda y: np.array(y, object)])
-def test_labels_of_text_with_gaps(gap, container):
-    X, y, known, _ = gappy("multiclass")
-    labels = container(["abc"[n] if there else gap for n, there in zip(y, known, strict=True)])
+def test_string_labels_with_missing_values(missing, container):
+    X, y, known, _ = with_missing_targets("multiclass")
+    labels = container(
+        ["abc"[n] if is_known else missing for n, is_known in zip(y, known, strict=True)]
+    )
     model = mlp("multiclass", **IGNORE).fit(X, labels)
     assert model.classes_.tolist() == ["a", "b", "c"]
     assert_array_equal(flat(model), flat(mlp("multiclass").fit(X, y, sample_weight=known)))
 
 
 def test_linear_outputs_are_each_their_own_least_squares():
-    X, y, known, _ = gappy("multioutput", n_rows=200)
+    X, y, known, _ = with_missing_targets("multioutput", n_rows=200)
     y = (y + np.random.default_rng(0).normal(size=y.shape)) * [1, 10, 1000] + [0, 50, 0]
     with_nan = np.where(known, y, np.nan)
     options = {"hidden_layer_sizes": (), "solver": "lm", "alpha": 0, "tol": 1e-10, "max_iter": 50}
@@ -80,17 +82,17 @@ def test_linear_outputs_are_each_their_own_least_squares():
 
 @pytest.mark.parametrize("task", ["multioutput", "multilabel"])
 def test_the_validation_score_is_that_of_the_known_targets(task):
-    X, _, _, y = gappy(task)
+    X, _, _, y = with_missing_targets(task)
     model = mlp(task, **IGNORE).fit(X[:30], y[:30], X_val=X[30:], y_val=y[30:])
     assert model.best_validation_score_ == pytest.approx(model.score(X[30:], y[30:]))
     assert np.isfinite(cross_val_score(mlp(task, **IGNORE), X, y, cv=KFold(2))).all()
     for scoring in "r2", get_scorer("r2"), lambda model, X, y: 0:
-        with pytest.raises(ValueError, match="cannot weigh or leave out"):
+        with pytest.raises(ValueError, match="cannot weight or leave out"):
             mlp(task, scoring=scoring, early_stopping=True, **IGNORE).fit(X, y)
 
 
 def test_a_multilabel_score_counts_the_known_labels():
-    X, y, known, with_nan = gappy("multilabel")
+    X, y, known, with_nan = with_missing_targets("multilabel")
     model = mlp("multilabel", **IGNORE).fit(X, with_nan)
     right = ((model.predict(X) == y) | ~known).all(axis=1)
     assert model.score(X, with_nan) == pytest.approx(np.average(right, weights=known.sum(axis=1)))
@@ -112,7 +114,7 @@ def test_equal_weights_within_each_row_are_row_weights(rng):
 
 
 def test_each_label_is_balanced():
-    X, y, known, with_nan = gappy("multilabel")
+    X, y, known, with_nan = with_missing_targets("multilabel")
     y[:50, 0] = with_nan[:50, 0][known[:50, 0]] = 0
     model = mlp("multilabel", class_weight="balanced", **IGNORE).fit(X, with_nan)
     weights = known * np.where(y, model.class_weight_[:, 1], model.class_weight_[:, 0])
@@ -121,8 +123,8 @@ def test_each_label_is_balanced():
     assert_allclose(flat(model), flat(mlp("multilabel").fit(X, y, weights)))
 
 
-def test_gaps_are_refused_unless_ignored():
-    X, y, known, with_nan = gappy("binary")
+def test_missing_targets_are_refused_unless_ignored():
+    X, y, known, with_nan = with_missing_targets("binary")
     masked = np.ma.array(y, mask=~known)
     others = Perceptron(), BayesianMLPRegressor(), AutoMLPClassifier()
     for model in mlp("binary"), mlp("regression"), *others:
@@ -136,7 +138,7 @@ def test_gaps_are_refused_unless_ignored():
     assert mlp("binary").fit(X, np.ma.array(y, mask=False)).n_iter_ == 4
 
 
-def test_too_many_gaps_and_bad_weights():
+def test_too_many_missing_targets_and_bad_weights():
     X, y = problem("multioutput")
     model = mlp("multioutput", **IGNORE).fit(X, y)
     before = snapshot(model)
@@ -150,14 +152,14 @@ def test_too_many_gaps_and_bad_weights():
         with pytest.raises(ValueError, match=message):
             model.fit(X, bad, weights)
     assert snapshot(model) == before
-    with pytest.warns(UserWarning, match="Column 1 of y has no value"):
+    with pytest.warns(UserWarning, match="Column 1 of y has only missing"):
         model.set_params(standardize=True).fit(X, y * [1, np.nan, 1])
     assert np.isfinite(model.predict(X)).all()
 
 
 @pytest.mark.parametrize("task", ["multioutput", "multiclass"])
-def test_a_stream_passes_over_rows_without_targets(task):
-    X, y, known, with_nan = gappy(task, 0.6)
+def test_partial_fit_skips_rows_without_targets(task):
+    X, y, known, with_nan = with_missing_targets(task, 0.6)
     whole, picked = (mlp(task, **IGNORE).fit(X, y) for _ in range(2))
     for i in range(60):
         whole.partial_fit(X[[i]], with_nan[[i]])

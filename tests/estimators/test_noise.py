@@ -105,7 +105,7 @@ def test_the_shape_of_several_quantiles():
     X, y = problem("regression")
     model = mlp("regression", loss="quantile", quantile=[0.5], warm_start=True).fit(X, y)
     assert model.predict(X).shape == (60, 1)
-    with pytest.raises(ValueError, match="cannot go on"):
+    with pytest.raises(ValueError, match="cannot continue"):
         model.set_params(quantile=LEVELS).fit(X, y)
     with pytest.raises(ValueError, match="need one target"):
         model.fit(*problem("multioutput"))

@@ -155,7 +155,7 @@ def test_partial_fits_add_up_to_a_fit():
     assert model.partial_fit(X.astype("f4"), y).coef_.dtype == "f8"
 
 
-def test_warm_fits_go_on_with_the_weights_and_the_random_stream():
+def test_warm_fits_continue_with_the_weights_and_the_random_generator():
     X, y = noisy()
     warm, stepped = Perceptron(max_iter=1, warm_start=True).fit(X, y), Perceptron(max_iter=1)
     coef = stepped.fit(X, y).coef_.copy()
@@ -165,7 +165,7 @@ def test_warm_fits_go_on_with_the_weights_and_the_random_stream():
     assert not np.array_equal(warm.coef_, reseeded.coef_)
 
 
-def test_a_reloaded_model_goes_on_like_its_twin():
+def test_a_reloaded_model_continues_like_the_original():
     X, y = noisy()
     model = Perceptron().fit(X, y)
     stored = pickle.dumps(model)

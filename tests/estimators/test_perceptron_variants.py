@@ -119,7 +119,7 @@ def test_the_average_spans_partial_fits_and_pickles(n_classes, multi_class):
     assert model.stop_reason_ == "partial_fit"
 
 
-def test_until_converged_goes_on_where_tol_stops_short():
+def test_until_converged_continues_where_tol_stops_short():
     X = np.random.default_rng(0).normal(size=(200, 5))
     y = X.sum(axis=1) > 0.3
     short = Perceptron(tol=1).fit(X, y)
@@ -152,7 +152,7 @@ def noisy(n_rows, n_classes):
 
 
 @pytest.mark.parametrize(("n_classes", "multi_class"), PROBLEMS)
-def test_a_pocket_that_is_short_of_credit_matches_the_oracle(n_classes, multi_class):
+def test_a_pocket_that_runs_out_of_budget_matches_the_oracle(n_classes, multi_class):
     X, y = noisy(1500, n_classes)
     options = {"pocket": True, "multi_class": multi_class}
     assert_matches(in_order(2, **options).fit(X, y), oracle.train(X, y, 2, **options), 1e-9)

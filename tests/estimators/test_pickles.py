@@ -1,4 +1,4 @@
-"""A copy of a model, however it is made, goes on exactly like the original."""
+"""A copy of a model, however it is made, continues training exactly like the original."""
 
 import copy
 import pickle
@@ -29,33 +29,33 @@ def duplicate(request, tmp_path):
 @pytest.mark.parametrize("seed", [0, None])
 @pytest.mark.parametrize("solver", ["adam", "sgd"])
 @pytest.mark.parametrize("task", ["multiclass", "regression"])
-def test_a_twin_goes_on_exactly(duplicate, task, solver, seed, dtype):
+def test_a_copy_continues_exactly(duplicate, task, solver, seed, dtype):
     X, y = problem(task)
     parameters = {"batch_size": 8, "learning_rate": "invscaling", "dtype": dtype.name}
     model = mlp(task, solver=solver, random_state=seed, **parameters).fit(X, y)
-    modified_copy, before = duplicate(model), snapshot(model)
-    modified_copy.partial_fit(X, y).set_params(warm_start=True).fit(X, y)
+    copied, before = duplicate(model), snapshot(model)
+    copied.partial_fit(X, y).set_params(warm_start=True).fit(X, y)
     assert snapshot(model) == before
     model.partial_fit(X, y).set_params(warm_start=True).fit(X, y)
-    assert_array_equal(flat(modified_copy), flat(model))
-    assert (modified_copy.loss_curve_, modified_copy.t_) == (model.loss_curve_, model.t_)
+    assert_array_equal(flat(copied), flat(model))
+    assert (copied.loss_curve_, copied.t_) == (model.loss_curve_, model.t_)
 
 
-def test_a_twin_s_coefs_are_its_own_weights(duplicate):
+def test_a_copy_s_coefs_are_its_own_weights(duplicate):
     X, y = problem("regression")
     model = mlp("regression").fit(X, y)
-    modified_copy = duplicate(model)
-    modified_copy.coefs_[1][:], modified_copy.intercepts_[1][:] = 0, 7
-    assert (modified_copy.predict(X) == 7).all() and (model.predict(X) != 7).all()
+    copied = duplicate(model)
+    copied.coefs_[1][:], copied.intercepts_[1][:] = 0, 7
+    assert (copied.predict(X) == 7).all() and (model.predict(X) != 7).all()
 
 
 def test_networks(duplicate, dtype):
     network = Network((3, 4, 4, 2), ["tanh", "relu"], "exp", dtype=dtype)
-    modified_copy = duplicate(network)
-    assert repr(modified_copy) == repr(network)
-    assert_array_equal(modified_copy.weights, network.weights)
-    modified_copy.coefs[0][0, 0] = 7
-    assert modified_copy.weights[0] == 7 != network.weights[0]
+    copied = duplicate(network)
+    assert repr(copied) == repr(network)
+    assert_array_equal(copied.weights, network.weights)
+    copied.coefs[0][0, 0] = 7
+    assert copied.weights[0] == 7 != network.weights[0]
 
 
 def test_unfitted_models(duplicate):

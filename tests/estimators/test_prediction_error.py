@@ -48,13 +48,13 @@ def test_a_band_of_90_percent_covers_new_rows(loss, options):
     assert 0.8 < coverage(regressor(loss, **options).fit(*noisy(150))) < 0.97
 
 
-def test_copies_of_a_row_stay_in_one_fold():
+def test_duplicate_rows_stay_in_one_fold():
     X, y = noisy(100)
     model = regressor(solver="lbfgs").fit(sparse.csr_array(np.tile(X, (3, 1))), np.tile(y, 3))
     assert 0.8 < coverage(model) < 0.97
 
 
-def test_rows_of_no_weight_and_missing_targets_do_not_count():
+def test_zero_weight_rows_and_missing_targets_do_not_count():
     (X, y), weights = noisy(300), np.arange(300) % 2
     Y = np.c_[np.where(weights, y, 1e3), np.where(np.arange(300) % 3, 10 * y, np.nan)]
     model = regressor(missing_targets="ignore").fit(X, Y, weights)
@@ -93,7 +93,7 @@ def test_a_stored_model_has_the_estimate_and_not_the_rows(monkeypatch):
     loaded = fastnn.load(io.BytesIO(file.getvalue()))
     assert_array_equal(loaded.predict(X, return_std=True), model.predict(X, return_std=True))
 
-    monkeypatch.setattr(prediction_error, "_MOST_WORK_TO_STORE", 0)
+    monkeypatch.setattr(prediction_error, "_MAX_WORK_TO_STORE", 0)
     with pytest.raises(ValueError, match=r"before its first predict.*early_stopping=True"):
         pickle.loads(pickle.dumps(model.fit(X, y))).predict(X, return_std=True)
     std = model.predict(X, return_std=True)[1]
@@ -119,7 +119,7 @@ def test_overwritten_rows_never_give_a_wrong_estimate():
         (lambda model, X, y: model.fit(X[:9], y[:9]), "fewer than 10"),
     ],
 )
-def test_without_an_honest_estimate_it_is_refused(loss, train, reason):
+def test_without_an_unbiased_estimate_it_is_refused(loss, train, reason):
     X, y = noisy(60)
     with pytest.raises(ValueError, match=f"{reason}.*early_stopping=True"):
         train(regressor(loss, max_iter=2), X, y).predict(X, return_std=True)
@@ -135,7 +135,7 @@ def test_without_an_honest_estimate_it_is_refused(loss, train, reason):
         lambda model, X, y: model.set_params(validation_fraction=0.05).fit(X, y),
     ],
 )
-def test_a_warm_fit_does_not_trust_rows_that_it_has_learnt(earlier):
+def test_a_warm_fit_does_not_trust_rows_that_it_has_learned(earlier):
     X, y = noisy(1100)
     model = earlier(regressor(max_iter=2, warm_start=True, early_stopping=True), X, y)
     model.set_params(early_stopping=True, validation_fraction=0.1)
@@ -145,7 +145,7 @@ def test_a_warm_fit_does_not_trust_rows_that_it_has_learnt(earlier):
     assert 0.8 < coverage(model.set_params(warm_start=False).fit(X, y)) < 0.97
 
 
-def test_but_it_trusts_rows_that_were_always_held_out():
+def test_a_warm_fit_trusts_rows_that_were_always_held_out():
     X, y = noisy(1100)
     model = regressor(solver="lbfgs", warm_start=True, early_stopping=True).fit(X, y)
     assert 0.8 < coverage(pickle.loads(pickle.dumps(model)).fit(X, y).fit(X, y)) < 0.97
@@ -153,7 +153,7 @@ def test_but_it_trusts_rows_that_were_always_held_out():
 
 @pytest.mark.parametrize("container", [np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize("options", [{"hidden": 10}, {"early_stopping": True}], ids=str)
-def test_copies_of_a_row_count_once(rng, container, options):
+def test_duplicate_rows_count_once(rng, container, options):
     (X, y), rows = noisy(100), rng.integers(100, size=1300)
     model = regressor(solver="lbfgs", **options).fit(container(X[rows]), y[rows])
     X, y = noisy(3000, seed=1)
@@ -164,7 +164,7 @@ def test_copies_of_a_row_count_once(rng, container, options):
 
 @pytest.mark.parametrize("container", [np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize("lazy_updates", [False, True])
-def test_validation_rows_with_a_copy_in_training_are_left_out(container, lazy_updates):
+def test_validation_rows_with_a_duplicate_in_training_are_left_out(container, lazy_updates):
     X, y = noisy(400)
     X[:, 3] = 0
     model = regressor(max_iter=3, standardize=False, lazy_updates=lazy_updates)
@@ -177,7 +177,7 @@ def test_the_log_likelihood_survives_pickling_or_is_refused(monkeypatch):
     X, y = noisy(60)
     model = regressor("gaussian", max_iter=5).fit(X, y)
     assert pickle.loads(pickle.dumps(model)).log_likelihood(X, y) == model.log_likelihood(X, y)
-    monkeypatch.setattr(prediction_error, "_MOST_WORK_TO_STORE", 0)
+    monkeypatch.setattr(prediction_error, "_MAX_WORK_TO_STORE", 0)
     with pytest.raises(ValueError, match="before its first predict"):
         pickle.loads(pickle.dumps(model.fit(X, y))).log_likelihood(X, y)
 

@@ -51,11 +51,11 @@ def scores(model, X):
 
 
 class Calls(RuleBasedStateMachine):
-    """`model` is pickled and given bad calls. `twin` is spared both, and must stay its equal."""
+    """`model` is pickled and given bad calls. `reference` gets neither, and must stay equal."""
 
     @initialize(kind=st.sampled_from(list(SETTINGS)))
     def start(self, kind):
-        self.kind, self.model, self.twin = kind, new_model(kind), new_model(kind)
+        self.kind, self.model, self.reference = kind, new_model(kind), new_model(kind)
         self.changed = False
         self.fit(20, np.asarray)
 
@@ -65,7 +65,7 @@ class Calls(RuleBasedStateMachine):
         except ValueError:
             assert self.changed  # only a change of settings can excuse a refusal
             return
-        getattr(self.twin, method)(data, *arguments, **options)
+        getattr(self.reference, method)(data, *arguments, **options)
         self.width = data.shape[1]
 
     @rule(width=st.sampled_from([3, 20]), container=CONTAINERS)
@@ -82,7 +82,7 @@ class Calls(RuleBasedStateMachine):
         name, values = data.draw(st.sampled_from(list(SETTINGS[self.kind].items())))
         change = {name: data.draw(st.sampled_from(values))}
         self.model.set_params(**change)
-        self.twin.set_params(**change)
+        self.reference.set_params(**change)
         self.changed = True
 
     @rule()
@@ -104,7 +104,7 @@ class Calls(RuleBasedStateMachine):
             expected = Model(model.network_).predict(data)
         else:
             expected = data @ model.coef_.T + model.intercept_
-        assert_array_equal(scores(model, data), scores(self.twin, data))
+        assert_array_equal(scores(model, data), scores(self.reference, data))
         assert_allclose(scores(model, data), expected, atol=1e-4, equal_nan=False)
 
 

@@ -10,17 +10,17 @@ X, LABELS = problem("multiclass")
 Y = problem("regression")[1]
 
 
-def spoilt(array, value):
+def with_value(array, value):
     array = array.astype(object if value is None else np.result_type(array, value, float))
     array[-1] = value
     return array
 
 
 BAD_X = {
-    "nan": (spoilt(X, np.nan), "NaN"),
-    "infinity": (spoilt(X, -np.inf), "infinity"),
-    "none": (spoilt(X, None), "NaN"),
-    "missing": (pd.DataFrame(spoilt(X, np.nan)).astype("Float64"), "NaN"),
+    "nan": (with_value(X, np.nan), "NaN"),
+    "infinity": (with_value(X, -np.inf), "infinity"),
+    "none": (with_value(X, None), "NaN"),
+    "missing": (pd.DataFrame(with_value(X, np.nan)).astype("Float64"), "NaN"),
     "complex": (X + 1j, "Complex"),
     "text": (np.full(X.shape, "a"), "convert|string"),
     "vector": (X[:, 0], "2D"),
@@ -30,9 +30,9 @@ BAD_X = {
     "ragged": ([[1, 2], [3]], "inhomogeneous"),
 }
 BAD_Y = {
-    "nan": (spoilt(Y, np.nan), "NaN"),
-    "infinity": (spoilt(Y, np.inf), "infinity"),
-    "none": (spoilt(LABELS, None), "NaN|mix types"),
+    "nan": (with_value(Y, np.nan), "NaN"),
+    "infinity": (with_value(Y, np.inf), "infinity"),
+    "none": (with_value(LABELS, None), "NaN|mix types"),
     "missing": (pd.Series([*LABELS[1:], None], dtype="Int64"), "NaN"),
     "missing text": (pd.Series([*map(str, LABELS[1:]), None], dtype="string"), "NaN|missing"),
     "missing category": (pd.Series([*map(str, LABELS[1:]), None], dtype="category"), "NaN"),
@@ -133,7 +133,7 @@ def test_unknown_labels(model):
     ],
     ids=str,
 )
-def test_a_call_that_fails_late_does_not_advance_the_random_stream(seed, method, change, rows):
+def test_a_call_that_fails_late_does_not_advance_the_random_generator(seed, method, change, rows):
     seed = np.random.RandomState(0) if seed == "instance" else seed
     model = mlp("regression", random_state=seed).fit(X, Y).set_params(**change)
     before = snapshot(model)

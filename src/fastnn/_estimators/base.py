@@ -11,24 +11,28 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from fastnn._basics.arrays import same_values
-from fastnn._estimators.exchange import to_sklearn
 from fastnn._estimators.parameters import defaults
-from fastnn._estimators.sklearn_private import TIES, validate_parameters
+from fastnn._estimators.sklearn_private import (
+    CONTEXT_ATTRIBUTES,
+    CachedSignatureEstimator,
+    validate_parameters,
+)
+from fastnn._estimators.to_sklearn import convert_linear, counterpart
 from fastnn._estimators.transaction import Attributes, SavedRng
 from fastnn._files.migrations import migrated
 from fastnn._files.models import save
 from fastnn._files.state import State, require, require_count, stamp, unstamp
 from fastnn._files.streams import Target
 
-# An estimator's private attributes. None is stored as it is.
-_PRIVATE = ("_fitted_state", "_saved_rng", "_valid_parameters")
+# Private attributes, which are never stored under these names.
+_PRIVATE = ("_fitted_state", "_saved_rng", "_valid_parameters", "_params")
 
 
-class Estimator(BaseEstimator):
+class Estimator(CachedSignatureEstimator):
     """The base of every fastnn estimator.
 
-    Its public attributes belong to the user, and are stored under their own names. All else that
-    training leaves is one record, `_fitted_state`, which each stores under keys of its own.
+    Public attributes are stored under their own names. All other results of training are in one
+    record, `_fitted_state`, which each subclass stores under keys of its own.
     """
 
     _parameter_constraints: dict[str, list[Any]]
@@ -52,44 +56,52 @@ class Estimator(BaseEstimator):
             object is written from its position on, and stays open.
         training_state : bool, default=True
             False leaves the optimiser and the curves out of the file. The loaded model predicts
-            the same, and if it trains on, its optimiser starts afresh.
+            the same, and further training starts a new optimiser.
         """
         state = self.__getstate__()
         if not training_state:
             self._drop_training_state(state)
-        save(self, {key: value for key, value in state.items() if key not in TIES}, path)
+        save(
+            self,
+            {key: value for key, value in state.items() if key not in CONTEXT_ATTRIBUTES},
+            path,
+        )
 
     def to_sklearn(self) -> Any:
         """Copy the fitted model into scikit-learn's estimator of the same name.
 
-        What scikit-learn cannot express is refused by name. The scaling of `standardize` is
-        folded into the weights.
+        An option that scikit-learn lacks raises an error that names it. The scaling of
+        `standardize` is folded into the weights.
 
         Returns
         -------
         estimator
-            With the same predictions. If it trains on, its optimiser starts afresh.
+            With the same predictions. Further training starts a new optimiser.
         """
-        return to_sklearn(self)
+        return self._convert(counterpart(type(self)))
+
+    def _convert(self, sklearn_class: type) -> BaseEstimator:
+        return convert_linear(self, sklearn_class)
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        """Do a constructor's work, given its `locals()`."""
+        """Set each parameter as an attribute, given the constructor's `locals()`."""
         for name, value in arguments.items():
             if name != "self":
                 setattr(self, name, value)
 
     def _check_parameters(self) -> bool:
-        """Validate the parameters, and say so, unless they are the objects that passed before."""
+        """Validate the parameters if any has been replaced since the last time, and say if so."""
         if same_values(self.__dict__, self._parameter_constraints, self._valid_parameters):
             return False
         values = tuple(map(vars(self).get, self._parameter_constraints))
+        self._valid_parameters = ()
         validate_parameters(self)
         self._check_combination()
         self._valid_parameters = values
         return True
 
     def _check_combination(self) -> None:
-        """Refuse parameters that are each valid, but make no sense together."""
+        """Raise ValueError for parameters that are each valid, but are incompatible."""
 
     def __getstate__(self) -> State:
         state = {name: value for name, value in vars(self).items() if name not in _PRIVATE}
@@ -100,8 +112,8 @@ class Estimator(BaseEstimator):
 
     def __setstate__(self, stamped: State) -> None:
         state = unstamp(migrated(stamped))
-        # Training changes these in place. They may be another model's, after a shallow copy,
-        # or read-only, after joblib has mapped them from a file.
+        # Training changes lists and arrays in place, so they are copied. They may belong to another
+        # model after a shallow copy, or be read-only after joblib has mapped them from a file.
         for name, value in state.items():
             if name.endswith("_") and isinstance(value, list | np.ndarray):
                 state[name] = copy(value) if isinstance(value, list) else np.array(value)
@@ -118,7 +130,7 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
     def _restore_fitted_state(self, state: State) -> Attributes:
-        """Take the record's keys out of stored state, and return the attributes they stand for."""
+        """Remove the record's keys from stored state, and return the attributes they represent."""
         raise NotImplementedError
 
     def _drop_training_state(self, state: State) -> None:
@@ -126,12 +138,12 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def _check_stored(cls, state: State) -> None:
-        """Raise ValueError unless this can be stored state. Parameters are left to `fit`."""
+        """Raise ValueError if stored state is invalid. `fit` validates the parameters."""
         for key in state:
             hides_a_method = hasattr(getattr_static(cls, key, None), "__get__")
             require(not hides_a_method and key not in _PRIVATE, key)
         if "_stream" in state:
-            require(isinstance(state["_stream"][1], np.random.RandomState), "the random stream")
+            require(isinstance(state["_stream"][1], np.random.RandomState), "the random state")
         require_count(state, "t_")
         if "feature_names_in_" in state and "n_features_in_" in state:
             shape = np.shape(state["feature_names_in_"])

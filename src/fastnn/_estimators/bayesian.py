@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from fastnn._analysis.evidence import Posterior, maximise_evidence
 from fastnn._analysis.mixture import Mixture
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, Rows, as_dense
+from fastnn._basics.blas import single_threaded_blas
 from fastnn._basics.memory import check_fits
-from fastnn._basics.threads import single_threaded_blas
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.caller import warn
 from fastnn._estimators.data import Dataset, FitArguments
@@ -40,12 +40,12 @@ from fastnn._train.local import Local
 from fastnn._train.objective import check_dense
 from fastnn._train.stopping import Stop, StoppingCriteria
 
-# Past this, adding a row no longer changes a count.
+# Above this total, adding one row no longer changes a float64 count.
 _MAX_COUNT = 2.0**53
 
 
 class BayesianMLPRegressor(RegressorMixin, Estimator):
-    """An MLP that sets its own regularisation and knows its error bars.
+    """An MLP that sets its own regularisation and gives error bars.
 
     Levenberg-Marquardt finds the most probable weights while MacKay's evidence framework
     (PRML 5.7) re-estimates the prior and the noise. Inputs and targets are standardised
@@ -80,10 +80,10 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         The network of each restart, with its most probable weights.
     noise_precision_ : ndarray of shape (n_outputs,)
         One over the noise variance of each output, in the units of `y`. That is the restarts'
-        mean, less the share of their residuals that averaging them removes.
+        mean, less the part of their residuals that averaging them removes.
     prior_precision_ : float
         The precision of the prior on every weight and bias, for the standardised data. It is
-        huge if a restart took `y` for noise.
+        huge if a restart explained all of `y` as noise.
     effective_parameters_ : float
         How many weights the data determines.
     log_evidence_ : float
@@ -159,9 +159,9 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         if (weights := data.weights) is not None:
             X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
             _check_counts(weights)
-        inputs, outputs = Scaling.of(X, "X", weights), Scaling.of(y, "y", weights)
+        inputs, outputs = Scaling.fit(X, "X", weights), Scaling.fit(y, "y", weights)
         standard_y = np.subtract(y, outputs.shift, order="C") / outputs.scale
-        rows = Local(Examples.of(X, standard_y, weights), self.n_threads)
+        rows = Local(Examples.from_arrays(X, standard_y, weights), self.n_threads)
         criteria = StoppingCriteria(self.tol, self.n_iter_no_change, bool(self.verbose))
         varying = (X[0] != X).any(axis=0).astype(FLOAT64)
 
@@ -169,17 +169,17 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
             network = Network(sizes, self.activation, random_state=transaction.rng)
             architecture_of(network).check_differentiable()
             network = with_scaling(network, inputs, None)
-            climbs = maximise_evidence(
+            runs = maximise_evidence(
                 network, rows, varying, self.n_init, self.max_iter, criteria, transaction.rng
             )
             posteriors = [
                 posterior._replace(network=with_scaling(posterior.network, inputs, outputs))
-                for posterior, _, _ in climbs
+                for posterior, _, _ in runs
             ]
-            stops = [climb.stop for climb in climbs]
+            stops = [run.stop for run in runs]
             fitted = {
                 "n_outputs_": n_outputs,
-                "n_iter_": max(climb.n_iter for climb in climbs),
+                "n_iter_": max(run.n_iter for run in runs),
                 "stop_reason_": (Stop.MAX_ITER if Stop.MAX_ITER in stops else stops[-1]).value,
             }
             summary = self._summary(posteriors, rows.examples, y, outputs.scale)
@@ -200,7 +200,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         *,
         include_noise: bool = True,
     ) -> Any:
-        """Predict the targets and, if asked, how far off they may be.
+        """Predict the targets and, optionally, their uncertainty.
 
         Parameters
         ----------
@@ -231,17 +231,17 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         if return_cov:
             mixture.check_covariance_fits(X.shape[0])
         rows = Rows(self._dense(X))
-        answers = self._predict_members(mixture.posteriors, rows)
-        mean = answers.mean(axis=0)[:, self._columns]
+        predictions = self._predict_each(mixture.posteriors, rows)
+        mean = predictions.mean(axis=0)[:, self._output_index]
         if not (return_std or return_cov):
             return mean
         noise = self._noise(include_noise)
         if return_std:
-            return mean, np.sqrt(mixture.variance(rows, answers) + noise)[:, self._columns]
+            return mean, np.sqrt(mixture.variance(rows, predictions) + noise)[:, self._output_index]
         with single_threaded_blas:
-            covariance = mixture.covariance(rows, answers)
+            covariance = mixture.covariance(rows, predictions)
         covariance[np.diag_indices(rows.n_rows)] += noise
-        return mean, covariance[:, :, self._columns]
+        return mean, covariance[:, :, self._output_index]
 
     def sample_y(
         self,
@@ -274,20 +274,15 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         """
         check_is_fitted(self)
         n_samples = int(check_scalar(n_samples, "n_samples", Integral, min_val=0))
-        X, mixture, rng = (
-            check_inputs(self, X),
-            self._fitted_state,
-            check_random_state(random_state),
-        )
+        X, mixture = check_inputs(self, X), self._fitted_state
+        rng = check_random_state(random_state)
         mixture.check_draws_fit(X.shape[0], n_samples)
         rows = Rows(self._dense(X))
         with single_threaded_blas:
-            draws = mixture.draw(
-                rows, self._predict_members(mixture.posteriors, rows), n_samples, rng
-            )
+            draws = mixture.draw(rows, self._predict_each(mixture.posteriors, rows), n_samples, rng)
         if (noise := self._noise(include_noise)).any():
             draws += rng.normal(0, np.sqrt(noise)[:, np.newaxis], draws.shape)
-        return draws[:, self._columns]
+        return draws[:, self._output_index]
 
     def input_jacobian(self, X: MatrixLike) -> Floats:
         """Return the derivatives of the predicted mean by the inputs, in the units of the data.
@@ -303,7 +298,8 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         """
         first, *others = self.networks_
         X = check_inputs(self, X)
-        check_fits(16 * X.shape[0] * self.n_outputs_ * X.shape[1], "The Jacobian")  # sum and term
+        # The running sum and one term are held at once.
+        check_fits(16 * X.shape[0] * self.n_outputs_ * X.shape[1], "The Jacobian")
         X = self._dense(X)
         result = first.input_jacobian(X)
         for network in others:
@@ -318,18 +314,18 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         return [posterior.network for posterior in self._fitted_state.posteriors]
 
     @property
-    def _columns(self) -> int | slice:
+    def _output_index(self) -> int | slice:
         """The index that drops the axis of outputs if there is only one."""
         return 0 if self.n_outputs_ == 1 else slice(None)
 
     def _noise(self, include: bool) -> Floats:
-        """Return the variance to add to each output. Warn if leaving it out leaves nothing."""
+        """Return the noise variance to add to each output, which is zero unless it is included."""
         if include:
             return 1 / self.noise_precision_
         if self.effective_parameters_ < 1:
             warn(
-                "The fit found no pattern and took y for noise, so without the noise it looks "
-                "far surer than it is. It needs more rows."
+                "The fit found no pattern and explained y as noise, so without the noise its "
+                "uncertainty is far too small. It needs more rows."
             )
         return np.zeros(self.n_outputs_)
 
@@ -337,7 +333,7 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         check_activations(self.activation)
 
     def _dense(self, X: MatrixLike) -> Floats:
-        training_rows(type(self).__name__, X, FLOAT64)  # refuses what is not finite
+        training_rows(type(self).__name__, X, FLOAT64)  # This rejects NaN and infinity.
         return np.ascontiguousarray(as_dense(X))
 
     def _check_size(self, n_weights: int, n_outputs: int) -> None:
@@ -345,29 +341,32 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         n_matrices = self.n_init + n_outputs + 6
         check_fits(8 * n_matrices * n_weights**2, f"A posterior over {n_weights:,} weights")
 
-    def _predict_members(self, members: list[Posterior], rows: Rows) -> Floats:
+    def _predict_each(self, posteriors: list[Posterior], rows: Rows) -> Floats:
         threads = self.n_threads
         return np.array(
-            [forward_pass(p.network, rows, "outputs", FLOAT64, threads) for p in members]
+            [forward_pass(p.network, rows, "outputs", FLOAT64, threads) for p in posteriors]
         )
 
     def _summary(
-        self, members: list[Posterior], examples: Examples, y: Floats, scale: Floats
+        self, posteriors: list[Posterior], examples: Examples, y: Floats, scale: Floats
     ) -> Attributes:
-        errors = (self._predict_members(members, examples.inputs) - y) / scale
-        # A restart takes its own misfit for noise. On the training rows the restarts' spread is
-        # just the part of that which their mean is rid of, so it must count in neither term.
+        errors = (self._predict_each(posteriors, examples.inputs) - y) / scale
+        # A restart counts its own misfit as noise. On the training rows, the variance between the
+        # restarts is the part of that misfit which averaging removes. So it is subtracted from both
+        # the noise and the model's uncertainty.
         spread = np.average(errors.var(axis=0), axis=0, weights=examples.weights)
-        left = np.average(errors.mean(axis=0) ** 2, axis=0, weights=examples.weights)
-        share = np.divide(left, left + spread, out=np.ones_like(left), where=left > 0)
-        noise_variance = share * np.mean([1 / p.noise_precision for p in members], axis=0)
-        stretch = examples.total_weight() * float(np.log(scale).sum())
+        remaining = np.average(errors.mean(axis=0) ** 2, axis=0, weights=examples.weights)
+        fraction = np.divide(
+            remaining, remaining + spread, out=np.ones_like(remaining), where=remaining > 0
+        )
+        noise_variance = fraction * np.mean([1 / p.noise_precision for p in posteriors], axis=0)
+        log_jacobian = examples.total_weight() * float(np.log(scale).sum())
         return {
-            "_fitted_state": Mixture(members, spread * scale * scale),
+            "_fitted_state": Mixture(posteriors, spread * scale * scale),
             "noise_precision_": 1 / noise_variance / scale / scale,
-            "prior_precision_": fmean(p.prior_precision for p in members),
-            "effective_parameters_": fmean(p.effective_parameters for p in members),
-            "log_evidence_": fmean(p.log_evidence for p in members) - stretch,
+            "prior_precision_": fmean(p.prior_precision for p in posteriors),
+            "effective_parameters_": fmean(p.effective_parameters for p in posteriors),
+            "log_evidence_": fmean(p.log_evidence for p in posteriors) - log_jacobian,
         }
 
     def _store_fitted_state(self, state: State) -> None:
@@ -404,12 +403,12 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
 
 
 def _check_counts(weights: Floats) -> None:
-    """Catch weights that were meant as shares of the data, or that cannot be numbers of rows."""
+    """Check that the sample weights can be row counts, and are not, say, normalised to sum to 1."""
     with np.errstate(over="ignore"):
         total = weights.sum()
     advice = "Each weight counts as that many rows, so scale them, for example to a mean of 1."
     if not 1 / _MAX_COUNT <= total <= _MAX_COUNT:
-        fault = "too large" if total > 1 else "too little"
-        raise ValueError(f"sample_weight sums to {total:.3g}, which is {fault}. {advice}")
+        problem = "too large" if total > 1 else "too little"
+        raise ValueError(f"sample_weight sums to {total:.3g}, which is {problem}. {advice}")
     if total < 2 <= len(weights):
         warn(f"sample_weight sums to {total:.3g}, which is too little to learn from. {advice}")

@@ -7,7 +7,7 @@ _WRAPPERS = ("fastnn.", "sklearn.callback.")
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Issue a warning from the nearest frame that is not ours."""
+    """Issue a warning from the nearest frame outside fastnn and the callback wrappers."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith(_WRAPPERS):
         frame, level = frame.f_back, level + 1

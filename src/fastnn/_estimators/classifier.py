@@ -22,7 +22,7 @@ from fastnn._estimators.labels import (
     find_classes,
     refuse_balancing,
 )
-from fastnn._estimators.mlp import BaseMLP, trains_by_steps
+from fastnn._estimators.mlp import BaseMLP, has_partial_fit
 from fastnn._estimators.output_encoding import (
     LABEL_CONTAINERS,
     LabelEncoding,
@@ -56,7 +56,7 @@ class MLPClassifier(Classifier, BaseMLP):
         ``"balanced"`` gives every class the same total, counting `sample_weight`. With
         multiple labels, it gives that to the zeros and the ones of each.
     label_smoothing : float, default=0.0
-        The share of each label that is spread evenly over all the classes.
+        The fraction of each label that is spread evenly over all the classes.
 
     Attributes
     ----------
@@ -168,13 +168,13 @@ class MLPClassifier(Classifier, BaseMLP):
         classes : array-like, default=None
             The labels, in sorted order. None means 0, 1, ...
         **parameters
-            For the constructor. `warm_start` defaults to True, so that `fit` trains on.
+            For the constructor. `warm_start` defaults to True, so that `fit` continues.
 
         Returns
         -------
         MLPClassifier
         """
-        model = cls._around(network, parameters)
+        model = cls._wrap_network(network, parameters)
         n_classes = max(model.n_outputs_, 2)
         is_constant = network.output == "softmax" and model.n_outputs_ == 1
         if network.output not in _OUTPUTS or is_constant:
@@ -188,7 +188,7 @@ class MLPClassifier(Classifier, BaseMLP):
 
     def _fit_encoding(self, data: Dataset, network: Network | None) -> LabelEncoding:
         multilabel = data.y.ndim == 2
-        if data.call.one_epoch:  # on a sample, which may lack classes
+        if data.call.one_epoch:  # A batch may lack some classes.
             refuse_balancing(self.class_weight)
             classes = declared_classes(self, data.call.classes)
         else:
@@ -216,7 +216,7 @@ class MLPClassifier(Classifier, BaseMLP):
         factors = getattr(self, "class_weight_", None)
         return LabelEncoding(network.output, network.layer_sizes[-1], self.classes_, factors)
 
-    def _one_target(self, network: Network, y: Any, classes: Any) -> Any:
+    def _single_row_target(self, network: Network, y: Any, classes: Any) -> Any:
         labels = y.tolist() if type(y) is np.ndarray else y
         if type(labels) is not list or len(labels) != 1 or type(labels[0]) not in _PLAIN_LABELS:
             return None
@@ -232,17 +232,15 @@ class MLPClassifier(Classifier, BaseMLP):
         super()._check_stored(state)
         fitted.check_stored(state, _OUTPUTS)
         if "_network" in state:
-            n_outputs, shape = (
-                state["_network"]["layer_sizes"][-1],
-                np.shape(state.get("classes_", 0)),
-            )
+            n_outputs = state["_network"]["layer_sizes"][-1]
+            shape = np.shape(state.get("classes_", 0))
             require(shape in ([(n_outputs,)] if n_outputs > 1 else [(1,), (2,)]), "classes_")
             factors = state.get("class_weight_")
             shape += (2,) * is_multilabel(state["_network"]["output"], n_outputs)
             require(factors is None or is_floats(factors, *shape), "class_weight_")
             require(state.get("_sparse_labels") in list(LABEL_CONTAINERS), "_sparse_labels")
 
-    @available_if(trains_by_steps)
+    @available_if(has_partial_fit)
     def partial_fit(
         self,
         X: MatrixLike,
@@ -276,20 +274,21 @@ class MLPClassifier(Classifier, BaseMLP):
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
-            Multiple labels come as zeros and ones, in a sparse matrix if `y` was one.
+            Multiple labels are zeros and ones, in a sparse matrix if `y` was one.
         """
         decisions = self._forward(X, "decisions").astype(np.intp)
         if not is_multilabel(self.out_activation_, self.n_outputs_):
-            return self.classes_.take(decisions[:, 0], mode="clip")  # there may be one class
+            # A model fitted on one class has no class 1.
+            return self.classes_.take(decisions[:, 0], mode="clip")
         return LABEL_CONTAINERS[self._fitted_state.sparse_labels](decisions)
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the share of rows whose class, or every label, is predicted rightly.
+        """Return the fraction of rows whose class, or every label, is predicted correctly.
 
         Parameters
         ----------
         X, y, sample_weight
-            As in `fit`. Targets that are ignored or weigh nothing do not count.
+            As in `fit`. Targets that are missing or have weight zero do not count.
 
         Returns
         -------
@@ -312,7 +311,7 @@ class MLPClassifier(Classifier, BaseMLP):
         return accuracy(indicators(labels, labels.shape[1]), predictions, weights)
 
     def logits(self, X: MatrixLike) -> Floats:
-        """Return the output layer's sums, before the logistic function or softmax.
+        """Return the output layer's pre-activations, before the logistic function or softmax.
 
         Parameters
         ----------
@@ -354,16 +353,16 @@ class MLPClassifier(Classifier, BaseMLP):
         ndarray of shape (n_samples, n_classes)
         """
         result = self.predict_proba(X)
-        lost = result < np.finfo(result.dtype).tiny
-        np.log(result, out=result, where=~lost)
-        if lost.any():
-            rows = lost.any(axis=1)
+        underflows = result < np.finfo(result.dtype).tiny
+        np.log(result, out=result, where=~underflows)
+        if underflows.any():
+            rows = underflows.any(axis=1)
             logits = self._forward(X, "logits")[rows]
             if self.out_activation_ == "softmax":
                 exact = log_softmax(logits, axis=1)
             else:
                 exact = log_expit(logits if self.n_outputs_ > 1 else logits * [-1, 1])
-            result[lost] = exact[lost[rows]]
+            result[underflows] = exact[underflows[rows]]
         return result
 
 

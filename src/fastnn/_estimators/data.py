@@ -1,9 +1,10 @@
-"""The rows that a call was given, on their way to a back end."""
+"""The arguments of a training call, their validation, and their conversion to a back end."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from fastnn._basics.arrays import MatrixLike, as_sample_weight
 from fastnn._estimators.inputs import check_inputs, learn_columns, training_rows
@@ -15,21 +16,24 @@ from fastnn._train.local import Local
 
 
 class Dataset:
-    """X, y and the sample weights, checked as far as they can be before there is a model.
+    """X, y and the sample weights, after the checks that do not need a network.
 
-    For a `new` model, `columns` holds the attributes that describe X. Otherwise X must fit them.
+    For a `new` model, `columns` holds the attributes that describe X. Otherwise X is checked
+    against those of the fitted model.
     """
 
-    counts: Any = None  # how many rows each row of y stands for, unless that is one
+    # On a cluster, y is a summary, and this is the number of rows that each of its entries
+    # represents.
+    counts: Any = None
 
-    def __init__(self, estimator: Any, call: "FitArguments", new: bool) -> None:
+    def __init__(self, estimator: BaseEstimator, call: "FitArguments", new: bool) -> None:
         self.call, self.name = call, type(estimator).__name__
         if new:
             self.X, self.columns = learn_columns(estimator, call.X)
         else:
             self.X, self.columns = check_inputs(estimator, call.X), {}
         self.y, self.weights = weighted_targets(estimator, call.y, call.weights, self.X.shape[0])
-        self.label_weights = self.weights  # the total weight of those rows
+        self.label_weights = self.weights  # the total weight that each entry of y represents
 
     def backend(self, encoding: OutputEncoding, dtype: np.dtype, n_threads: int | None) -> Any:
         """Check the values, and return the `Backend` that trains on them."""
@@ -40,9 +44,12 @@ class Dataset:
         return Local(Examples(self.X, inputs, targets, *split_weights(weights)), n_threads)
 
 
-def weighted_targets(estimator: Any, y: Any, weights: Any, n_rows: int) -> tuple[Any, Any]:
-    """Check y, and its weights. An MLP's may be one for each target, and are zero at any gaps."""
-    policy, known = getattr(estimator, "missing_targets", None), None  # only the MLPs have one
+def weighted_targets(
+    estimator: BaseEstimator, y: Any, weights: Any, n_rows: int
+) -> tuple[Any, Any]:
+    """Validate y and its weights. An MLP may have one per target, which is zero if missing."""
+    # Only the MLPs have this parameter.
+    policy, known = getattr(estimator, "missing_targets", None), None
     if policy == "ignore":
         y, known = mask_missing_targets(y)
     checked = check_y(estimator, y, n_rows)
@@ -67,7 +74,8 @@ class FitArguments(NamedTuple):
     one_epoch: bool = False
     classes: Any = None
     metadata: dict[str, Any] | None = None  # for callbacks
-    read: Callable[[Any, "FitArguments", bool], Dataset] = Dataset  # a cluster has its own
+    # `fastnn.dask.fit` replaces this.
+    read: Callable[[Any, "FitArguments", bool], Dataset] = Dataset
 
 
 def validation_call(X: Any, y: Any, weights: Any = None) -> FitArguments | None:

@@ -19,9 +19,9 @@ _PARAMETERS = """\
         The rows in a mini-batch; ``"auto"`` is at most 200.
     learning_rate : str, default="constant"
         The schedule. ``"cosine"`` falls to zero over `max_iter` epochs, and ``"one_cycle"``
-        first rises from a 25th, for 30% of them. For SGD only, ``"invscaling"`` divides the
+        first rises from 1/25, for 30% of them. For SGD only, ``"invscaling"`` divides the
         rate by (rows seen + 1) ** `power_t` after each epoch, and ``"adaptive"`` by 5 whenever
-        training stalls.
+        progress stops.
     learning_rate_init : float, default=0.001
         The first learning rate, or the highest of ``"one_cycle"``.
     power_t : float, default=0.5
@@ -34,7 +34,7 @@ _PARAMETERS = """\
         The source of the initial weights, the validation split and the shuffles.
     tol : float, default=0.0001
         The least improvement that counts as progress. A batch solver has converged once no
-        component of the gradient is larger. L-BFGS also stops once the loss has all but stopped
+        component of the gradient is larger. L-BFGS also stops once the loss has almost stopped
         falling, by a threshold that shrinks to zero with `tol`.
     verbose : bool or int, default=False
         Whether to print each epoch's loss.
@@ -43,11 +43,11 @@ _PARAMETERS = """\
     momentum : float, default=0.9
         SGD's momentum.
     nesterovs_momentum : bool, default=True
-        Whether that is Nesterov's.
+        Whether to use Nesterov's momentum.
     early_stopping : bool, default=False
-        Whether to hold rows out, judge progress by their score, and keep the best weights.
+        Whether to hold rows out, measure progress by their score, and keep the best weights.
     validation_fraction : float, default=0.1
-        The share of rows to hold out.
+        The fraction of rows to hold out.
     beta_1, beta_2 : float, default=0.9 and 0.999
         The decay of Adam's first and second moments.
     epsilon : float, default=1e-8
@@ -71,11 +71,11 @@ _PARAMETERS = """\
         scale, but a column that is constant there has no effect until it varies. Weights and losses
         are in scaled units.
     dropout : float, default=0.0
-        The chance that a hidden unit is silenced, for each row in each step.
+        The probability that a hidden unit is set to zero, for each row in each step.
     weight_decay : float, default=0.0
         Each step multiplies ``coefs_`` by 1 - learning rate * `weight_decay`, as in AdamW.
     scoring : str, callable or None, default=None
-        What early stopping goes by: ``"loss"``, or a scikit-learn scorer or its name. None means
+        The metric for early stopping: ``"loss"``, or a scikit-learn scorer or its name. None means
         a classifier's accuracy, R² under squared error, and otherwise the loss. While accuracy is
         no better than that of the majority class, or a rare class would mislead the score, the loss
         decides. For a loss, `tol` is a fraction of that of the best constant prediction.

@@ -1,63 +1,59 @@
-"""What a fitted MLP holds: a network, the lists of views that users may change, and one record."""
+"""The state of a fitted MLP: its attributes, its private record, and their stored form."""
 
 from collections.abc import Collection
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from fastnn._estimators import prediction_error
-from fastnn._estimators.data import Dataset
+from fastnn._estimators.holdout import Split
 from fastnn._estimators.prediction_error import ErrorEstimate
-from fastnn._estimators.standardization import RowsVaried
-from fastnn._estimators.transaction import ABSENT, Attributes
+from fastnn._estimators.standardization import VariationCounts
+from fastnn._estimators.transaction import Attributes
 from fastnn._files.state import State, require, require_count, require_with
-from fastnn._model.network import (
-    Network,
-    architecture_of,
-    check_stored_network,
-    has_views,
-    restore_network,
-    with_scaling,
-)
-from fastnn._train.problem import Backend
+from fastnn._model.network import Network, check_stored_network, restore_network
 from fastnn._train.stochastic import Optimizer
 from fastnn._train.stopping import Monitor
 from fastnn._train.train import CUT_SHORT, Result
 
 
 class MLPState(NamedTuple):
-    """What the next call goes on from, besides the public attributes."""
+    """An MLP's private state, which the next call continues from."""
 
     network: Network | None = None
     optimizer: Optimizer | None = None
     no_improvement_count: int = 0  # the epochs since the last improvement
-    holdout_rng: np.random.RandomState | None = None  # as it was before the first split
+    holdout_rng: np.random.RandomState | None = None  # as it was before the first validation split
     sparse_labels: str | None = None  # a key of LABEL_CONTAINERS
-    stepper: Any = None  # after a partial_fit of one row, a `Stepper` for the next
-    rows_varied: RowsVaried | None = None  # while some scale of `standardize` is not final
+    single_row_trainer: Any = None  # a `SingleRowTrainer`, after a partial_fit on one row
+    variation_counts: VariationCounts | None = (
+        None  # while some scale of `standardize` is not final
+    )
     error_estimate: ErrorEstimate | None = None  # a regressor's, for `return_std`
-    split_checksum: int | None = None  # a regressor's, if all its training has used this one split
+    split_checksum: int | None = None  # a regressor's, if all its fits held out the same rows
+
+
+class History(NamedTuple):
+    """The public attributes that earlier calls have set, and that the next call extends."""
+
+    rows_seen: int
+    best_loss: float | None
+    losses: list[float]
+    validation_scores: list[float]
+    validation_losses: list[float]
 
 
 class FinishedCall(NamedTuple):
-    """What a call of `fit` or `partial_fit` has trained, and on which rows."""
+    """The rows and the result of a call to `fit` or `partial_fit`."""
 
-    network: Network  # with the weights that it started from
+    split: Split
     result: Result
-    sets: list[Dataset]  # the training set, and any validation set that was given
-    rows: Backend  # all of the training set
-    training: Backend  # the part of it that was not held out
-    held_out: Backend | None
     was_warm: bool
 
 
-NO_OUTCOME = {"stop_reason_": ABSENT, "restart_losses_": ABSENT}  # while a call is under way
-
-
 def network_attributes(network: Network, state: MLPState) -> Attributes:
-    """Return the attributes that show a network."""
+    """Return the attributes of an MLP that holds this network."""
     return {
         "_fitted_state": state._replace(network=network),
         "coefs_": list(network.coefs),
@@ -69,10 +65,12 @@ def network_attributes(network: Network, state: MLPState) -> Attributes:
 
 
 def untrained_attributes(
-    network: Network, sparse_labels: str | None = None, counts: RowsVaried | None = None
+    network: Network, sparse_labels: str | None = None, counts: VariationCounts | None = None
 ) -> Attributes:
-    """Return those of an MLP that has a network, and no history."""
-    record = MLPState(sparse_labels=sparse_labels, rows_varied=counts or RowsVaried.of(network))
+    """Return the attributes of an MLP that has a network but no training history."""
+    record = MLPState(
+        sparse_labels=sparse_labels, variation_counts=counts or VariationCounts.of(network)
+    )
     return network_attributes(network, record) | {
         "t_": 0,
         "n_iter_": 0,
@@ -83,17 +81,18 @@ def untrained_attributes(
 
 
 def trained_attributes(
-    start: Any, result: Result, holdout_rng: Any, stepper: Any, one_epoch: bool
+    state: MLPState, history: History, finished: FinishedCall, single_row_trainer: Any
 ) -> Attributes:
     """Return what training changes in an MLP, apart from its weights and ``loss_curve_``."""
-    _, loss, stop, monitor, optimizer, restart_losses = result
-    record = start._fitted_state._replace(
+    _, loss, stop, monitor, optimizer, restart_losses = finished.result
+    one_epoch = finished.split.datasets[0].call.one_epoch
+    record = state._replace(
         optimizer=optimizer,
         no_improvement_count=monitor.no_improvement_count,
-        holdout_rng=holdout_rng,
-        stepper=stepper,
+        holdout_rng=finished.split.holdout_rng,
+        single_row_trainer=single_row_trainer,
     )
-    return progress_attributes(start, monitor) | {
+    return progress_attributes(history, monitor) | {
         "_fitted_state": record,
         "loss_": loss,
         "restart_losses_": restart_losses,
@@ -101,10 +100,10 @@ def trained_attributes(
     }
 
 
-def progress_attributes(start: Any, monitor: Monitor) -> Attributes:
-    """Return the counts and scores of a run so far, after those that it started with."""
+def progress_attributes(history: History, monitor: Monitor) -> Attributes:
+    """Return the counts and scores of a run so far, appended to those of earlier calls."""
     attributes = {
-        "t_": getattr(start, "t_", 0) if monitor.rows_seen is None else monitor.rows_seen,
+        "t_": history.rows_seen if monitor.rows_seen is None else monitor.rows_seen,
         "n_iter_": len(monitor.losses),
         "best_loss_": monitor.best_loss,
         "best_validation_score_": None,
@@ -116,45 +115,16 @@ def progress_attributes(start: Any, monitor: Monitor) -> Attributes:
     return attributes | {
         "best_loss_": None,
         "best_validation_score_": monitor.best_score,
-        "validation_scores_": (start.validation_scores_ or []) + monitor.scores,
-        "validation_loss_curve_": (start.validation_loss_curve_ or []) + monitor.validation_losses,
+        "validation_scores_": history.validation_scores + monitor.scores,
+        "validation_loss_curve_": history.validation_losses + monitor.validation_losses,
     }
 
 
-def current_network(mlp: Any) -> Network:
-    """Return the network of ``coefs_`` and ``intercepts_``.
-
-    Writing into them changes the MLP's own. Replacing one breaks that link, which is noticed here
-    and nowhere else: the result is then a new network.
-    """
-    if "coefs_" not in mlp.__dict__:
-        check_is_fitted(mlp, "coefs_")
-    coefs, intercepts, network = mlp.coefs_, mlp.intercepts_, mlp._fitted_state.network
-    if network is None:  # a model put together by hand
-        return Network.from_weights(coefs, intercepts, mlp.activation, mlp.out_activation_)
-    if has_views(network, coefs, intercepts):
-        return network
-
-    old = architecture_of(network)
-    changed = Network.from_weights(
-        coefs, intercepts, old.activation or mlp.activation, old.output, dtype=network.dtype
-    )
-    sizes = changed.layer_sizes
-    if (sizes[0], sizes[-1]) != (mlp.n_features_in_, mlp.n_outputs_):
-        raise ValueError(
-            f"The shapes of coefs_ give {sizes[0]} inputs and {sizes[-1]} outputs, but the "
-            f"model has {mlp.n_features_in_} and {mlp.n_outputs_}."
-        )
-    return with_scaling(changed, old.inputs, old.outputs)
-
-
-def store(mlp: Any, state: State) -> None:
+def store(network: Network, record: MLPState, state: State) -> None:
     """Write an MLP's network and record into its stored state."""
-    if "coefs_" not in state:
-        return
-    del state["coefs_"], state["intercepts_"]  # pickling would part the views from their vector
-    record: MLPState = mlp._fitted_state
-    state["_network"] = current_network(mlp).__getstate__()
+    # They are views of the weight vector, and pickling would turn them into copies.
+    del state["coefs_"], state["intercepts_"]
+    state["_network"] = network.__getstate__()
     state["_no_improvement_count"] = record.no_improvement_count
     if "classes_" in state:
         state["_sparse_labels"] = record.sparse_labels
@@ -162,8 +132,8 @@ def store(mlp: Any, state: State) -> None:
         state["_optimizer"] = record.optimizer.stored()
     if record.holdout_rng is not None:
         state["_holdout_stream"] = record.holdout_rng
-    if record.rows_varied is not None:
-        state["_rows_varied"] = tuple(record.rows_varied)
+    if record.variation_counts is not None:
+        state["_rows_varied"] = tuple(record.variation_counts)
     if record.error_estimate is not None:
         state["_error_estimate"] = prediction_error.stored(record.error_estimate)
     if record.split_checksum is not None:
@@ -171,7 +141,7 @@ def store(mlp: Any, state: State) -> None:
 
 
 def restore(state: State) -> Attributes:
-    """Undo `store`."""
+    """Remove the keys that `store` wrote, and return the attributes that they represent."""
     if "_network" not in state:
         return {}
     optimizer, counts = state.pop("_optimizer", None), state.pop("_rows_varied", None)
@@ -181,7 +151,7 @@ def restore(state: State) -> Attributes:
         no_improvement_count=state.pop("_no_improvement_count", 0),
         holdout_rng=state.pop("_holdout_stream", None),
         sparse_labels=state.pop("_sparse_labels", None),
-        rows_varied=counts and RowsVaried(*counts),
+        variation_counts=counts and VariationCounts(*counts),
         error_estimate=estimate and prediction_error.restored(estimate),
         split_checksum=state.pop("_split_checksum", None),
     )
@@ -197,7 +167,7 @@ def drop_training_state(state: State) -> None:
 
 
 def check_stored(state: State, outputs: Collection[str]) -> None:
-    """Refuse stored state that cannot be that of an MLP with one of these output functions."""
+    """Raise ValueError unless this is the state of an MLP with one of these output functions."""
     require("coefs_" not in state, "coefs_")
     require_with(
         state, "_optimizer", "_network", "t_", "loss_curve_", "best_loss_", "_no_improvement_count"

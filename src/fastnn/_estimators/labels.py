@@ -1,25 +1,31 @@
-"""Class labels, and their numbers."""
+"""Validates class labels, maps them to indices, and computes class weights."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastnn._basics.arrays import Floats, Indices, MatrixLike, as_dense, refuse_masked
 
-# So many distinct labels are nearly always identifiers or amounts.
+# More distinct labels than this are nearly always identifiers or regression targets.
 MAX_CLASSES = 100_000
 
 
-def check_y(estimator: Any, y: MatrixLike, n_rows: int) -> NDArray[Any]:
+class Supervised(Protocol):
+    """An estimator that declares whether y may have several columns."""
+
+    _takes_many_targets: bool
+
+
+def check_y(estimator: Supervised, y: MatrixLike, n_rows: int) -> NDArray[Any]:
     """Return y as a vector or, where that is allowed, a matrix of two or more columns."""
     if type(y) is np.ndarray and y.shape == (n_rows,) and y.dtype.kind in "biuU":
         return y
@@ -29,12 +35,12 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int) -> NDArray[Any]:
             "y is None."
         )
     if not (type(y) is np.ndarray and y.dtype.kind == "f" and y.ndim and np.isfinite(y).all()):
-        y = _plain(as_dense(y))
+        y = _normalized(as_dense(y))
         if (values := np.asarray(y)).dtype.kind == "f":
             _refuse_missing(values)
         try:
             y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-        except TypeError as error:  # pandas' NA cannot even be compared with itself
+        except TypeError as error:  # pandas' NA cannot be compared with itself.
             raise ValueError(f"y must be an array with no missing values: {error}") from None
     if y.ndim != 1 and not (estimator._takes_many_targets and y.ndim == 2 and y.shape[1] > 1):
         y = column_or_1d(y, warn=True)
@@ -45,20 +51,20 @@ def check_y(estimator: Any, y: MatrixLike, n_rows: int) -> NDArray[Any]:
     return y
 
 
-def _plain(labels: Any) -> Any:
-    """Refuse missing labels, and give objects the type that a clean array of them has."""
+def _normalized(labels: Any) -> Any:
+    """Reject missing labels, and convert an object array of numbers to a numeric dtype."""
     are_numbers = getattr(getattr(labels, "dtype", None), "kind", "O") in "biuf"
     refuse_masked(labels)
     if are_numbers:
         return labels
     if hasattr(labels, "to_pylist") and not hasattr(labels, "columns"):
-        labels = labels.to_pylist()  # Arrow's dictionaries lose their gaps on the way to NumPy
+        labels = labels.to_pylist()  # Arrow's dictionary arrays lose their nulls in NumPy.
     array = np.asarray(labels)
     if isinstance(labels, list | tuple) and array.dtype.kind == "U":
-        _refuse_missing(np.array(labels, object))  # among text, NaN has become "nan"
+        _refuse_missing(np.array(labels, object))  # Among strings, NumPy has turned NaN into "nan".
     if array.dtype.kind not in "OTmM":
         return labels
-    if array.dtype.kind == "T":  # NumPy's StringDType, which scikit-learn does not know
+    if array.dtype.kind == "T":  # scikit-learn does not support NumPy's StringDType.
         array = array.astype(object)
     _refuse_missing(array)
     types = set(map(type, array.flat)) if array.dtype == object else {str}
@@ -82,12 +88,12 @@ def _refuse_missing(labels: NDArray[Any]) -> None:
 
 
 def _is_missing(label: Any) -> bool:
-    """Go by the type's name where comparing fails, so that pandas need not be there."""
+    """Say whether a label is missing. pandas' NA is known by name, to avoid importing pandas."""
     return label is None or type(label).__name__ == "NAType" or bool(np.any(label != label))
 
 
 def _are_objects(labels: NDArray[Any]) -> bool:
-    """Say whether labels are such as intervals or dates, which scikit-learn does not know."""
+    """Say whether the labels are objects that scikit-learn rejects, such as intervals or dates."""
     return labels.dtype == object and not any(
         isinstance(label, str | bytes | Real) or not isinstance(label, Hashable)
         for label in labels.flat
@@ -95,10 +101,10 @@ def _are_objects(labels: NDArray[Any]) -> bool:
 
 
 class Classifier(ClassifierMixin):
-    """A classifier that can score on all the labels that it can learn."""
+    """A classifier whose `score` accepts every type of label that its `fit` does."""
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the share of the rows whose labels are predicted right.
+        """Return the fraction of the rows whose labels are predicted correctly.
 
         Parameters
         ----------
@@ -111,7 +117,7 @@ class Classifier(ClassifierMixin):
         """
         from sklearn.metrics import accuracy_score  # slow to import
 
-        predicted, y = self.predict(X), _plain(y)
+        predicted, y = self.predict(X), _normalized(y)
         if _are_objects(self.classes_):
             numbers = {label: i for i, label in enumerate(self.classes_)}
             y, predicted = ([numbers.get(x, -1) for x in np.ravel(a)] for a in (y, predicted))
@@ -121,35 +127,36 @@ class Classifier(ClassifierMixin):
 def find_classes(labels: ArrayLike, limit: int = MAX_CLASSES) -> NDArray[Any]:
     """Return the distinct labels in order, refusing any that are not classes."""
     try:
-        classes = _distinct(np.asarray(_plain(labels)))
+        classes = _distinct(np.asarray(_normalized(labels)))
     except TypeError as error:
         raise ValueError(f"The labels mix types that cannot be ordered: {error}") from None
     if len(classes) > limit:
         raise ValueError(
             f"y has {len(classes):,} distinct labels, and the limit is {limit:,} classes. If they "
-            "are amounts, use a regressor."
+            "are quantities, use a regressor."
         )
     if classes.dtype.kind not in "biuU" and not _are_objects(classes):
-        check_classification_targets(np.repeat(classes, 2))  # all distinct would look suspect
+        # Each class is repeated, since scikit-learn warns if all the labels are distinct.
+        check_classification_targets(np.repeat(classes, 2))
     if len(classes) == 0:
         raise ValueError("There must be at least one class.")
     return classes
 
 
-def _are_small_counts(labels: NDArray[Any]) -> bool:
-    """Say whether many labels can index a small table, which is much faster than sorting."""
+def _are_small_integers(labels: NDArray[Any]) -> bool:
+    """Say whether these are many small integers, for which counting is faster than sorting."""
     return (
         labels.dtype.kind == "i" and labels.size > 256 and 0 <= labels.min() <= labels.max() < 4096
     )
 
 
 def _distinct(labels: NDArray[Any]) -> NDArray[Any]:
-    if _are_small_counts(labels):
+    if _are_small_integers(labels):
         return np.flatnonzero(np.bincount(labels.ravel())).astype(labels.dtype)
     return np.unique(labels)
 
 
-def declared_classes(estimator: Any, classes: ArrayLike | None) -> NDArray[Any]:
+def declared_classes(estimator: BaseEstimator, classes: ArrayLike | None) -> NDArray[Any]:
     """Return the classes for a call to `partial_fit`."""
     known = getattr(estimator, "classes_", None)
     if known is None:
@@ -167,14 +174,14 @@ def declared_classes(estimator: Any, classes: ArrayLike | None) -> NDArray[Any]:
 
 def class_numbers(classes: NDArray[Any], labels: NDArray[Any]) -> Indices:
     """Return the position of each label among the sorted classes."""
-    if _are_small_counts(labels) and classes.dtype.kind == "i":
+    if _are_small_integers(labels) and classes.dtype.kind == "i":
         count = int(labels.max()) + 1
         if np.array_equal(classes[:count], range(count)):
             return np.array(labels, np.intp)
     try:
         numbers = classes.searchsorted(labels)
         unknown = labels[classes.take(numbers, mode="clip") != labels]
-    except TypeError:  # text against numbers
+    except TypeError:  # Strings cannot be compared with numbers.
         unknown = labels
     if len(unknown):
         raise ValueError(
@@ -185,7 +192,7 @@ def class_numbers(classes: NDArray[Any], labels: NDArray[Any]) -> Indices:
 
 
 def refuse_balancing(class_weight: Any) -> None:
-    """Refuse to balance the classes by a sample of them."""
+    """Reject `class_weight="balanced"` in `partial_fit`, which sees only some of the labels."""
     if class_weight == "balanced":
         raise ValueError(
             "class_weight 'balanced' is not supported for partial_fit, which sees only some of "
@@ -200,13 +207,14 @@ def class_weights(
     if class_weight == "balanced":
         weights = None if weights is None else weights / 2.0 ** np.frexp(weights.max())[1]
         totals = np.bincount(class_numbers(classes, labels), weights, len(classes))
-        # A class that weighs nothing stays so, and takes no share from the others.
+        # A class whose total weight is zero is not counted, so it does not affect the others.
         return totals.sum() / (
             np.count_nonzero(totals) * np.where(totals > 0, totals, totals.sum())
         )
     known = classes.tolist()
     missing = [label for label in known if label not in class_weight]
-    # Either may be left out, or absent from a fold. Together they suggest a misspelt key.
+    # A class may be left out of the dict, and a key may be absent from a fold. Both at once suggest
+    # a misspelt key.
     if missing and class_weight.keys() - known:
         raise ValueError(f"The classes, {missing}, are not in class_weight")
     factors = [float(class_weight.get(label, 1)) for label in known]

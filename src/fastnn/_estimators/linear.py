@@ -23,11 +23,11 @@ from fastnn._basics.arrays import (
     is_sparse,
 )
 from fastnn._estimators.base import Estimator
-from fastnn._estimators.inputs import check_inputs, refuse_values
+from fastnn._estimators.inputs import check_inputs, raise_not_finite
 from fastnn._estimators.labels import Classifier
 from fastnn._model.linear import linear_scorer
 
-# The scores of many classes could be larger than X, and `predict` keeps none of them.
+# `predict` works in blocks, because the scores of many classes could be larger than X.
 _BLOCK_ENTRIES = 2**17
 
 
@@ -70,11 +70,11 @@ class LinearClassifier(Classifier, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        winners = np.concatenate(list(map(_winners, self._score_blocks(X))))
-        return np.take(self.classes_, winners)
+        indices = np.concatenate(list(map(_class_indices, self._score_blocks(X))))
+        return np.take(self.classes_, indices)
 
     def _score_blocks(self, X: MatrixLike, entries: float = _BLOCK_ENTRIES) -> Iterator[Floats]:
-        """Yield the scores of the rows, about so many entries at a time."""
+        """Yield the scores of the rows, in blocks of about `entries` values."""
         check_is_fitted(self)
         X, n_classes = check_inputs(self, X), len(self.classes_)
         n_rows, n_features = X.shape
@@ -85,7 +85,7 @@ class LinearClassifier(Classifier, Estimator):
             for first in range(0, n_rows, step):
                 yield score(as_rows(X if step == n_rows else X[first : first + step]))
             return
-        refuse_values(type(self).__name__, X, FLOAT64)
+        raise_not_finite(type(self).__name__, X, FLOAT64)
 
     def sparsify(self) -> Self:
         """Store ``coef_`` as a CSR matrix, which is smaller if an L1 penalty left it mostly zero.
@@ -125,7 +125,7 @@ def checked_weights(
     )
 
 
-def _winners(scores: Floats) -> NDArray[Any]:
+def _class_indices(scores: Floats) -> NDArray[Any]:
     return scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
 
 

@@ -1,10 +1,13 @@
-"""The MLPs' parameters: their ranges, what they ask of the solvers, and which go together."""
+"""The MLPs' parameters: their valid values, a typed record of them, and their combinations."""
 
+from collections.abc import Callable, Sequence
 from math import inf
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.base import BaseEstimator
 
 from fastnn._basics.arrays import FLOAT32, as_numbers
 from fastnn._estimators.caller import warn
@@ -18,15 +21,14 @@ from fastnn._estimators.parameters import (
     Options,
     StrOptions,
     check_activations,
-    defaults,
 )
 from fastnn._model.functions import TRAITS, Loss, UpdateRule
 from fastnn._train.batch import BATCH_SOLVERS
 from fastnn._train.schedules import SCHEDULES, SPANNING_SCHEDULES, Schedule
 from fastnn._train.stochastic import STOCHASTIC_SOLVERS
 
-# The options that only some solvers use.
-_USERS = {
+# The parameters that only some solvers use.
+_SOLVERS_OF_PARAMETER = {
     "batch_size": STOCHASTIC_SOLVERS,
     "shuffle": STOCHASTIC_SOLVERS,
     "learning_rate": STOCHASTIC_SOLVERS,
@@ -86,109 +88,145 @@ CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
-def loss(mlp: Any) -> Loss:
-    """Return the error function that an MLP's parameters ask for."""
-    setting = TRAITS[mlp.loss].setting
-    parameter: Any = 0.0 if setting is None else getattr(mlp, setting)
-    parameter = float(parameter) if isinstance(parameter, Real) else quantiles(parameter)
-    return Loss(mlp.loss, parameter, getattr(mlp, "label_smoothing", 0.0))
+class MLPParameters(NamedTuple):
+    """An MLP's validated parameters, under the names that its constructor gives them."""
+
+    hidden_layer_sizes: ArrayLike
+    activation: str | Sequence[str]
+    solver: str
+    alpha: float
+    batch_size: int | Literal["auto"]
+    learning_rate: str
+    learning_rate_init: float
+    power_t: float
+    max_iter: int
+    shuffle: bool
+    tol: float
+    momentum: float
+    nesterovs_momentum: bool
+    early_stopping: bool
+    validation_fraction: float
+    beta_1: float
+    beta_2: float
+    epsilon: float
+    n_iter_no_change: float
+    max_fun: int
+    dtype: DTypeLike | None
+    n_init: int
+    standardize: bool
+    dropout: float
+    weight_decay: float
+    scoring: str | Callable[..., float] | None
+    precision: str | None
+    lazy_updates: bool
+    missing_targets: str
+    loss: str
+    # Each of the rest is None for the estimator that lacks it.
+    label_smoothing: float | None
+    quantile: float | Sequence[float] | None
+    huber_delta: float | None
+    tweedie_power: float | None
+
+    @classmethod
+    def of(cls, mlp: BaseEstimator) -> Self:
+        """Read the parameters of an MLP."""
+        return cls._make([getattr(mlp, name, None) for name in cls._fields])
+
+    def update_rule(self) -> UpdateRule:
+        """Return the update rule of a stochastic solver."""
+        if self.solver == "adam":
+            return UpdateRule("adam", self.beta_1, self.beta_2, self.epsilon, self.weight_decay)
+        name = "nesterov" if self.nesterovs_momentum else "momentum"
+        return UpdateRule(name, self.momentum, 0.0, 0.0, self.weight_decay)
+
+    def schedule(self) -> Schedule:
+        """Return the learning rate schedule of a stochastic solver."""
+        if self.solver == "sgd":
+            return Schedule(self.learning_rate, self.learning_rate_init, self.power_t)
+        name = self.learning_rate if self.learning_rate in SPANNING_SCHEDULES else "constant"
+        return Schedule(name, self.learning_rate_init, 0.0)
+
+    def rows_per_batch(self, n_rows: int) -> int:
+        """Return the number of rows in a batch, which is all of them for a batch solver."""
+        if self.solver in BATCH_SOLVERS:
+            return n_rows
+        return min(200 if self.batch_size == "auto" else int(self.batch_size), n_rows)
+
+    def check_combination(self) -> None:
+        """Raise ValueError for parameters that are each valid, but are incompatible."""
+        check_activations(self.activation)
+        if self.dtype is not None and np.dtype(self.dtype) not in (np.float32, np.float64):
+            raise ValueError(f"dtype must be float32, float64 or None, got {self.dtype}.")
+        if self.precision and self.dtype is not None and np.dtype(self.dtype) != FLOAT32:
+            raise ValueError(
+                'precision="bfloat16" keeps the weights in float32, so dtype must too.'
+            )
+        if self.lazy_updates and self.standardize:
+            raise ValueError(
+                "lazy_updates cannot be combined with standardize: once it is centred, a "
+                "column is nonzero in every row. Scale X with MaxAbsScaler, which keeps its zeros."
+            )
+        loss(self)  # This checks a list of quantiles.
+        if self.solver in BATCH_SOLVERS and self.dropout:
+            raise ValueError(
+                f'solver="{self.solver}" cannot use dropout: a batch solver needs the same loss '
+                'at every evaluation, and dropout makes it random. Use "adam" or "sgd".'
+            )
+        if self.solver in BATCH_SOLVERS and self.weight_decay:
+            raise ValueError(
+                f'solver="{self.solver}" cannot use weight_decay, which is part of a stochastic '
+                'step and not of the loss. Use alpha, or "adam" or "sgd".'
+            )
+        if self.solver in ("lm", "newton-cg") and not TRAITS[self.loss].has_curvature:
+            raise ValueError(
+                f'solver="{self.solver}" needs the curvature of the loss, and '
+                f'loss="{self.loss}" has none. Use loss="huber", or "adam" or "lbfgs".'
+            )
+
+    def warn_of_unused(self, defaults: dict[str, Any], validated: bool, one_epoch: bool) -> None:
+        """Warn of each parameter that differs from its default, but can have no effect."""
+        unused = self._unused(validated)
+        if one_epoch:
+            unused["n_init"] = "partial_fit"
+        for name, cause in unused.items():
+            value = getattr(self, name)
+            if np.ndim(value) or value != defaults.get(name, value):
+                warn(f"{name}={value!r} has no effect with {cause}.")
+
+    def _unused(self, validated: bool) -> dict[str, str]:
+        """Map each parameter that can have no effect to the setting that is the reason."""
+        solver = f'solver="{self.solver}"'
+        unused = {
+            name: solver
+            for name, solvers in _SOLVERS_OF_PARAMETER.items()
+            if self.solver not in solvers
+        }
+        if self.solver == "adam" and self.learning_rate not in SPANNING_SCHEDULES:
+            unused["learning_rate"] = solver
+        if not validated:
+            unused["scoring"] = "no early_stopping or X_val"
+            if self.solver in BATCH_SOLVERS:
+                unused["n_iter_no_change"] = f"{solver} and no early_stopping or X_val"
+        for setting in (traits.setting for traits in TRAITS.values()):
+            if setting and setting != TRAITS[self.loss].setting:
+                unused[setting] = f'loss="{self.loss}"'
+        return unused
+
+
+def loss(parameters: MLPParameters | BaseEstimator) -> Loss:
+    """Return the loss function that `loss` and its own parameter, such as `quantile`, describe."""
+    value: Any = 0.0
+    if (setting := TRAITS[parameters.loss].setting) is not None:
+        value = getattr(parameters, setting)
+        value = float(value) if isinstance(value, Real) else quantiles(value)
+    return Loss(parameters.loss, value, getattr(parameters, "label_smoothing", None) or 0.0)
 
 
 def quantiles(levels: Any) -> tuple[float, ...]:
-    """Check a sequence of quantiles."""
+    """Validate a sequence of quantiles, and return it as a tuple."""
     values = as_numbers(levels, "quantile")
     if values.ndim != 1 or not len(values) or not (np.diff([0, *values, 1]) > 0).all():
         raise ValueError(
-            f"quantile must be a number between 0 and 1, or a rising list of them, got {levels!r}."
+            f"quantile must be a number between 0 and 1, or an increasing list, got {levels!r}."
         )
     return tuple(map(float, values))
-
-
-def dtype(mlp: Any) -> np.dtype | None:
-    """Return the type that the weights must have, if the parameters say."""
-    if mlp.dtype is None:
-        return FLOAT32 if mlp.precision and mlp.solver in STOCHASTIC_SOLVERS else None
-    return np.dtype(mlp.dtype)
-
-
-def rule(mlp: Any) -> UpdateRule:
-    """Return a stochastic solver's update rule."""
-    if mlp.solver == "adam":
-        return UpdateRule("adam", mlp.beta_1, mlp.beta_2, mlp.epsilon, mlp.weight_decay)
-    name = "nesterov" if mlp.nesterovs_momentum else "momentum"
-    return UpdateRule(name, mlp.momentum, 0.0, 0.0, mlp.weight_decay)
-
-
-def schedule(mlp: Any) -> Schedule:
-    """Return its learning rate's schedule."""
-    if mlp.solver == "sgd":
-        return Schedule(mlp.learning_rate, mlp.learning_rate_init, mlp.power_t)
-    name = mlp.learning_rate if mlp.learning_rate in SPANNING_SCHEDULES else "constant"
-    return Schedule(name, mlp.learning_rate_init, 0.0)
-
-
-def batch_rows(mlp: Any, n_rows: int) -> int:
-    """Return the size of its batches."""
-    if mlp.batch_size == "auto":
-        return min(200, n_rows)
-    if mlp.batch_size > n_rows:
-        warn("Got `batch_size` less than 1 or larger than sample size. It is going to be clipped")
-    return min(int(mlp.batch_size), n_rows)
-
-
-def check_combination(mlp: Any) -> None:
-    """Refuse parameters that are each valid, but make no sense together."""
-    check_activations(mlp.activation)
-    if mlp.dtype is not None and np.dtype(mlp.dtype) not in (np.float32, np.float64):
-        raise ValueError(f"dtype must be float32, float64 or None, got {mlp.dtype}.")
-    if mlp.precision and mlp.dtype is not None and dtype(mlp) != FLOAT32:
-        raise ValueError('precision="bfloat16" keeps the weights in float32, so dtype must too.')
-    if mlp.lazy_updates and mlp.standardize:
-        raise ValueError(
-            "lazy_updates cannot be combined with standardize: once its mean is taken off, a "
-            "column occurs in every row. Scale X with MaxAbsScaler, which keeps its zeros."
-        )
-    loss(mlp)
-    if mlp.solver in BATCH_SOLVERS and mlp.dropout:
-        raise ValueError(
-            f'solver="{mlp.solver}" cannot use dropout: a batch solver needs the same loss '
-            'at every evaluation, and dropout makes it random. Use "adam" or "sgd".'
-        )
-    if mlp.solver in BATCH_SOLVERS and mlp.weight_decay:
-        raise ValueError(
-            f'solver="{mlp.solver}" cannot use weight_decay, which is part of a stochastic '
-            'step and not of the loss. Use alpha, or "adam" or "sgd".'
-        )
-    if mlp.solver in ("lm", "newton-cg") and not TRAITS[mlp.loss].is_curved:
-        raise ValueError(
-            f'solver="{mlp.solver}" steps by the curvature of the loss, and '
-            f'loss="{mlp.loss}" has none. Use loss="huber", or "adam" or "lbfgs".'
-        )
-
-
-def _unused_options(mlp: Any, validated: bool) -> dict[str, str]:
-    """Return the options that can have no effect, and what makes it so."""
-    solver = f'solver="{mlp.solver}"'
-    unused = {name: solver for name, users in _USERS.items() if mlp.solver not in users}
-    if mlp.solver == "adam" and mlp.learning_rate not in SPANNING_SCHEDULES:
-        unused["learning_rate"] = solver
-    if not validated:
-        unused["scoring"] = "no early_stopping or X_val"
-        if mlp.solver in BATCH_SOLVERS:
-            unused["n_iter_no_change"] = f"{solver} and no early_stopping or X_val"
-    for setting in (traits.setting for traits in TRAITS.values()):
-        if setting and hasattr(mlp, setting) and setting != TRAITS[mlp.loss].setting:
-            unused[setting] = f'loss="{mlp.loss}"'
-    return unused
-
-
-def warn_of_unused(mlp: Any, validated: bool, one_epoch: bool) -> None:
-    """Warn of each option that was changed, and can have no effect."""
-    cls: type = type(mlp)
-    unused, usual = _unused_options(mlp, validated), defaults(cls)
-    if one_epoch:
-        unused["n_init"] = "partial_fit"
-    for name, cause in unused.items():
-        value = getattr(mlp, name)
-        if np.ndim(value) or value != usual.get(name, value):
-            warn(f"{name}={value!r} has no effect with {cause}.")

@@ -1,4 +1,4 @@
-"""From checked labels or values to the targets and row weights of a network's output layer."""
+"""Encodes validated labels or values as the targets and weights of a network's output layer."""
 
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +11,9 @@ from fastnn._estimators.labels import class_numbers
 from fastnn._estimators.transaction import Attributes
 from fastnn._model.examples import as_targets, for_each_output
 
-# What multiple labels are predicted in, by the kind of sparse matrix that they came in.
+CLASSIFIER_OUTPUTS = ("logistic", "softmax")
+
+# Multilabel predictions are returned in the same kind of container as the training labels.
 LABEL_CONTAINERS: dict[str | None, Any] = {
     None: np.asarray,
     "matrix": sparse.csr_matrix,
@@ -20,7 +22,7 @@ LABEL_CONTAINERS: dict[str | None, Any] = {
 
 
 def sparse_kind(labels: Any) -> str | None:
-    """Return the key of some labels' container."""
+    """Return the key in `LABEL_CONTAINERS` of the container that the labels are in."""
     if type(labels) is np.ndarray or not sparse.issparse(labels):
         return None
     return "matrix" if sparse.isspmatrix(labels) else "array"
@@ -32,12 +34,13 @@ def is_multilabel(output: str, n_outputs: int) -> bool:
 
 
 class LabelEncoding(NamedTuple):
-    """Classes on a softmax, two on one logistic output, or multiple labels on one each."""
+    """Encodes classes for a softmax or one logistic output, or multiple labels for one each."""
 
     output: str
     n_outputs: int
     classes: NDArray[Any]
-    factors: Floats | None = None  # on the weight of each class's rows, or each label's 0s and 1s
+    # the class weights; with multiple labels, those of each label's 0 and 1
+    factors: Floats | None = None
 
     def encode(self, labels: NDArray[Any], weights: Any, dtype: np.dtype) -> tuple[Any, Any]:
         """Return the targets and the row weights."""
@@ -55,12 +58,12 @@ class LabelEncoding(NamedTuple):
         return numbers if self.output == "softmax" else numbers[:, np.newaxis], weights
 
     def attributes(self) -> Attributes:
-        """Return what an estimator shows of this."""
+        """Return the fitted attributes that describe this encoding."""
         return {"classes_": self.classes, "class_weight_": self.factors}
 
 
 class TargetTransform(NamedTuple):
-    """Real numbers, with an output for each column, or several that describe it."""
+    """Encodes real targets. Each has one output, or several, such as a mean and a deviation."""
 
     output: str
     n_outputs: int
@@ -77,7 +80,7 @@ class TargetTransform(NamedTuple):
         return targets, for_each_output(weights, self.n_outputs)
 
     def attributes(self) -> Attributes:
-        """Return what an estimator shows of this."""
+        """Return the fitted attributes that describe this encoding."""
         return {}
 
 

@@ -1,4 +1,4 @@
-"""The ranges that estimators' parameters may take."""
+"""Constraints and checks that several estimators' parameters have in common."""
 
 import inspect
 from functools import cache
@@ -21,7 +21,7 @@ POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 FRACTION = Interval(Real, 0, 1, closed="left")
 
-# An MLP may be built around step units, but no error should offer them: they cannot be trained.
+# An MLP can be built from step units, but errors do not suggest them: they cannot be trained.
 _TRAINABLE = tuple(name for name in ACTIVATIONS if name != "step")
 ACTIVATION = [StrOptions(set(_TRAINABLE)), Hidden(StrOptions({"step"})), "array-like"]
 
@@ -34,7 +34,7 @@ def defaults(cls: Any) -> dict[str, Any]:
 
 
 def hidden_sizes(hidden_layer_sizes: Any) -> list[int]:
-    """Read one size, or a sequence of them."""
+    """Validate one layer size or a sequence of them, and return a list."""
     check_depth(length_hint(hidden_layer_sizes))
     try:
         sizes = list(hidden_layer_sizes)
@@ -47,7 +47,7 @@ def hidden_sizes(hidden_layer_sizes: Any) -> list[int]:
 
 
 def check_activations(activation: Any) -> None:
-    """Check the names in a sequence of activations, which `ACTIVATION` does not look into."""
+    """Check the names in a sequence of activations, which `ACTIVATION` does not do."""
     for name in () if isinstance(activation, str) else activation:
         if not (isinstance(name, str) and name == "step"):
             check_choice("activation", name, _TRAINABLE)

@@ -1,4 +1,4 @@
-"""Training the perceptron."""
+"""The Perceptron estimator."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class Perceptron(LinearClassifier):
     alpha : float, default=0.0001
         The strength of the penalty.
     l1_ratio : float, default=0.15
-        The share of L1 in ``"elasticnet"``.
+        The fraction of L1 in ``"elasticnet"``.
     fit_intercept : bool, default=True
         Whether to learn a bias.
     max_iter : int, default=1000
@@ -73,14 +73,14 @@ class Perceptron(LinearClassifier):
     eta0 : float, default=1.0
         The size of a step.
     n_jobs : int, default=None
-        How many threads share the one-vs-rest problems: None is one, and -1 is all the cores.
+        How many threads train the one-vs-rest problems: None is one, and -1 is all the cores.
         The result does not depend on it.
     random_state : int, RandomState or None, default=0
         The seed of the shuffle and of the validation split.
     early_stopping : bool, default=False
-        Whether to judge progress by accuracy on held-out rows, rather than by the loss.
+        Whether to measure progress by accuracy on held-out rows, rather than by the loss.
     validation_fraction : float, default=0.1
-        The share of each class that early stopping holds out.
+        The fraction of each class that early stopping holds out.
     n_iter_no_change : int, default=5
         How many epochs in a row without progress stop a problem.
     class_weight : dict, "balanced" or None, default=None
@@ -97,7 +97,7 @@ class Perceptron(LinearClassifier):
         that Gallant's pocket algorithm with ratchet tries. It excludes `average`.
     multi_class : {"ovr", "joint"}, default="ovr"
         With three or more classes, ``"ovr"`` trains each against the rest. ``"joint"`` raises
-        the right class and lowers the best of the others, whenever that one scores no less.
+        the true class and lowers the best other class, whenever that one scores no less.
 
     Attributes
     ----------
@@ -213,12 +213,14 @@ class Perceptron(LinearClassifier):
             intercept = self.intercept_ if intercept is None else intercept
         data = call.read(self, call, True)
         classes = find_classes(data.y)
-        start = _start(coef, intercept, classes, data, working_dtype(data.X.dtype), "_init")
+        start = _initial_weights(
+            coef, intercept, classes, data, working_dtype(data.X.dtype), "_init"
+        )
         self._train_on(data, classes, start, continuing=warm)
         if self.until_converged and not self.converged_:
             warn(
                 f"The perceptron still made mistakes in epoch max_iter={self.max_iter}. The "
-                "classes may not be separable: mistake_bound tells, and pocket=True copes.",
+                "classes may not be separable: check with mistake_bound, or set pocket=True.",
                 ConvergenceWarning,
             )
         elif not self.until_converged and self.tol is not None and self.n_iter_ == self.max_iter:
@@ -258,20 +260,20 @@ class Perceptron(LinearClassifier):
         data = Dataset(self, FitArguments(X, y, sample_weight, one_epoch=True), new=not fitted)
         known = declared_classes(self, classes)
         if fitted:
-            start = _start(self.coef_, self.intercept_, known, data)
+            start = _initial_weights(self.coef_, self.intercept_, known, data)
         else:
-            start = _start(None, None, known, data, working_dtype(data.X.dtype))
+            start = _initial_weights(None, None, known, data, working_dtype(data.X.dtype))
         self._train_on(data, known, start, continuing=fitted)
         return self
 
     def _train_on(
         self, data: Dataset, classes: NDArray[Any], start: tuple[Floats, Floats], continuing: bool
     ) -> None:
-        """Run the rule from `start`, and adopt the result. One epoch adds to the history."""
+        """Train from the weights `start`, and commit. `partial_fit` extends the history."""
         one_epoch = data.call.one_epoch
-        goes_on = one_epoch and hasattr(self, "mistake_curve_")
+        extends_history = one_epoch and hasattr(self, "mistake_curve_")
         t, n_mistakes, curve = (
-            (self.t_, self.n_mistakes_, self.mistake_curve_) if goes_on else (1.0, 0, [])
+            (self.t_, self.n_mistakes_, self.mistake_curve_) if extends_history else (1.0, 0, [])
         )
         encoding = LabelEncoding("softmax", len(classes), classes)
         backend = data.backend(encoding, start[0].dtype, effective_n_jobs(self.n_jobs))
@@ -282,11 +284,11 @@ class Perceptron(LinearClassifier):
             self._rule(len(classes)),
             factors,
             *start,
-            self._fitted_state if goes_on and self.average else None,
+            self._fitted_state if extends_history and self.average else None,
         )
         hold_out = HoldOut(self.validation_fraction, partial(self._hold_out, classes))
         with Transaction(self, continuing) as transaction:
-            course = PerceptronOptions(
+            options = PerceptronOptions(
                 max_epochs=1 if one_epoch else self.max_iter,
                 tol=self.tol,
                 patience=self.n_iter_no_change,
@@ -296,8 +298,9 @@ class Perceptron(LinearClassifier):
                 rng=transaction.rng,
                 hold_out=hold_out if self.early_stopping else None,
             )
-            result = train_perceptron(problem, course, backend)
+            result = train_perceptron(problem, options, backend)
             is_interrupted = result.stop is Stop.INTERRUPTED
+            reason = "partial_fit" if one_epoch and not is_interrupted else result.stop.value
             fitted = {
                 "_fitted_state": result.averaging,
                 "classes_": classes,
@@ -308,9 +311,7 @@ class Perceptron(LinearClassifier):
                 "n_mistakes_": n_mistakes + sum(result.mistakes),
                 "mistake_curve_": curve,
                 "converged_": result.is_clean,
-                "stop_reason_": "partial_fit"
-                if one_epoch and not is_interrupted
-                else result.stop.value,
+                "stop_reason_": reason,
             }
             transaction.commit(data.columns | fitted, partial(curve.extend, result.mistakes))
         if is_interrupted:
@@ -322,12 +323,12 @@ class Perceptron(LinearClassifier):
 
     def _rule(self, n_classes: int) -> PerceptronRule:
         alpha = 0.0 if self.penalty is None else self.alpha
-        share = self.l1_ratio if self.penalty == "elasticnet" else float(self.penalty == "l1")
+        l1_ratio = self.l1_ratio if self.penalty == "elasticnet" else float(self.penalty == "l1")
         return PerceptronRule(
             rate=self.eta0,
             fit_intercept=bool(self.fit_intercept),
-            l1=share * alpha,
-            l2=(1 - share) * alpha,
+            l1=l1_ratio * alpha,
+            l2=(1 - l1_ratio) * alpha,
             joint=self.multi_class == "joint" and n_classes > 2,
             average=self.average,
             pocket=self.pocket,
@@ -345,12 +346,16 @@ class Perceptron(LinearClassifier):
 
     def _store_fitted_state(self, state: State) -> None:
         if "mistake_curve_" in state:
-            means = self._fitted_state
-            state["_averaging"] = means and (means.coef, means.intercept, means.counts)
+            averaging = self._fitted_state
+            state["_averaging"] = averaging and (
+                averaging.coef,
+                averaging.intercept,
+                averaging.counts,
+            )
 
     def _restore_fitted_state(self, state: State) -> Attributes:
-        means = state.pop("_averaging", None)
-        return {"_fitted_state": Averaging(*means)} if means else {}
+        averaging = state.pop("_averaging", None)
+        return {"_fitted_state": Averaging(*averaging)} if averaging else {}
 
     def _drop_training_state(self, state: State) -> None:
         if "mistake_curve_" in state:
@@ -370,7 +375,7 @@ class Perceptron(LinearClassifier):
         n_classes, shape = len(state["classes_"]), np.shape(state["coef_"])
         n_units = n_classes if n_classes > 2 else 1
         n_features: Any = state.get("n_features_in_", shape[-1] if shape else 0)
-        # As in predicting, a single unit may come without its axis.
+        # As in `predict`, the weights of a single unit may lack their first axis.
         require((n_units, n_features) in (shape, (1, *shape)), "coef_")
         intercept = np.asarray(state.get("intercept_", ()))
         require(intercept.dtype.kind in "biuf", "intercept_")
@@ -386,7 +391,7 @@ class Perceptron(LinearClassifier):
             )
 
 
-def _start(
+def _initial_weights(
     coef: Any,
     intercept: Any,
     classes: NDArray[Any],
@@ -394,7 +399,7 @@ def _start(
     dtype: Any = None,
     suffix: str = "_",
 ) -> tuple[Floats, Floats]:
-    """Check the weights to train from. Without a `dtype`, they keep their own."""
+    """Validate the initial weights. Without a `dtype`, they keep their own."""
     n_classes, n_features = len(classes), data.X.shape[1]
     if n_classes < 2:
         raise ValueError("The number of classes has to be greater than one; got 1 class")

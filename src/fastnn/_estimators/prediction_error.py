@@ -1,7 +1,7 @@
 """A regressor's error on new rows, which is what ``predict(return_std=True)`` reports.
 
-The residuals of the training rows understate it, by any amount if the network is large. So it comes
-from the first of these that applies:
+The training residuals underestimate it, without limit if the network is large. So the estimate
+comes from the first of these that applies:
 
 1. The residuals of enough validation rows that the network has never been trained on.
 2. The training residuals with Akaike's correction, if there are many distinct rows for each weight.
@@ -18,14 +18,7 @@ from zlib import crc32
 import numpy as np
 from scipy import sparse
 
-from fastnn._basics.arrays import (
-    FLOAT64,
-    Floats,
-    Indices,
-    MatrixLike,
-    as_numbers,
-    is_sparse,
-)
+from fastnn._basics.arrays import FLOAT64, Floats, Indices, MatrixLike, as_numbers, is_sparse
 from fastnn._basics.duplicates import duplicate_groups
 from fastnn._basics.mapped import is_mapped, take_rows
 from fastnn._estimators.data import FitArguments
@@ -36,12 +29,12 @@ from fastnn._model.zero_weights import weighted_mean
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend
 
-LEAST_VALIDATION_ROWS, LEAST_ROWS_PER_WEIGHT = 100, 10
-_MOST_COPIED_BYTES, _MOST_KEPT_BYTES = 2**17, 2**26
-_N_FOLDS, _LEAST_ROWS = 5, 10
+MIN_VALIDATION_ROWS, MIN_ROWS_PER_WEIGHT = 100, 10
+_MAX_COPIED_BYTES, _MAX_KEPT_BYTES = 2**17, 2**26
+_N_FOLDS, _MIN_ROWS = 5, 10
 _SAMPLE_ROWS, _BLOCK_ROWS, _KEY_COLUMNS = 2000, 8000, 16
 # Storing a model first runs a cross-validation whose fits take at most this many multiplications.
-_MOST_WORK_TO_STORE = 5e10
+_MAX_WORK_TO_STORE = 5e10
 _CONSTANT_FRACTIONS = np.append(0, np.geomspace(1e-3, 1, 31))
 
 
@@ -75,7 +68,7 @@ class Residuals(NamedTuple):
 
     @classmethod
     def of(cls, network: Network, rows: Local) -> "Residuals":
-        """Predict the rows of a back end."""
+        """Compute the residuals of a network on the rows of a back end."""
         examples, n_threads, chosen = rows
         outputs = forward_pass(network, examples.inputs, "outputs", FLOAT64, n_threads, chosen)
         targets = examples.targets if chosen is None else examples.targets[chosen]
@@ -114,12 +107,12 @@ class Residuals(NamedTuple):
 
 
 def held_out_variance(network: Network, training: Backend, rows: Backend) -> ErrorVariance | None:
-    """Measure the error on the rows that have no copy in `training`, if there are enough."""
-    if rows.n_rows < LEAST_VALIDATION_ROWS or not (sample := rows.on_sample(_sample)):
+    """Measure the error on the rows with no duplicate in `training`, if there are enough."""
+    if rows.n_rows < MIN_VALIDATION_ROWS or not (sample := rows.on_sample(_sample)):
         return None
-    if (is_copy := training.mean(partial(_has_copy, sample)) > 0).any():
-        rows = Local(Examples.of(*sample[:3]), 1, np.flatnonzero(~is_copy))
-    if effective_rows(rows, LEAST_VALIDATION_ROWS) is None:
+    if (is_duplicate := training.mean(partial(_has_duplicate, sample)) > 0).any():
+        rows = Local(Examples.from_arrays(*sample[:3]), 1, np.flatnonzero(~is_duplicate))
+    if effective_rows(rows, MIN_VALIDATION_ROWS) is None:
         return None
     if network.output == "gaussian":
         return rows.on_sample(lambda sample: Residuals.of(network, sample).error_variance())
@@ -140,7 +133,7 @@ def _rows_with_weight(rows: Local) -> Indices:
 
 
 def _sample(rows: Local, size: int = _SAMPLE_ROWS) -> FitArguments:
-    """Copy at most so many of the rows that have weight."""
+    """Copy at most `size` of the rows that have nonzero weight."""
     examples, chosen = rows.examples, _rows_with_weight(rows)
     if len(chosen) > size:
         chosen = np.sort(np.random.default_rng(0).choice(chosen, size, replace=False))
@@ -149,17 +142,17 @@ def _sample(rows: Local, size: int = _SAMPLE_ROWS) -> FitArguments:
 
 
 def _keys(X: MatrixLike, y: Floats) -> Indices:
-    """Return a number for each row that its copies share, and that is cheaper than its hash."""
-    some = X[:, :: ceil(X.shape[1] / _KEY_COLUMNS)]
-    factors = np.exp(np.cos(np.arange(some.shape[1])))
+    """Return an integer for each row that is equal for duplicates, and cheaper than a hash."""
+    subset = X[:, :: ceil(X.shape[1] / _KEY_COLUMNS)]
+    factors = np.exp(np.cos(np.arange(subset.shape[1])))
     with np.errstate(all="ignore"):
-        sums = some @ factors if is_sparse(X) else np.einsum("ij,j", some, factors)
-        # The last bits depend on the order of the additions.
+        sums = subset @ factors if is_sparse(X) else np.einsum("ij,j", subset, factors)
+        # The last bits depend on the order of the additions, so they are rounded away.
         return (sums + y[:, 0]).astype(FLOAT64).view(np.int64) + 2**19 >> 20
 
 
-def _has_copy(sample: FitArguments, rows: Local) -> Floats:
-    """Return 1 for each row of the sample that has a copy among these rows, and else 0."""
+def _has_duplicate(sample: FitArguments, rows: Local) -> Floats:
+    """Return 1 for each row of the sample that has a duplicate among these rows, and else 0."""
     X, y, chosen = rows.examples.X, rows.examples.targets, _rows_with_weight(rows)
     n = len(sample.y)
     found, known, keys = np.zeros(n), np.sort(_keys(sample.X, sample.y)), _keys(X, y)[chosen]
@@ -179,7 +172,10 @@ def _stacked(*matrices: MatrixLike) -> MatrixLike:
 
 
 def _distinct_rows(n_rows: int, size: int, rows: Local) -> float:
-    """Estimate their number from a sample, in which only a lone row stands for others."""
+    """Estimate the number of distinct rows from a sample of at most `size`.
+
+    A row that occurs once in the sample is scaled up to the whole set. A repeated row counts once.
+    """
     keys = _keys(rows.examples.X, rows.examples.targets)[_rows_with_weight(rows)]
     if np.count_nonzero(np.diff(np.sort(keys)) == 0) <= 0.01 * len(keys):
         return n_rows
@@ -188,16 +184,16 @@ def _distinct_rows(n_rows: int, size: int, rows: Local) -> float:
     return np.where(counts > 1, 1, len(keys) / len(sample.y) * n_rows / rows.n_rows).sum()
 
 
-def effective_rows(rows: Backend, least: int) -> Floats | None:
-    """Count the rows of each target, or return None if one has fewer than `least`.
+def effective_rows(rows: Backend, minimum: int) -> Floats | None:
+    """Count the rows of each target, or return None if one has fewer than `minimum`.
 
-    Copies count once, and unequal weights count for less, by Kish's formula.
+    Duplicates count once, and unequal weights lower the count by Kish's effective sample size.
     """
-    if rows.n_rows < least:
+    if rows.n_rows < minimum:
         return None
 
-    def moments(some: Local) -> Floats:
-        examples, _, chosen = some
+    def moments(subset: Local) -> Floats:
+        examples, _, chosen = subset
         if (weights := examples.combined_weights(chosen)) is None:
             return np.ones((2, 1))
         weights = np.broadcast_to(weights, (len(weights), examples.targets.shape[1]))
@@ -206,9 +202,9 @@ def effective_rows(rows: Backend, least: int) -> Floats | None:
     mean, mean_square = rows.mean(moments)
     counts = rows.n_rows * mean**2 / np.maximum(mean_square, np.finfo(float).tiny)
     counts = np.minimum(
-        counts, rows.on_sample(partial(_distinct_rows, rows.n_rows, 5 * least)) or 0
+        counts, rows.on_sample(partial(_distinct_rows, rows.n_rows, 5 * minimum)) or 0
     )
-    return counts if counts.min() >= least else None
+    return counts if counts.min() >= minimum else None
 
 
 def split_checksum(held_out: Backend | None) -> int | None:
@@ -226,29 +222,29 @@ def corrected_variance(variance: ErrorVariance, n_rows: Floats, n_weights: int) 
 
 
 class CrossValidation:
-    """Holds the training rows until the error on them has been measured.
+    """A deferred cross-validation, which holds the training rows until it has run.
 
-    `refit` trains a network on some rows as the model was trained on all. `work` is about the
-    number of multiplications in that. A large X is not copied, so a sample of its values is kept to
-    show whether it has been overwritten.
+    `refit` trains a network on a subset of the rows, with the settings of the original fit. `work`
+    is roughly the number of multiplications in one fit. A large X is not copied, so a sample of its
+    values is kept to detect whether it has been overwritten.
     """
 
     def __init__(
         self, call: FitArguments, refit: Callable[[FitArguments], Network], work: float
     ) -> None:
-        X = call.X.copy() if _n_bytes(call.X) <= _MOST_COPIED_BYTES else call.X
+        X = call.X.copy() if _n_bytes(call.X) <= _MAX_COPIED_BYTES else call.X
         self._pending: Any = (
             FitArguments(X, call.y.copy(), copy(call.weights)),
             refit,
             _fingerprint(X),
         )
         self._outcome: ErrorVariance | NoEstimate | None = None
-        self._work = work * min(_N_FOLDS, ceil(_N_FOLDS * LEAST_VALIDATION_ROWS / len(call.y)))
+        self._work = work * min(_N_FOLDS, ceil(_N_FOLDS * MIN_VALIDATION_ROWS / len(call.y)))
 
     @staticmethod
     def can_keep(X: MatrixLike) -> bool:
-        """Say whether a model may keep these rows alive."""
-        return _n_bytes(X) <= _MOST_KEPT_BYTES and not is_mapped(X)
+        """Say whether X is in memory, and small enough for a model to keep a reference to it."""
+        return _n_bytes(X) <= _MAX_KEPT_BYTES and not is_mapped(X)
 
     def outcome(self) -> ErrorVariance | NoEstimate:
         """Run the cross-validation, unless that has been done."""
@@ -263,8 +259,8 @@ class CrossValidation:
         return self._outcome
 
     def outcome_to_store(self) -> ErrorVariance | NoEstimate:
-        """Do the same if it is quick. The rows themselves are never stored."""
-        if self._pending is None or self._work <= _MOST_WORK_TO_STORE:
+        """Return the outcome if it is known or quick to compute. The rows are never stored."""
+        if self._pending is None or self._work <= _MAX_WORK_TO_STORE:
             return self.outcome()
         return NoEstimate(
             "it was saved or pickled before its first predict(return_std=True), which "
@@ -277,13 +273,13 @@ def _n_bytes(X: MatrixLike) -> int:
 
 
 def _fingerprint(X: MatrixLike) -> bytes:
-    """Return some thousand values from all over a matrix."""
+    """Return about a thousand values, evenly spaced through a matrix."""
     values = X.data if is_sparse(X) else X
-    count = min(values.size, 997)  # A prime, so that the values are from different columns.
+    count = min(values.size, 997)  # A prime count spreads the values over the columns.
     return values.flat[np.arange(count) * values.size // max(count, 1)].tobytes()
 
 
-def _taken(call: FitArguments, rows: Indices) -> FitArguments:
+def _select(call: FitArguments, rows: Indices) -> FitArguments:
     return FitArguments(
         call.X[rows], call.y[rows], None if call.weights is None else call.weights[rows]
     )
@@ -296,20 +292,20 @@ def _cross_validate(
     n_rows = len(call.y)
     call = call._replace(y=as_numbers(call.y, "y"))
     if call.weights is not None:
-        call = _taken(call, np.flatnonzero(call.weights.reshape(n_rows, -1).any(axis=1)))
+        call = _select(call, np.flatnonzero(call.weights.reshape(n_rows, -1).any(axis=1)))
     groups = duplicate_groups(call.X, call.y)
-    if groups.max() + 1 < _LEAST_ROWS:
-        return NoEstimate(f"it was trained on fewer than {_LEAST_ROWS} distinct rows")
+    if groups.max() + 1 < _MIN_ROWS:
+        return NoEstimate(f"it was trained on fewer than {_MIN_ROWS} distinct rows")
     folds, parts = np.random.RandomState(0).permutation(groups.max() + 1)[groups] % _N_FOLDS, []
     for fold in range(_N_FOLDS):
         try:
-            network = refit(_taken(call, np.flatnonzero(folds != fold)))
+            network = refit(_select(call, np.flatnonzero(folds != fold)))
         except ValueError as error:
             return NoEstimate(f"a fit in its cross-validation failed ({error})")
         X, y, weights, *_ = call
         examples = as_examples(X, y, weights, network.layer_sizes, network.output, FLOAT64)
         parts.append(Residuals.of(network, Local(examples, 1, np.flatnonzero(folds == fold))))
-        if len(np.unique(groups[folds <= fold])) >= LEAST_VALIDATION_ROWS:
+        if len(np.unique(groups[folds <= fold])) >= MIN_VALIDATION_ROWS:
             break
     joined: list[Any] = [
         None if each[0] is None else np.vstack(each) for each in zip(*parts, strict=True)
@@ -321,13 +317,13 @@ ErrorEstimate: TypeAlias = ErrorVariance | NoEstimate | CrossValidation
 
 
 def resolved(estimate: ErrorEstimate) -> ErrorVariance:
-    """Return an estimate, after any cross-validation that it needs, or say why there is none."""
+    """Return an estimate, running any deferred cross-validation. Raise ValueError if none."""
     known = estimate.outcome() if isinstance(estimate, CrossValidation) else estimate
     if isinstance(known, NoEstimate):
         raise ValueError(
             "return_std needs an estimate of the error on new rows, as does a Gaussian model's "
             f"log_likelihood, and this model has none because {known.reason}. Fit it with "
-            f"{LEAST_VALIDATION_ROWS} validation rows or more that it has never been trained on: "
+            f"{MIN_VALIDATION_ROWS} validation rows or more that it has never been trained on: "
             "pass X_val, or set early_stopping=True and warm_start=False. Or use "
             "BayesianMLPRegressor or AutoMLPRegressor."
         )
@@ -350,6 +346,6 @@ def restored(state: State) -> ErrorEstimate:
 
 
 def check_stored(state: State, n_targets: int) -> None:
-    """Refuse a stored form that does not suit the network."""
+    """Raise ValueError if a stored estimate does not match the number of targets."""
     has_variance = all(is_floats(state.get(key), n_targets) for key in ("factor", "constant"))
     require(isinstance(state["reason"], str) if "reason" in state else has_variance, "the error")

@@ -10,16 +10,16 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from sklearn.base import RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_numbers, refuse_masked
 from fastnn._estimators import fitted, noise, options, prediction_error
-from fastnn._estimators.data import Dataset, weighted_targets
+from fastnn._estimators.data import Dataset, FitArguments, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.fitted import FinishedCall, MLPState
-from fastnn._estimators.mlp import BaseMLP, trains_by_steps
+from fastnn._estimators.mlp import BaseMLP, has_partial_fit
 from fastnn._estimators.output_encoding import TargetTransform
 from fastnn._estimators.parameters import POSITIVE, Interval, StrOptions
 from fastnn._estimators.scores import pinball_score, r_squared
@@ -45,8 +45,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         target's mean and its deviation for the row. Each is summed over the outputs.
     <shared parameters>
     quantile : float or sequence of float, default=0.5
-        What ``loss="quantile"`` predicts. A rising sequence gives one target a column for each,
-        and they never cross.
+        What ``loss="quantile"`` predicts. With one target, an increasing sequence gives a column
+        for each quantile, and they never cross.
     huber_delta : float, default=1.0
         The error at which ``loss="huber"`` turns from a square into a line. With
         `standardize` it is in standard deviations of `y`.
@@ -61,8 +61,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         One over the weighted mean squared residual of all the targets given to `fit`: the
         most likely precision of Gaussian noise. Only `fit` sets it, under squared error.
     residual_std_ : ndarray of shape (n_outputs,)
-        Likewise, the root of each output's own mean squared residual. The error on new rows is
-        larger, and ``predict(X, return_std=True)`` estimates that.
+        The root mean squared residual of each output, set in the same cases. The error on new rows
+        is larger, and ``predict(X, return_std=True)`` estimates that.
     """
 
     __module__ = "fastnn"
@@ -157,7 +157,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         network : Network
             One with identity, exp, gaussian or sorted outputs. The last need `quantile`.
         **parameters
-            For the constructor. `warm_start` defaults to True, so that `fit` trains on.
+            For the constructor. `warm_start` defaults to True, so that `fit` continues.
 
         Returns
         -------
@@ -165,8 +165,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         """
         output = getattr(network, "output", None)
         matching = {"loss": LOSSES[output][0]} if output in _OUTPUTS else {}
-        model = cls._around(network, matching | parameters)
-        model._check_suits(network)
+        model = cls._wrap_network(network, matching | parameters)
+        model._check_output_matches_loss(network)
         return model
 
     def _fit_encoding(self, data: Dataset, network: Network | None) -> TargetTransform:
@@ -176,12 +176,12 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return encoding
 
     def _encoding(self, network: Network) -> TargetTransform:
-        self._check_suits(network)
+        self._check_output_matches_loss(network)
         return TargetTransform(
             network.output, network.layer_sizes[-1], _needs_positive_targets(self)
         )
 
-    def _check_suits(self, network: Network) -> None:
+    def _check_output_matches_loss(self, network: Network) -> None:
         n_outputs = network.layer_sizes[-1]
         if network.output == "sorted" and np.shape(self.quantile) != (n_outputs,):
             raise ValueError(f"quantile must list the network's {n_outputs} quantiles.")
@@ -191,13 +191,13 @@ class MLPRegressor(RegressorMixin, BaseMLP):
                 f"outputs of {network}."
             )
 
-    def _one_target(self, network: Network, y: Any, classes: Any) -> Any:
+    def _single_row_target(self, network: Network, y: Any, classes: Any) -> Any:
         if type(y) not in (np.ndarray, list):
             return None
         try:
             refuse_masked(y)
             values, n_outputs = np.asarray(y), network.layer_sizes[-1]
-            # One column would get a warning.
+            # The general path warns of a column vector.
             if values.dtype.kind not in "fiu" or values.shape == (1, 1) or len(values) != 1:
                 return None
             encoding = TargetTransform(network.output, n_outputs, _needs_positive_targets(self))
@@ -205,17 +205,36 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         except (ValueError, TypeError):
             return None
 
-    def _findings(self, record: MLPState, finished: FinishedCall | None) -> Attributes:
-        findings, estimate, checksum = noise.NO_NOISE, None, None
+    def _residual_attributes(self, record: MLPState, finished: FinishedCall | None) -> Attributes:
+        attributes, estimate, checksum = noise.NO_NOISE, None, None
         if finished is not None and self.loss in ("squared_error", "gaussian"):
-            # A warm fit holds out unseen rows only if every fit before it held out the same ones.
-            checksum = prediction_error.split_checksum(finished.held_out)
+            # The held-out rows of a warm fit are unseen only if all earlier fits held them out.
+            checksum = prediction_error.split_checksum(finished.split.held_out)
             if finished.was_warm and checksum != record.split_checksum:
                 checksum = None
-            is_unseen = not finished.was_warm or checksum is not None or len(finished.sets) > 1
-            findings, estimate = noise.after_training(self, finished, is_unseen)
+            has_x_val = len(finished.split.datasets) > 1
+            is_unseen = not finished.was_warm or checksum is not None or has_x_val
+            attributes, estimate = noise.after_training(finished, is_unseen, self._cross_validation)
         record = record._replace(error_estimate=estimate, split_checksum=checksum)
-        return findings | {"_fitted_state": record}
+        return attributes | {"_fitted_state": record}
+
+    def _cross_validation(self, finished: FinishedCall) -> prediction_error.ErrorEstimate:
+        parameters = {name: getattr(self, name) for name in self._parameter_constraints}
+        return noise.prepare_cross_validation(self._refit, parameters, finished)
+
+    @classmethod
+    def _refit(
+        cls, parameters: dict[str, Any], validation: list[FitArguments], call: FitArguments
+    ) -> Network:
+        """Train a new model on the training rows of one fold, and return its network."""
+        model = object.__new__(cls)  # A subclass may have a constructor of its own.
+        model.__dict__.update(parameters)
+        if model.batch_size != "auto":  # A batch larger than the fold would cause a warning.
+            n_rows = int((1 - model.validation_fraction) * len(call.y)) or 1
+            model.batch_size = min(model.batch_size, n_rows)
+        model._params = options.MLPParameters.of(model)
+        model._train_on(call._replace(validation=validation[0] if validation else None))
+        return model.network_
 
     def __copy__(self) -> Self:
         return self._copy(dict, {})
@@ -224,12 +243,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return self._copy(partial(deepcopy, memo=memo), memo)
 
     def _copy(self, copy_state: Callable[[State], State], memo: dict[int, Any]) -> Self:
-        """Copy the stored state, but share the error estimate, which storing would compute."""
+        """Copy through the stored state, except the error estimate, which storing would compute."""
         other = memo[id(self)] = object.__new__(type(self))
-        bare = modified_copy(
-            self, {"_fitted_state": self._fitted_state._replace(error_estimate=None)}
-        )
-        other.__setstate__(copy_state(bare.__getstate__()))
+        state = self._fitted_state._replace(error_estimate=None)
+        other.__setstate__(copy_state(modified_copy(self, {"_fitted_state": state}).__getstate__()))
         if (estimate := self._fitted_state.error_estimate) is not None:
             other._fitted_state = other._fitted_state._replace(error_estimate=estimate)
         return other
@@ -276,7 +293,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             )
         return noise.log_density(problem.network, rows, self.noise_precision_)
 
-    @available_if(trains_by_steps)
+    @available_if(has_partial_fit)
     def partial_fit(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
@@ -324,7 +341,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     def _error_std(self, predicted_std: Floats | None) -> Floats:
         """Return the deviation of the error on new rows, given any that the network predicts."""
         if self._fitted_state.error_estimate is None:
-            if predicted_std is not None:  # The weights were given, so they are taken on trust.
+            # The user supplied the weights, so there is no correction.
+            if predicted_std is not None:
                 return predicted_std
             raise ValueError(
                 'return_std needs a finished fit under loss="squared_error" or "gaussian".'
@@ -343,8 +361,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         -------
         ndarray of shape (n_samples, n_targets or n_quantiles, n_features)
         """
-        slopes = super().input_jacobian(X)
-        return np.hsplit(slopes, 2)[0] if self.out_activation_ == "gaussian" else slopes
+        jacobian = super().input_jacobian(X)
+        return np.hsplit(jacobian, 2)[0] if self.out_activation_ == "gaussian" else jacobian
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean R² of the targets or, for several quantiles, the mean D² of their losses.
@@ -352,7 +370,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         Parameters
         ----------
         X, y, sample_weight
-            As in `fit`. Targets that are ignored or weigh nothing do not count.
+            As in `fit`. Targets that are missing or have weight zero do not count.
 
         Returns
         -------
@@ -365,7 +383,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             y, weights = weighted_targets(self, y, weights, len(predictions))
         refuse_masked(y)
         if self.out_activation_ == "sorted":
-            self._check_suits(fitted.current_network(self))
+            self._check_output_matches_loss(self._current_network())
             return pinball_score(y, predictions, weights, options.quantiles(self.quantile))
         if np.asarray(weights).ndim < 2:
             return r2_score(y, predictions, sample_weight=weights)
@@ -377,8 +395,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return r_squared(targets, predictions, np.asarray(weights))
 
 
-def target_transform(regressor: Any, n_targets: int) -> TargetTransform:
-    """Return the output layer that a regressor's loss needs for so many targets."""
+def target_transform(regressor: BaseEstimator, n_targets: int) -> TargetTransform:
+    """Return the encoding that a regressor's loss needs for `n_targets` targets."""
     output = _output(regressor.loss, regressor.quantile)
     if output != "sorted":
         n_outputs = n_targets * outputs_per_target(output, n_targets)
@@ -388,7 +406,7 @@ def target_transform(regressor: Any, n_targets: int) -> TargetTransform:
     return TargetTransform(output, len(options.quantiles(regressor.quantile)))
 
 
-def _needs_positive_targets(regressor: Any) -> bool:
+def _needs_positive_targets(regressor: BaseEstimator) -> bool:
     return regressor.loss == "gamma" or (
         regressor.loss == "tweedie" and regressor.tweedie_power >= 2
     )

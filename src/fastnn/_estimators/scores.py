@@ -1,4 +1,4 @@
-"""Scores that scikit-learn lacks: with a weight for each target, or of several quantiles."""
+"""Scores that scikit-learn lacks: with a weight for each target, or for several quantiles."""
 
 from math import nan
 from typing import Any
@@ -11,29 +11,31 @@ from fastnn._model.zero_weights import weighted_mean
 
 
 def r_squared(targets: Floats, predictions: Floats, weights: Floats | None) -> float:
-    """Average R² over the outputs that have any weight. `weights` has one column, or one each."""
+    """Average R² over the outputs with nonzero weight. `weights` has one column, or one each."""
     with np.errstate(all="ignore"):
         mean = weighted_mean(targets, weights)
         residual = weighted_mean((targets - predictions) ** 2, weights)
-        spread = weighted_mean((targets - mean) ** 2, weights)
-    return explained(residual, spread)
+        variance = weighted_mean((targets - mean) ** 2, weights)
+    return r_squared_from_variances(residual, variance)
 
 
-def explained(residual: Floats, spread: Floats) -> float:
-    """Do the same from each output's mean squares, which are NaN where it has no weight."""
-    counted = ~np.isnan(spread)
+def r_squared_from_variances(residual: Floats, variance: Floats) -> float:
+    """Average R² from each output's mean squared residual and variance, skipping NaN variances."""
+    counted = ~np.isnan(variance)
     if not (counted.any() and np.isfinite(residual[counted]).all()):
         return nan
     with np.errstate(all="ignore"):
-        return float(np.where(spread > 0, 1 - residual / spread, residual == 0)[counted].mean())
+        return float(np.where(variance > 0, 1 - residual / variance, residual == 0)[counted].mean())
 
 
 def accuracy(labels: NDArray[Any], predictions: NDArray[Any], weights: Floats | None) -> float:
-    """Return the share of rows whose labels of any weight are all right."""
-    right = labels == predictions
+    """Return the fraction of rows in which every label of nonzero weight is correct."""
+    is_correct = labels == predictions
     if weights is None:
-        return float(right.all(axis=1).mean())
-    return float(np.average((right | (weights == 0)).all(axis=1), weights=weights.mean(axis=1)))
+        return float(is_correct.all(axis=1).mean())
+    return float(
+        np.average((is_correct | (weights == 0)).all(axis=1), weights=weights.mean(axis=1))
+    )
 
 
 def pinball_score(y: Any, predictions: Floats, weights: Any, levels: tuple[float, ...]) -> float:

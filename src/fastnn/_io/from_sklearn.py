@@ -8,12 +8,12 @@ from sklearn import linear_model, neural_network
 from sklearn.utils.validation import check_is_fitted
 
 from fastnn._estimators.classifier import MLPClassifier
-from fastnn._estimators.to_sklearn import shared_attributes
 from fastnn._estimators.fitted import untrained_attributes
 from fastnn._estimators.output_encoding import is_multilabel, sparse_kind
 from fastnn._estimators.perceptron import Perceptron
 from fastnn._estimators.regressor import MLPRegressor
 from fastnn._estimators.sklearn_private import label_binarizer
+from fastnn._estimators.to_sklearn import shared_attributes
 from fastnn._estimators.transaction import commit
 from fastnn._model.network import Network
 
@@ -45,9 +45,8 @@ def from_sklearn(fitted: Any) -> Any:
     model = _FASTNN_CLASSES[type(fitted)](**deepcopy(fitted.get_params()))
     if isinstance(model, Perceptron):
         check_is_fitted(fitted, "coef_")
-        commit(
-            model, {"n_mistakes_": 0, "mistake_curve_": [], "t_": 1.0} | shared_attributes(fitted)
-        )
+        history = {"n_mistakes_": 0, "mistake_curve_": [], "t_": 1.0}
+        commit(model, history | shared_attributes(fitted))
         return model
 
     check_is_fitted(fitted, "coefs_")

@@ -6,17 +6,17 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from fastnn._basics.arrays import FLOAT64
-from fastnn._estimators.fitted import current_network
 from fastnn._estimators.output_encoding import LABEL_CONTAINERS, is_multilabel
 from fastnn._estimators.parameters import defaults
-from fastnn._estimators.sklearn_private import equip
+from fastnn._estimators.sklearn_private import set_training_state
 from fastnn._estimators.transaction import Attributes
 from fastnn._model.network import Network, with_weights
 
-# By where they are imported from, as that is slow.
+# The classes are given by name, because importing them is slow.
 COUNTERPARTS = {
     "MLPClassifier": "sklearn.neural_network:MLPClassifier",
     "MLPRegressor": "sklearn.neural_network:MLPRegressor",
@@ -27,57 +27,63 @@ _ATTRIBUTES = (
     *("classes_", "n_features_in_", "feature_names_in_", "t_", "n_iter_", "coef_", "intercept_"),
     *("loss_", "loss_curve_", "best_loss_", "validation_scores_", "best_validation_score_"),
 )
-_THEIR_ACTIVATIONS = ("identity", "logistic", "tanh", "relu")
-_THEIR_CHOICES = {
+_SKLEARN_ACTIVATIONS = ("identity", "logistic", "tanh", "relu")
+_SKLEARN_CHOICES = {
     "solver": ("adam", "sgd", "lbfgs"),
     "learning_rate": ("constant", "invscaling", "adaptive"),
     "loss": ("squared_error", "poisson"),
 }
-# The weights carry these, or they matter only under a loss that is refused, or only to speed.
+# These can be left out: they are in the weights, or affect only speed or an unsupported loss.
 _DROPPED = (
     *("dtype", "standardize", "n_threads", "precision"),
     *("quantile", "huber_delta", "tweedie_power"),
 )
 
 
-def to_sklearn(model: Any) -> Any:
-    """Copy a fitted estimator into scikit-learn's of the same name."""
-    name = type(model).__name__
-    if type(model).__module__ != "fastnn" or name not in COUNTERPARTS:
-        raise TypeError(f"scikit-learn has no counterpart of {type(model).__module__}.{name}.")
-    theirs = resolve_name(COUNTERPARTS[name])
-    if name == "Perceptron":
-        check_is_fitted(model)
-        modified_copy = theirs(**_their_parameters(model, theirs))
-        vars(modified_copy).update(shared_attributes(model))
-        return modified_copy
+def counterpart(cls: type) -> type:
+    """Return scikit-learn's class of the same name, or raise TypeError if there is none."""
+    if cls.__module__ != "fastnn" or cls.__name__ not in COUNTERPARTS:
+        raise TypeError(f"scikit-learn has no counterpart of {cls.__module__}.{cls.__name__}.")
+    return resolve_name(COUNTERPARTS[cls.__name__])
 
-    network = _their_network(current_network(model))
+
+def convert_linear(model: BaseEstimator, sklearn_class: type) -> BaseEstimator:
+    """Copy a fitted linear model into an instance of scikit-learn's class."""
+    check_is_fitted(model)
+    converted = sklearn_class(**_sklearn_parameters(model, sklearn_class))
+    vars(converted).update(shared_attributes(model))
+    return converted
+
+
+def convert_mlp(
+    model: BaseEstimator, sklearn_class: type, network: Network, sparse_labels: str | None
+) -> BaseEstimator:
+    """Copy a fitted MLP into an instance of scikit-learn's class."""
+    network = _sklearn_network(network)
     layers = {
         "hidden_layer_sizes": network.layer_sizes[1:-1],
         "activation": (*network.activations, "identity")[0],
     }
-    parameters = _their_parameters(model, theirs)
+    parameters = _sklearn_parameters(model, sklearn_class)
     if network.output == "exp" and "loss" not in parameters:
         raise ValueError('This version of scikit-learn cannot express loss="poisson".')
-    if not network.activations and str(parameters["activation"]) in _THEIR_ACTIVATIONS:
+    if not network.activations and str(parameters["activation"]) in _SKLEARN_ACTIVATIONS:
         del layers["activation"]
-    modified_copy = theirs(**parameters | layers)
-    modified_copy.t_, modified_copy.n_iter_, modified_copy.loss_curve_ = 0, 0, []
-    vars(modified_copy).update(shared_attributes(model))
-    modified_copy.coefs_ = [coef.copy() for coef in network.coefs]
-    modified_copy.intercepts_ = [intercept.copy() for intercept in network.intercepts]
-    modified_copy.n_layers_, modified_copy.n_outputs_ = (
-        len(network.layer_sizes),
-        network.layer_sizes[-1],
+    converted = sklearn_class(**parameters | layers)
+    converted.t_, converted.n_iter_, converted.loss_curve_ = 0, 0, []
+    vars(converted).update(shared_attributes(model))
+    converted.coefs_ = [coef.copy() for coef in network.coefs]
+    converted.intercepts_ = [intercept.copy() for intercept in network.intercepts]
+    converted.n_layers_, converted.n_outputs_ = len(network.layer_sizes), network.layer_sizes[-1]
+    converted.out_activation_ = network.output
+    _prepare_to_train(converted)
+    set_training_state(
+        converted, _binarizer(model, sparse_labels) if is_classifier(model) else None
     )
-    modified_copy.out_activation_ = network.output
-    _prepare_to_train(modified_copy)
-    equip(modified_copy, _binarizer(model) if name == "MLPClassifier" else None)
-    return modified_copy
+    return converted
 
 
-def shared_attributes(source: Any) -> Attributes:
+def shared_attributes(source: BaseEstimator) -> Attributes:
     """Copy the attributes that mean the same in both libraries."""
     shared = {
         name: deepcopy(getattr(source, name)) for name in _ATTRIBUTES if hasattr(source, name)
@@ -87,33 +93,33 @@ def shared_attributes(source: Any) -> Attributes:
     return shared
 
 
-def _their_parameters(model: Any, theirs: Any) -> dict[str, Any]:
+def _sklearn_parameters(model: BaseEstimator, sklearn_class: type) -> dict[str, Any]:
     cls: type = type(model)
-    usual, known = defaults(cls), defaults(theirs)
+    own_defaults, known = defaults(cls), defaults(sklearn_class)
     if getattr(model, "out_activation_", None) == "exp":
-        usual = usual | {"loss": "poisson"}
+        own_defaults = own_defaults | {"loss": "poisson"}
     kept, refused = {}, {}
     for name, value in model.get_params(deep=False).items():
-        if name in known and (name not in _THEIR_CHOICES or value in _THEIR_CHOICES[name]):
+        if name in known and (name not in _SKLEARN_CHOICES or value in _SKLEARN_CHOICES[name]):
             kept[name] = deepcopy(value)
-        elif name not in _DROPPED and value != usual[name]:
+        elif name not in _DROPPED and value != own_defaults[name]:
             refused[name] = value
     if refused:
         named = ", ".join(f"{name}={value!r}" for name, value in refused.items())
-        resets = ", ".join(f"{name}={usual[name]!r}" for name in refused)
+        resets = ", ".join(f"{name}={own_defaults[name]!r}" for name in refused)
         raise ValueError(
-            f"scikit-learn cannot express {named}. To convert the weights and train on without "
-            f"that, first call set_params({resets}), which changes no prediction."
+            f"scikit-learn cannot express {named}. To convert the weights and continue training "
+            f"without that, first call set_params({resets}), which changes no prediction."
         )
     return kept
 
 
-def _their_network(network: Network) -> Network:
+def _sklearn_network(network: Network) -> Network:
     """Return the same function without scaling, and with one output for two classes."""
     names = network.activations
     if len(set(names)) > 1:
-        raise ValueError(f"scikit-learn cannot express activation={names}: it has one for all.")
-    if names and names[0] not in _THEIR_ACTIVATIONS:
+        raise ValueError(f"scikit-learn cannot express activation={names}: all layers share one.")
+    if names and names[0] not in _SKLEARN_ACTIVATIONS:
         raise ValueError(f"scikit-learn cannot express activation={names[0]!r}.")
     if network.output in ("step", "gaussian", "sorted"):
         raise ValueError(f"scikit-learn cannot express output={network.output!r}.")
@@ -128,21 +134,22 @@ def _their_network(network: Network) -> Network:
     return network
 
 
-def _prepare_to_train(modified_copy: Any) -> None:
+def _prepare_to_train(converted: BaseEstimator) -> None:
     """Set what scikit-learn sets on a first fit only, and reads on every later one."""
-    known = vars(modified_copy).get
-    if modified_copy.early_stopping:
-        modified_copy.validation_scores_ = known("validation_scores_") or []
+    known = vars(converted).get
+    if converted.early_stopping:
+        converted.validation_scores_ = known("validation_scores_") or []
         if known("best_validation_score_") is None:
-            modified_copy.best_validation_score_ = -inf
+            converted.best_validation_score_ = -inf
     elif known("best_loss_") is None:
-        modified_copy.best_loss_ = inf
+        converted.best_loss_ = inf
 
 
-def _binarizer(model: Any) -> Any:
+def _binarizer(model: BaseEstimator, sparse_labels: str | None) -> Any:
     from sklearn.preprocessing import LabelBinarizer
 
     if not is_multilabel(model.out_activation_, model.n_outputs_):
-        return LabelBinarizer().fit(np.repeat(model.classes_, 2))  # all distinct looks suspect
-    container = LABEL_CONTAINERS[model._fitted_state.sparse_labels]
+        # Each class is repeated, since scikit-learn warns if all the labels are distinct.
+        return LabelBinarizer().fit(np.repeat(model.classes_, 2))
+    container = LABEL_CONTAINERS[sparse_labels]
     return LabelBinarizer().fit(container(np.eye(2, model.n_outputs_, dtype=int)))

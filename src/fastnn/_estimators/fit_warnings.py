@@ -1,4 +1,4 @@
-"""Telling the user when a fit has gone wrong, and what to try."""
+"""Warnings about a fit that has not converged or has learned nothing, with advice."""
 
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastnn._basics.arrays import FLOAT64
 from fastnn._estimators.caller import warn
+from fastnn._estimators.options import MLPParameters
 from fastnn._model.examples import Examples
 from fastnn._model.functions import SCALABLE_OUTPUTS
 from fastnn._model.network import Network, forward_pass
@@ -23,15 +24,19 @@ from fastnn._train.train import CUT_SHORT, Result, against_divergence
 _SAMPLE_ROWS = 256
 
 
-def advise(mlp: Any, problem: Problem, result: Result, backend: Backend) -> None:
-    """Warn of a fit that has gone wrong."""
+def warn_of_poor_fit(
+    params: MLPParameters, problem: Problem, result: Result, backend: Backend
+) -> None:
+    """Warn if a fit has not converged, or is no better than a constant prediction."""
     if result.stop in CUT_SHORT:
         return
-    is_timed = mlp.learning_rate in SPANNING_SCHEDULES and mlp.solver in STOCHASTIC_SOLVERS
-    if not (is_timed and result.stop is Stop.MAX_ITER):
-        _warn_unless_converged(mlp, problem, result.stop, result.monitor)
+    has_fixed_length = (
+        params.learning_rate in SPANNING_SCHEDULES and params.solver in STOCHASTIC_SOLVERS
+    )
+    if not (has_fixed_length and result.stop is Stop.MAX_ITER):
+        _warn_unless_converged(params, problem, result.stop, result.monitor)
     if result.stop is not Stop.DIVERGED and (
-        cause := backend.on_sample(partial(_why_no_better, problem, result.loss, result.stop))
+        cause := backend.on_sample(partial(_underfit_cause, problem, result.loss, result.stop))
     ):
         _warn(
             "The model fits its training data no better than a constant does. The likely cause: "
@@ -39,8 +44,10 @@ def advise(mlp: Any, problem: Problem, result: Result, backend: Backend) -> None
         )
 
 
-def _warn_unless_converged(mlp: Any, problem: Problem, stop: Stop, monitor: Monitor) -> None:
-    solver, n_iter = mlp.solver, len(monitor.losses)
+def _warn_unless_converged(
+    params: MLPParameters, problem: Problem, stop: Stop, monitor: Monitor
+) -> None:
+    solver, n_iter = params.solver, len(monitor.losses)
     if stop is Stop.DIVERGED:
         _warn(
             f"Training diverged in iteration {n_iter}, so the best weights before that were "
@@ -53,31 +60,31 @@ def _warn_unless_converged(mlp: Any, problem: Problem, stop: Stop, monitor: Moni
         )
     elif stop in (Stop.MAX_ITER, Stop.MAX_FUN, Stop.FAILED):
         reason = monitor.message or f"it reached {stop.value}"
-        cures = [] if mlp.standardize else ["scaling the data (standardize=True)"]
-        cures.append("a higher tol" if stop is Stop.FAILED else f"a higher {stop.value}")
+        remedies = [] if params.standardize else ["scaling the data (standardize=True)"]
+        remedies.append("a higher tol" if stop is Stop.FAILED else f"a higher {stop.value}")
         _warn(
             f"{solver} failed to converge after {n_iter} iteration(s): {reason}. Try "
-            f"{', or '.join(cures)}."
+            f"{', or '.join(remedies)}."
         )
 
 
-def _why_no_better(problem: Problem, loss: float, stop: Stop, rows: Local) -> str | None:
-    """Return a cause if the trained network has learnt nothing about targets that vary."""
-    targets = _counted(rows.examples.targets, rows.examples)
+def _underfit_cause(problem: Problem, loss: float, stop: Stop, rows: Local) -> str | None:
+    """Return the likely cause if the targets vary, but the network is no better than a constant."""
+    targets = _with_weight(rows.examples.targets, rows.examples)
     if (targets == targets[0]).all():
         return None
     unpenalised = problem._replace(alpha=0.0)
-    hurdle = 0.999 * best_constant_loss(unpenalised, rows)
-    # The run's own figure usually settles it, and saves a pass over the data.
-    if loss < 0.9 * hurdle:
+    baseline = 0.999 * best_constant_loss(unpenalised, rows)
+    # The final training loss usually decides the question, which saves a pass over the data.
+    if loss < 0.9 * baseline:
         return None
     network = problem.network
-    if rows.objective(unpenalised, network.dtype).value(network.weights) >= hurdle > 0:
+    if rows.objective(unpenalised, network.dtype).value(network.weights) >= baseline > 0:
         return _likely_cause(network, problem.loss.name, rows.examples, stop)
     return None
 
 
-def _counted(values: NDArray[Any], examples: Examples) -> NDArray[Any]:
+def _with_weight(values: NDArray[Any], examples: Examples) -> NDArray[Any]:
     """Leave out the rows of weight zero."""
     weights = examples.weights
     return values if weights is None or weights.all() else values[weights > 0]
@@ -89,22 +96,20 @@ def _warn(message: str) -> None:
 
 def _likely_cause(network: Network, loss: str | None, examples: Examples, stop: Stop) -> str:
     X, inputs, targets, *_ = examples
-    rows = _counted(np.arange(inputs.n_rows), examples)
-    rows = rows[:: 1 + len(rows) // _SAMPLE_ROWS].copy()  # contiguous
+    rows = _with_weight(np.arange(inputs.n_rows), examples)
+    # The compiled loops need contiguous indices.
+    rows = rows[:: 1 + len(rows) // _SAMPLE_ROWS].copy()
     if network.input_scale is None and not 0.01 < abs(X[rows].astype(FLOAT64)).max() < 50:
         return "the inputs are far from unit scale. Try standardize=True."
-    regresses = (
-        network.output in SCALABLE_OUTPUTS or loss == "tweedie"
-    ) and network.output_scale is None
-    if regresses and not 0.05 < np.abs(targets[rows].astype(FLOAT64)).max() < 20:
+    is_scalable = network.output in SCALABLE_OUTPUTS or loss == "tweedie"
+    is_unscaled = is_scalable and network.output_scale is None
+    if is_unscaled and not 0.05 < np.abs(targets[rows].astype(FLOAT64)).max() < 20:
         return "the targets are far from unit scale. Try standardize=True."
     if max(np.abs(coef).mean() * sum(coef.shape) ** 0.5 for coef in network.coefs) < 0.3:
-        return "the penalty has shrunk the weights to nothing. Lower alpha or weight_decay."
+        return "the penalty has shrunk the weights almost to zero. Lower alpha or weight_decay."
     for layer in range(len(network.activations)):
-        if (
-            np.mean(np.ptp(forward_pass(network, inputs, layer, FLOAT64, 1, rows), axis=0) < 1e-3)
-            > 0.8
-        ):
+        activations = forward_pass(network, inputs, layer, FLOAT64, 1, rows)
+        if np.mean(np.ptp(activations, axis=0) < 1e-3) > 0.8:
             return (
                 f"the units of hidden layer {layer} are dead or saturated. Lower "
                 "learning_rate_init, or widen the layer."
