@@ -96,7 +96,7 @@ def fit(
     read = partial(ClusterDataset, client or get_client())
     validation = validation_call(X_val, y_val, sample_weight_val)
     call = FitArguments(
-        X, y, sample_weight, _prepare_validation(estimator, validation, read), read=read
+        X, y, sample_weight, _route_validation(estimator, validation, read), read=read
     )
     if isinstance(estimator, Perceptron):
         estimator._fit_call(call)
@@ -105,7 +105,7 @@ def fit(
     return estimator
 
 
-def _prepare_validation(
+def _route_validation(
     estimator: Any, validation: FitArguments | None, read: Any
 ) -> FitArguments | None:
     """Arrange for the validation set to be scored where it is: on the workers or in memory."""
@@ -113,17 +113,15 @@ def _prepare_validation(
         if validation is not None:
             raise ValueError("A Perceptron takes no X_val. Try early_stopping=True.")
         return None
-    is_distributed = (
-        estimator.early_stopping if validation is None else is_dask_collection(validation.X)
-    )
-    if is_distributed and estimator.scoring not in (None, "loss"):
+    on_workers = is_dask_collection(validation.X) if validation else estimator.early_stopping
+    if on_workers and estimator.scoring not in (None, "loss"):
         raise ValueError(
             f"scoring={estimator.scoring!r} needs all the validation rows in one place. Pass "
             'X_val and y_val from this process, or use None or "loss".'
         )
     if validation is None:
         return None
-    if is_distributed:
+    if on_workers:
         return validation._replace(read=partial(read, suffix="_val"))
     return in_memory(validation)
 
@@ -182,12 +180,11 @@ def _predict_lazily(method: str, estimator: Any, X: Any) -> da.Array:
     # As a task of its own, the model is sent to the cluster only once.
     shared = dask.delayed(model, name=f"model-{uuid4().hex}", traverse=False)
     task = dask.delayed(partial(_predict_block, method, empty), name=method)
-    return da.concatenate(
-        [
-            da.from_delayed(task(shared, block), (length, *empty.shape[1:]), meta=empty)
-            for block, length in zip(blocks, lengths, strict=True)
-        ]
-    )
+    chunks = [
+        da.from_delayed(task(shared, block), (length, *empty.shape[1:]), meta=empty)
+        for block, length in zip(blocks, lengths, strict=True)
+    ]
+    return da.concatenate(chunks)
 
 
 def _example_row(model: Any, X: Any, blocks: Any) -> Any:
@@ -198,9 +195,8 @@ def _example_row(model: Any, X: Any, blocks: Any) -> Any:
                 break
         return row
     is_auto = isinstance(model, AutoMLP)  # It accepts a missing value in any column.
-    row = np.full(
-        (1, len(X.columns) if hasattr(X, "columns") else X.shape[1]), np.nan if is_auto else 0
-    )
+    n_features = len(X.columns) if hasattr(X, "columns") else X.shape[1]
+    row = np.full((1, n_features), np.nan if is_auto else 0)
     if isinstance(X, da.Array):
         return row if is_auto else row.astype(X.dtype)
     from pandas import DataFrame

@@ -53,19 +53,15 @@ def to_onnx(model: Any, *, dtype: DTypeLike | None = None) -> ModelProto:
     if type(model) in ENSEMBLES:
         columns = inputs_of(model)
         g = _graph(np.float32 if dtype is None else dtype, [column.name for column in columns])
-        inputs = [
-            _value_info(c.name, g.dtype if c.dtype is None else c.dtype, (1,)) for c in columns
-        ]
+        inputs = [_declare(c.name, g.dtype if c.dtype is None else c.dtype, (1,)) for c in columns]
         outputs = add_ensemble(g, model, columns)
     else:
         network = networks_of(model)[0]
         g = _graph(network.dtype if dtype is None else dtype, ["X"])
-        inputs, outputs = (
-            [_value_info("X", g.dtype, network.layer_sizes[:1])],
-            add_model(g, model, "X"),
-        )
+        inputs = [_declare("X", g.dtype, network.layer_sizes[:1])]
+        outputs = add_model(g, model, "X")
     results = [
-        _value_info(g("Identity", o.tensor, output=g.unused_name(o.role)), o.dtype, o.row_shape)
+        _declare(g("Identity", o.tensor, output=g.unused_name(o.role)), o.dtype, o.row_shape)
         for o in outputs
     ]
     nodes = [helper.make_node(kind, ins, [out], out, **rest) for kind, ins, out, rest in g.nodes]
@@ -91,7 +87,7 @@ def _graph(dtype: DTypeLike, inputs: list[str]) -> Graph:
     return g
 
 
-def _value_info(name: str, dtype: np.dtype, row_shape: tuple[int, ...]) -> Any:
+def _declare(name: str, dtype: np.dtype, row_shape: tuple[int, ...]) -> Any:
     return helper.make_tensor_value_info(name, element_type(dtype), ["n_rows", *row_shape])
 
 

@@ -86,10 +86,8 @@ def _same_sum(field: str, *indexes: Sequence[IndexSummary]) -> bool:
 def _is_row_numbers(index: Sequence[IndexSummary]) -> bool:
     """Say whether the labels count up from 0, once or many times, as after `reset_index`."""
     ends = [part.ends for part in index if part.ends]
-    steps = pairwise([(0, -1), *ends])
-    return len(ends) == len(index) and all(
-        first in (0, last + 1) for (_, last), (first, _) in steps
-    )
+    continues = (first in (0, last + 1) for (_, last), (first, _) in pairwise([(0, -1), *ends]))
+    return len(ends) == len(index) and all(continues)
 
 
 def _overlap(*indexes: Sequence[IndexSummary]) -> bool:

@@ -17,10 +17,8 @@ class ShardedObjective:
 
     def __init__(self, problem: Problem, shards: Shards, dtype: np.dtype) -> None:
         self._problem, self._shards, self._dtype = problem, shards, dtype
-        per_mean_weight = problem._replace(
-            alpha=problem.alpha * shards.n_rows / shards.total_weight
-        )
-        self._curvature = penalty_curvature(per_mean_weight, shards.n_rows)
+        alpha = problem.alpha * shards.n_rows / shards.total_weight
+        self._curvature = penalty_curvature(problem._replace(alpha=alpha), shards.n_rows)
 
     def value(self, w: Floats) -> float:
         """Compute the loss by a forward pass."""

@@ -39,9 +39,8 @@ class Shard(NamedTuple):
 
     def take(self, rows: Indices) -> "Shard":
         """Return a copy of the given rows."""
-        return Shard(
-            self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows]
-        )
+        weights = None if self.weights is None else self.weights[rows]
+        return Shard(self.X[rows], self.y[rows], weights)
 
 
 def concatenate(*shards: Shard) -> Shard:
@@ -69,9 +68,8 @@ class Shards:
         # A power of two of groups would load other numbers of threads unevenly, so make more.
         wanted = n_threads if log2(n_threads).is_integer() else 4 * n_threads
         depth = ceil(log2(max(wanted, self.n_bytes / TASK_BYTES)))
-        self._spans: list[range] = halves(
-            range(len(futures)), depth if 2**depth <= len(futures) else len(futures)
-        )
+        depth = depth if 2**depth <= len(futures) else len(futures)  # or one group per shard
+        self._spans: list[range] = halves(range(len(futures)), depth)
         self._groups = submit_evenly(client, _group, self._grouped(futures))
 
     def _set_sizes(self, shard_sizes: list[Any]) -> None:

@@ -130,14 +130,10 @@ def _contents(archive: zipfile.ZipFile, name: str) -> bytes:
         return stream.read(member.file_size)
 
 
-def _has_plain_header(content: bytes) -> bool:
-    end = 10 + int.from_bytes(content[8:10], "little")
-    return _ARRAY_HEADER.fullmatch(content, 0, end) is not None
-
-
 def _array(content: bytes) -> np.ndarray:
     stream = io.BytesIO(content)
-    if npy.read_magic(stream) != (1, 0) or not _has_plain_header(content):
+    header_end = 10 + int.from_bytes(content[8:10], "little")
+    if npy.read_magic(stream) != (1, 0) or not _ARRAY_HEADER.fullmatch(content, 0, header_end):
         raise ValueError("an array is not in version 1.0 of NumPy's format.")
     shape, _, dtype = npy.read_array_header_1_0(stream)
     if not PLAIN_DTYPE.fullmatch(dtype.str):

@@ -40,10 +40,8 @@ def networks_of(model: Any) -> list[Network]:
         return model.networks_
     if isinstance(model, Perceptron):
         check_is_fitted(model)
-        n_features = np.shape(model.coef_)[-1]
-        coef, intercept = checked_weights(
-            model.coef_, model.intercept_, len(model.classes_), n_features
-        )
+        n_classes, n_features = len(model.classes_), np.shape(model.coef_)[-1]
+        coef, intercept = checked_weights(model.coef_, model.intercept_, n_classes, n_features)
         return [Network.from_weights([coef.T], [intercept])]
     return [model._current_network()]
 
