@@ -29,7 +29,7 @@ from fastnn._train.stopping import StoppingCriteria
 from fastnn._train.train import Settings
 
 
-def layer_sizes(params: MLPParameters, data: Dataset, encoding: OutputEncoding) -> tuple[int, ...]:
+def _layer_sizes(params: MLPParameters, data: Dataset, encoding: OutputEncoding) -> tuple[int, ...]:
     """Return the sizes of all the layers, including the input and the output."""
     sizes = (data.X.shape[1], *hidden_sizes(params.hidden_layer_sizes), encoding.n_outputs)
     if params.solver == "lm":
@@ -46,7 +46,7 @@ def new_network(
     rng: np.random.RandomState,
 ) -> tuple[Network, VariationCounts | None]:
     """Return a network with initial weights and, under `standardize`, the scaling of the data."""
-    sizes = layer_sizes(params, data, encoding)
+    sizes = _layer_sizes(params, data, encoding)
     architecture = Architecture(sizes, params.activation, encoding.output)
     batch_size, sparse = params.rows_per_batch(backend.n_rows), is_sparse(data.X)
     n_bytes = training_bytes(
@@ -106,7 +106,7 @@ def check_unchanged(
 ) -> None:
     """Raise ValueError if the parameters or the data no longer describe the fitted network."""
     sizes, names, old = (
-        layer_sizes(params, data, encoding),
+        _layer_sizes(params, data, encoding),
         params.activation,
         architecture_of(network),
     )

@@ -64,9 +64,10 @@ class Transaction:
     """
 
     __slots__ = ("_estimator", "_undo", "rng")
+    _undo: list[Callable[[], object]]
 
     def __init__(self, estimator: Seeded, continuing: bool, draws: bool = True) -> None:
-        self._estimator, self._undo = estimator, list[Callable[[], object]]()
+        self._estimator, self._undo = estimator, []
         seed, saved = estimator._saved_rng or _NO_SAVED_RNG
         reuses_saved = continuing and saved is not None and seed == estimator.random_state
         self.rng: np.random.RandomState = (
