@@ -20,7 +20,7 @@ class MixingTrainer:
     def __init__(
         self, shards: Shards, problem: PerceptronProblem, shuffle_rng: np.random.RandomState | None
     ) -> None:
-        rule, start, self._factors = problem.rule, problem.start, problem.class_factors
+        rule, start, self._factors = problem.rule, problem.start, problem.class_weights
         self._shards, self._rule, self._shuffle_rng = shards, rule, shuffle_rng
         self._dtype = start[0].dtype
         self._weights = np.column_stack(start)  # a row for each unit, with its bias last

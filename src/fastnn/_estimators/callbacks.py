@@ -86,7 +86,7 @@ class CallbackObserver(NamedTuple):
 
     def _attributes(self, monitor: Monitor, weights: Floats) -> Attributes:
         whole = self.split.subnetwork.whole
-        network = self.split.subnetwork.show(weights, with_weights(whole, whole.weights))
+        network = self.split.subnetwork.copy_into(weights, with_weights(whole, whole.weights))
         return {
             **network_attributes(network, self.state),
             **progress_attributes(self.history, monitor),

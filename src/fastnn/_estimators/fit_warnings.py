@@ -19,7 +19,7 @@ from fastnn._train.problem import Backend, Problem
 from fastnn._train.schedules import SPANNING_SCHEDULES
 from fastnn._train.stochastic import STOCHASTIC_SOLVERS
 from fastnn._train.stopping import Monitor, Stop
-from fastnn._train.train import CUT_SHORT, Result, against_divergence
+from fastnn._train.train import CUT_SHORT, Result, divergence_advice
 
 _SAMPLE_ROWS = 256
 
@@ -51,7 +51,7 @@ def _warn_unless_converged(
     if stop is Stop.DIVERGED:
         _warn(
             f"Training diverged in iteration {n_iter}, so the best weights before that were "
-            f"kept. {against_divergence(problem)}"
+            f"kept. {divergence_advice(problem)}"
         )
     elif stop is Stop.MAX_ITER and solver in STOCHASTIC_SOLVERS:
         _warn(

@@ -305,7 +305,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         The weights are edited because users may hold views of them, and the loss curve because
         copying it would cost more with every call.
         """
-        result, edits = split.subnetwork.widened(result)
+        result, edits = split.subnetwork.write_back(result)
         edits.append(partial(self.loss_curve_.extend, result.monitor.losses))
         trainer = None
         if (

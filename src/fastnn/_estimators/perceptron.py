@@ -310,7 +310,7 @@ class Perceptron(LinearClassifier):
                 "t_": t + len(result.mistakes) * backend.n_rows,
                 "n_mistakes_": n_mistakes + sum(result.mistakes),
                 "mistake_curve_": curve,
-                "converged_": result.is_clean,
+                "converged_": result.converged,
                 "stop_reason_": reason,
             }
             transaction.commit(data.columns | fitted, partial(curve.extend, result.mistakes))

@@ -165,7 +165,7 @@ def solver_settings(
         n_epochs, batch_size, rng, params.shuffle, params.dropout, bfloat16=bfloat16
     )
     settings = Settings(StochasticSolver(optimizer, epochs), criteria, n_starts, draw)
-    return split.subnetwork.narrowed(settings)
+    return split.subnetwork.restrict(settings)
 
 
 def _draw_weights(

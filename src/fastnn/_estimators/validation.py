@@ -198,7 +198,7 @@ def _custom_score(
     weighting = {} if weights is None else {"sample_weight": weights}
 
     def score() -> float:
-        subnetwork.show(candidate.weights, whole_network)
+        subnetwork.copy_into(candidate.weights, whole_network)
         return scorer(estimator, X, y, **weighting)
 
     return score

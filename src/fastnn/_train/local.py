@@ -72,7 +72,7 @@ class Local(NamedTuple):
             inputs,
             labels,
             None if weights is None else np.array(weights),  # The copy is contiguous.
-            problem.class_factors,
+            problem.class_weights,
             coef,
             intercept,
             problem.rule,
@@ -119,9 +119,9 @@ class Local(NamedTuple):
             return Scaling.fit_each_column(targets, name, each, np.inf)
         return Scaling.fit(X if name == "X" else targets, name, weights, np.inf)
 
-    def mean(self, measure: Callable[["Local"], Any]) -> Any:
-        """Return the weighted mean that `measure` finds over these rows."""
-        return measure(self)
+    def mean(self, metric: Callable[["Local"], Any]) -> Any:
+        """Return the weighted mean that `metric` finds over these rows."""
+        return metric(self)
 
     def on_sample(self, function: Callable[["Local"], Any]) -> Any:
         """Apply a function to all the rows. Local rows need no sampling."""

@@ -31,7 +31,7 @@ class PerceptronProblem(NamedTuple):
     """A learning rule, the class weights, and the initial weights."""
 
     rule: PerceptronRule
-    class_factors: Floats
+    class_weights: Floats
     coef: Floats
     intercept: Floats
     averaging: Averaging | None = None
@@ -89,7 +89,7 @@ class PerceptronResult(NamedTuple):
     intercept: Floats
     averaging: Averaging | None
     mistakes: list[int]  # in each epoch
-    is_clean: bool  # whether every classifier's last epoch had no mistake
+    converged: bool  # whether every classifier's last epoch had no mistake
     stop: Stop
 
 
@@ -105,11 +105,11 @@ def train_perceptron(
     trainer, mistakes = run.trainer, list[int]()
     try:
         with trainer:
-            stop, is_clean = _run_epochs(run, options, mistakes)
+            stop, converged = _run_epochs(run, options, mistakes)
     except KeyboardInterrupt:
         if not trainer.is_finite():
             raise
-        stop, is_clean = Stop.INTERRUPTED, False
+        stop, converged = Stop.INTERRUPTED, False
 
     (coef, intercept), averaging = trainer.result(), None
     if problem.rule.average:
@@ -119,7 +119,7 @@ def train_perceptron(
         coef += old_fraction[:, np.newaxis] * (problem.coef - coef)
         intercept += old_fraction * (problem.intercept - intercept)
     intercept = intercept.astype(problem.coef.dtype)
-    return PerceptronResult(coef, intercept, averaging, mistakes, is_clean, stop)
+    return PerceptronResult(coef, intercept, averaging, mistakes, converged, stop)
 
 
 def _run_epochs(

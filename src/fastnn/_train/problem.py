@@ -89,7 +89,7 @@ class Backend(PerceptronBackend, Protocol):
     def scaling(self, name: str) -> Scaling:
         """Find the map that standardises "X" or "y". A constant column has an infinite scale."""
 
-    def mean(self, measure: Callable[[Any], Any]) -> Any:
+    def mean(self, metric: Callable[[Any], Any]) -> Any:
         """Return a weighted mean over all rows, given a function that finds it for local rows."""
 
     def on_sample(self, function: Callable[[Any], Any]) -> Any:

@@ -27,21 +27,21 @@ class Subnetwork:
     def __init__(self, whole: Network, *backends: Any) -> None:
         self.whole, self.network, self.backends = whole, whole, backends
 
-    def narrowed(self, settings: Settings) -> Settings:
+    def restrict(self, settings: Settings) -> Settings:
         """Turn the settings for the whole network into those for the part."""
         return settings
 
-    def writing(self, part: Floats, whole: Floats) -> Edits:
+    def copy_edits(self, part: Floats, whole: Floats) -> Edits:
         """Return edits that copy a vector of the subnetwork into one of the whole network."""
         return [partial(whole.__setitem__, ..., part)]
 
-    def widened(self, result: Result) -> tuple[Result, Edits]:
-        """Return a result with the whole network's optimiser, and the edits that store the weights."""
-        return result, self.writing(result.weights, self.whole.weights)
+    def write_back(self, result: Result) -> tuple[Result, Edits]:
+        """Return a result with the whole network's optimiser, and edits that store the weights."""
+        return result, self.copy_edits(result.weights, self.whole.weights)
 
-    def show(self, weights: Floats, network: Network) -> Network:
+    def copy_into(self, weights: Floats, network: Network) -> Network:
         """Write the part's weights into a copy of the whole network, and return that."""
-        for edit in self.writing(weights, network.weights):
+        for edit in self.copy_edits(weights, network.weights):
             edit()
         return network
 
@@ -73,7 +73,7 @@ class ActiveColumns(Subnetwork):
         self.network = make_network(architecture, self._weight_map.select(whole.weights))
         self._moments: tuple[Floats, ...] = ()  # those of the whole network
 
-    def narrowed(self, settings: Settings) -> Settings:
+    def restrict(self, settings: Settings) -> Settings:
         """Select the active columns of the moments, and of the initial weights of any restart."""
         solver, draw = cast(StochasticSolver, settings.solver), settings.draw_weights
         self._moments = solver.optimizer.moments
@@ -85,21 +85,21 @@ class ActiveColumns(Subnetwork):
             draw_weights=draw and (lambda: self._weight_map.select(draw())),
         )
 
-    def writing(self, part: Floats, whole: Floats) -> Edits:
+    def copy_edits(self, part: Floats, whole: Floats) -> Edits:
         """Return edits that copy a vector of the subnetwork into one of the whole network."""
-        return self._weight_map.writing(part, whole)
+        return self._weight_map.copy_edits(part, whole)
 
-    def widened(self, result: Result) -> tuple[Result, Edits]:
+    def write_back(self, result: Result) -> tuple[Result, Edits]:
         """Write the moments back in place. New ones stay narrow until a later call needs them."""
         optimizer = cast(Optimizer, result.optimizer)
-        edits = self.writing(result.weights, self.whole.weights)
-        edits += super().writing(result.weights, self.network.weights)
+        edits = self.copy_edits(result.weights, self.whole.weights)
+        edits += super().copy_edits(result.weights, self.network.weights)
         if not self._moments:
             return result._replace(
                 optimizer=replace(optimizer, expand=self._weight_map.expand)
             ), edits
         for part, whole in zip(optimizer.moments, self._moments, strict=True):
-            edits += self.writing(part, whole)
+            edits += self.copy_edits(part, whole)
         return result._replace(optimizer=replace(optimizer, moments=self._moments)), edits
 
 
@@ -114,7 +114,7 @@ class _WeightMap(NamedTuple):
         first, others = self.wide.split(whole)
         return np.concatenate([first.take(self.columns, axis=0).ravel(), others])
 
-    def writing(self, part: Floats, whole: Floats) -> Edits:
+    def copy_edits(self, part: Floats, whole: Floats) -> Edits:
         (rows, rest), (first, others) = self.narrow.split(part), self.wide.split(whole)
         return [
             partial(first.__setitem__, self.columns, rows),
@@ -125,7 +125,7 @@ class _WeightMap(NamedTuple):
         # NumPy's zeros use huge pages, where writing one row makes the OS clear megabytes.
         pages = mmap.mmap(-1, self.wide.n_weights * part.itemsize, access=mmap.ACCESS_COPY)
         whole = np.frombuffer(pages, part.dtype)
-        for edit in self.writing(part, whole):
+        for edit in self.copy_edits(part, whole):
             edit()
         return whole
 

@@ -54,7 +54,7 @@ def train(problem: Problem, settings: Settings, backend: Backend) -> Result:
         raise ValueError(
             "Solver produced non-finite parameter weights. The input data may contain large "
             "values and need to be preprocessed. Training diverged in iteration "
-            f"{len(best.monitor.losses)}. {against_divergence(problem)}"
+            f"{len(best.monitor.losses)}. {divergence_advice(problem)}"
         )
     if len(losses) == 1:
         return best
@@ -63,7 +63,7 @@ def train(problem: Problem, settings: Settings, backend: Backend) -> Result:
     )
 
 
-def against_divergence(problem: Problem) -> str:
+def divergence_advice(problem: Problem) -> str:
     """Return the advice for a run that has diverged."""
     if problem.network.input_scale is None:
         return "Scale the data (standardize=True), or lower learning_rate_init."
