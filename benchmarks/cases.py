@@ -6,8 +6,10 @@ from typing import Any, Literal
 
 ALONE = ("fastnn",)
 BASELINES = (*ALONE, "scikit-learn", "NumPy")
-TRAINERS = (*BASELINES, "PyTorch", "JAX")
-EVERYONE = (*TRAINERS, "ONNX Runtime")
+FRAMEWORKS = ("PyTorch", "torch.compile", "JAX")
+TRAINERS = (*BASELINES, *FRAMEWORKS)
+SMALL_TRAINERS = (*TRAINERS, "Numba")  # a large network's time is all in BLAS
+PREDICTORS = (*BASELINES, "PyTorch", "JAX", "ONNX Runtime", "OpenVINO")
 
 # scikit-learn's defaults, for the contenders that have to spell them out.
 ALPHA, RATE, MOMENTUM, BETA1, BETA2, EPSILON = 1e-4, 1e-3, 0.9, 0.9, 0.999, 1e-8
@@ -40,7 +42,7 @@ class Case:
     dataset: str | None = None  # a file in the --data folder
     density: float | None = None  # the fraction of non-zeros, if the data is sparse
     words: int | None = None  # the data's columns, if they are hashed into a wider first layer
-    contenders: tuple[str, ...] = TRAINERS
+    contenders: tuple[str, ...] = SMALL_TRAINERS
     shorten: int = 1  # how many times less work the short run does
     beside: str | None = None  # the case that fastnn's time is set against
     published: bool = False  # whether the manual shows that ratio
@@ -124,12 +126,12 @@ ONLINE = Case("online", (20, 32, 2), 50_000, batch=1, epochs=5, solver="sgd", sh
 TINY = Case("tiny", (2, 16, 16, 2), 32_000, batch=32, epochs=20, shorten=25)
 DEFAULT = Case("default", (64, 100, 10), 20_000, batch=200, epochs=20, shorten=4)
 TABULAR = Case("tabular", (8, 64, 64, 2), 32_000, batch=64, epochs=10, shorten=5)
-IMAGE = Case("image", (784, 256, 128, 10), 25_600, batch=128, epochs=3, shorten=5)
-WIDE = Case("wide", (512, 1024, 1024, 10), 10_240, batch=256, epochs=3, shorten=5)
+IMAGE = Case("image", (784, 256, 128, 10), 25_600, 128, 3, contenders=TRAINERS, shorten=5)
+WIDE = Case("wide", (512, 1024, 1024, 10), 10_240, 256, 3, contenders=TRAINERS, shorten=5)
 BINARY = perceptron("binary", (100, 2), 200_000)
 TEN_CLASSES = perceptron("ten-classes", (784, 10), 60_000)
 SMALL_SET = variant(DEFAULT, "5-batches", rows=1_000, epochs=400, shorten=1)
-PREDICT = Case("predict", DEFAULT.layers, 100_000, task="predict", contenders=EVERYONE)
+PREDICT = Case("predict", DEFAULT.layers, 100_000, task="predict", contenders=PREDICTORS)
 ONE_ROW = replace(PREDICT, name="predict-one-row", rows=10_000, shorten=5)
 SMS = {"dataset": "sms_spam_counts.svmlight.gz", "density": 0.00153}
 # Calls of `partial_fit` on a trained model: each an epoch in batches of 200, or one row.
@@ -138,7 +140,7 @@ EPOCH = replace(EPOCH, contenders=ALONE)
 LAZY_EPOCH = variant(EPOCH, "lazy", lazy=True, published=True)
 HASHED = {"layers": (2**20, 64, 2), "words": 8_713}
 HASHED_ROW = replace(EPOCH, name="sms-row-hashed", batch=1, epochs=2, **HASHED)
-ROUNDING = {"bfloat16": True, "contenders": (*ALONE, "PyTorch", "JAX"), "published": True}
+ROUNDING = {"bfloat16": True, "contenders": (*ALONE, *FRAMEWORKS), "published": True}
 
 # What the prediction cases' model is fitted on, outside the timing.
 PREDICTOR = replace(DEFAULT, rows=2_000, epochs=5)
@@ -149,7 +151,7 @@ CASES = [
     TINY,
     variant(TINY, "float64", dtype="float64"),
     DEFAULT,
-    variant(DEFAULT, "float64", dtype="float64", contenders=TRAINERS, published=True),
+    variant(DEFAULT, "float64", dtype="float64", contenders=SMALL_TRAINERS, published=True),
     variant(DEFAULT, "rows-x10", rows=10 * DEFAULT.rows, shorten=100),
     variant(DEFAULT, "tanh", activation="tanh"),
     variant(DEFAULT, "logistic", activation="logistic"),

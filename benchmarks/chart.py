@@ -11,8 +11,11 @@ STYLES = {
     "fastnn": ("#d55e00", "o"),
     "NumPy": ("#777777", "s"),
     "PyTorch": ("#cc79a7", "^"),
+    "torch.compile": ("#882255", "P"),
     "JAX": ("#0072b2", "D"),
+    "Numba": ("#e69f00", "X"),
     "ONNX Runtime": ("#009e73", "v"),
+    "OpenVINO": ("#56b4e9", "<"),
 }
 
 
@@ -51,6 +54,6 @@ def draw(results: Results, cpu: str, path: Path) -> None:
     axes.grid(color="#ebebeb")
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=len(STYLES), frameon=False)
+    figure.legend(loc="outside upper center", ncols=len(STYLES) // 2, frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=130)

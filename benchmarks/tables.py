@@ -3,10 +3,12 @@
 from math import floor, log10
 from typing import Any
 
+from contenders import CONTENDERS
+
 Results = dict[str, Any]  # as gathered by `Arena`
 Row = dict[str, Any]  # one case of them
 
-NAMES = ("fastnn", "scikit-learn", "NumPy", "PyTorch", "JAX", "ONNX Runtime")
+NAMES = tuple(CONTENDERS)
 TIMES = "\N{MULTIPLICATION SIGN}"
 BLANK = "-"
 

@@ -9,6 +9,7 @@ import warnings
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from cases import Case
@@ -26,6 +27,7 @@ class Bench:
 
     def version(self) -> str:
         """Return the version of the contender's library."""
+        self._module()  # first, since it may set up how its library is imported
         return str(import_module(self.contender.packages[0]).__version__)
 
     def build_info(self) -> dict[str, Any]:
@@ -34,7 +36,7 @@ class Bench:
 
     def prepare(self, case: Case) -> None:
         """Load the data, and let the contender do all that is not timed."""
-        module = import_module(f"contenders.{self.contender.module}")
+        module = self._module()
         task = getattr(getattr(module, "TASKS", module), case.task)
         self.case, self.data = case, load(case, self.folder)
         self.call = task(case, *self.data, self.threads)
@@ -49,6 +51,9 @@ class Bench:
     def release(self) -> None:
         """Free the data, which would otherwise accumulate across a dozen workers."""
         self.data = self.call = None
+
+    def _module(self) -> ModuleType:
+        return import_module(f"contenders.{self.contender.module}")
 
 
 def _serve(pipe: Connection, bench: Bench) -> None:

@@ -42,6 +42,9 @@ CONTENDERS = {
     "scikit-learn": Contender("with_sklearn", ("sklearn",)),
     "NumPy": Contender("with_numpy", ("numpy",)),
     "PyTorch": Contender("with_torch", ("torch",)),
+    "torch.compile": Contender("with_torch_compile", ("torch",)),
     "JAX": Contender("with_jax", ("jax",), compiled=True),
+    "Numba": Contender("with_numba", ("numba",), compiled=True),
     "ONNX Runtime": Contender("with_onnx", ("onnxruntime", "onnx"), compiled=True),
+    "OpenVINO": Contender("with_openvino", ("openvino",), compiled=True),
 }

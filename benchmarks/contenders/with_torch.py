@@ -26,13 +26,15 @@ Tensors = list[torch.Tensor]
 torch.set_flush_denormal(True)
 
 
-def _logits(case: Case, weights: Tensors, biases: Tensors, h: torch.Tensor) -> torch.Tensor:
+def logits(case: Case, weights: Tensors, biases: Tensors, h: torch.Tensor) -> torch.Tensor:
+    """Return the output layer's pre-activations."""
     for weight, bias in zip(weights[:-1], biases, strict=False):
         h = ACTIVATIONS[case.activation](torch.addmm(bias, h, weight))
     return torch.addmm(biases[-1], h, weights[-1])
 
 
-def _loss(case: Case, z: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+def mean_loss(case: Case, z: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+    """Return the batch's loss, without the L2 penalty."""
     if case.regression:
         return functional.mse_loss(z, wanted) * (case.units[-1] / 2)
     if case.units[-1] == 1:
@@ -60,7 +62,7 @@ def train(case: Case, X: np.ndarray, y: np.ndarray, threads: int) -> Run:
                 for parameter in weights + biases:
                     parameter.grad = None  # what zero_grad does, without its overhead
                 with torch.autocast("cpu", torch.bfloat16) if case.bfloat16 else PLAIN:
-                    loss = _loss(case, _logits(case, weights, biases, rows), wanted)
+                    loss = mean_loss(case, logits(case, weights, biases, rows), wanted)
                 loss.backward()
                 optimiser.step()
         return [weight.detach() for weight in weights], [bias.detach() for bias in biases]
@@ -77,6 +79,6 @@ def predict(case: Case, X: np.ndarray, y: np.ndarray, threads: int) -> Run:
     @torch.inference_mode()
     def run() -> list[np.ndarray]:
         tensors = map(torch.from_numpy, blocks)
-        return [_logits(case, weights, biases, rows).softmax(1).numpy() for rows in tensors]
+        return [logits(case, weights, biases, rows).softmax(1).numpy() for rows in tensors]
 
     return run
