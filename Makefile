@@ -16,7 +16,8 @@
 #   make bench          compare speeds; DATA=dir uses public data sets, and BENCH_ARGS goes to
 #                       pytest, as in BENCH_ARGS="-k tiny --cores 1 --rounds 5"
 #   make bench-report   run the benchmark, and write docs/performance.md and its chart
-#   make peers          add PyTorch, JAX, ONNX Runtime and boosting to the benchmarks (large)
+#   make bench-accuracy compare the times to a fixed validation error, and draw them; needs DATA
+#   make peers          add PyTorch, JAX, Numba and the other peers to the benchmarks (large)
 #   make clean          remove .venv and all that was built
 
 PYTHON ?= python3
@@ -24,7 +25,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 RESULTS := build/benchmark.json
-BENCH = $(BIN)/python -m pytest benchmarks $(if $(DATA),--data="$(DATA)") $(BENCH_ARGS)
+BENCH = $(BIN)/python -m pytest benchmarks/test_speed.py $(if $(DATA),--data="$(DATA)") $(BENCH_ARGS)
 REQUIREMENTS := $(BIN)/python tools/requirements.py
 WHEEL := dist/*manylinux*.whl
 OTHER = build/$(notdir $(OTHER_PYTHON))
@@ -68,7 +69,7 @@ TEST_APART = PYTHONPATH="$(CURDIR)/build/$@/lib" $(BIN)/python -m pytest --quiet
 # Python itself has no sanitizer, so the runtime must be loaded before it.
 preload = LD_PRELOAD="$$(gcc -print-file-name=lib$(1).so) $$(g++ -print-file-name=libstdc++.so)"
 
-.PHONY: demo test test-examples lint bench bench-report peers clean
+.PHONY: demo test test-examples lint bench bench-report bench-accuracy peers clean
 .PHONY: sanitize sanitize-address sanitize-thread warnings warnings-gcc warnings-clang
 .PHONY: package test-oldest test-middle test-python test-huge
 .NOTPARALLEL:
@@ -149,6 +150,12 @@ bench-report: $(VENV)/built $(VENV)/extra-bench
 	mkdir -p $(dir $(RESULTS))
 	$(BENCH) --benchmark-json=$(RESULTS)
 	$(BIN)/python benchmarks/report.py $(RESULTS)
+
+bench-accuracy: $(VENV)/built $(VENV)/extra-bench
+	mkdir -p build
+	$(BIN)/python -m pytest benchmarks/accuracy $(if $(DATA),--data="$(DATA)") $(BENCH_ARGS) \
+		--benchmark-json=build/accuracy.json
+	$(BIN)/python benchmarks/accuracy/summary.py build/accuracy.json docs/images/time_to_accuracy.png
 
 peers: $(VENV)/extra-peers
 

@@ -10,7 +10,8 @@ pytestmark = pytest.mark.no_new_native_code
 
 SOURCE = Path(__file__).parents[1] / "src/fastnn"
 PACKAGES = [
-    *("_native", "_core", "_curvature", "_basics", "_files", "_model", "_train", "_analysis"),
+    *("_native", "_core", "_curvature", "_line_search", "_minimizers"),
+    *("_basics", "_files", "_model", "_train", "_analysis"),
     *("_estimators", "_auto", "_io", "_cluster"),
 ]
 FILES = [path for path in SOURCE.rglob("*") if path.suffix in (".py", ".pyi", ".pyx", ".pxd")]
@@ -56,7 +57,7 @@ def test_there_is_no_import_cycle():
 
 
 def test_estimators_know_nothing_of_the_compiled_loops():
-    users = {name for name, target in EDGES if level_of(target) <= PACKAGES.index("_curvature")}
+    users = {name for name, target in EDGES if level_of(target) <= PACKAGES.index("_minimizers")}
     assert not [name for name in users if name.startswith(("_estimators", "_auto", "_io"))]
 
 

@@ -282,6 +282,17 @@ static void try_updates(int fan_in, int fan_out, int row_major, Rule rule)
         record_all(weights[i]);
 }
 
+static void try_linear_algebra(int size)
+{
+    const Matrix s = matrix(1, size, 1), v = like(s), x = like(s), out = like(s);
+    const Matrix H = matrix(1, padded(size) * (padded(size) + TRIANGLE_BLOCK) / 2, 1);
+    record(CALL(dot, s.data, v.data, size));
+    record(CALL(largest_magnitude, s.data, size));
+    CALL(axpy, 0.3, s.data, x.data, size), record_all(x);
+    CALL(update_and_multiply, H.data, 1.1, s.data, v.data, x.data, out.data, size);
+    record_all(H), record_all(out);
+}
+
 static void record_unit(const ThresholdUnit *unit, Matrix vectors)
 {
     record_all(vectors), record(unit->squares), record(unit->l1_norm), record(unit->scale);
@@ -329,6 +340,7 @@ static void run_kernels(const Kernels *table, int seed, Results *into)
         try_layer(rows, fan_in, fan_out, row_major);
         try_updates(fan_in, fan_out, row_major, seed % N_RULES);
     }
+    try_linear_algebra(fan_in);
     try_perceptron(rows, fan_in, 1 + random_below(12));
 }
 

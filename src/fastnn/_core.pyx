@@ -603,10 +603,7 @@ cdef class Differentiator(Backpropagation):
 
     def evaluate(self, const real[::1] weights not None, real[::1] gradient):
         """Return the loss at `weights`. Write the gradient too, unless that is None."""
-        self.check_idle()
-        pack(self.workspace, weights, WEIGHTS)
-        self.losses_only = gradient is None
-        return evaluate_full_batch(self, gradient)
+        return evaluate_full_batch(self, weights, gradient)
 
 
 # Prediction

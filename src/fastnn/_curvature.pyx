@@ -137,9 +137,8 @@ cdef class Hessian(BatchScheduler):
     ):
         """Write the product of the Hessian at `weights` with `v`."""
         self.check_idle()
-        pack(self.workspace, weights, WEIGHTS)
         pack(self.tangent, v, WEIGHTS)
-        evaluate_full_batch(self, out)
+        evaluate_full_batch(self, weights, out)
 
     cdef void perform(self, WorkItem *item) noexcept nogil:
         if self.workspace.is_float32:

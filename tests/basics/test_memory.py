@@ -4,7 +4,6 @@ import os
 
 import numpy as np
 import pytest
-import scipy
 from allocations import BUDGET, N_COLUMNS, N_ROWS, peak
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -70,6 +69,8 @@ def test_a_perceptron_s_prediction_holds_one_block(X, container):
     ("n_features", "parameters"),
     [
         *((300, {"solver": name}) for name in ("adam", "sgd", "lbfgs", "cg", "gd", "newton-cg")),
+        (6, {"solver": "bfgs"}),
+        (6, {"solver": "lm", "max_iter": 1}),
         # Nearly all the memory is the batch's buffers in the first case, and padding in the second.
         (1, {"hidden_layer_sizes": 20_000, "batch_size": 600, "max_iter": 1}),
         (5000, {"hidden_layer_sizes": 1, "batch_size": 2}),
@@ -85,8 +86,6 @@ def test_the_memory_check_is_close_to_what_a_fit_takes(monkeypatch, rng, n_featu
     )
     taken = peak(model.fit, X, X[:, 0])
     least = 0.9 if os.name == "nt" else 0.95  # NumPy reuses no temporary arrays on Windows
-    if model.solver == "lbfgs" and np.lib.NumpyVersion(scipy.__version__) < "1.15.0":
-        least = 0.8  # Older versions of SciPy allocate more.
     assert least * taken < estimates[0] < 2 * taken
 
 

@@ -17,7 +17,8 @@ from fastnn._basics import blas
 from fastnn._basics.blas import single_threaded_blas
 from fastnn._basics.threads import thread_count
 from fastnn._train.batch import BATCH_SOLVERS
-from fastnn._train.objective import LocalObjective
+from fastnn._train.second_order import SECOND_ORDER_SOLVERS
+from fastnn._train.stopping import Monitor
 
 ENTER, LEAVE = (
     single_threaded_blas.__enter__,
@@ -68,14 +69,14 @@ def test_any_thread_can_set_the_limit_after_a_fit(other):
     assert other(limited) <= {1}
 
 
-@pytest.mark.parametrize("solver", BATCH_SOLVERS)
+@pytest.mark.parametrize("solver", SECOND_ORDER_SOLVERS)
 def test_a_solver_runs_on_one_blas_thread(solver, two_blas_threads, monkeypatch):
-    def spy(search):
+    def spy(run):
         during.update(counts())
-        solve(search)
+        solve(run)
 
-    solve, during = BATCH_SOLVERS[solver], set()
-    monkeypatch.setitem(BATCH_SOLVERS, solver, spy)
+    solve, during = SECOND_ORDER_SOLVERS[solver], set()
+    monkeypatch.setitem(SECOND_ORDER_SOLVERS, solver, spy)
     mlp("binary", solver=solver).fit(*problem("binary"))
     assert (during, counts()) == ({1}, {2})
 
@@ -168,13 +169,13 @@ def test_overlapping_limits_on_our_threads_leave_nothing_behind(other, eight_cor
 def test_a_solver_never_touches_the_warning_filters(solver, monkeypatch):
     """Even a temporary change is unsafe, since two threads would restore each other's filters."""
 
-    def spy(objective, w):
+    def spy(monitor, *arguments):
         untouched.append(warnings.filters is filters)
-        return evaluate(objective, w)
+        return record(monitor, *arguments)
 
-    filters, evaluate, untouched = warnings.filters, LocalObjective.value_and_gradient, []
-    monkeypatch.setattr(LocalObjective, "value_and_gradient", spy)
-    mlp("regression", solver=solver, tol=0.0, max_iter=300, hidden_layer_sizes=2).fit(
+    filters, record, untouched = warnings.filters, Monitor.record, []
+    monkeypatch.setattr(Monitor, "record", spy)
+    mlp("regression", solver=solver, tol=0.0, max_iter=300, hidden_layer_sizes=2, verbose=True).fit(
         *problem("regression", n_rows=20)
     )
     assert np.all(untouched) and len(untouched) > 1

@@ -63,6 +63,7 @@ def chunked(array, rows=UNEVEN):
         ("multilabel", {"solver": "gd"}),
         ("multioutput", {"solver": "lm", "standardize": True, "n_init": 2}),
         ("regression", {"solver": "cg", "loss": "huber", "standardize": True}),
+        ("binary", {"solver": "bfgs"}),
         ("poisson", {"solver": "lbfgs", "standardize": True}),
     ],
     ids=str,

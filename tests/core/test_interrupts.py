@@ -49,12 +49,14 @@ def test_training(batch_size, n_threads):
 
 
 @pytest.mark.needs_full_speed
-def test_lbfgs(rng):
-    model = mlp("regression", hidden_layer_sizes=(50, 50), solver="lbfgs", max_iter=9999, tol=0)
+@pytest.mark.parametrize("solver", ["lbfgs", "bfgs"])
+def test_a_compiled_solver(rng, solver):
+    model = mlp("regression", hidden_layer_sizes=(50, 50), solver=solver, max_iter=9999, tol=0)
     X, y = rng.normal(size=(5000, 4)), rng.normal(size=5000)
-    with ctrl_c("value_and_gradient"):
+    with ctrl_c("run"):
         model.fit(X, y)
     assert model.network_.loss(X, y, alpha=model.alpha) == pytest.approx(model.loss_)
+    assert model.loss_curve_[-1] == model.loss_ and len(model.loss_curve_) == model.n_iter_
 
 
 def test_prediction():

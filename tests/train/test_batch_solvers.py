@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from fastnn import ErrorSurface, MLPClassifier, MLPRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-solvers = pytest.mark.parametrize("solver", ["gd", "cg", "lbfgs", "newton-cg", "lm"])
+solvers = pytest.mark.parametrize("solver", ["gd", "cg", "lbfgs", "bfgs", "newton-cg", "lm"])
 X, y = make_friedman1(200, 5, noise=1.0, random_state=0)
 X, y = (X - 0.5) * 3, (y - y.mean()) / y.std()
 LINEAR = {"hidden_layer_sizes": (), "alpha": 2.0, "tol": 1e-8, "max_iter": 2000, "random_state": 0}
@@ -75,7 +75,9 @@ def test_it_stops_as_soon_as_no_component_of_the_gradient_exceeds_tol(solver):
     earlier = clone(model).set_params(max_iter=model.n_iter_ - 1).fit(X, y)
     assert (model.stop_reason_, earlier.stop_reason_) == ("converged", "max_iter")
     last, before = (np.abs(ErrorSurface(m, X, y).gradient()).max() for m in (model, earlier))
-    assert last <= 0.02 < before
+    # BFGS scales tol by the loss, so that it does not stop early on a precise fit.
+    limits = [0.02 * (min(m.loss_, 1) if solver == "bfgs" else 1) for m in (model, earlier)]
+    assert last <= limits[0] and limits[1] < before
 
 
 @solvers
@@ -132,8 +134,8 @@ def test_no_thread_count_changes_the_result(eight_cores, rng, solver):
     assert_array_equal(*fits)
 
 
-@pytest.mark.parametrize("solver", ["adam", "lm"])
-def test_restarts_are_successive_fits_on_one_generator(solver):
+@pytest.mark.parametrize("solver", ["lbfgs", "lm"])
+def test_restarts_of_a_batch_solver_are_successive_fits_on_one_generator(solver):
     rng = np.random.RandomState(0)
     singles = [small(solver=solver, random_state=rng).fit(X, y) for _ in range(4)]
     model, best = small(solver=solver, n_init=4).fit(X, y), min(singles, key=lambda m: m.loss_)

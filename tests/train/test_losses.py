@@ -104,7 +104,7 @@ def test_online_steps_follow_each_rows_gradient(isa, rng, output, k, options):
 
 
 @pytest.mark.parametrize("power", [1, 1.5, 2, 2.5])
-@pytest.mark.parametrize("solver", ["lbfgs", "lm", "newton-cg"])
+@pytest.mark.parametrize("solver", ["lbfgs", "bfgs", "lm", "newton-cg"])
 def test_a_linear_model_is_tweedie_regression(rng, power, solver):
     X = rng.normal(size=(300, 2))
     y = 5000 * np.exp(X @ [0.5, -0.2]) * rng.gamma(2, size=300)

@@ -26,7 +26,7 @@ def classifier(**options):
     return MLPClassifier(**{"hidden_layer_sizes": 20, "random_state": 0} | options)
 
 
-@pytest.mark.parametrize("solver", ["adam", "sgd", "lbfgs", "gd", "cg", "newton-cg", "lm"])
+@pytest.mark.parametrize("solver", ["adam", "sgd", "lbfgs", "bfgs", "gd", "cg", "newton-cg", "lm"])
 def test_a_validation_set_restores_the_best_weights(rng, solver):
     s = rng.uniform(0, 2, 200)
     rate = {"learning_rate_init": 0.05} if solver in ("adam", "sgd") else {}
@@ -162,7 +162,7 @@ class StopAfterThree:
 
 
 @pytest.mark.parametrize("weights", [None, np.linspace(0, 2, len(y))], ids=["even", "weighted"])
-@pytest.mark.parametrize("solver", ["adam", "lbfgs", "lm"])
+@pytest.mark.parametrize("solver", ["adam", "lbfgs", "bfgs", "lm"])
 def test_callbacks_observe_and_stop(solver, weights):
     base = pytest.importorskip("sklearn.callback").FitCallback
     stopper = type("Stopper", (StopAfterThree, base), {})()

@@ -77,7 +77,10 @@ def test_a_row_whose_inputs_are_zeroed_may_still_overflow():
 @pytest.mark.parametrize(
     "options",
     [
-        *({"solver": name} for name in ("adam", "sgd", "lbfgs", "gd", "cg", "newton-cg", "lm")),
+        *(
+            {"solver": name}
+            for name in ("adam", "sgd", "lbfgs", "bfgs", "gd", "cg", "newton-cg", "lm")
+        ),
         {"batch_size": 1},
         {"batch_size": 7, "dropout": 0.2},
     ],

@@ -23,8 +23,9 @@ from fastnn._model.network import (
 )
 from fastnn._train.local import Local
 from fastnn._train.problem import Problem
+from fastnn._train.settings import Settings
 from fastnn._train.stopping import Stop, StoppingCriteria
-from fastnn._train.train import Settings, train
+from fastnn._train.train import train
 
 _MIN_GROUPS = 25  # With fewer groups, all rows get the same standard deviation.
 _MAX_SCORES = 1999

@@ -18,8 +18,9 @@ from fastnn._model.network import Network, forward_pass, with_scaling, with_weig
 from fastnn._model.scaling import Scaling
 from fastnn._train.local import Local
 from fastnn._train.problem import Problem
+from fastnn._train.settings import Settings
 from fastnn._train.stopping import Observer, Stop, StoppingCriteria
-from fastnn._train.train import Settings, train
+from fastnn._train.train import train
 
 _ERROR_BLOCKS = 24  # The errors on this many blocks of held-out rows give a standard error.
 

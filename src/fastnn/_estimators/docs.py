@@ -9,10 +9,10 @@ _PARAMETERS = """\
     activation : str or sequence of str, default="relu"
         For all hidden layers or for each: ``"identity"``, ``"logistic"``, ``"tanh"``,
         ``"relu"``, ``"leaky_relu"``, ``"selu"``, ``"gelu"``, ``"silu"`` or ``"softplus"``.
-    solver : {"adam", "sgd", "lbfgs", "gd", "cg", "newton-cg", "lm"}, default="adam"
+    solver : {"adam", "sgd", "lbfgs", "bfgs", "gd", "cg", "newton-cg", "lm"}, default="adam"
         ``"adam"`` and ``"sgd"`` step through mini-batches. The others are batch solvers:
-        L-BFGS, steepest descent with a line search, conjugate gradients, trust-region Newton,
-        and Levenberg-Marquardt, which takes at most 10,000 weights.
+        L-BFGS, self-scaled BFGS, steepest descent, conjugate gradients, trust-region Newton, and
+        Levenberg-Marquardt. ``"bfgs"`` and ``"lm"`` take at most 10,000 weights.
     alpha : float, default=0.0001
         The strength of the L2 penalty, which is divided by the weight of a batch.
     batch_size : int or "auto", default="auto"
@@ -35,7 +35,8 @@ _PARAMETERS = """\
     tol : float, default=0.0001
         The least improvement that counts as progress. A batch solver has converged once no
         component of the gradient is larger. L-BFGS also stops once the loss has almost stopped
-        falling, by a threshold that shrinks to zero with `tol`.
+        falling, by a threshold that shrinks to zero with `tol`. BFGS multiplies `tol` by the loss
+        once that is below 1, so that it continues on a precise fit.
     verbose : bool or int, default=False
         Whether to print each epoch's loss.
     warm_start : bool, default=False
@@ -65,6 +66,7 @@ _PARAMETERS = """\
     n_init : int, default=1
         How many times `fit` starts from new random weights. It keeps the best validation
         score or, without one, the lowest loss. Calls that continue training do not restart.
+        The starts of a small network run side by side, on up to `n_threads` threads.
     standardize : bool, default=False
         Whether the model scales X, and a regressor's y, to zero mean and unit variance. Poisson's
         y stays as it is, and gamma's and Tweedie's is divided by its mean. The first call fixes the

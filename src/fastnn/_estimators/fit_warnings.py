@@ -17,9 +17,10 @@ from fastnn._train.constant import best_constant_loss
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.schedules import SPANNING_SCHEDULES
+from fastnn._train.settings import CUT_SHORT, Result
 from fastnn._train.stochastic import STOCHASTIC_SOLVERS
 from fastnn._train.stopping import Monitor, Stop
-from fastnn._train.train import CUT_SHORT, Result, divergence_advice
+from fastnn._train.train import divergence_advice
 
 _SAMPLE_ROWS = 256
 

@@ -13,9 +13,9 @@ from fastnn._estimators.standardization import VariationCounts
 from fastnn._estimators.transaction import Attributes
 from fastnn._files.state import State, require, require_count, require_with
 from fastnn._model.network import Network, check_stored_network, restore_network
+from fastnn._train.settings import CUT_SHORT, Result
 from fastnn._train.stochastic import Optimizer
 from fastnn._train.stopping import Monitor
-from fastnn._train.train import CUT_SHORT, Result
 
 
 class MLPState(NamedTuple):

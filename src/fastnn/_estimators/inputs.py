@@ -91,6 +91,9 @@ def learn_columns(
     estimator: BaseEstimator, X: MatrixLike, check: Callable[..., MatrixLike] = check_inputs
 ) -> tuple[MatrixLike, Attributes]:
     """Check X for a new fit. Return it with the attributes that describe its columns."""
+    is_array = check is check_inputs and type(X) is np.ndarray and X.ndim == 2 and X.size
+    if is_array and plain_rows(X, X.shape[1]) is not None:  # This is the fast path.
+        return X, {"n_features_in_": X.shape[1], "feature_names_in_": ABSENT}
     scratch = modified_copy(estimator, {})  # scikit-learn writes the attributes into the estimator.
     X = check(scratch, X, reset=True)
     names = "n_features_in_", "feature_names_in_"

@@ -58,10 +58,11 @@ from fastnn._model.network import (
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.schedules import SPANNING_SCHEDULES
+from fastnn._train.settings import Result
 from fastnn._train.stochastic import STOCHASTIC_SOLVERS
 from fastnn._train.stopping import Stop, StoppingCriteria
 from fastnn._train.subnetwork import ActiveColumns, Edits, Subnetwork
-from fastnn._train.train import Result, train
+from fastnn._train.train import train
 
 
 def has_partial_fit(mlp: BaseMLP) -> bool:

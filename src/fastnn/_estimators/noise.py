@@ -27,8 +27,8 @@ from fastnn._model.network import Network, forward_pass, with_weights
 from fastnn._model.zero_weights import replace_zero_weight_rows
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend
+from fastnn._train.settings import CUT_SHORT
 from fastnn._train.stopping import Stop
-from fastnn._train.train import CUT_SHORT
 
 NO_NOISE: Attributes = {"noise_precision_": ABSENT, "residual_std_": ABSENT}
 

@@ -189,8 +189,8 @@ class MLPParameters(NamedTuple):
         if one_epoch:
             unused["n_init"] = "partial_fit"
         for name, cause in unused.items():
-            value = getattr(self, name)
-            if np.ndim(value) or value != defaults.get(name, value):
+            default = defaults.get(name, value := getattr(self, name))
+            if value is not default and (np.ndim(value) or value != default):
                 warn(f"{name}={value!r} has no effect with {cause}.")
 
     def _unused(self, validated: bool) -> dict[str, str]:

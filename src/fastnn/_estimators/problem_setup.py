@@ -19,21 +19,21 @@ from fastnn._estimators.standardization import VariationCounts, standardized, ze
 from fastnn._model.architecture import Architecture
 from fastnn._model.layout import Layout
 from fastnn._model.network import Network, architecture_of, with_weights
-from fastnn._train.batch import BATCH_SOLVERS, BatchSolver
+from fastnn._train.batch import BATCH_SOLVERS, DENSE_SOLVERS
 from fastnn._train.constant import best_constant_logits
 from fastnn._train.memory import training_bytes
 from fastnn._train.objective import check_dense
-from fastnn._train.problem import Backend, EpochOptions, Problem
+from fastnn._train.problem import Backend, BatchSolver, EpochOptions, Problem
+from fastnn._train.settings import Settings
 from fastnn._train.stochastic import Optimizer, StochasticSolver
 from fastnn._train.stopping import StoppingCriteria
-from fastnn._train.train import Settings
 
 
 def _layer_sizes(params: MLPParameters, data: Dataset, encoding: OutputEncoding) -> tuple[int, ...]:
     """Return the sizes of all the layers, including the input and the output."""
     sizes = (data.X.shape[1], *hidden_sizes(params.hidden_layer_sizes), encoding.n_outputs)
-    if params.solver == "lm":
-        check_dense(Layout(sizes).n_weights, 'solver="lm"', '"lbfgs" or "newton-cg"')
+    if params.solver in DENSE_SOLVERS:
+        check_dense(Layout(sizes).n_weights, f'solver="{params.solver}"', '"lbfgs" or "newton-cg"')
     return sizes
 
 
@@ -141,10 +141,10 @@ def solver_settings(
 ) -> Settings:
     """Return the solver and its options. `partial_fit` continues the last call's optimiser."""
     network, n_rows = split.subnetwork.whole, split.training.n_rows
-    draw = partial(_draw_weights, params, split, state.variation_counts, rng)
+    draw = partial(_draw_weights, params, split, state.variation_counts)
     if params.solver in BATCH_SOLVERS:
         solver = BatchSolver(params.solver, params.max_iter, params.max_fun, params.tol)
-        return Settings(solver, criteria, n_starts, draw)
+        return Settings(solver, criteria, n_starts, draw, rng)
 
     rule, schedule = params.update_rule(), params.schedule()
     one_epoch = split.datasets[0].call.one_epoch
@@ -164,7 +164,7 @@ def solver_settings(
     epochs = EpochOptions(
         n_epochs, batch_size, rng, params.shuffle, params.dropout, bfloat16=bfloat16
     )
-    settings = Settings(StochasticSolver(optimizer, epochs), criteria, n_starts, draw)
+    settings = Settings(StochasticSolver(optimizer, epochs), criteria, n_starts, draw, rng)
     return split.subnetwork.restrict(settings)
 
 

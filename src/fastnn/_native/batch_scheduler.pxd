@@ -40,6 +40,7 @@ cdef class BatchScheduler(Job):
     cdef object owners  # the Python objects that own memory which the pointers here refer to
     cdef Py_ssize_t n_rows
     cdef const Py_ssize_t[::1] order  # the rows that `prepare_full_batch` was given
+    cdef Selection full_batch
     cdef Partition partition
     cdef WeightBlock *blocks
     cdef int n_blocks, n_states
@@ -64,5 +65,10 @@ cdef class BatchScheduler(Job):
 cdef int take_step(
     BatchScheduler job, Selection selection, Py_ssize_t count, LossSum *total
 ) except -1 nogil
-cdef double evaluate_full_batch(BatchScheduler job, real[::1] gradient) except? -1
+cdef double loss_and_gradient(
+    BatchScheduler job, const real[::1] weights, real[::1] gradient
+) except? -1 nogil
+cdef double evaluate_full_batch(
+    BatchScheduler job, const real[::1] weights, real[::1] gradient
+) except? -1
 cdef bint has_finite_weights(BatchScheduler job) noexcept

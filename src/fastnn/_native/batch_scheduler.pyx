@@ -9,7 +9,7 @@ from fastnn._native.kernels cimport (
     ACCUMULATE, KEEP_GRADIENT, OVERWRITE, RULE_RECORDS, STREAM, Kernels, Matrix, TouchedRows,
 )
 from fastnn._native.layers cimport BFLOAT16_ALIGNMENT, LayerOptions
-from fastnn._native.net cimport Net, column_at
+from fastnn._native.net cimport WEIGHTS, Net, column_at
 from fastnn._native.partition cimport (
     MAX_BLOCKS, ONLINE_ROWS, boundary, partition_batch, partition_weights, reuse_gradients,
     whole_matrix,
@@ -17,7 +17,7 @@ from fastnn._native.partition cimport (
 from fastnn._native.rows cimport Rows, aligned, select
 from fastnn._native.thread_pool cimport begin_step, check_signals, parallel_for
 from fastnn._native.views cimport ceil_div, prefetch_bytes, rows_of, skip
-from fastnn._native.workspace cimport WorkspaceSpec, new_workspace, unpack, workspace_size
+from fastnn._native.workspace cimport WorkspaceSpec, new_workspace, pack, unpack, workspace_size
 
 cnp.import_array()
 
@@ -66,9 +66,8 @@ cdef class BatchScheduler(Job):
         """Prepare to compute the gradient over the rows in `data.order`, or over all of them."""
         cdef const Py_ssize_t[::1] order = data.order
         self.order, self.step.rule = aligned(order), KEEP_GRADIENT
-        return self.prepare(
-            shape, dtype, data, select(self.order, (<Rows?>data.inputs).n_rows).end, n_threads
-        )
+        self.full_batch = select(self.order, (<Rows?>data.inputs).n_rows)
+        return self.prepare(shape, dtype, data, self.full_batch.end, n_threads)
 
     cdef void perform(self, WorkItem *item) noexcept nogil:
         """Do one stage. Several threads may call this at once, for different rows or blocks."""
@@ -138,22 +137,36 @@ cdef bytearray make_touched_rows(WeightBlock *block, Py_ssize_t n_rows):
     return memory
 
 
-cdef double evaluate_full_batch(BatchScheduler job, real[::1] gradient) except? -1:
-    """Return the mean loss, and write its gradient, which is NaN if the loss is not finite."""
-    cdef Selection selection = select(job.order, job.n_rows)
+cdef double loss_and_gradient(
+    BatchScheduler job, const real[::1] weights, real[::1] gradient
+) except? -1 nogil:
+    """Return the full batch's mean loss, and write its gradient unless that is None.
+
+    The gradient is NaN if the loss is not finite. The job must have begun.
+    """
     cdef LossSum total
-    cdef bint has_gradient
-    job.begin()
-    try:
-        with nogil:
-            has_gradient = take_step(job, selection, selection.end, &total)
-    finally:
-        job.end()
+    pack(job.workspace, weights, WEIGHTS)
+    job.losses_only = gradient is None
+    cdef bint has_gradient = take_step(job, job.full_batch, job.full_batch.end, &total)
     if gradient is not None:
         unpack(job.workspace, 1, gradient)  # KEEP_GRADIENT stores it as its state.
         if not has_gradient:
             gradient[:] = NAN
     return total.loss / total.weight
+
+
+cdef double evaluate_full_batch(
+    BatchScheduler job, const real[::1] weights, real[::1] gradient
+) except? -1:
+    """Call `loss_and_gradient` on behalf of Python."""
+    cdef double loss
+    job.begin()
+    try:
+        with nogil:
+            loss = loss_and_gradient(job, weights, gradient)
+    finally:
+        job.end()
+    return loss
 
 
 cdef bint has_finite_weights(BatchScheduler job) noexcept:

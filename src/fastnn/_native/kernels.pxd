@@ -98,7 +98,7 @@ cdef extern from "kernels/kernels.h" nogil:
         bint penalized
 
     enum:
-        PANEL_VECTORS, MAX_INSTRUCTION_SETS, MAX_BFLOAT16_PATHS
+        PANEL_VECTORS, TRIANGLE_BLOCK, MAX_INSTRUCTION_SETS, MAX_BFLOAT16_PATHS
 
     ctypedef struct Kernels:
         Py_ssize_t itemsize, lanes
@@ -129,6 +129,12 @@ cdef extern from "kernels/kernels.h" nogil:
         double update(Step *, void *, Py_ssize_t, bint) noexcept nogil
         double update_touched_rows(Step *, Matrix *, TouchedRows *) noexcept nogil
         void soft_threshold(void *, Py_ssize_t, double) noexcept nogil
+        double dot(void *, void *, Py_ssize_t) noexcept nogil
+        void axpy(double, void *, void *, Py_ssize_t) noexcept nogil
+        double largest_magnitude(void *, Py_ssize_t) noexcept nogil
+        void update_and_multiply(
+            void *, double, void *, void *, void *, void *, Py_ssize_t
+        ) noexcept nogil
         void forward_row(void *, Matrix *, void *, Matrix *, bint) noexcept nogil
         void backward_row(Matrix *, Matrix *, Matrix *, Epilogue, void *) noexcept nogil
         double update_from_row(Step *, Matrix *, void *, Matrix *, Matrix *) noexcept nogil

@@ -24,7 +24,7 @@ cdef class Shape:
     cdef Parameter *parameters  # two for each layer, in the order of the flat vector
 
     cdef int read_layout(self, layout) except -1
-    cdef int check_length(self, Py_ssize_t length) except -1
+    cdef int check_length(self, Py_ssize_t length) except -1 nogil
     cdef double row_cost(self, Rows inputs) except -1
 
 

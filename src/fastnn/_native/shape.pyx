@@ -96,9 +96,10 @@ cdef class Shape:
         """Return a flat vector of zeros, padded so that a kernel may read past its end."""
         return np.zeros(self.n_weights + CACHE_LINE, dtype)[:self.n_weights]
 
-    cdef int check_length(self, Py_ssize_t length) except -1:
+    cdef int check_length(self, Py_ssize_t length) except -1 nogil:
         if length != self.n_weights:
-            raise ValueError(f"Expected a flat vector of {self.n_weights} weights.")
+            with gil:
+                raise ValueError(f"Expected a flat vector of {self.n_weights} weights.")
         return 0
 
     cdef double row_cost(self, Rows inputs) except -1:

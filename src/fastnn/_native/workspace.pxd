@@ -42,5 +42,5 @@ cdef class Workspace:
 
 cdef Workspace new_workspace(Shape shape, const Kernels *kernels, WorkspaceSpec spec)
 cdef Py_ssize_t workspace_size(Shape shape, const Kernels *kernels, WorkspaceSpec spec) except -1
-cdef int pack(Workspace workspace, const real[::1] flat, int vector) except -1
-cdef int unpack(Workspace workspace, int vector, real[::1] flat) except -1
+cdef int pack(Workspace workspace, const real[::1] flat, int vector) except -1 nogil
+cdef int unpack(Workspace workspace, int vector, real[::1] flat) except -1 nogil

@@ -86,7 +86,7 @@ cdef inline Matrix first_row(Net *net, Slot slot) noexcept:
     return rows_of(locate(net.buffers, 0, slot), 0, 1)
 
 
-cdef inline Matrix locate(Matrix table, Py_ssize_t row, Slot slot) noexcept:
+cdef inline Matrix locate(Matrix table, Py_ssize_t row, Slot slot) noexcept nogil:
     """Return the matrix in a slot of one of the vectors, or of one of the buffers."""
     cdef Py_ssize_t itemsize = table.column_step
     return matrix_at(table.data + row * table.row_step + slot.start * itemsize, slot, itemsize)
@@ -179,7 +179,7 @@ cdef Slot logits_slot(Region *region, Py_ssize_t rows, Py_ssize_t columns) noexc
     return logits
 
 
-cdef inline Slot *slot_of(Net *net, Parameter *parameter) noexcept:
+cdef inline Slot *slot_of(Net *net, Parameter *parameter) noexcept nogil:
     cdef Layer *layer = &net.layers[parameter.layer]
     return &layer.bias if parameter.is_bias else &layer.weights
 
@@ -270,11 +270,11 @@ cdef int lay_out_buffers(Workspace work, Arena *arena) except -1:
 
 # Copying between flat vectors and the workspace's padded ones
 
-cdef inline Matrix padded(Workspace work, int vector, Parameter *parameter) noexcept:
+cdef inline Matrix padded(Workspace work, int vector, Parameter *parameter) noexcept nogil:
     return locate(work.vectors, vector, slot_of(&work.net, parameter)[0])
 
 
-cdef int pack(Workspace workspace, const real[::1] flat, int vector) except -1:
+cdef int pack(Workspace workspace, const real[::1] flat, int vector) except -1 nogil:
     """Copy a flat vector of either type into one of the padded vectors."""
     cdef Storage storage = FLOAT32 if real is float else FLOAT64
     cdef Net *net = &workspace.net
@@ -292,7 +292,7 @@ cdef int pack(Workspace workspace, const real[::1] flat, int vector) except -1:
     return 0
 
 
-cdef int unpack(Workspace workspace, int vector, real[::1] flat) except -1:
+cdef int unpack(Workspace workspace, int vector, real[::1] flat) except -1 nogil:
     """Copy one of the padded vectors into a flat vector of the working type."""
     cdef const Kernels *kernels = workspace.net.kernels
     cdef Parameter *parameter

@@ -8,7 +8,9 @@ from fastnn._model.functions import SOLVER_OF_RULE, STATE_VECTORS
 from fastnn._native.batch_scheduler import workspace_bytes
 
 # The weight-sized vectors that each batch solver was measured to hold outside its workspace.
-_BATCH_VECTORS = {"gd": 13, "cg": 19, "newton-cg": 26, "lbfgs": 45}
+_BATCH_VECTORS = {"gd": 12, "cg": 12, "lbfgs": 32, "bfgs": 16, "newton-cg": 26, "lm": 26}
+# The same for matrices of weights by weights. BFGS stores only a triangle.
+_BATCH_MATRICES = {"bfgs": 0.5, "lm": 2}
 _STATES_OF_SOLVER = {solver: STATE_VECTORS[rule] for rule, solver in SOLVER_OF_RULE.items()}
 
 
@@ -21,13 +23,14 @@ def training_bytes(
     lazy: bool,
 ) -> int:
     """Return the size of the workspace, plus that of the vectors that the solver holds."""
+    n_weights = architecture.layout.n_weights
     if solver in _STATES_OF_SOLVER:
         # A stochastic solver holds the initial, the best and the final weights, and its state.
         # Lazy updates copy only the active columns, so the whole network is counted just once.
         n_states = _STATES_OF_SOLVER[solver]
         n_extra = 0 if lazy else 3 + n_states
-    else:  # Batch solvers work in float64. One that is not listed counts as the largest.
+    else:  # Batch solvers work in float64.
         dtype, n_states = FLOAT64, 0
-        n_extra = _BATCH_VECTORS.get(solver, max(_BATCH_VECTORS.values()))
+        n_extra = _BATCH_VECTORS[solver] + int(_BATCH_MATRICES.get(solver, 0) * n_weights)
     workspace = workspace_bytes(architecture.shape(), dtype, batch_size, n_states, sparse)
-    return workspace + n_extra * architecture.layout.n_weights * dtype.itemsize
+    return workspace + n_extra * n_weights * dtype.itemsize

@@ -52,13 +52,13 @@ class LocalObjective:
 
     def value(self, w: Floats) -> float:
         """Compute the loss by a forward pass."""
-        with self._differentiator as differentiator:
+        with self.differentiator as differentiator:
             return differentiator.evaluate(w, None)
 
     def value_and_gradient(self, w: Floats) -> tuple[float, Floats]:
         """Compute the loss and its gradient, which is NaN where the loss overflows."""
         gradient = np.empty(len(w), self._dtype)
-        with self._differentiator as differentiator:
+        with self.differentiator as differentiator:
             return differentiator.evaluate(w, gradient), gradient
 
     def hessian_product(self, w: Floats, v: Floats) -> Floats:
@@ -85,7 +85,8 @@ class LocalObjective:
         return penalty_curvature(self._problem, self._total_weight)
 
     @cached_property
-    def _differentiator(self) -> _core.Differentiator:
+    def differentiator(self) -> _core.Differentiator:
+        """The compiled loss and gradient, which a compiled solver can call without the GIL."""
         return _core.Differentiator(self._shape, self._dtype, self._data, self._threads(3))
 
     @cached_property

@@ -20,6 +20,15 @@ class Problem(NamedTuple):
     alpha: float = 0.0
 
 
+class BatchSolver(NamedTuple):
+    """The name of a batch solver, and the limits at which it stops."""
+
+    name: str
+    max_iter: int
+    max_fun: int
+    tol: float  # on the largest component of the gradient
+
+
 class EpochOptions(NamedTuple):
     """How stochastic descent goes through the rows."""
 

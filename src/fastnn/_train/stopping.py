@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from enum import Enum
 from math import inf, isfinite, nan
+from threading import Event
 from time import monotonic
 from typing import NamedTuple, Protocol
 
 from fastnn._basics.arrays import Floats
+
+NO_DESCENT = "the loss has stopped falling, but the gradient is still above tol"
 
 
 class Validation(NamedTuple):
@@ -59,6 +62,12 @@ class StoppingCriteria(NamedTuple):
     # `partial_fit` carries the next two over from its last call.
     best_loss: float = inf
     no_improvement_count: int = 0
+    cancelled: Event | None = None  # how Ctrl-C reaches a start that runs on another thread
+
+    @property
+    def needs_every_iteration(self) -> bool:
+        """Whether something must be scored, printed or told after each iteration."""
+        return self.verbose or self.validation is not None or self.observer is not None
 
 
 def track_improvement(
@@ -103,6 +112,8 @@ class Monitor:
             return Stop.DIVERGED
         if self.criteria.observer is not None and self.criteria.observer.end(self, copy_weights):
             return Stop.CALLBACK
+        if self.criteria.cancelled is not None and self.criteria.cancelled.is_set():
+            return Stop.INTERRUPTED
         if monotonic() > self.criteria.deadline:
             return Stop.MAX_TIME
         return Stop.NO_IMPROVEMENT if self.no_improvement_count > self.criteria.patience else None

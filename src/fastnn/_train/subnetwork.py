@@ -14,8 +14,8 @@ from fastnn._model.architecture import Architecture
 from fastnn._model.layout import Layout
 from fastnn._model.network import Network, architecture_of, make_network
 from fastnn._train.local import Local
+from fastnn._train.settings import Result, Settings
 from fastnn._train.stochastic import Optimizer, StochasticSolver
-from fastnn._train.train import Result, Settings
 
 # Calls that change arrays in place. They are built-in methods, so Ctrl-C cannot interrupt them.
 Edits: TypeAlias = list[Callable[[], object]]
@@ -82,7 +82,7 @@ class ActiveColumns(Subnetwork):
         )
         return settings._replace(
             solver=StochasticSolver(optimizer, solver.epochs._replace(lazy=True)),
-            draw_weights=draw and (lambda: self._weight_map.select(draw())),
+            draw_weights=draw and (lambda rng: self._weight_map.select(draw(rng))),
         )
 
     def copy_edits(self, part: Floats, whole: Floats) -> Edits:

@@ -1,40 +1,15 @@
 """The entry point of training: it runs a solver from each start, and keeps the best result."""
 
-from collections.abc import Callable
 from math import inf, isnan
-from typing import NamedTuple
 
 import numpy as np
 
-from fastnn._basics.arrays import Floats
-from fastnn._model.network import with_weights
-from fastnn._train.batch import BatchSolver, solve
+from fastnn._train.batch import solve
 from fastnn._train.problem import Backend, Problem
-from fastnn._train.stochastic import Optimizer, StochasticSolver, descend
-from fastnn._train.stopping import Monitor, Stop, StoppingCriteria
-
-# These end the whole call, and not just one start.
-CUT_SHORT = (Stop.INTERRUPTED, Stop.MAX_TIME, Stop.CALLBACK)
-
-
-class Settings(NamedTuple):
-    """A solver, its stopping criteria, and the number of starts from new random weights."""
-
-    solver: StochasticSolver | BatchSolver
-    criteria: StoppingCriteria
-    n_starts: int = 1
-    draw_weights: Callable[[], Floats] | None = None
-
-
-class Result(NamedTuple):
-    """The best start's outcome. With a validation score, the weights are those that scored best."""
-
-    weights: Floats
-    loss: float
-    stop: Stop
-    monitor: Monitor
-    optimizer: Optimizer | None
-    restart_losses: list[float]
+from fastnn._train.restarts import Restarts
+from fastnn._train.settings import Result, Settings
+from fastnn._train.stochastic import StochasticSolver, descend
+from fastnn._train.stopping import Stop
 
 
 def train(problem: Problem, settings: Settings, backend: Backend) -> Result:
@@ -43,24 +18,15 @@ def train(problem: Problem, settings: Settings, backend: Backend) -> Result:
     The weights that it returns are finite, or it raises a ValueError.
     It changes none of its arguments, except that it draws from their random generator.
     """
-    best = last = _train_once(problem, settings, backend)
-    losses = [last.loss]
-    while settings.draw_weights and len(losses) < settings.n_starts and last.stop not in CUT_SHORT:
-        network = with_weights(problem.network, settings.draw_weights())
-        last = _train_once(problem._replace(network=network), settings, backend)
-        losses.append(last.loss)
-        best = max(best, last, key=_rank)
+    run = _train_once if settings.n_starts == 1 else Restarts(_train_once, _rank).run
+    best = run(problem, settings, backend)
     if not _is_usable(best):
         raise ValueError(
             "Solver produced non-finite parameter weights. The input data may contain large "
             "values and need to be preprocessed. Training diverged in iteration "
             f"{len(best.monitor.losses)}. {divergence_advice(problem)}"
         )
-    if len(losses) == 1:
-        return best
-    return best._replace(
-        stop=(last if last.stop in CUT_SHORT else best).stop, restart_losses=losses
-    )
+    return best
 
 
 def divergence_advice(problem: Problem) -> str:

@@ -18,6 +18,7 @@
 #include "updates.h"
 
 #include "curvature.h"
+#include "linear_algebra.h"
 #include "online.h"
 #include "perceptron.h"
 
@@ -47,6 +48,10 @@ const Kernels TABLE = {
     .update = update,
     .update_touched_rows = update_touched_rows,
     .soft_threshold = soft_threshold,
+    .dot = dot,
+    .axpy = axpy,
+    .largest_magnitude = largest_magnitude,
+    .update_and_multiply = update_and_multiply,
     .forward_row = forward_row,
     .backward_row = backward_row,
     .update_from_row = update_from_row,

@@ -131,6 +131,10 @@ typedef struct {
 /* `backward` transposes the weights through a panel of this many vectors per output. */
 enum { PANEL_VECTORS = 4 };
 
+/* A symmetric matrix is stored as its lower triangle, row after row, with whole square blocks of
+ * this size on the diagonal. So row i has i + 1 reals, rounded up to a multiple of this. */
+enum { TRIANGLE_BLOCK = 16 };
+
 typedef struct {
     ptrdiff_t itemsize, lanes;
 
@@ -214,6 +218,16 @@ typedef struct {
     /* Move weights towards zero by `l1_threshold`, but not past it. This is the proximal step of
      * an L1 penalty. */
     void (*soft_threshold)(void *weights, ptrdiff_t count, double l1_threshold);
+
+    /* The next four take vectors that are padded with zeros to a multiple of TRIANGLE_BLOCK. */
+    double (*dot)(const void *a, const void *b, ptrdiff_t count);
+    /* y += a x. */
+    void (*axpy)(double a, const void *x, void *y, ptrdiff_t count);
+    /* The largest absolute value among `count` finite reals. */
+    double (*largest_magnitude)(const void *values, ptrdiff_t count);
+    /* H = scale H + s v' + v s', and then out = H x, in one pass over the triangle of H. */
+    void (*update_and_multiply)(void *H, double scale, const void *s, const void *v, const void *x,
+                                void *out, ptrdiff_t size);
 
     /* `forward` for one row, with a bias. */
     void (*forward_row)(const void *inputs, const Matrix *weights, const void *bias,
