@@ -29,6 +29,7 @@ class Case:
     epochs: int = 1
     task: Task = "train"
     solver: str = "adam"
+    rate: float = RATE  # only JAX reads this, for the benchmark of the time to accuracy
     activation: str = "relu"
     dropout: float = 0.0  # this and the next are fastnn's alone
     lazy: bool = False

@@ -5,7 +5,7 @@ different numbers of iterations. So each figure is a total over several seeds.
 """
 
 import warnings
-from time import perf_counter
+from time import perf_counter, sleep
 
 import numpy as np
 from scipy.stats import gmean
@@ -45,8 +45,8 @@ def main() -> None:
                 for n_threads in 1, None:
                     with threadpool_limits(n_threads, "blas"):
                         theirs.append(timed_fit(neural_network, name, scale(X), y, **options))
-                with threadpool_limits(1, "blas"):  # This stops BLAS's idle threads from spinning.
-                    results.append([*min(theirs), *timed_fit(fastnn, name, scale(X), y, **options)])
+                sleep(0.2)  # BLAS's idle threads spin for a while, and would take a core.
+                results.append([*min(theirs), *timed_fit(fastnn, name, scale(X), y, **options)])
             their_time, their_loss, our_time, our_loss = np.mean(results, axis=0)
             speed_ups.append(their_time / our_time)
             print(

@@ -121,7 +121,7 @@ def _case_and_layers(race: Race, setting: Setting, seed: int) -> tuple[Case, Any
 
 def with_torch(race: Race, setting: Setting, seed: int) -> None:
     import torch
-    from contenders.with_torch import _logits, _loss
+    from contenders.with_torch import logits, mean_loss
 
     torch.set_num_threads(1)
     case, layers = _case_and_layers(race, setting, seed)
@@ -139,7 +139,7 @@ def with_torch(race: Race, setting: Setting, seed: int) -> None:
         def closure() -> Any:
             lbfgs.zero_grad()
             penalty = ALPHA / (2 * case.batch) * sum(W.square().sum() for W in weights)
-            loss = _loss(case, _logits(case, weights, biases, X), y) + penalty
+            loss = mean_loss(case, logits(case, weights, biases, X), y) + penalty
             loss.backward()
             race.report(lambda: layers)
             return loss
@@ -157,7 +157,7 @@ def with_torch(race: Race, setting: Setting, seed: int) -> None:
         for rows, targets in zip(X[order].split(BATCH), y[order].split(BATCH), strict=True):
             for parameter in weights + biases:
                 parameter.grad = None
-            _loss(case, _logits(case, weights, biases, rows), targets).backward()
+            mean_loss(case, logits(case, weights, biases, rows), targets).backward()
             adam.step()
         race.report(lambda: layers)
 

@@ -69,7 +69,7 @@ def _step(case: Case, state: Tree, rows: jax.Array, wanted: jax.Array) -> Tree:
         m = jax.tree.map(lambda m, g: MOMENTUM * m - RATE * g, m, grad)
         return jax.tree.map(lambda p, m, g: p + MOMENTUM * m - RATE * g, layers, m, grad), m, v, k
     k += 1
-    rate = RATE * jnp.sqrt(1 - BETA2**k) / (1 - BETA1**k)
+    rate = case.rate * jnp.sqrt(1 - BETA2**k) / (1 - BETA1**k)
     m = jax.tree.map(lambda m, g: BETA1 * m + (1 - BETA1) * g, m, grad)
     v = jax.tree.map(lambda v, g: BETA2 * v + (1 - BETA2) * g * g, v, grad)
     layers = jax.tree.map(lambda p, m, v: p - rate * m / (jnp.sqrt(v) + EPSILON), layers, m, v)

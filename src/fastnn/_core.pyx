@@ -224,7 +224,8 @@ cdef void load_inputs(Net *net, real[:, ::1] buffers, RowRange rows) noexcept no
     if net.examples.has_row_weights:
         row_weights = view(buffers, net.row_weights, rows)
         net.kernels.gather(&net.examples.row_weights, &rows.selection, &row_weights)
-    net.layers[0].ops.load_inputs(net, &rows, &z)
+    if not net.reads_in_place:
+        net.layers[0].ops.load_inputs(net, &rows, &z)
 
 
 cdef void forward(
@@ -252,7 +253,7 @@ cdef void affine(
 
 
 cdef inline Matrix inputs_of(Net *net, int i, real[:, ::1] buffers, RowRange rows) noexcept nogil:
-    """Return the z of layer `i`. In a prediction, the first layer's may be the user's own array."""
+    """Return the z of layer `i`. For rows that are not shuffled, it may be the user's own array."""
     if i == 0 and net.reads_in_place:
         return rows_of(net.examples.inputs.values, rows.selection.first, rows.count)
     return view(buffers, net.layers[i].inputs, rows)
@@ -328,7 +329,7 @@ cdef void weight_gradient(
     """
     cdef WeightBlock *block = item.block
     cdef Layer *layer = &net.layers[block.layer]
-    cdef Matrix z = view(input_buffers, layer.inputs, item.rows)
+    cdef Matrix z = inputs_of(net, block.layer, input_buffers, item.rows)
     cdef Matrix errors = view(error_buffers, layer.errors, item.rows)
     if block.is_bias:
         net.kernels.bias_gradient(&errors, &vectors[item.gradient, block.start], item.write_mode)
@@ -381,7 +382,10 @@ cdef inline flat_void backpropagate(
     Backpropagation job, const real[::1] weights, real[:, ::1] vectors, real[:, ::1] buffers,
     WorkItem *item,
 ) noexcept nogil:
-    """Do one stage of a step on a batch. The scheduler asks for them in this order."""
+    """Do one stage of a step on a batch. The scheduler asks for them in this order.
+
+    `flat_void` is `void` with all the calls below inlined, so that they copy no memoryviews.
+    """
     cdef Net *net = &job.workspace.net
     if item.stage in (LOSSES, ERRORS):
         load_inputs(net, buffers, item.rows)

@@ -1,7 +1,8 @@
 # A line search for the strong Wolfe conditions, by the method of Moré and Thuente (1994).
 #
-# It has the constants of L-BFGS-B, which scikit-learn uses, so `lbfgs` takes the same steps. It
-# knows no vectors: the caller evaluates the loss and its slope at each `step` that it proposes.
+# It has the tolerances of L-BFGS-B, which scikit-learn uses, so `lbfgs` takes the same steps unless
+# a search needs more than that code's 20 trials. It knows no vectors: the caller evaluates the loss
+# and its slope at each `step` that it proposes.
 
 from libc.math cimport NAN, copysign, fabs, isfinite, sqrt
 
@@ -12,11 +13,11 @@ cdef struct Trial:
 
 cdef struct LineSearch:
     double step  # the next to try
-    double curvature  # the fraction of the first slope that may be left at the end
+    double wolfe_c2  # the fraction of the first slope that may be left at the end
     Trial start
     Trial best, other  # the ends of the interval that is searched
     bint is_bracketed  # whether the interval is known to contain an acceptable step
-    bint has_decreased  # whether a step has lowered the loss enough, and passed a minimum
+    bint passed_minimum  # with a step that also lowered the loss enough
     double lower, upper  # the limits of the next step
     double width, earlier_width  # of the interval, after the last two trials
     int trials_left
@@ -29,12 +30,12 @@ cdef enum Outcome:
 
 
 cdef inline LineSearch new_line_search(
-    double value, double slope, double step, double curvature
+    double value, double slope, double step, double wolfe_c2
 ) noexcept nogil:
     cdef LineSearch search
-    search.step, search.curvature, search.trials_left = step, curvature, 40
+    search.step, search.wolfe_c2, search.trials_left = step, wolfe_c2, 40
     search.start = search.best = search.other = Trial(0, value, slope)
-    search.is_bracketed = search.has_decreased = False
+    search.is_bracketed = search.passed_minimum = False
     search.lower, search.upper = 0, 5 * step
     search.width = search.earlier_width = 1e300
     return search
@@ -43,16 +44,16 @@ cdef inline LineSearch new_line_search(
 cdef inline Outcome report(LineSearch *search, double value, double slope) noexcept nogil:
     """Take the loss and its slope at `search.step`, and choose the next step."""
     cdef Trial trial = Trial(search.step, value, slope)
-    cdef double least_slope = 1e-3 * search.start.slope
-    cdef bint is_low_enough = value <= search.start.value + trial.step * least_slope
-    if is_low_enough and fabs(slope) <= -search.curvature * search.start.slope:
+    cdef double required_slope = 1e-3 * search.start.slope
+    cdef bint is_low_enough = value <= search.start.value + trial.step * required_slope
+    if is_low_enough and fabs(slope) <= -search.wolfe_c2 * search.start.slope:
         return ACCEPT
 
-    # At first, the search measures a loss that is not low enough against the line that it must get
-    # below, and not against the horizontal.
-    search.has_decreased |= is_low_enough and slope >= 0
-    cdef bint tilts = not (search.has_decreased or is_low_enough) and value <= search.best.value
-    narrow_interval(search, trial, least_slope if tilts else 0)
+    # Until a minimum is passed, a loss that is not low enough is interpolated as its distance from
+    # the line of sufficient decrease. That is Moré and Thuente's function psi.
+    search.passed_minimum |= is_low_enough and slope >= 0
+    cdef bint tilts = value <= search.best.value and not (search.passed_minimum or is_low_enough)
+    narrow_interval(search, trial, required_slope if tilts else 0)
 
     cdef double best = search.best.step, other = search.other.step
     if search.is_bracketed:

@@ -20,7 +20,7 @@ from fastnn._native.arena cimport Arena, allocate
 from fastnn._native.batch_scheduler cimport BatchScheduler, loss_and_gradient
 from fastnn._native.dispatch cimport kernels_for
 from fastnn._native.kernels cimport TRIANGLE_BLOCK, Kernels
-from fastnn._native.thread_pool cimport check_signals, clock
+from fastnn._native.thread_pool cimport clock
 from fastnn._native.views cimport round_up
 
 cnp.import_array()
@@ -61,8 +61,8 @@ cdef class Minimizer:
     cdef readonly double value
     cdef double previous_value, trial_value
     cdef double step  # as a multiple of `direction`: the one to try first, and then the one taken
-    cdef double curvature  # the line search's constant c2 (3.7b)
-    cdef bint is_restarted  # whether the direction is minus the gradient
+    cdef double wolfe_c2  # the fraction of its first slope that a line search may leave (3.7b)
+    cdef bint is_steepest_descent
 
     def __cinit__(
         self, objective, const double[::1] start not None, double tol, Py_ssize_t max_iter,
@@ -75,7 +75,7 @@ cdef class Minimizer:
             7, self.size
         )
         self.w[:] = start
-        self.value, self.overflow_value, self.curvature = float("nan"), INFINITY, 0.9
+        self.value, self.overflow_value, self.wolfe_c2 = float("nan"), INFINITY, 0.9
 
     @property
     def stop(self):
@@ -90,6 +90,7 @@ cdef class Minimizer:
         """Iterate until the solver stops, `losses` is full, or `seconds` have passed.
 
         Each iteration writes its loss, and adds one to `n_iter`, even if a later one raises.
+        Ctrl-C is noticed inside a long evaluation, and otherwise when this returns.
         """
         cdef double deadline = clock() + seconds
         cdef Py_ssize_t count = 0
@@ -103,8 +104,8 @@ cdef class Minimizer:
                     if self.take_step():
                         losses[count] = self.value
                         count += 1
-                        if clock() > deadline:
-                            break
+                    if clock() > deadline:
+                        break
         finally:
             if self.job is not None:
                 self.job.end()
@@ -124,7 +125,7 @@ cdef class Minimizer:
         """Search along the direction, move there, and choose the next. Return whether it moved."""
         cdef Py_ssize_t i
         if not self.search_line():
-            if self.is_restarted:
+            if self.is_steepest_descent:
                 self.status = CONVERGED if self.accepts_stall() else NO_DESCENT
             self.restart()
             return False
@@ -143,7 +144,7 @@ cdef class Minimizer:
         elif self.has_stalled():
             self.status = CONVERGED if self.accepts_stall() else NO_DESCENT
         else:
-            self.is_restarted = False
+            self.is_steepest_descent = False
             self.choose_direction()
         return True
 
@@ -152,7 +153,7 @@ cdef class Minimizer:
         cdef double slope = self.dot(self.g, self.direction)
         if not slope < 0:
             return False
-        cdef LineSearch search = new_line_search(self.value, slope, self.step, self.curvature)
+        cdef LineSearch search = new_line_search(self.value, slope, self.step, self.wolfe_c2)
         cdef Outcome outcome = KEEP_SEARCHING
         while outcome == KEEP_SEARCHING:
             self.try_step(search.step)
@@ -178,7 +179,7 @@ cdef class Minimizer:
             self.call_function(w, g)
         self.n_evaluations += 1
         if not (isfinite(self.trial_value) and isfinite(self.dot(g, g))):
-            # The line search cannot interpolate an overflow, but it steps back from a plateau.
+            # The line search cannot interpolate an overflow. A high, flat loss shortens its step.
             self.trial_value = self.overflow_value
             g[:] = 0
         return 0
@@ -201,11 +202,10 @@ cdef class Minimizer:
         cdef Py_ssize_t i
         for i in range(self.size):
             self.direction[i] = -self.g[i]
-        self.step, self.is_restarted = 1 / sqrt(self.dot(self.g, self.g)), True
+        self.step, self.is_steepest_descent = 1 / sqrt(self.dot(self.g, self.g)), True
 
-    cdef int choose_direction(self) except -1 nogil:
+    cdef void choose_direction(self) noexcept nogil:
         """Set the next `direction`, and the first `step` to try along it."""
-        return 0
 
     cdef double gradient_tol(self) noexcept nogil:
         """Return the size that no component of the gradient may exceed at convergence."""
@@ -225,11 +225,10 @@ cdef class Minimizer:
 cdef class GradientDescent(Minimizer):
     """Steepest descent (PRML 5.41). Each line search starts from the last one's step."""
 
-    cdef int choose_direction(self) except -1 nogil:
+    cdef void choose_direction(self) noexcept nogil:
         cdef double step = self.step
         self.restart()
         self.step = step
-        return 0
 
 
 @cython.final
@@ -238,9 +237,9 @@ cdef class ConjugateGradients(Minimizer):
     """Polak and Ribière's conjugate gradients, with a beta that is never negative (5.44, 5.45)."""
 
     def __cinit__(self):
-        self.curvature = 0.4  # The directions are conjugate only after a fairly exact search.
+        self.wolfe_c2 = 0.4  # The directions are conjugate only after a fairly exact search.
 
-    cdef int choose_direction(self) except -1 nogil:
+    cdef void choose_direction(self) noexcept nogil:
         cdef double squares = self.dot(self.g, self.g), overlap = self.dot(self.g, self.y)
         cdef double old_squares = squares - 2 * overlap + self.dot(self.y, self.y)
         cdef double beta = max(overlap / old_squares, 0)
@@ -253,7 +252,6 @@ cdef class ConjugateGradients(Minimizer):
         self.step = 2 * (self.value - self.previous_value) / self.dot(self.g, self.direction)
         if not 0 < self.step < 1:
             self.step = 1
-        return 0
 
 
 cdef enum:
@@ -287,7 +285,7 @@ cdef class LBFGS(Minimizer):
             self.rho[k], self.scale = 1 / sy, sy / self.dot(self.y, self.y)
             self.n_pairs += 1
 
-    cdef int choose_direction(self) except -1 nogil:
+    cdef void choose_direction(self) noexcept nogil:
         """direction = -H g, by the two-loop recursion (Algorithm 7.4)."""
         self.remember_step()
         cdef Py_ssize_t i, k, oldest = max(self.n_pairs - HISTORY, 0)
@@ -307,7 +305,6 @@ cdef class LBFGS(Minimizer):
             beta = self.rho[k] * self.kernels.dot(&self.past_y[k, 0], q, self.size)
             self.kernels.axpy(alpha[k] - beta, &self.past_s[k, 0], q, self.size)
         self.step = 1
-        return 0
 
     cdef bint has_stalled(self) noexcept nogil:
         # This is scikit-learn's threshold at the default tol of 1e-4. Near a minimum, the loss
@@ -317,6 +314,8 @@ cdef class LBFGS(Minimizer):
         return self.previous_value - self.value <= threshold * size
 
     cdef bint accepts_stall(self) noexcept nogil:
+        # A loss with kinks, as under ReLU, keeps a gradient above tol at its minimum. Only a
+        # gradient far larger than that shows a failure, as on badly scaled inputs.
         return self.largest_gradient() <= sqrt(max(fabs(self.value), 1))
 
 
@@ -354,7 +353,7 @@ cdef class BFGS(Minimizer):
         self.delayed_v[:] = 0
         self.delayed_scale = 1
 
-    cdef int choose_direction(self) except -1 nogil:
+    cdef void choose_direction(self) noexcept nogil:
         """Update H (6.17), and set direction = -H g."""
         cdef double[::1] s = self.s, v = self.delayed_v
         cdef Py_ssize_t i
@@ -378,7 +377,6 @@ cdef class BFGS(Minimizer):
         for i in range(self.size):
             self.direction[i] = -(scale * self.Hg[i] + s[i] * vg + v[i] * sg)
         self.step = 1
-        return check_signals(&self.job.signals, self.H.shape[0]) if self.job is not None else 0
 
     cdef double gradient_tol(self) noexcept nogil:
         # A precise fit has a tiny loss, and tiny gradients long before its end.

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from sklearn.metrics import r2_score
 from support import ctrl_c_every, mlp, problem
 
+from fastnn._estimators import problem_setup
 from fastnn._train import train
 
 pytestmark = [
@@ -83,6 +84,19 @@ def test_an_error_in_one_start_stops_the_others_and_leaves_no_model():
     with pytest.raises(ZeroDivisionError):
         endless.fit(X, Y)
     assert not hasattr(endless, "coefs_")
+
+
+def test_ctrl_c_between_two_starts_keeps_the_finished_ones(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(problem_setup, "_draw_weights", interrupt)
+    for n_threads in 1, 3:
+        interrupted = model(n_threads=n_threads)
+        with pytest.raises(KeyboardInterrupt):
+            interrupted.fit(X, Y)
+        assert interrupted.stop_reason_ == "interrupted"
+        assert interrupted.restart_losses_ == [interrupted.loss_]
 
 
 def test_max_time_ends_all_the_starts():

@@ -124,7 +124,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         self._check_parameters()
         deadline = inf if self.max_time is None else monotonic() + self.max_time
         # Half of the time is kept for training. The 0.3 s lets a small table be read whole anyway.
-        reading_deadline = deadline + (0.3 - (self.max_time or 0) / 2)
+        reading_deadline = deadline - (self.max_time or 0) / 2 + 0.3
         validation = validation_call(X_val, y_val, sample_weight_val)
         arguments = FitArguments(X, y, sample_weight, validation)
         callbacks = Callbacks(self, self.n_members + 1, arguments) if has_callbacks(self) else None

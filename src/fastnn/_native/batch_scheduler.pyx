@@ -9,7 +9,7 @@ from fastnn._native.kernels cimport (
     ACCUMULATE, KEEP_GRADIENT, OVERWRITE, RULE_RECORDS, STREAM, Kernels, Matrix, TouchedRows,
 )
 from fastnn._native.layers cimport BFLOAT16_ALIGNMENT, LayerOptions
-from fastnn._native.net cimport WEIGHTS, Net, column_at
+from fastnn._native.net cimport WEIGHTS, Net, can_read_in_place, column_at
 from fastnn._native.partition cimport (
     MAX_BLOCKS, ONLINE_ROWS, boundary, partition_batch, partition_weights, reuse_gradients,
     whole_matrix,
@@ -67,7 +67,9 @@ cdef class BatchScheduler(Job):
         cdef const Py_ssize_t[::1] order = data.order
         self.order, self.step.rule = aligned(order), KEEP_GRADIENT
         self.full_batch = select(self.order, (<Rows?>data.inputs).n_rows)
-        return self.prepare(shape, dtype, data, self.full_batch.end, n_threads)
+        self.prepare(shape, dtype, data, self.full_batch.end, n_threads)
+        self.workspace.net.reads_in_place = order is None and can_read_in_place(&self.workspace.net)
+        return 0
 
     cdef void perform(self, WorkItem *item) noexcept nogil:
         """Do one stage. Several threads may call this at once, for different rows or blocks."""

@@ -1,8 +1,8 @@
 # A network as the compiled loops see it: its layers, their operations, and its examples.
 
 from fastnn._native.kernels cimport (
-    Activation, Bfloat16, Epilogue, Kernels, Loss, Matrix, Output, Source, Step, Targets,
-    TouchedRows, WriteMode,
+    FLOAT32, FLOAT64, Activation, Bfloat16, Epilogue, Kernels, Loss, Matrix, Output, Source, Step,
+    Targets, TouchedRows, WriteMode,
 )
 from fastnn._native.views cimport RowRange, Slot, real, view
 
@@ -87,11 +87,24 @@ cdef struct Net:
     double dropout
     unsigned long long dropout_key  # the seed of the masks, which is new for each epoch
     Examples examples
-    bint reads_in_place  # whether a prediction reads the user's dense rows without a copy
+    bint reads_in_place  # whether the first layer reads the user's dense rows without a copy
     Matrix buffers  # a row for each buffer, without a type
     Slot logits, targets, target_weights, row_weights, row_losses  # in each buffer
     Matrix online_logits  # these two are like an `OnlineLayer`, for the first row of the buffer
     Targets online_targets
+
+
+cdef inline bint can_read_in_place(Net *net) noexcept:
+    """Whether the first layer's products can read the user's rows, if those are taken in order."""
+    cdef Source *rows = &net.examples.inputs
+    cdef Py_ssize_t itemsize = net.kernels.itemsize
+    return (
+        net.depth > 1 and rows.indptr == NULL and rows.shift == NULL
+        and not net.examples.has_row_weights
+        and rows.storage == (FLOAT32 if itemsize == sizeof(float) else FLOAT64)
+        and rows.values.column_step == itemsize
+        and (<size_t>rows.values.data | <size_t>rows.values.row_step) % itemsize == 0
+    )
 
 
 cdef inline void *column_at(Net *net, Slot column, RowRange *rows) noexcept nogil:

@@ -6,12 +6,12 @@ cimport numpy as cnp
 from fastnn._native.dispatch cimport kernels_for
 from fastnn._native.kernels cimport (
     BOTH_CLASSES, DECISIONS, LOGISTIC_OUTPUT, LOGITS, OUTPUTS, SOFTMAX_OUTPUT, STEP_OUTPUT,
-    Kernels, Selection, Source,
+    Kernels, Selection,
 )
 from fastnn._native.layers cimport LayerOptions
-from fastnn._native.net cimport WEIGHTS, Net
+from fastnn._native.net cimport WEIGHTS, can_read_in_place
 from fastnn._native.partition cimport ROW_ALIGNMENT, SMALL_NETWORK, TASK_COST
-from fastnn._native.rows cimport aligned, real_source, select
+from fastnn._native.rows cimport aligned, select
 from fastnn._native.thread_pool cimport begin_step, check_signals, parallel_for
 from fastnn._native.views cimport CACHE_LINE, ceil_div, skip
 from fastnn._native.workspace cimport WorkspaceSpec, new_workspace, pack
@@ -138,18 +138,6 @@ cdef inline bint can_reuse(Workspace work, const Kernels *kernels, WorkspaceSpec
         work is not None and work.net.kernels == kernels
         and work.spec.buffer_rows >= spec.buffer_rows and work.spec.n_buffers >= spec.n_buffers
         and work.spec.n_vectors == spec.n_vectors and work.spec.layers.sparse == spec.layers.sparse
-    )
-
-
-cdef inline bint can_read_in_place(Net *net) noexcept:
-    """Whether the first product can read the user's rows, and so overlap with loading them."""
-    cdef Source *rows = &net.examples.inputs
-    cdef Py_ssize_t itemsize = net.kernels.itemsize
-    return (
-        net.depth > 1 and rows.indptr == NULL and rows.shift == NULL
-        and rows.storage == real_source(net.kernels, rows.values).storage
-        and rows.values.column_step == itemsize
-        and (<size_t>rows.values.data | <size_t>rows.values.row_step) % itemsize == 0
     )
 
 

@@ -76,7 +76,7 @@ def solve(
     run = kind(backend.objective(problem), start.astype(FLOAT64), solver, monitor)
     try:
         stop = run.run()
-        if not monitor.losses and is_validated:  # The initial weights had converged, so score them.
+        if not monitor.losses and is_validated:  # No step was taken, so score the initial weights.
             monitor.record(run.value, run.copy_weights)
         with np.errstate(over="raise"):
             weights = run.copy_weights().astype(start.dtype, copy=False)

@@ -19,15 +19,15 @@ from fastnn._train.settings import CUT_SHORT, Result, Settings
 from fastnn._train.stochastic import StochasticSolver
 from fastnn._train.stopping import Stop
 
-# A larger network uses threads well within one start. So does one that has a dense matrix over
-# more weights than the second limit, and several such matrices would take much memory.
+# A larger network uses threads well within one start. The dense solvers have a lower limit, since
+# each start holds a matrix of weights by weights.
 _MAX_WEIGHTS, _MAX_DENSE_WEIGHTS = 32_768, 2_000
 # Other threads notice Ctrl-C only between iterations, so those must be short. In multiplications:
 _MAX_ITERATION_COST = 1e10
 
 
 class Restarts:
-    """Runs every start, and keeps the best. The number of threads does not change the result."""
+    """Runs every start and keeps the best. Unless it is cut short, threads change no result."""
 
     def __init__(
         self,
@@ -43,33 +43,34 @@ class Restarts:
     def run(self, problem: Problem, settings: Settings, backend: Backend) -> Result:
         """Return the best start's result, with the final loss of every start."""
         n_threads = _useful_threads(problem, settings, backend)
-        if n_threads == 1:
-            self._work(enumerate(_starts(problem, settings)), backend)
-        else:
-            assert isinstance(backend, Local)
-            n_workers = min(n_threads, settings.n_starts)
-            starts = enumerate(_starts(problem, self._thread_safe(settings)))
-            self._in_parallel(starts, backend._replace(n_threads=n_threads // n_workers), n_workers)
+        try:
+            if n_threads == 1:
+                self._work(enumerate(_starts(problem, settings)), backend)
+            else:
+                assert isinstance(backend, Local)
+                n_workers = min(n_threads, settings.n_starts)
+                starts = enumerate(_starts(problem, self._thread_safe(settings)))
+                rows = backend._replace(n_threads=n_threads // n_workers)
+                self._in_parallel(starts, rows, n_workers)
+        except KeyboardInterrupt:
+            if self._best is None:
+                raise
+            self._cut_short = Stop.INTERRUPTED
         assert self._best is not None
         best, losses = self._best[1], [loss for _, loss in sorted(self._losses.items())]
         return best._replace(stop=self._cut_short or best.stop, restart_losses=losses)
 
     def _in_parallel(self, starts: Iterator[Any], backend: Backend, n_workers: int) -> None:
-        try:
-            # If each thread set its own limit on BLAS, the first to finish would lift it for all.
-            with single_threaded_blas, ThreadPoolExecutor(n_workers) as pool:
-                try:
-                    running = {pool.submit(self._work, starts, backend) for _ in range(n_workers)}
-                    while running:  # On Windows, Ctrl-C cannot end a wait that has no timeout.
-                        finished, running = wait(running, 0.1, FIRST_EXCEPTION)
-                        for worker in finished:
-                            worker.result()
-                finally:
-                    self._cancelled.set()
-        except KeyboardInterrupt:
-            if self._best is None:
-                raise
-            self._cut_short = Stop.INTERRUPTED
+        # If each thread set its own limit on BLAS, the first to finish would lift it for all.
+        with single_threaded_blas, ThreadPoolExecutor(n_workers) as pool:
+            try:
+                running = {pool.submit(self._work, starts, backend) for _ in range(n_workers)}
+                while running:  # On Windows, Ctrl-C cannot end a wait that has no timeout.
+                    finished, running = wait(running, 0.1, FIRST_EXCEPTION)
+                    for worker in finished:
+                        worker.result()
+            finally:
+                self._cancelled.set()
 
     def _work(self, starts: Iterator[tuple[int, Any]], backend: Backend) -> None:
         """Train from the next start that no other thread has taken, until there is none."""
@@ -118,8 +119,10 @@ def _starts(problem: Problem, settings: Settings) -> Iterator[tuple[Problem, Set
 def _useful_threads(problem: Problem, settings: Settings, backend: Backend) -> int:
     """Return the number of threads to divide among the starts, or 1 to run them in turn."""
     criteria, n_weights = settings.criteria, len(problem.network.weights)
-    name = None if isinstance(settings.solver, StochasticSolver) else settings.solver.name
-    cost = backend.n_rows * n_weights * (n_weights / 2 if name == "lm" else 3)
+    name = "" if isinstance(settings.solver, StochasticSolver) else settings.solver.name
+    # Newton's inner loop may take a Hessian product, of eight passes, for each weight.
+    passes = {"lm": n_weights / 2, "newton-cg": 8 * n_weights}.get(name, 3)
+    cost = backend.n_rows * n_weights * passes
     if (
         not isinstance(backend, Local)
         or criteria.verbose  # Printing and callbacks must see the starts in order.

@@ -50,7 +50,7 @@ def _train_once(problem: Problem, settings: Settings, backend: Backend) -> Resul
 
 
 def _is_usable(result: Result) -> bool:
-    """Accept a run that diverged only if early stopping kept weights from before that."""
+    """Accept a run that diverged only under early stopping, which keeps earlier weights."""
     has_diverged = result.stop is Stop.DIVERGED and result.monitor.criteria.validation is None
     return not has_diverged and bool(np.isfinite(result.weights).all())
 

@@ -33,6 +33,8 @@ KERNEL double largest_magnitude(const void *values, ptrdiff_t count)
     return result;
 }
 
+/* H = scale H + s v' + v s', and then product = H x. kernels.h describes the triangle. An entry
+ * below the diagonal blocks also stands for its mirror image above them. */
 KERNEL void update_and_multiply(void *triangle, double scale, const void *left, const void *right,
                                 const void *vector, void *product, ptrdiff_t size)
 {

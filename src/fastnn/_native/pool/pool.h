@@ -1,4 +1,4 @@
-/* A thread pool that lives as long as one call into the compiled code.
+/* A thread pool that lives as long as one `fit` or `predict`.
  *
  * A task is run once for each thread number. The caller is thread 0, and also takes any number
  * that its worker has not yet claimed. So a busy machine, or a worker that could not be started,
