@@ -27,16 +27,16 @@ class Task:
     activation: str = "relu"
 
 
-# Each target is a round number a little above the best error of tuned Adam, so that every library
-# can reach it. The smooth function's is about what L-BFGS reaches in a few thousand iterations.
+# Each target is a little above the best error of tuned Adam on its worst seed, so that every
+# library can reach it. The smooth function's is within reach of L-BFGS.
 TASKS = [
-    Task("concrete", (64, 64), 0.29),
+    Task("concrete", (64, 64), 0.32),
     Task("digits", (100,), 0.09, 10),
     Task("kin8nm", (64, 64), 0.28),
     Task("california", (64, 64), 0.44),
     Task("letter", (64, 64), 0.18, 26),
     Task("borehole", (24, 24), 0.005, activation="tanh"),
-    Task("fashion-mnist", (256, 128), 0.34, 10),
+    Task("fashion-mnist", (256, 128), 0.35, 10),
 ]
 
 
