@@ -5,6 +5,7 @@ other seeds, one for each round. Results are checked; times never are.
 """
 
 import os
+import sys
 import warnings
 from contextlib import suppress
 from importlib.util import find_spec
@@ -19,6 +20,9 @@ from accuracy.libraries import LIBRARIES, FinishedError, Race
 from accuracy.tasks import TASKS, load
 
 TIME_LIMIT = 15  # seconds; a run that misses the target counts as this long
+
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs sched_setaffinity")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -53,6 +57,8 @@ def test_time_to_accuracy(benchmark, pytestconfig, task, library):
     # Full batches and dense matrices are hopeless on the images, and slow to find so.
     if task.name == "fashion-mnist":
         settings = [setting for setting in settings if setting.solver == "adam"]
+    elif task.n_classes:  # The Gauss-Newton matrix takes a pass for each class.
+        settings = [setting for setting in settings if setting.solver != "lm"]
     elif task.activation == "tanh":  # The likely winner goes first, to cut the others short.
         settings = settings[::-1]
     trials, limit = {}, TIME_LIMIT

@@ -44,7 +44,7 @@ CASES = [
         classifier(early_stopping=True, scoring="loss", n_iter_no_change=40),
         [PARTIAL, SMALL, BY_ROWS],
     ),
-    (classifier(dropout=0.1, n_init=2, warm_start=True), [BY_ROWS, WARM]),
+    (classifier(dropout=0.1, n_init=2, warm_start=True), [BY_ROWS, WARM, FINITE]),
     (regressor(solver="cg", standardize=True, max_iter=8), []),
     (regressor("huber", solver="lm", max_iter=5), []),
     (regressor("quantile", learning_rate="one_cycle", weight_decay=0.1), [PARTIAL]),

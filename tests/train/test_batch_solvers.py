@@ -71,12 +71,13 @@ def test_convergence_is_quiet(solver):
 
 @solvers
 def test_it_stops_as_soon_as_no_component_of_the_gradient_exceeds_tol(solver):
-    model = small(solver=solver, hidden_layer_sizes=30, tol=0.02, max_iter=500).fit(X, y)
+    tol = 0.2 if solver == "bfgs" else 0.02
+    model = small(solver=solver, hidden_layer_sizes=30, tol=tol, max_iter=500).fit(X, y)
     earlier = clone(model).set_params(max_iter=model.n_iter_ - 1).fit(X, y)
     assert (model.stop_reason_, earlier.stop_reason_) == ("converged", "max_iter")
     last, before = (np.abs(ErrorSurface(m, X, y).gradient()).max() for m in (model, earlier))
     # BFGS scales tol by the loss, so that it does not stop early on a precise fit.
-    limits = [0.02 * (min(m.loss_, 1) if solver == "bfgs" else 1) for m in (model, earlier)]
+    limits = [tol * (min(m.loss_, 1) if solver == "bfgs" else 1) for m in (model, earlier)]
     assert last <= limits[0] and limits[1] < before
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from copy import deepcopy
 from threading import Event, Lock
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,11 @@ class Restarts:
                 number, start = next(starts, (0, None))
             if start is None:
                 return
-            result = self._train_once(start[0], start[1], backend)
+            problem, settings = start
+            if number > 0 and monotonic() > settings.criteria.deadline:
+                self._cut_short = Stop.MAX_TIME
+                return
+            result = self._train_once(problem, settings, backend)
             with self._lock:
                 self._losses[number] = result.loss
                 rank = self._rank(result), -number  # Of equal results, the earlier start wins.
