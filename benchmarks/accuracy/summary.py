@@ -10,6 +10,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.ticker import LogLocator, NullFormatter
 from scipy.stats import gmean
 
 
@@ -42,6 +43,8 @@ def draw(tasks: dict[str, dict[str, dict]], path: str) -> None:
             ax.loglog(seconds, np.fmin.accumulate(errors), ".-", markevery=[-1], label=name)
         ax.axhline(runs["fastnn"]["target"], color="grey", linestyle=":", label="target")
         ax.set(title=task, xlabel="seconds")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     for ax in axes[:, 0]:
         ax.set_ylabel("best validation error so far")
     for ax in axes.flat[len(tasks) :]:
