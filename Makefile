@@ -25,7 +25,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 RESULTS := build/benchmark.json
-BENCH = $(BIN)/python -m pytest benchmarks/test_speed.py $(if $(DATA),--data="$(DATA)") $(BENCH_ARGS)
+# Kernels that are forced on OpenBLAS could slow the peers down.
+BENCH = env -u OPENBLAS_CORETYPE $(BIN)/python -m pytest $(if $(DATA),--data="$(DATA)") $(BENCH_ARGS)
 REQUIREMENTS := $(BIN)/python tools/requirements.py
 WHEEL := dist/*manylinux*.whl
 OTHER = build/$(notdir $(OTHER_PYTHON))
@@ -144,17 +145,16 @@ test-huge: $(VENV)/built $(VENV)/extra-test
 	FASTNN_TEST_HUGE=1 $(BIN)/python -m pytest tests/core/test_huge.py
 
 bench: $(VENV)/built $(VENV)/extra-bench
-	$(BENCH)
+	$(BENCH) benchmarks/test_speed.py
 
 bench-report: $(VENV)/built $(VENV)/extra-bench
 	mkdir -p $(dir $(RESULTS))
-	$(BENCH) --benchmark-json=$(RESULTS)
+	$(BENCH) benchmarks/test_speed.py --benchmark-json=$(RESULTS)
 	$(BIN)/python benchmarks/report.py $(RESULTS)
 
 bench-accuracy: $(VENV)/built $(VENV)/extra-bench
 	mkdir -p build
-	$(BIN)/python -m pytest benchmarks/accuracy $(if $(DATA),--data="$(DATA)") $(BENCH_ARGS) \
-		--benchmark-json=build/accuracy.json
+	$(BENCH) benchmarks/accuracy --benchmark-json=build/accuracy.json
 	$(BIN)/python benchmarks/accuracy/summary.py build/accuracy.json docs/images/time_to_accuracy.png
 
 peers: $(VENV)/extra-peers

@@ -11,8 +11,8 @@ ARM_PACKAGES := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 # Emulation is slow, so these are few: against scikit-learn, on threads, and the models that x86-64
 # saved.
 ARM_TESTS := tests/io/test_fixtures.py tests/estimators/test_agreement.py -k "not online" \
-	$(addprefix tests/native/test_threads.py::test_,the_float_mode_is_unchanged \
-		workers_flush_denormals_as_their_leader_does fits_side_by_side_are_those_made_alone)
+	$(addprefix tests/native/test_threads.py::test_,the_floating_point_mode_is_unchanged \
+		workers_flush_denormals_like_the_calling_thread concurrent_fits_match_sequential_ones)
 THREAD_TESTS := tests/native/test_threads.py tests/basics/test_process_state.py
 BLAS_TESTS := tests/basics/test_process_state.py tests/train/test_batch_solvers.py
 
@@ -141,7 +141,9 @@ build/mac-x86_64/ready build/mac-aarch64/ready: | $(VENV)/created
 
 # Older x86-64
 
-on_cpu = PYTHONPATH=build/$@:tests qemu-x86_64 -cpu $(1) $(BIN)/python -W ignore tools/try_cpu.py
+# OpenBLAS must choose its kernels by the emulated CPU.
+on_cpu = env -u OPENBLAS_CORETYPE PYTHONPATH=build/$@:tests \
+	qemu-x86_64 -cpu $(1) $(BIN)/python -W ignore tools/try_cpu.py
 
 test-cpus: build/wheel $(VENV)/extra-test
 	$(INSTALL) --upgrade --no-deps --target build/$@ $(WHEEL)
