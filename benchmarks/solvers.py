@@ -20,7 +20,7 @@ from sklearn.preprocessing import scale
 import fastnn
 
 PROBLEMS = {"concrete": "MLPRegressor", "kin8nm": "MLPRegressor", "phoneme": "MLPClassifier"}
-SOLVERS = ["bfgs", "lm", "lbfgs", "bfgs", "newton-cg", "cg", "gd", "adam"]
+SOLVERS = ["bfgs", "lm", "lbfgs", "newton-cg", "cg", "gd", "adam"]
 SEEDS = range(3)
 
 
