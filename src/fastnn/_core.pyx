@@ -12,9 +12,9 @@ A network's loops work on three typed memoryviews of `real`, which is float or d
 * `buffers` has rows that each hold the inputs, units and errors of some examples, at every layer.
 
 Each `Layer` has the slots that its matrices occupy in those, and a table of operations, `ops`,
-which does its products as suits its kind: dense, sparse or bfloat16. `net.kernels` is the table of
-SIMD kernels for this CPU. The base classes in `_native` own the memory and the threads. They
-divide the work, and call the method `perform` of the classes here for each part of it.
+which does its products as suits its kind: dense, sparse, lookup or bfloat16. `net.kernels` is the
+table of SIMD kernels for this CPU. The base classes in `_native` own the memory and the threads.
+They divide the work, and call the method `perform` of the classes here for each part of it.
 """
 
 cimport cython
@@ -373,9 +373,6 @@ cdef void update(Net *net, Step *step, real[:, ::1] vectors, WeightBlock *block)
     cdef Step shifted = step[0]
     shifted.gradient -= block.gradient_shift
     block.squares[0] = layer.ops.update(net, block, &shifted, &W)
-    if step.l1_threshold and block.layer == 0:  # The lasso selects inputs.
-        net.kernels.soft_threshold(W.data, block.size, step.l1_threshold)
-    layer.ops.after_update(layer, &W, block.first)
 
 
 cdef inline flat_void backpropagate(

@@ -193,7 +193,7 @@ cdef void write_jacobian(
 cdef Workspace jacobian_workspace(Shape shape, Py_ssize_t rows, int n_threads, bint sparse):
     cdef WorkspaceSpec spec = WorkspaceSpec(
         buffer_rows=rows, n_buffers=n_threads, n_vectors=1, n_backward_threads=n_threads,
-        stores_slopes=False, layers=LayerOptions(sparse, False, False),
+        stores_slopes=False, layers=LayerOptions(sparse, False, False, 0, 0),
     )
     return new_workspace(shape, kernels_for(np.dtype(np.float64)), spec)
 

@@ -17,8 +17,9 @@ def assemble(
 
     Return the model, the rows that any member held out, and their out-of-fold predictions.
     """
-    networks = [with_weights(member.network, member.network.weights) for member in members]
-    model = FittedEnsemble(task.encoder, networks, task.targets.y_scaling)
+    networks = [with_weights(each, each.weights) for member in members for each in member.networks]
+    weights = np.concatenate([member.weights for member in members]) / len(members)
+    model = FittedEnsemble(task.encoder, networks, weights, task.targets.y_scaling)
     rows, predictions = _held_out_predictions(members)
     if model.output == "exp":
         factors = _total_correction(model, task, n_threads)
@@ -54,6 +55,6 @@ def _total_correction(model: FittedEnsemble, task: Task, n_threads: int | None) 
 
     Only the Poisson loss makes them equal at its minimum, and early stopping does not reach that.
     """
-    rows, predictions = task.training_rows, model.predictions(task.features, n_threads).mean(axis=0)
+    rows, predictions = task.training_rows, model.mean(task.features, n_threads)
     true, predicted = (task.weights_of(rows) @ values[rows] for values in (task.y, predictions))
     return np.where(true > 0, true / predicted, 1)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from math import inf
+from statistics import mode
 from time import monotonic
 from typing import Any, Self
 
@@ -36,7 +37,6 @@ from fastnn._auto.preparation import (
 )
 from fastnn._auto.reading.readers import declared_types
 from fastnn._auto.reading.tables import Table, as_table
-from fastnn._auto.recipe import Variant
 from fastnn._auto.targets import TargetSpec
 from fastnn._basics.arrays import Floats, MatrixLike, as_sample_weight
 from fastnn._estimators.base import Estimator
@@ -138,12 +138,13 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             for message in prepared.warnings.values():
                 warn(message)
 
-            # 2. Train the screening fits, select the variants, and train the members.
+            # 2. Train the screening fits, and then the members.
             trainer = EnsembleTrainer(
                 prepared.task, self.n_members, rng, self.n_threads, bool(self.verbose)
             )
             trained, stop_reason = self._train_members(trainer, deadline, columns, callbacks)
-            if stop_reason == "max_iter" and prepared.is_sample:
+            is_finished = all(member.is_finished for member in trained)
+            if stop_reason == "max_iter" and (prepared.is_sample or not is_finished):
                 stop_reason = "max_time"
 
             # 3. Combine and calibrate the members, and make them the fitted model.
@@ -265,7 +266,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         held_out = task.targets, task.y[rows], predictions, task.weights_of(rows)
         score, forward_score = self._score_encoded(*held_out), None
         if task.timeline is not None:
-            model.forecaster, scores = self._fit_forecaster(trainer, model, members[0].variant)
+            model.forecaster, scores = self._fit_forecaster(trainer, model, members)
             forward_score = float(np.mean(scores))
             if len(task.validation_rows) and not task.stops_on_validation:
                 score = forward_score = scores[-1]  # This is the score of a later X_val.
@@ -280,13 +281,13 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         }
 
     def _fit_forecaster(
-        self, trainer: EnsembleTrainer, model: FittedEnsemble, variant: Variant
+        self, trainer: EnsembleTrainer, model: FittedEnsemble, members: list[Member]
     ) -> tuple[Forecaster, list[float]]:
         """Return the forecaster, and its score from each origin of the forward validation."""
-        task = trainer.task
+        task, variant = trainer.task, mode(member.variant for member in members)
         train_on = partial(trainer.train_on, variant=variant, deadline=self._extra_deadline())
         validation = ForwardValidation(task, model, self.n_threads)
-        forecaster, tests = validation.fit(train_on, trainer.importance.of_features())
+        forecaster, tests = validation.fit(train_on, len(members), trainer.importance.of_features())
         return forecaster, [
             self._score_encoded(task.targets, task.y[rows], predictions, task.weights_of(rows))
             for rows, predictions in tests

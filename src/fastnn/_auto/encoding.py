@@ -1,8 +1,8 @@
 """Turning the values of a table into the features that the networks read.
 
 A numeric column is one variable. A date column is several: the time, and the cosine and sine of
-each cycle. `numeric_features.py` encodes those variables. A category's features are a row of a
-lookup table. Integers that may be codes are encoded in both ways.
+each cycle. `numeric_features.py` encodes those variables. A category has one-hot features,
+and a large one a target encoding too. Integers that may be codes are encoded in both ways.
 """
 
 from collections.abc import Collection, Sequence
@@ -12,12 +12,14 @@ import numpy as np
 from scipy import sparse
 
 from fastnn._auto.cycles import cycle_variables, visible_cycles
-from fastnn._auto.features import Features
+from fastnn._auto.features import FeatureLayout, Features
 from fastnn._auto.numeric_features import (
+    bin_gain,
     extrapolation_distances,
     extremes,
     fit_statistics,
     group_by_formula,
+    locate_in_bins,
     n_features_of,
 )
 from fastnn._auto.reading.amounts import Numbers
@@ -31,8 +33,9 @@ from fastnn._basics.memory import check_fits
 from fastnn._files.state import State
 
 _MAX_BINS, _TOTAL_BINS, _CYCLE_BINS = 48, 400, 6
-_MAX_ONE_HOT, _MIN_COUNT = 48, 3
-_BLOCK_ENTRIES = 2**15
+_MAX_ONE_HOT, _MIN_COUNT = 1024, 3
+_SMALL_CATEGORY = 48  # A column with more categories gets a target encoding and lazy updates.
+_BLOCK_ENTRIES, _BLOCK_ROWS = 2**15, 8192
 _MIN_SPARSE = 2**16  # A matrix with fewer entries is always dense.
 
 
@@ -88,17 +91,20 @@ class ColumnEncoding(NamedTuple):
     reader: ColumnReader
     statistics: Sequence[State] = ()  # one for the value, and two for each cycle
     cycles: Sequence[str] = ()
-    features: Any = None  # the lookup table: a row for each category or code, and one for new ones
+    features: Any = None  # the target encoding of each category or code, and then of new ones
     codes: Any = None  # the sorted integers that have such a row, in a column of numbers
+    n_one_hot: int = 0  # the commonest categories, which each have a feature before those
 
     def group_widths(self) -> list[int]:
-        """Count the features of the value, of each cycle, and of any lookup table."""
+        """Count the features of the value, of each cycle, and of the categories or codes."""
         widths = list(map(n_features_of, self.statistics))
         groups = widths[:1] + [a + b for a, b in zip(widths[1::2], widths[2::2], strict=True)]
-        return groups + ([] if self.features is None else [self.features.shape[1]]) or [0]
+        if self.features is not None:
+            groups.append(self.n_one_hot + self.features.shape[1])
+        return groups or [0]
 
-    def lookup_rows(self, x: Any) -> Any:
-        """Return the lookup table's row for each number."""
+    def code_rows(self, x: Any) -> Any:
+        """Return the row of `features` for each number."""
         rows = self.codes.searchsorted(x)
         return np.where(self.codes.take(rows, mode="clip") == x, rows, len(self.codes))
 
@@ -127,6 +133,31 @@ class TableEncoder:
                 self.starts.append(start)
                 start += n_features_of(stats)
         self.formula_groups = group_by_formula(self.statistics, self.starts)
+        # The variables that have bins, and the columns that have one-hot features, in their order.
+        binned = [i for i, stats in enumerate(self.statistics) if len(stats["edges"])]
+        self.binned = sorted(binned, key=self.starts.__getitem__)
+        self.one_hot = [j for j in self.categories if columns[j].n_one_hot]
+        self.layout = self._layout()
+
+    def _layout(self) -> FeatureLayout:
+        """Find the segments. The features of bins are centred and scaled as they are read."""
+        shift, factor, origin = np.zeros(self.width), np.ones(self.width), np.zeros(self.width)
+        indexed = {}
+        for i in self.binned:
+            stats, bins = self.statistics[i], self.bin_positions(i)
+            shift[bins], factor[bins] = stats["ramp_means"], bin_gain(stats)
+            indexed[bins[0]] = "bins", len(bins)
+        for j in self.one_hot:
+            count = self.columns[j].n_one_hot
+            indexed[self.bounds[j]] = "lazy_category" if count > _SMALL_CATEGORY else "category", count
+        for formula, _, positions, constants in self.formula_groups:
+            origin[positions] = formula(np.zeros(len(positions)), *constants)
+        segments, end = [], 0
+        for start, (kind, count) in sorted(indexed.items()):
+            segments += [("direct", start - end), (kind, count)]
+            end = start + count
+        segments.append(("direct", self.width - end))
+        return FeatureLayout([each for each in segments if each[1]], shift, factor, origin)
 
     def read(self, table: Table) -> ColumnValues:
         """Return the values of a table's rows."""
@@ -138,47 +169,71 @@ class TableEncoder:
             return values.times[j]
         return as_dense(values.numbers[:, [self.numbers.index(j)]])[:, 0]
 
-    def lookup_positions(self, j: int) -> Indices:
-        """Return the positions of the features that column j takes from its lookup table."""
+    def bin_positions(self, variable: int) -> Indices:
+        """Return the positions of the features of a variable's bins."""
+        end = self.starts[variable] + n_features_of(self.statistics[variable])
+        return np.arange(end - len(self.statistics[variable]["ramp_means"]), end)
+
+    def target_encoding_positions(self, j: int) -> Indices:
+        """Return the positions of the features that column j takes from its target encoding."""
         end = self.bounds[j + 1]
         return np.arange(end - self.columns[j].features.shape[1], end)
 
     def encode(self, values: ColumnValues) -> Features:
         """Return the features of some rows."""
-        columns, variables = self.columns, _variables(values, self.columns)
-        rows = {
-            j: columns[j].lookup_rows(self.column_values(values, j)) for j in self.integer_codes
-        }
-        if is_sparse(variables):
-            return self._encode_sparse(variables, values.codes | rows)
-        check_fits(4 * len(variables) * self.width, "The encoded table")
-        features = np.zeros((len(variables), self.width), FLOAT32)
-        step = max(1, _BLOCK_ENTRIES // self.width)
-        for first in range(0, len(variables), step):
-            block, out = variables[first : first + step], features[first : first + step]
-            for formula, sources, positions, constants in self.formula_groups:
-                out[:, positions] = formula(block.take(sources, axis=1), *constants)
-        for j, codes in (values.codes | rows).items():
-            table, end = columns[j].features, self.bounds[j + 1]
-            features[:, end - table.shape[1] : end] = table.take(codes, axis=0)
-        return Features(features)
+        variables = _variables(values, self.columns)
+        n_rows, n_binned = variables.shape[0], len(self.binned)
+        check_fits(6 * n_rows * (n_binned + len(self.one_hot)), "The encoded table")
+        indices = np.empty((n_rows, n_binned + len(self.one_hot)), np.uint16)
+        fractions = np.empty((n_rows, n_binned), FLOAT32)
+        for first in range(0, n_rows, _BLOCK_ROWS):
+            rows = slice(first, first + _BLOCK_ROWS)
+            block = as_dense(variables[rows][:, self.binned])
+            for i, variable in enumerate(self.binned):
+                stats = self.statistics[variable]
+                indices[rows, i], fractions[rows, i] = locate_in_bins(block[:, i], stats)
+        for i, j in enumerate(self.one_hot, n_binned):
+            indices[:, i] = np.minimum(values.codes[j], self.columns[j].n_one_hot)
 
-    def _encode_sparse(self, variables: Any, table_rows: dict[int, Indices]) -> Features:
-        origin, empty = np.zeros(self.width), np.empty(0, np.int32)
+        codes = values.codes | {
+            j: self.columns[j].code_rows(self.column_values(values, j)) for j in self.integer_codes
+        }
+        codes = {j: rows for j, rows in codes.items() if self.columns[j].features.size}
+        encode = self._sparse_direct if is_sparse(variables) else self._dense_direct
+        return Features(self.layout, encode(variables, codes), indices, fractions)
+
+    def _dense_direct(self, variables: Floats, codes: dict[int, Indices]) -> Floats:
+        """Return the features that are not looked up."""
+        stored = self.layout.direct
+        check_fits(4 * len(variables) * len(stored), "The encoded table")
+        direct = np.zeros((len(variables), len(stored)), FLOAT32)
+        step = max(1, _BLOCK_ENTRIES // len(stored))
+        for formula, sources, positions, constants in self.formula_groups:
+            columns = stored.searchsorted(positions)
+            for first in range(0, len(variables), step):
+                block = variables[first : first + step].take(sources, axis=1)
+                direct[first : first + step, columns] = formula(block, *constants)
+        for j, rows in codes.items():
+            columns = stored.searchsorted(self.target_encoding_positions(j))
+            direct[:, columns] = self.columns[j].features.take(rows, axis=0)
+        return direct
+
+    def _sparse_direct(self, variables: Any, codes: dict[int, Indices]) -> Any:
+        """Return the same features minus those of a row of zeros, which keeps them sparse."""
+        stored, origin, empty = self.layout.direct, self.layout.origin, np.empty(0, np.int32)
         parts = [(empty, empty, empty)]
         for formula, sources, positions, constants in self.formula_groups:
-            origin[positions] = formula(np.zeros(len(positions)), *constants)
             x = variables[:, sources].tocoo()
             values = formula(x.data, *(constant[x.col] for constant in constants))
             parts.append((values - origin[positions[x.col]], x.row, positions[x.col]))
-        for j, codes in table_rows.items():
-            x = sparse.coo_array(self.columns[j].features.take(codes, axis=0))
-            parts.append((x.data, x.row, self.lookup_positions(j)[x.col]))
-        values, *indices = map(np.concatenate, zip(*parts, strict=True))
-        shape = variables.shape[0], self.width
-        matrix = sparse.csr_array((values.astype(FLOAT32), tuple(indices)), shape)
+        for j, rows in codes.items():
+            x = sparse.coo_array(self.columns[j].features.take(rows, axis=0))
+            parts.append((x.data, x.row, self.target_encoding_positions(j)[x.col]))
+        values, rows, positions = map(np.concatenate, zip(*parts, strict=True))
+        shape, where = (variables.shape[0], len(stored)), (rows, stored.searchsorted(positions))
+        matrix = sparse.csr_array((values.astype(FLOAT32), where), shape)
         matrix.eliminate_zeros()
-        return Features(matrix, origin)
+        return matrix
 
     def extrapolation_distances(self, values: ColumnValues) -> Floats:
         """Return how far each cell lies outside the training data. An unexpected category is 1."""
@@ -255,11 +310,11 @@ def fit_encoder(
         n_codes = len(readers[j].categories) + 1
         counts = np.bincount(codes, minlength=n_codes)
         n_common = min(_MAX_ONE_HOT, (counts >= _MIN_COUNT).sum()) if n_codes > 2 else 0
-        table = np.eye(n_codes, n_common, dtype=FLOAT32)
-        if n_codes - 1 > _MAX_ONE_HOT:
+        table = np.empty((n_codes, 0), FLOAT32)
+        if n_codes - 1 > _SMALL_CATEGORY:
             target_encoders[j] = TargetEncoder.of(codes, n_codes, targets, weights, True)
-            table = np.hstack([table, target_encoders[j].table()])
-        columns[j] = ColumnEncoding(readers[j], features=table)
+            table = target_encoders[j].table()
+        columns[j] = ColumnEncoding(readers[j], features=table, n_one_hot=int(n_common))
 
     numbers = [] if is_sparse(values.numbers) else values.numbers.T
     for j, x in zip(_by_kind(readers)[0], numbers, strict=False):
@@ -268,10 +323,7 @@ def fit_encoder(
             columns[j] = columns[j]._replace(features=target_encoders[j].table(), codes=integers)
 
     encoder = TableEncoder(names, columns)
-    positions = [
-        encoder.lookup_positions(j)[-(targets.shape[1] + each.has_frequency) :]
-        for j, each in target_encoders.items()
-    ]
+    positions = map(encoder.target_encoding_positions, target_encoders)
     all_positions = np.concatenate([np.empty(0, np.intp), *positions])
     return encoder, TargetEncoders(list(target_encoders.values()), all_positions)
 

@@ -1,6 +1,5 @@
 """A regressor's prediction error at each row, estimated from its held-out residuals."""
 
-from math import inf
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,23 +8,14 @@ from scipy.special import ndtri
 from fastnn._auto import recipe
 from fastnn._auto.encoding import weighted_resample
 from fastnn._auto.features import Features
+from fastnn._auto.snapshots import Limits, train_in_cycles
 from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Indices
 from fastnn._files.state import State, is_floats, require
 from fastnn._model.examples import Examples
 from fastnn._model.functions import Loss
-from fastnn._model.network import (
-    Network,
-    check_stored_network,
-    forward_pass,
-    restore_network,
-    with_scaling,
-    with_weights,
-)
+from fastnn._model.network import Network, check_stored_network, forward_pass, restore_network
 from fastnn._train.local import Local
 from fastnn._train.problem import Problem
-from fastnn._train.settings import Settings
-from fastnn._train.stopping import Stop, StoppingCriteria
-from fastnn._train.train import train
 
 _MIN_GROUPS = 25  # With fewer groups, all rows get the same standard deviation.
 _MAX_SCORES = 1999
@@ -105,6 +95,7 @@ class ErrorBars(NamedTuple):
         sizes, n_scores = state["network"]["layer_sizes"], len(state["scores"])
         require(
             (sizes[0], sizes[-1]) == (n_features, n_targets)
+            and len(sizes) > 2
             and is_floats(state["scores"], max(n_scores, 1), n_targets)
             and is_floats(state["reach"], n_columns, n_targets),
             "the error bars",
@@ -125,21 +116,17 @@ def _fitted_to_errors(
     """Fit the absolute errors with the gamma loss, which is the likelihood of a Laplace scale."""
     features, rows, errors, weights, groups = residuals
     mean_size = np.average(np.abs(errors), axis=0, weights=weights)
-    sizes = np.ones((features.values.shape[0], errors.shape[1]))
+    sizes = np.ones((features.n_rows, errors.shape[1]))
     sizes[rows] = np.abs(errors) / mean_size.clip(1e-9) + 1e-3
     all_weights = None if weights is None else np.bincount(rows, weights, len(sizes))
-    examples = Examples.from_arrays(features.values, sizes, all_weights)
+    examples = Examples(features, features.rows(), sizes, all_weights)
     rng = np.random.RandomState(0)
     is_held_out = np.isin(groups, rng.permutation(np.unique(groups))[::5])
     held_out, rows = rows[is_held_out], rows[~is_held_out]
 
-    problem = Problem(with_scaling(network, features.input_scaling(None), None), Loss("gamma"))
+    problem, variant = Problem(network, Loss("gamma")), recipe.RECIPE.error_bars
     objective = Local(examples, n_threads, held_out).objective(problem, FLOAT32)
-    criteria = StoppingCriteria(
-        0.0, inf, validation=recipe.loss_validation(objective), deadline=deadline
-    )
-    solver = recipe.RECIPE.solver(recipe.RECIPE.error_bars, len(rows), rng)
-    result = train(problem, Settings(solver, criteria), Local(examples, n_threads, rows))
-    if result.stop is Stop.INTERRUPTED:
-        raise KeyboardInterrupt
-    return with_weights(network, result.weights)
+    backend, limits = Local(examples, n_threads, rows), Limits(n_threads, deadline)
+    candidates = [network]
+    candidates += [each.network for each in train_in_cycles(problem, backend, variant, rng, limits)]
+    return candidates[np.nanargmin([objective.value(each.weights) for each in candidates])]

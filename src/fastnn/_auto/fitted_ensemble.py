@@ -1,8 +1,9 @@
 """The fitted state of an AutoMLP, and prediction with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,15 +18,16 @@ from fastnn._basics.arrays import FLOAT64, Floats, is_sparse
 from fastnn._model.network import Network, forward_pass
 
 # These bound the memory that one block of rows takes during prediction.
-_BLOCK_ROWS, _BLOCK_PREDICTIONS, _BLOCK_FEATURES = 16_384, 2**18, 2**23
+_BLOCK_ROWS, _BLOCK_PREDICTIONS, _BLOCK_FEATURES = 16_384, 2**16, 2**23
 
 
 @dataclass
 class FittedEnsemble:
-    """The table's encoder, the members' networks, and what post-processes their predictions."""
+    """The table's encoder, the members' networks with their weights, and what post-processes their predictions."""
 
     encoder: TableEncoder
     networks: list[Network]
+    weights: Floats  # These sum to 1.
     y_scaling: TargetScaling | None = None
     error_bars: ErrorBars | None = None
     forecaster: Forecaster | None = None
@@ -38,10 +40,10 @@ class FittedEnsemble:
     def means(self, table: Table, n_threads: int | None) -> Iterator[Floats]:
         """Yield the mean logits or scaled predictions, for one block of rows after another."""
         if type(table) is Records and (logits := self._logits_of_record(table)) is not None:
-            yield predictions_from(logits, self.output, self.y_scaling).sum(axis=0) / len(logits)
+            yield (self.weights @ predictions_from(logits, self.output, self.y_scaling))[np.newaxis]
             return
         for values, features in self._blocks(table, 1):
-            means = self.predictions(features, n_threads).mean(axis=0)
+            means = self.mean(features, n_threads)
             if self.forecaster is not None:
                 later = self.forecaster.later_rows(self.encoder, values)
                 means = self.forecaster.forecast(later, features, means)
@@ -52,8 +54,9 @@ class FittedEnsemble:
         encoder, error_bars = self.encoder, self.error_bars
         assert error_bars is not None
         for values, features in self._blocks(table, len(table.keys)):
-            predictions = self.predictions(features, n_threads)
-            means, spread = predictions.mean(axis=0), predictions.var(axis=0)
+            predictions = list(self._predictions(features, n_threads))
+            means = self._average(predictions)
+            spread = self._average((each - means) ** 2 for each in predictions)
             variances = error_bars.variances(features, n_threads) + error_bars.adds_spread * spread
             distances = encoder.extrapolation_distances(values)
             if self.forecaster is not None:
@@ -65,11 +68,18 @@ class FittedEnsemble:
             variances += distances**2 @ error_bars.explained_variances
             yield np.stack([means, np.maximum(spread, variances)], axis=1)
 
-    def predictions(self, features: Features, n_threads: int | None) -> Floats:
-        """Return each member's predictions, shaped (n_members, n_rows, n_outputs)."""
+    def mean(self, features: Features, n_threads: int | None) -> Floats:
+        """Return the weighted mean of the networks' logits or scaled predictions."""
+        return self._average(self._predictions(features, n_threads))
+
+    def _predictions(self, features: Features, n_threads: int | None) -> Iterator[Floats]:
         rows = features.rows()
-        logits = [forward_pass(net, rows, "logits", FLOAT64, n_threads) for net in self.networks]
-        return predictions_from(np.array(logits), self.output, self.y_scaling)
+        for network in self.networks:
+            logits = forward_pass(network, rows, "logits", FLOAT64, n_threads)
+            yield predictions_from(logits, self.output, self.y_scaling)
+
+    def _average(self, values: Iterable[Floats]) -> Any:
+        return sum(weight * each for weight, each in zip(self.weights, values, strict=True))
 
     @cached_property
     def _record_predictor(self) -> RecordPredictor | None:
@@ -86,7 +96,7 @@ class FittedEnsemble:
 
     def _blocks(self, table: Table, sparse_width: int) -> Iterator[tuple[ColumnValues, Features]]:
         """Read and encode the table in blocks. A sparse row counts as `sparse_width` numbers."""
-        width = sparse_width if is_sparse(table.matrix) else self.encoder.width
+        width = sparse_width if is_sparse(table.matrix) else len(self.encoder.layout.direct)
         n_outputs = self.networks[0].layer_sizes[-1]
         step = max(min(_BLOCK_ROWS, _BLOCK_PREDICTIONS // n_outputs, _BLOCK_FEATURES // width), 1)
         for block in np.array_split(np.arange(table.n_rows), -(-table.n_rows // step)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -11,12 +11,12 @@ from fastnn._auto.cycles import harmonics, repeating_cycles
 from fastnn._auto.features import Features
 from fastnn._auto.fitted_ensemble import FittedEnsemble
 from fastnn._auto.forecast import Forecaster, OutputForecast, Regressors, widening_factors
+from fastnn._auto.member import Member
 from fastnn._auto.task import FoldSplit, Task
 from fastnn._auto.timeline import Timeline
 from fastnn._auto.trend import TrendInputs, Trends, fit_trends, log_link, weigh_trends
 from fastnn._basics.arrays import Floats, Indices
 from fastnn._basics.blas import single_threaded_blas
-from fastnn._model.network import Network
 
 _ORIGINS = (0.8, 0.65, 0.5)  # as the fraction of the rows that come before each
 _TEST_SIZE = 0.25  # the fraction of the rows that one origin is tested on
@@ -29,6 +29,8 @@ _MAX_ERRORS = 4000  # The widening is fitted to at most this many errors.
 # The forward errors are optimistic, since the origins are few and also selected the trends.
 _WIDENING_MARGIN = 1.4
 _MIN_DEGREES_OF_FREEDOM = 2
+
+TrainOn: TypeAlias = Callable[[list[FoldSplit]], list[Member]]
 
 
 class ForwardTest(NamedTuple):
@@ -65,16 +67,16 @@ class ForwardValidation:
         self._level = task.timeline.level_positions(task.encoder, self._cycles)
 
     def fit(
-        self, train_on: Callable[[list[FoldSplit]], list[Network]], importances: Floats
+        self, train_on: TrainOn, n_members: int, importances: Floats
     ) -> tuple[Forecaster, list[ForwardTest]]:
         """Return the forecaster, and the predictions that test it. Those for X_val come last.
 
         `train_on` trains a network like the members on each split. `importances` has an entry
         for each feature.
         """
-        task, origins = self._task, self._earlier_origins(train_on)
+        task, origins = self._task, self._earlier_origins(train_on, n_members)
         later = task.validation_rows[self._positions[task.validation_rows] > 1]
-        end = self._origin(1.0, later, self._ensemble.networks, task.training_rows)
+        end = self._origin(1.0, later, self._ensemble, task.training_rows)
         origins += [end] if len(later) else []
 
         tests = [ForwardTest(o.later, o.predictions[len(o.earlier) :].copy()) for o in origins]
@@ -88,18 +90,16 @@ class ForwardValidation:
         last_level = self._level_at(1.0)
         return Forecaster(self._timeline, self._cycles, last_level, regressors, forecasts), tests
 
-    def _earlier_origins(
-        self, train_on: Callable[[list[FoldSplit]], list[Network]]
-    ) -> list[_Origin]:
+    def _earlier_origins(self, train_on: TrainOn, n_members: int) -> list[_Origin]:
         """Train a network for each origin. A classifier has no trends, so one origin scores it."""
-        rows, n_origins = self._task.training_rows, -(-len(self._ensemble.networks) // 2)
+        rows, n_origins = self._task.training_rows, -(-n_members // 2)
         positions = self._positions[rows]
         fractions = _ORIGINS[: 1 if self._task.targets.y_scaling is None else n_origins]
         ranges = _test_ranges(positions[positions == positions], fractions)
         splits = [self._split(rows[positions <= start]) for start in ranges]
         return [
-            self._origin(start, rows[(start < positions) & (positions <= end)], [network], training)
-            for (start, end), (training, _), network in zip(
+            self._origin(start, rows[(start < positions) & (positions <= end)], member, training)
+            for (start, end), (training, _), member in zip(
                 ranges.items(), splits, train_on(splits), strict=True
             )
         ]
@@ -111,7 +111,7 @@ class ForwardValidation:
         return FoldSplit(rows[~is_held_out], rows[is_held_out])
 
     def _origin(
-        self, position: float, later: Indices, networks: list[Network], training: Indices
+        self, position: float, later: Indices, model: FittedEnsemble | Member, training: Indices
     ) -> _Origin:
         task, rng = self._task, np.random.default_rng(0)
         earlier = task.training_rows[self._positions[task.training_rows] <= position]
@@ -119,8 +119,8 @@ class ForwardValidation:
         later = later if position == 1 else np.sort(rng.permutation(later)[:_MAX_ROWS])
         features = task.features_for(training).take(np.append(earlier, later))
         features = features.with_columns(self._level, self._level_at(position))
-        model = FittedEnsemble(task.encoder, networks, self._ensemble.y_scaling)
-        predictions = model.predictions(features, self._n_threads).mean(axis=0)
+        model = FittedEnsemble(task.encoder, model.networks, model.weights, task.targets.y_scaling)
+        predictions = model.mean(features, self._n_threads)
         return _Origin(position, earlier, later, features, predictions)
 
     def _level_at(self, position: float) -> Floats:

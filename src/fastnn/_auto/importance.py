@@ -12,10 +12,10 @@ from scipy import sparse
 
 from fastnn._auto.reading.times import Dates
 from fastnn._auto.task import FoldSplit, Task
-from fastnn._basics.arrays import FLOAT32, Floats, Indices, Rows
+from fastnn._basics.arrays import FLOAT32, Floats, Indices, Rows, is_sparse
 from fastnn._model.network import Network, forward_pass
 
-_FORWARD_ROWS, _BLOCK_ROWS = 200_000, 8192  # Both count a row once for each permuted group.
+_FORWARD_ROWS, _BLOCK_ROWS = 50_000, 4096  # Both count a row once for each permuted group.
 _MIN_FRACTION, _DROPPED_GAIN = 1e-5, 1e-6
 
 
@@ -74,58 +74,45 @@ def permutation_importance(
     Permuting a group only adds a term to the first layer's pre-activations. The first layer is
     therefore computed once, and the cost is linear in the number of groups.
     """
-    features, rows = task.features_for(split.training), split.held_out
-    examples, loss = task.examples(features), task.targets.loss
+    features, targets = task.features_for(split.training), task.targets
     by_column = [column.group_widths() for column in task.encoder.columns]
     widths, n_groups = np.concatenate(by_column), sum(map(len, by_column))
     owners = np.repeat(np.arange(n_groups), widths)
     # Tables often come sorted, so neither the sample nor the swaps may follow their order.
     rng = np.random.RandomState(0)
-    rows = rng.permutation(rows)
     n_changes = n_groups  # about how many groups differ between two rows
-    if features.origin is not None:
-        n_changes = int(np.clip(2 * features.values.nnz / features.values.shape[0], 1, n_groups))
-    rows = rows[: np.clip(_FORWARD_ROWS // n_changes, 64, 2000)]
+    if is_sparse(features.direct):
+        n_changes = int(np.clip(2 * features.direct.nnz / features.n_rows, 1, n_groups))
+    rows = rng.permutation(split.held_out)[: np.clip(_FORWARD_ROWS // n_changes, 64, 2000)]
     others = np.roll(rows, 1)
     if task.stops_on_validation or task.groups is not None:
         # A column may be constant in the held-out rows, so the replacements come from all rows.
         others = rng.randint(len(task.folds), size=len(rows))
 
     (first, *coefs), (bias, *intercepts) = network.coefs, network.intercepts
-    head = Network.from_weights([first], [bias])
-    pre_activations = forward_pass(head, features.rows(), "logits", FLOAT32, n_threads, rows)
-    tail = Network.from_weights(
-        [np.eye(len(bias), dtype=FLOAT32), *coefs],
-        [0 * bias, *intercepts],
-        network.activations,
-        network.output,
-    )
-    targets = examples.targets[rows]
-    if network.output == "softmax":
-        targets = targets[:, np.newaxis] == np.arange(network.layer_sizes[-1])
+    tail = Network.from_weights(coefs, intercepts, network.activations[1:], network.output)
+    table, lookups, y = features.layout.table(first), features.take(rows).lookups(), task.y[rows]
+    pre_activations = lookups @ table + (features.constant(first) + bias).astype(FLOAT32)
+    all_swaps = features.take(others).lookups() - lookups
+    all_swaps.sort_indices()
 
     def errors(inputs: Floats, which: Any) -> Floats:
-        outputs = forward_pass(tail, Rows(inputs), "outputs", FLOAT32, n_threads)
-        residuals = 1.0 * targets[which] - outputs
-        # Squared errors would miss a column that affects only the spread.
-        if loss.name == "quantile":
-            return np.sum(residuals * (np.array(loss.parameter) - (residuals < 0)), axis=1)
-        return np.sum(residuals**2, axis=1)
+        units = Rows(np.maximum(inputs, 0))
+        return targets.errors(y[which], forward_pass(tail, units, "outputs", FLOAT32, n_threads))
 
     baseline, (totals, squares) = errors(pre_activations, slice(None)), np.zeros((2, n_groups))
-    weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
+    weights: Any = targets.loss_weights(y, task.weights_of(rows))
     step = max(1, _BLOCK_ROWS // n_changes)
     for start in range(0, len(rows), step):
-        block = slice(start, end := start + step)
-        swaps = sparse.coo_array(features.values[others[block]] - features.values[rows[block]])
+        swaps = all_swaps[start : (end := start + step)].tocoo()
         if swaps.nnz:  # A case is one row with one group swapped.
             keys = swaps.row.astype(np.intp) * n_groups + owners[swaps.col]
-            cases, numbers = np.unique(keys, return_inverse=True)
-            steps = sparse.csr_array((swaps.data, (numbers, swaps.col)), (len(cases), len(first)))
-            row, group = start + cases // n_groups, cases % n_groups
-            increases = errors(pre_activations[row] + steps @ first, row) - baseline[row]
+            bounds = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
+            row, group = np.divmod(keys[bounds[:-1]] + start * n_groups, n_groups)
+            changes = sparse.csr_array((swaps.data, swaps.col, bounds), (len(row), len(table)))
+            increases = errors(pre_activations[row] + changes @ table, row) - baseline[row]
             totals += np.bincount(group, weights[row] * increases, n_groups)
-            squares += np.bincount(group, weights[row] * increases**2, n_groups)
+            squares += np.bincount(group, weights[row] * increases.astype(float) ** 2, n_groups)
         if monotonic() > deadline:
             break
     weights = weights[:end]

@@ -1,38 +1,37 @@
-"""Training one network of an ensemble, with early stopping on the rows that it holds out."""
+"""Training one member of an ensemble: a few varied networks, and a selection of their snapshots."""
 
-from math import inf, isfinite
+from collections.abc import Iterator, Sequence
 from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
 
 from fastnn._auto import recipe
+from fastnn._auto.features import Features
 from fastnn._auto.importance import Importance
+from fastnn._auto.initialization import new_network
 from fastnn._auto.recipe import Variant
+from fastnn._auto.selection import Selection
+from fastnn._auto.snapshots import Limits, Snapshot, train_in_cycles
 from fastnn._auto.targets import predictions_from
 from fastnn._auto.task import FoldSplit, Task
 from fastnn._basics.arrays import FLOAT32, Floats, Indices
 from fastnn._model.examples import Examples
 from fastnn._model.functions import Loss
-from fastnn._model.network import Network, forward_pass, with_scaling, with_weights
-from fastnn._model.scaling import Scaling
+from fastnn._model.network import Network, forward_pass
 from fastnn._train.local import Local
 from fastnn._train.problem import Problem
-from fastnn._train.settings import Settings
-from fastnn._train.stopping import Observer, Stop, StoppingCriteria
-from fastnn._train.train import train
-
-_ERROR_BLOCKS = 24  # The errors on this many blocks of held-out rows give a standard error.
 
 
 class Member(NamedTuple):
-    """A network at its best epoch, and its predictions for the rows that it held out."""
+    """A weighted average of networks, and its predictions for the rows that they all held out."""
 
-    network: Network
-    variant: Variant
+    networks: list[Network]  # from the greatest weight to the least
+    weights: Floats
+    variant: Variant  # that of the first network
     held_out: Indices
     predictions: Floats
-    block_errors: Floats  # each block's mean error times its mean weight
+    n_steps: int  # of the network that trained longest
     is_finished: bool  # False if the deadline cut its training short
     report: str  # the line that `verbose` prints
 
@@ -40,73 +39,82 @@ class Member(NamedTuple):
 def train_member(
     task: Task,
     split: FoldSplit,
-    variant: Variant,
+    variants: Sequence[Variant],
     importance: Importance | None,
-    *,
     seed: int,
-    n_threads: int,
-    deadline: float,
-    observer: Observer,
+    limits: Limits,
 ) -> Member:
-    """Train a network on features that are scaled by any `importance`, and keep its best epoch."""
+    """Train each variant for as long as its held-out error falls, and select from the snapshots."""
     start, rng = monotonic(), np.random.RandomState(seed)
     features = task.features_for(split.training)
-    examples = task.examples(features)
-    scaling = None if importance is None else _feature_scaling(importance, variant)
-    network = with_scaling(_new_network(task, variant, rng), features.input_scaling(scaling), None)
+    selection = Selection(task, features, split.held_out, limits.n_threads)
+    origins: list[tuple[Variant, int]] = []  # each candidate's variant and number of steps
+    least_error, is_finished = np.inf, True
+    for variant in variants:
+        errors = []
+        for snapshot in _snapshots(task, features, split.training, variant, importance, rng, limits):
+            errors.append(selection.add(snapshot.network))
+            origins += [(variant, snapshot.n_steps)] * (len(selection.networks) - len(origins))
+            least_error, is_finished = min(least_error, errors[-1]), snapshot.is_finished
+            if not recipe.RECIPE.goes_on(errors, least_error):
+                break
+        if not is_finished:
+            break
+    if not origins:
+        raise ValueError("Training diverged in its first steps.")
 
-    # A classifier is validated by its Brier score, which a few confident mistakes cannot dominate.
-    is_classifier = network.output in ("softmax", "logistic")
-    scored = Problem(network, Loss("squared_error") if is_classifier else task.targets.loss)
-    held_out_error = Local(examples, n_threads, split.held_out).objective(scored, FLOAT32)
-    validation = recipe.loss_validation(held_out_error)
-    criteria = StoppingCriteria(
-        0.0, inf, validation=validation, deadline=deadline, observer=observer
-    )
-    weights, _, stop, monitor, *_ = train(
-        Problem(network, _training_loss(task, examples)),
-        Settings(recipe.RECIPE.solver(variant, len(split.training), rng), criteria),
-        Local(examples, n_threads, split.training),
-    )
-    if not isfinite(monitor.best_score):
-        raise ValueError("Training diverged in its first epoch.")
-
-    errors = [
-        Local(examples, 1, block).objective(scored, FLOAT32).value(weights)
-        * (examples.total_weight(block) / len(block))
-        for block in np.array_split(split.held_out, min(_ERROR_BLOCKS, len(split.held_out)))
-    ]
-    # With its scaling folded into the first layer, every member reads the same features.
-    network = with_scaling(with_weights(network, weights), scaling, None).folded()
-    logits = forward_pass(network, features.rows(), "logits", FLOAT32, n_threads, split.held_out)
-    predictions = predictions_from(logits, network.output, task.targets.y_scaling)
-    name = variant.name + variant.drops_columns * " on significant columns"
-    report = (
-        f"held-out error {-monitor.best_score:.4f} in epoch {np.nanargmax(monitor.scores) + 1} "
-        f"of {len(monitor.scores)}, {name}, {monotonic() - start:.1f} s"
-    )
-    is_finished = stop is not Stop.MAX_TIME
+    by_half = selection.weights()
+    weights = by_half.mean(axis=0)
+    chosen = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    networks, rows = [selection.networks[i] for i in chosen], features.rows()
+    predictions = np.zeros((len(split.held_out), task.targets.n_outputs))
+    for network, factors in zip(networks, by_half.T[chosen], strict=True):
+        logits = forward_pass(network, rows, "logits", FLOAT32, limits.n_threads, split.held_out)
+        own = predictions_from(logits, network.output, task.targets.y_scaling)
+        predictions += factors[selection.halves, np.newaxis] * own
+    names = ", ".join(f"{origins[i][0].name} after {origins[i][1]:,} steps" for i in chosen)
+    report = f"least held-out error {least_error:.4f}, {monotonic() - start:.1f} s, keeps {names}"
     return Member(
-        network, variant, split.held_out, predictions, np.array(errors), is_finished, report
+        networks,
+        weights[chosen],
+        origins[chosen[0]][0],
+        split.held_out,
+        predictions,
+        max(n_steps for _, n_steps in origins),
+        is_finished,
+        report,
     )
 
 
-def _new_network(task: Task, variant: Variant, rng: np.random.RandomState) -> Network:
-    hidden = [variant.width_factor * size for size in recipe.RECIPE.hidden]
-    sizes = (task.encoder.width, *hidden, task.targets.n_outputs)
-    network = Network(sizes, "relu", task.targets.output, dtype=FLOAT32, random_state=rng)
-    network.coefs[0][:] *= variant.init_gain
-    return network
+def _snapshots(
+    task: Task,
+    features: Features,
+    rows: Indices,
+    variant: Variant,
+    importance: Importance | None,
+    rng: np.random.RandomState,
+    limits: Limits,
+) -> Iterator[Snapshot]:
+    """Train a new network on scaled features. Its snapshots read the features as they are."""
+    gains = _feature_gains(task, variant, importance)
+    examples = task.examples(features, gains)
+    problem = Problem(new_network(task, variant, rng), _training_loss(task, examples))
+    backend = Local(examples, limits.n_threads, rows)
+    for snapshot in train_in_cycles(problem, backend, variant, rng, limits):
+        snapshot.network.coefs[0][:] *= gains[:, np.newaxis].astype(FLOAT32)
+        yield snapshot
 
 
-def _feature_scaling(importance: Importance, variant: Variant) -> Scaling:
-    """Scale the features by their importance, so that the important ones are learned first."""
-    if variant.drops_columns:
-        dropped = importance.insignificant(recipe.RECIPE.significance)
-    else:
+def _feature_gains(task: Task, variant: Variant, importance: Importance | None) -> Floats:
+    """Return a factor for each feature. The important ones are larger, and so are learned first."""
+    gains = task.features.layout.by_kind(1.0, variant.bin_gain, variant.one_hot_gain)
+    if importance is None:
+        return gains
+    if variant.significance is None:
         dropped = importance.insignificant_optional(recipe.RECIPE.optional_significance)
-    gains = importance.gains(variant.importance_power, dropped)
-    return Scaling(np.zeros_like(gains), 1 / gains)
+    else:
+        dropped = importance.insignificant(variant.significance)
+    return gains * importance.gains(variant.importance_power, dropped)
 
 
 def _training_loss(task: Task, examples: Examples) -> Loss:

@@ -165,12 +165,16 @@ def scaled_value(x: Floats, median: Floats, scale: Floats, limit: Floats) -> Flo
     return smooth_clip(np.minimum(np.maximum(centred, -limit), limit) / scale, np.sqrt)
 
 
-def bin_feature(
-    x: Floats, median: Floats, low: Floats, high: Floats, mean: Floats, gain: Any
-) -> Floats:
-    """Return a bin's piecewise-linear encoding (Gorishniy et al., 2022), centred and scaled."""
-    x = np.minimum(np.maximum(np.where(x == x, x / 4, median), low), high)
-    return (bin_fraction(x, low, high) - mean) * gain
+def locate_in_bins(x: Floats, stats: State) -> tuple[Indices, Floats]:
+    """Return each value's bin, and how far through that it lies.
+
+    In the piecewise-linear encoding (Gorishniy et al., 2022), that fraction is the bin's feature.
+    Those of earlier bins are 1, and those of later ones 0. A missing value counts as the median.
+    """
+    edges = stats["edges"]
+    x = np.minimum(np.maximum(np.where(x == x, x / 4, stats["median"]), edges[0]), edges[-1])
+    bins = edges[1:-1].searchsorted(x, "right")
+    return bins, bin_fraction(x, edges[bins], edges[1:][bins])
 
 
 class FormulaGroup(NamedTuple):
@@ -183,15 +187,13 @@ class FormulaGroup(NamedTuple):
 
 
 def group_by_formula(statistics: list[State], starts: list[int]) -> list[FormulaGroup]:
-    """Group the variables' features by formula. `starts` has each variable's first position."""
-    entries: dict[Any, list[Any]] = {missing_indicator: [], scaled_value: [], bin_feature: []}
+    """Group the features other than bins by formula. `starts` has each variable's first one."""
+    entries: dict[Any, list[Any]] = {missing_indicator: [], scaled_value: []}
     for source, (stats, position) in enumerate(zip(statistics, starts, strict=True)):
-        median, spread, edges = stats["median"], float(stats["scale"]), stats["edges"].tolist()
+        median, spread = stats["median"], float(stats["scale"])
         own: list[Any] = [(missing_indicator,)] if stats["has_gaps"] else []
         if spread:
             own.append((scaled_value, median, spread, clip_limit(stats)))
-        for i, mean in enumerate(stats["ramp_means"].tolist()):
-            own.append((bin_feature, median, edges[i], edges[i + 1], mean, bin_gain(stats)))
         for offset, (formula, *constants) in enumerate(own):
             entries[formula].append((source, position + offset, *constants))
     tables = {

@@ -2,78 +2,64 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from fastnn._basics.arrays import Floats
-from fastnn._model.functions import UpdateRule
-from fastnn._train.problem import EpochOptions, Objective
-from fastnn._train.schedules import Schedule
-from fastnn._train.stochastic import Optimizer, StochasticSolver
-from fastnn._train.stopping import Validation
-
 
 class Variant(NamedTuple):
-    """One candidate set of hyperparameters."""
+    """The hyperparameters of one network."""
 
     name: str
+    hidden: tuple[int, ...]
+    learning_rate: float  # at the peak of each cycle
     # A first-layer weight stays at zero unless its gradient over all the rows is about this many
     # standard errors from zero.
     lasso: float
-    max_learning_rate: float = 0.004
-    weight_decay: float = 0.05
-    init_gain: float = 1.0  # on the first layer's initial weights
-    importance_power: float = 0.35  # Features are scaled by their importance to this power.
-    width_factor: int = 1  # on the sizes of the hidden layers
-    epoch_factor: float = 1.0  # on the number of epochs
-    drops_columns: bool = False  # whether to drop the columns of insignificant importance
+    init_gain: float = 0.2  # on the first layer's initial weights
+    # These scale features, and a network learns sooner from the larger ones.
+    bin_gain: float = 1.0
+    one_hot_gain: float = 1.0
+    importance_power: float = 0.35  # The factor is a column's importance to this power.
+    # Columns are left out unless their importance exceeds this many standard errors.
+    significance: float | None = None
+    max_steps: int = 6400
+    max_epochs: int = 24  # A table with so many rows that this takes more steps gets those.
 
 
 class Recipe(NamedTuple):
-    """The variants, and the settings common to all. n members try only the first n variants."""
+    """The variants, and the settings common to all."""
 
     variants: tuple[Variant, ...] = (
-        Variant("sparse", 0.5),
-        Variant("wide", 0.0, weight_decay=0.0, importance_power=0.25, width_factor=2),
-        Variant("sparsest", 0.9, init_gain=0.3, epoch_factor=0.6),
-        Variant("fast", 0.25, max_learning_rate=0.01),
-        Variant("fast and sparse", 0.6, max_learning_rate=0.01, init_gain=0.3),
+        Variant("detailed", (64, 64), 0.015, 0.15, bin_gain=4, one_hot_gain=3),
+        Variant("sparse", (64, 32), 0.006, 0.9, 0.2, 0.5, 1.5, importance_power=0.5),
+        Variant("deep", (64, 64, 64), 0.01, 0.3, 0.5, significance=2),
+        Variant("wide", (128, 64), 0.006, 0.0, 1.0, 1.5, importance_power=0.25),
     )
-    screening: Variant = Variant("screening", 0.5, epoch_factor=1 / 3)
+    screening: Variant = Variant("screening", (64, 32), 0.008, 0.6, max_steps=750, max_epochs=4)
+    error_bars: Variant = Variant("error bars", (), 0.004, 0.5, max_steps=750, max_epochs=4)
     n_screening_fits: int = 3
-    significance: float = 2.0  # An importance must exceed this many standard errors.
-    optional_significance: float = 1.5  # the same for date features and integer codes
-    error_bars: Variant = Variant("error bars", 0.5, epoch_factor=1 / 3)
-    # A variant is kept if its error is within this many standard errors of the best.
-    tie: float = 1.0
-    hidden: tuple[int, ...] = (128, 64)
+    n_variants: int = 4
+    optional_significance: float = 1.5  # `significance` for date features and integer codes
+    n_linear_units: int = 4
     label_smoothing: float = 0.1
     max_skew: float = 1.0  # A non-negative target with more skewness gets the Poisson loss.
     max_batch_size: int = 128
-    min_epochs: int = 16
-    min_steps: int = 2500
-    max_epochs: int = 150
+    first_cycle: int = 50  # in steps; each later cycle is twice as long as the one before
+    min_cycles: int = 4
+    tolerance: float = 0.005
+    max_excess: float = 0.2
+    n_picks: int = 3  # the steps of greedy selection on each half of the held-out rows
 
-    def solver(self, variant: Variant, n_rows: int, rng: np.random.RandomState) -> StochasticSolver:
-        """Return the solver. Small tables get smaller batches and more epochs, for enough steps."""
-        batch = min(int(np.clip(n_rows // 24, 16, self.max_batch_size)), n_rows)
-        count = np.clip(self.min_steps * batch // n_rows, self.min_epochs, self.max_epochs)
-        # Adam divides the gradient by its deviation among batches, which is sqrt(n_rows / batch)
-        # standard errors of the full gradient.
-        lasso, rate = variant.lasso * (batch / n_rows) ** 0.5, variant.max_learning_rate
-        rule = UpdateRule("adam", 0.9, 0.95, 1e-8, variant.weight_decay, lasso)
-        optimizer = Optimizer(rule, Schedule("one_cycle", rate, 0.0), rate)
-        n_epochs = int(variant.epoch_factor * count)
-        return StochasticSolver(optimizer, EpochOptions(n_epochs, batch, rng))
+    def variants_for(self, n_members: int) -> tuple[Variant, ...]:
+        """Return the variants that each member trains. A larger ensemble has more."""
+        return self.variants[: min(n_members + 1, self.n_variants + n_members // 12)]
+
+    def goes_on(self, errors: list[float], least_error: float) -> bool:
+        """Say whether a network gets another cycle, given its held-out error after each so far.
+
+        `least_error` is that of the best network of its member.
+        """
+        if len(errors) < self.min_cycles:
+            return True
+        has_improved = errors[-1] < (1 - self.tolerance * (len(errors) > 4)) * min(errors[:-1])
+        return has_improved and (len(errors) < 6 or errors[-1] < (1 + self.max_excess) * least_error)
 
 
 RECIPE = Recipe()
-
-
-def loss_validation(held_out: Objective) -> Validation:
-    """Return a validation rule that keeps the epoch with the lowest held-out loss."""
-
-    def validate(weights: Floats) -> tuple[float, float]:
-        error = held_out.value(weights)
-        return -error, error
-
-    return Validation(validate)

@@ -116,7 +116,8 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         y_scaling = TargetScaling(
             np.where(varies, shift, mean), np.where(varies, scale, 0.0), is_signed, sinh
         )
-        return TargetSpec(output, encoding.n_outputs, encode, standard, loss, y_scaling)
+        spec = TargetSpec(output, encoding.n_outputs, encode, standard, loss, y_scaling)
+        return spec if self.loss == "squared_error" else spec._replace(validation_loss=loss)
 
     def _calibrate(
         self, targets: TargetSpec, y: Any, predictions: Floats, weights: Any

@@ -16,7 +16,7 @@ import numpy as np
 
 from fastnn._auto.cycles import cycle_variables
 from fastnn._auto.encoding import TableEncoder
-from fastnn._auto.numeric_features import bin_fraction, bin_gain, clip_limit, smooth_clip
+from fastnn._auto.numeric_features import bin_fraction, clip_limit, smooth_clip
 from fastnn._auto.reading.tables import Records
 from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Rows
 from fastnn._model.network import Network, forward_pass
@@ -35,25 +35,20 @@ class RecordPredictor:
         # These are plain tuples of Python values, which `_encode_variables` unpacks fastest.
         self._variables: list[tuple[int, bool, float, float, float, list[float]]] = []
         # The members' first layers stand side by side, so that one product serves them all.
-        self._weights = np.hstack([network.coefs[0] for network in networks], dtype=FLOAT32)
-        biases = np.hstack([network.intercepts[0] for network in networks], dtype=FLOAT64)
+        weights = np.hstack([network.coefs[0] for network in networks], dtype=FLOAT64)
+        biases = np.hstack([network.intercepts[0] for network in networks])
+        layout = encoder.layout
+        self._weights = layout.table(weights).astype(FLOAT32)
+        # The last feature is otherwise always zero, and here is 1. It also centres the features.
+        self._weights[-1] = biases - (layout.shift * layout.factor) @ weights
         for stats, start in zip(encoder.statistics, encoder.starts, strict=True):
-            has_missing, means = bool(stats["has_gaps"]), stats["ramp_means"]
             scaling = float(stats["median"]), float(stats["scale"]), clip_limit(stats)
-            self._variables.append((start, has_missing, *scaling, stats["edges"].tolist()))
-            if len(means):  # W becomes T, and the centring of the features moves into the biases.
-                bin_weights = self._weights[start + has_missing + 1 :][: len(means)]
-                scaled = bin_weights.astype(FLOAT64) * bin_gain(stats)
-                biases -= means @ scaled
-                bin_weights[:] = scaled.cumsum(axis=0)
-        self._weights[-1] = biases  # The last feature is otherwise always zero, and here is 1.
-        self._tails, first = [], 0
-        for net in networks:
-            tail = Network.from_weights(net.coefs[1:], net.intercepts[1:], net.activations[1:])
-            self._tails.append((tail, first, first := first + net.layer_sizes[1]))
+            edges = stats["edges"].tolist()
+            self._variables.append((start, bool(stats["has_gaps"]), *scaling, edges))
+        self._tails = _UpperLayers(networks)
 
     def logits(self, record: Records) -> Floats | None:
-        """Return logits of shape (n_members, 1, n_outputs), or None if a number is infinite."""
+        """Return logits of shape (n_networks, n_outputs), or None if a number is infinite."""
         encoder, cells = self._encoder, [column[0] for column in record.columns]
         columns: list[Any] = encoder.columns
         values = []
@@ -70,27 +65,27 @@ class RecordPredictor:
 
         features = np.zeros(encoder.width, FLOAT32)
         features[-1] = 1
-        self._encode_variables(values, features.data)
+        entries = features.data  # A memoryview is faster to write to than an array.
+        self._encode_variables(values, entries)
         for j in encoder.integer_codes:
             table, end = columns[j].features, encoder.bounds[j + 1]
-            row = columns[j].lookup_rows(values[encoder.numbers.index(j)])
+            row = columns[j].code_rows(values[encoder.numbers.index(j)])
             features[end - table.shape[1] : end] = table[row]
         for j in encoder.categories:
-            cell, reader = cells[j], columns[j].reader
+            cell, (reader, _, _, table, _, n_one_hot) = cells[j], columns[j]
             code = reader.exact.get(cell) if type(cell) is str else None
             code = reader.read(record.column(j))[0] if code is None else code
-            features[encoder.bounds[j] : encoder.bounds[j + 1]] = columns[j].features[code]
+            if code < n_one_hot:
+                entries[encoder.bounds[j] + code] = 1
+            if table.size:
+                features[encoder.bounds[j] + n_one_hot : encoder.bounds[j + 1]] = table[code]
 
         (used,) = features.nonzero()
         pre_activations = features[used].dot(self._weights.take(used, axis=0))
-        units = np.maximum(pre_activations, 0)[np.newaxis]
-        parts = [
-            forward_pass(t, Rows(units[:, a:b]), "logits", FLOAT32, 1) for t, a, b in self._tails
-        ]
-        return np.array(parts, FLOAT64)
+        return self._tails.logits(np.maximum(pre_activations, 0))
 
     def _encode_variables(self, values: list[float], features: Any) -> None:
-        """Write the variables' features into a memoryview, which is faster than an array."""
+        """Write the variables' features into a memoryview."""
         for x, variable in zip(values, self._variables, strict=True):
             position, has_missing, median, scale, limit, edges = variable
             if has_missing:
@@ -106,3 +101,20 @@ class RecordPredictor:
                 features[position + i] = fraction
                 if i > 1:
                     features[position + i - 1] = 1 - fraction
+
+
+class _UpperLayers:
+    """The layers above the first, for one row of all the networks' first hidden units."""
+
+    def __init__(self, networks: list[Network]) -> None:
+        self._tails, first = [], 0
+        for net in networks:
+            tail = Network.from_weights(net.coefs[1:], net.intercepts[1:], net.activations[1:])
+            self._tails.append((tail, first, first := first + net.layer_sizes[1]))
+
+    def logits(self, units: Floats) -> Floats:
+        units = units[np.newaxis]
+        parts = [
+            forward_pass(t, Rows(units[:, a:b]), "logits", FLOAT32, 1) for t, a, b in self._tails
+        ]
+        return np.concatenate(parts, dtype=FLOAT64)

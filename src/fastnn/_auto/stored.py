@@ -44,6 +44,7 @@ def store(ensemble: FittedEnsemble) -> State:
         "_names": ensemble.encoder.names,
         "_columns": list(map(_store_column, ensemble.encoder.columns)),
         "_networks": [network.__getstate__() for network in ensemble.networks],
+        "_network_weights": ensemble.weights,
     }
     if ensemble.y_scaling is not None:
         state |= zip(_SCALING_KEYS, ensemble.y_scaling, strict=True)
@@ -57,7 +58,8 @@ def store(ensemble: FittedEnsemble) -> State:
 def restore(state: State) -> FittedEnsemble:
     """Undo `store`, and take its keys out of the state."""
     encoder = TableEncoder(state.pop("_names"), list(map(_restore_column, state.pop("_columns"))))
-    ensemble = FittedEnsemble(encoder, list(map(restore_network, state.pop("_networks"))))
+    networks = list(map(restore_network, state.pop("_networks")))
+    ensemble = FittedEnsemble(encoder, networks, state.pop("_network_weights"))
     if "_shift" in state:
         ensemble.y_scaling = TargetScaling(*map(state.pop, _SCALING_KEYS))
     if "_error_bars" in state:
@@ -70,7 +72,9 @@ def restore(state: State) -> FittedEnsemble:
 def check(state: State, classifies: bool) -> None:
     """Raise an error if the parts of a fitted estimator's stored state are inconsistent."""
     n_columns, names = len(state["_columns"]), state["_names"]
-    require(len(state["_networks"]) == state["n_members_"] > 0, "the list of networks")
+    n_networks, weights = len(state["_networks"]), state["_network_weights"]
+    require(n_networks >= state["n_members_"] > 0, "the list of networks")
+    require(is_floats(weights, n_networks) and np.isclose(weights.sum(), 1), "their weights")
     require(n_columns == state["n_features_in_"], "the list of columns")
     require(names is None or (type(names) is list and len(names) == n_columns), "the names")
     n_inputs = 1 + sum(map(_check_column, state["_columns"]))
@@ -78,7 +82,7 @@ def check(state: State, classifies: bool) -> None:
     for network in state["_networks"]:
         check_stored_network(network)
         sizes = network["layer_sizes"]
-        require((sizes[0], sizes[-1]) == (n_inputs, n_outputs), "a network")
+        require((sizes[0], sizes[-1]) == (n_inputs, n_outputs) and len(sizes) > 2, "a network")
     if "_forecaster" in state:
         Forecaster.check_stored(state["_forecaster"], n_columns, n_inputs, n_outputs)
     if classifies:
@@ -95,7 +99,7 @@ def _store_column(column: ColumnEncoding) -> State:
     holds = _HOLDS[type(column.reader)]
     state = {"holds": holds} | {key: getattr(column.reader, key) for key in _READERS[holds][1]}
     if holds == "categories":
-        return state | {"features": column.features}
+        return state | {"features": column.features, "n_one_hot": column.n_one_hot}
     if column.codes is not None:
         state |= {"features": column.features, "codes": column.codes}
     return state | {"scales": list(column.statistics), "cycles": list(column.cycles)}
@@ -105,7 +109,7 @@ def _restore_column(state: State) -> ColumnEncoding:
     cls, keys = _READERS[state["holds"]]
     reader = cls(*(state[key] for key in keys))
     if cls is Categories:
-        return ColumnEncoding(reader, features=state["features"])
+        return ColumnEncoding(reader, features=state["features"], n_one_hot=state["n_one_hot"])
     return ColumnEncoding(
         reader, state["scales"], state["cycles"], state.get("features"), state.get("codes")
     )
@@ -122,7 +126,9 @@ def _check_column(state: State) -> int:
         require(
             all(type(c) is int and 0 <= c < count for c in state["aliases"].values()), "a column"
         )
-        return width
+        n_one_hot = state["n_one_hot"]
+        require(type(n_one_hot) is int and 0 <= n_one_hot <= min(count + 1, 2**16 - 1), "a column")
+        return n_one_hot + width
     require(state.get("decimal", ".") in ("", ".", ","), "a column")
     require(state.get("order", "dmy") in ("", "dmy", "mdy", "ymd"), "a column")
     require(set(state["cycles"]) <= set(PERIODS if holds == "dates" else ()), "a column")
@@ -134,7 +140,7 @@ def _check_column(state: State) -> int:
             raise ModelFileError(f"needs time-zone data. {error}") from None
     for stats in state["scales"]:
         n_bins = len(stats["ramp_means"])
-        require(is_floats(stats["ramp_means"], n_bins), "a column")
+        require(is_floats(stats["ramp_means"], n_bins) and n_bins < 2**16, "a column")
         require(is_floats(stats["edges"], n_bins and n_bins + 1), "a column")
         require((np.diff(stats["edges"]) > 0).all(), "a column")
         require(all(isinstance(stats[end], Real) for end in ("low", "high")), "a column")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import kl_div
 
 from fastnn._basics.arrays import Floats
 from fastnn._model.functions import Loss
@@ -54,6 +55,7 @@ class TargetSpec(NamedTuple):
     y_scaling: Any = None
     classes: NDArray[Any] | None = None
     class_weights: Floats | None = None
+    validation_loss: Loss = Loss("squared_error")  # what networks are compared by
 
     def for_networks(self, encoded: NDArray[Any]) -> NDArray[Any]:
         """Return the networks' targets, which differ from the encoded ones only under asinh."""
@@ -61,8 +63,34 @@ class TargetSpec(NamedTuple):
             return encoded
         return (np.arcsinh(encoded) - self.y_scaling.sinh[0]) / self.y_scaling.sinh[1]
 
+    def errors(self, encoded: NDArray[Any], outputs: Floats) -> Floats:
+        """Return each row's error, for the outputs of one network or of a stack of them.
+
+        A classifier's is the Brier score, which a few confident mistakes cannot dominate.
+        """
+        y, (name, parameter, _) = self.for_networks(encoded), self.validation_loss
+        if self.output == "softmax":
+            y = (y[:, np.newaxis] == np.arange(self.n_outputs)).astype(outputs.dtype)
+        with np.errstate(all="ignore"):  # An overflow only rules that network out.
+            if name == "squared_error":
+                return np.einsum("...k,...k", residuals := y - outputs, residuals)
+            if name == "quantile":
+                return np.sum((y - outputs) * (np.array(parameter) - (y < outputs)), axis=-1)
+            power = {"poisson": 1, "gamma": 2}.get(str(name), parameter)
+            return _half_deviances(y, outputs.astype(float), power).sum(axis=-1)
+
     def loss_weights(self, encoded: NDArray[Any], weights: Floats | None) -> Floats | None:
         """Return the weights of the rows in the loss."""
         if self.class_weights is None:
             return weights
         return self.class_weights[encoded] * (1 if weights is None else weights)
+
+
+def _half_deviances(y: Floats, means: Floats, power: Any) -> Floats:
+    """Return half the Tweedie deviance of each mean. scikit-learn gives only their average."""
+    if power == 1:
+        return kl_div(y, means)
+    if power == 2:
+        return y / means - np.log(y / means) - 1
+    p, q = 1 - power, 2 - power
+    return y**q / (p * q) - y * means**p / p + means**q / q

@@ -61,10 +61,10 @@ class Task(NamedTuple):
         """Return all rows' features, with target encodings fitted only to the training rows."""
         return self.target_encoders.cross_fitted(self.features, self.folds, training)
 
-    def examples(self, features: Features) -> Examples:
-        """Return the features with the networks' targets and the rows' weights in the loss."""
+    def examples(self, features: Features, gains: Floats | float = 1.0) -> Examples:
+        """Return the features times any gains, the networks' targets, and the rows' weights."""
         weights = self.targets.loss_weights(self.y, self.weights)
-        return Examples.from_arrays(features.values, self.targets.for_networks(self.y), weights)
+        return Examples(features, features.rows(gains), self.targets.for_networks(self.y), weights)
 
     def weights_of(self, rows: Indices) -> Floats:
         """Return the sample weights of some rows."""

@@ -95,4 +95,28 @@ def _column_from_format_2(column: State) -> State:
     return column | {"has_minutes": None} if column["holds"] == "durations" else column
 
 
-_STEPS = {1: _from_format_1, 2: _from_format_2}
+def _from_format_3(state: State) -> None:
+    if "_networks" not in state:  # Only the AutoMLPs changed.
+        return
+    state["_columns"] = list(map(_column_from_format_3, state["_columns"]))
+    state["_network_weights"] = np.ones(len(state["_networks"])) / len(state["_networks"])
+    if "_error_bars" in state and not (network := state["_error_bars"]["network"])["activations"]:
+        # Format 1's constant deviation gets the hidden layer that a lookup layer must be.
+        n_inputs, n_targets = network["layer_sizes"]
+        weights = np.append(np.zeros(n_inputs + n_targets + 1), network["weights"][-n_targets:])
+        layers = {"layer_sizes": (n_inputs, 1, n_targets), "activations": ("relu",)}
+        network = network | layers | {"weights": weights}
+        state["_error_bars"] = state["_error_bars"] | {"network": network}
+
+
+def _column_from_format_3(column: State) -> State:
+    """Count a category's one-hot features, which were the first columns of its table."""
+    if column["holds"] != "categories":
+        return column
+    table = column["features"]
+    is_one_hot = (table == np.eye(*table.shape)).all(axis=0)[: len(table)]
+    count = int(np.append(is_one_hot, False).argmin())
+    return column | {"features": table[:, count:].copy(), "n_one_hot": count}
+
+
+_STEPS = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3}

@@ -12,7 +12,7 @@ import numpy as np
 
 State: TypeAlias = dict[str, Any]
 
-FORMAT = 3
+FORMAT = 4
 
 
 def stamp(state: State) -> State:

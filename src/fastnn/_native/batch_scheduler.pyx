@@ -8,7 +8,7 @@ from fastnn._native.dispatch cimport kernels_for
 from fastnn._native.kernels cimport (
     ACCUMULATE, KEEP_GRADIENT, OVERWRITE, RULE_RECORDS, STREAM, Kernels, Matrix, TouchedRows,
 )
-from fastnn._native.layers cimport BFLOAT16_ALIGNMENT, LayerOptions
+from fastnn._native.layers cimport BFLOAT16_ALIGNMENT, LayerOptions, options_for
 from fastnn._native.net cimport WEIGHTS, Net, can_read_in_place, column_at
 from fastnn._native.partition cimport (
     MAX_BLOCKS, ONLINE_ROWS, boundary, partition_batch, partition_weights, reuse_gradients,
@@ -37,19 +37,23 @@ cdef class BatchScheduler(Job):
             raise ValueError("The batch size and the number of threads must be positive.")
         if self.lazy and not (inputs.is_sparse and inputs.source.shift == NULL):
             raise ValueError("Lazy updates need sparse rows that are not scaled.")
+        cdef bint has_lookups = inputs.lookup.n_table_rows > 0
+        if has_lookups and (self.lazy or self.needs_whole_gradients):
+            raise ValueError("A lookup layer keeps its own gradient, and chooses its lazy updates.")
         self.n_rows, self.n_states = inputs.n_rows, RULE_RECORDS[<int>step.rule].n_states
 
         partition[0] = partition_batch(
-            shape.n_weights, shape.row_cost(inputs), batch_size, n_threads, self.lazy
+            shape.n_weights, shape.row_cost(inputs), batch_size, n_threads, self.lazy, has_lookups
         )
         self.online = batch_size == 1 and not (
-            inputs.is_sparse or step.rule == KEEP_GRADIENT or self.needs_whole_gradients
+            inputs.is_sparse or has_lookups or step.rule == KEEP_GRADIENT or self.needs_whole_gradients
         )
         if self.online:  # A kernel reads a whole SIMD vector from any row on, so leave room.
             partition.n_threads, partition.chunk_rows = 1, 2 * ONLINE_ROWS
         self.n_threads = partition.n_threads
 
-        self.workspace = new_workspace(shape, kernels_for(dtype), spec_of(self, inputs.is_sparse))
+        cdef LayerOptions layers = options_for(inputs, self.lazy, self.bfloat16)
+        self.workspace = new_workspace(shape, kernels_for(dtype), spec_of(self, layers))
         self.workspace.read_examples(data)
         if self.online:
             self.workspace.prepare_online()
@@ -80,23 +84,22 @@ def workspace_bytes(
 ):
     """Return the size of the workspace for training on one thread, without allocating it."""
     cdef BatchScheduler job = BatchScheduler()
-    job.partition = partition_batch(shape.n_weights, shape.n_weights, batch_size, 1, False)
+    job.partition = partition_batch(shape.n_weights, shape.n_weights, batch_size, 1, False, False)
     job.n_threads, job.n_states, job.stores_slopes = 1, n_states, True
-    return workspace_size(shape, kernels_for(dtype), spec_of(job, sparse))
+    cdef LayerOptions layers = LayerOptions(sparse, False, False, 0, 0)
+    return workspace_size(shape, kernels_for(dtype), spec_of(job, layers))
 
 
-cdef WorkspaceSpec spec_of(BatchScheduler job, bint sparse) noexcept:
+cdef WorkspaceSpec spec_of(BatchScheduler job, LayerOptions layers) noexcept:
     cdef Partition p = job.partition
     # A bfloat16 layer has one copy of its errors, so the threads must share one buffer.
-    cdef bint bfloat16 = (
-        job.bfloat16 and p.n_chunks == 1 and p.chunk_rows >= BFLOAT16_ALIGNMENT and not job.online
-    )
-    return WorkspaceSpec(
-        buffer_rows=p.chunk_rows, n_buffers=job.n_threads if p.n_chunks > 1 else 1,
-        n_vectors=gradient_vector(job, 0 if job.online else p.n_chunks),
-        n_backward_threads=job.n_threads, stores_slopes=job.stores_slopes,
-        layers=LayerOptions(sparse, job.lazy, bfloat16),
-    )
+    layers.bfloat16 &= p.n_chunks == 1 and p.chunk_rows >= BFLOAT16_ALIGNMENT and not job.online
+    cdef WorkspaceSpec spec
+    spec.buffer_rows, spec.n_buffers = p.chunk_rows, job.n_threads if p.n_chunks > 1 else 1
+    spec.n_vectors = gradient_vector(job, 0 if job.online else p.n_chunks)
+    spec.n_backward_threads, spec.stores_slopes = job.n_threads, job.stores_slopes
+    spec.layers = layers
+    return spec
 
 
 cdef inline int gradient_vector(BatchScheduler job, int chunk) noexcept nogil:

@@ -17,6 +17,26 @@ cdef extern from "kernels/kernels.h" nogil:
         const double *shift
         const double *factor
 
+    ctypedef enum SegmentKind:
+        DIRECT, BINS, CATEGORY, LAZY_CATEGORY
+
+    ctypedef struct Segment:
+        Py_ssize_t kind, feature, count, row
+
+    ctypedef struct Lookup:
+        const Segment *segments
+        const Py_ssize_t *first_rows
+        const unsigned short *indices
+        const float *fractions
+        const double *shift
+        const double *factor
+        Py_ssize_t n_segments, n_binned, n_indices, n_direct, n_table_rows
+
+    ctypedef struct LookupTable:
+        Matrix values, gradient
+        unsigned char *is_touched
+        bint has_gradient
+
     ctypedef struct Selection:
         const Py_ssize_t *order
         Py_ssize_t first, end
@@ -128,7 +148,10 @@ cdef extern from "kernels/kernels.h" nogil:
         void outer_products(Matrix *, Matrix *, Matrix *) noexcept nogil
         double update(Step *, void *, Py_ssize_t, bint) noexcept nogil
         double update_touched_rows(Step *, Matrix *, TouchedRows *) noexcept nogil
-        void soft_threshold(void *, Py_ssize_t, double) noexcept nogil
+        void lookup_forward(Lookup *, Selection *, LookupTable *, Matrix *, bint) noexcept nogil
+        void lookup_gradient(Lookup *, Selection *, Matrix *, LookupTable *) noexcept nogil
+        double lookup_update(Step *, Lookup *, Matrix *, LookupTable *) noexcept nogil
+        void fill_table(Lookup *, Matrix *, LookupTable *) noexcept nogil
         double dot(void *, void *, Py_ssize_t) noexcept nogil
         void axpy(double, void *, void *, Py_ssize_t) noexcept nogil
         double largest_magnitude(void *, Py_ssize_t) noexcept nogil

@@ -4,10 +4,12 @@ To add a kind, write the operations in which it differs from a dense layer, copy
 with those replaced, and select it in `choose_ops`.
 """
 
-from fastnn._native.arena cimport take
+from libc.string cimport memset
+
+from fastnn._native.arena cimport take, take_matrix
 from fastnn._native.dispatch cimport bfloat16_kernels_for
 from fastnn._native.kernels cimport (
-    ACCUMULATE, OVERWRITE, Bfloat16, Epilogue, Matrix, Step, WriteMode,
+    ACCUMULATE, OVERWRITE, Bfloat16, Epilogue, LookupTable, Matrix, Step, WriteMode,
 )
 from fastnn._native.net cimport (
     Bfloat16Copies, Layer, LayerOps, WeightBlock, row_weights_of, zero_unweighted_rows,
@@ -27,7 +29,9 @@ cdef void choose_ops(Net *net, tuple sizes, LayerOptions options) noexcept:
     for i in range(net.depth):
         layer, fan_in, fan_out = &net.layers[i], sizes[i], sizes[i + 1]
         layer.ops = &DENSE
-        if i == 0 and options.sparse:
+        if i == 0 and options.n_table_rows:
+            layer.ops = &LOOKUP
+        elif i == 0 and options.sparse:
             layer.ops = &LAZY_SPARSE if options.lazy else &SPARSE
         elif (
             options.bfloat16 and i < net.depth - 1
@@ -78,7 +82,7 @@ cdef double dense_update(Net *net, WeightBlock *block, Step *step, Matrix *W) no
     return net.kernels.update(step, W.data, block.size, False)
 
 
-cdef void dense_after_update(Layer *layer, Matrix *W, Py_ssize_t first) noexcept nogil:
+cdef void dense_after_load(Net *net, Layer *layer, Matrix *W) noexcept nogil:
     """Do nothing, since the products read the weights where they are."""
 
 
@@ -89,7 +93,7 @@ DENSE.after_errors = dense_after_errors
 DENSE.input_gradient = dense_input_gradient
 DENSE.weight_gradient = dense_weight_gradient
 DENSE.update = dense_update
-DENSE.after_update = dense_after_update
+DENSE.after_load = dense_after_load
 
 
 # A first layer on sparse rows
@@ -143,6 +147,65 @@ LAZY_SPARSE.weight_gradient = lazy_weight_gradient
 LAZY_SPARSE.update = lazy_update
 
 
+# A first layer that looks up binned numbers and categories in a table, as kernels/lookup.h explains.
+# The other features are dense or sparse inputs, whose weights are the table's first rows.
+
+cdef inline const LayerOps *direct_ops(Net *net) noexcept nogil:
+    return &SPARSE if net.examples.inputs.indptr else &DENSE
+
+
+cdef void lookup_load_inputs(Net *net, RowRange *rows, Matrix *z) noexcept nogil:
+    direct_ops(net).load_inputs(net, rows, z)
+
+
+cdef void lookup_forward(
+    Net *net, Layer *layer, RowRange *rows, Matrix *z, Matrix *W, const void *b, Matrix *out,
+    bint relu,
+) noexcept nogil:
+    cdef Matrix direct = rows_of(layer.table.values, 0, net.examples.lookup.n_direct)
+    direct_ops(net).forward(net, layer, rows, z, &direct, b, out, False)
+    net.kernels.lookup_forward(&net.examples.lookup, &rows.selection, &layer.table, out, relu)
+
+
+cdef void lookup_weight_gradient(
+    Net *net, WeightBlock *block, RowRange *rows, Matrix *z, Matrix *errors, Matrix *out,
+    WriteMode write_mode,
+) noexcept nogil:
+    """Add to the table's gradient, from which the update derives that of the weights."""
+    cdef LookupTable *table = &net.layers[0].table
+    cdef Matrix direct = rows_of(table.gradient, 0, net.examples.lookup.n_direct)
+    if table.has_gradient and write_mode != ACCUMULATE:  # The last step ended before its update.
+        memset(table.gradient.data, 0, table.gradient.rows * table.gradient.row_step)
+    table.has_gradient = True
+    direct_ops(net).weight_gradient(net, block, rows, z, errors, &direct, ACCUMULATE)
+    net.kernels.lookup_gradient(&net.examples.lookup, &rows.selection, errors, table)
+
+
+cdef double lookup_update(Net *net, WeightBlock *block, Step *step, Matrix *W) noexcept nogil:
+    net.layers[0].table.has_gradient = False
+    return net.kernels.lookup_update(step, &net.examples.lookup, W, &net.layers[0].table)
+
+
+cdef void lookup_after_load(Net *net, Layer *layer, Matrix *W) noexcept nogil:
+    net.kernels.fill_table(&net.examples.lookup, W, &layer.table)
+
+
+cdef LayerOps LOOKUP = DENSE
+LOOKUP.load_inputs = lookup_load_inputs
+LOOKUP.forward = lookup_forward
+LOOKUP.weight_gradient = lookup_weight_gradient
+LOOKUP.update = lookup_update
+LOOKUP.after_load = lookup_after_load
+
+
+cdef void lay_out_table(Net *net, Py_ssize_t n_rows, bint trains, Arena *arena) noexcept:
+    cdef LookupTable *table = &net.layers[0].table
+    cdef Py_ssize_t n_units = net.layers[0].units.columns, itemsize = net.kernels.itemsize
+    table.values = take_matrix(arena, n_rows, n_units, itemsize)
+    table.gradient = take_matrix(arena, n_rows * trains, n_units, itemsize)
+    table.is_touched = <unsigned char *>take(arena, n_rows * trains)
+
+
 # A layer that multiplies in bfloat16, and keeps its master weights in float32. The thread that
 # computes weights or errors also makes their rounded copy, while they are in its cache.
 
@@ -178,10 +241,17 @@ cdef double bfloat16_update(Net *net, WeightBlock *block, Step *step, Matrix *W)
     # Other threads read only the bfloat16 copy, so the master weights can stay in cache.
     cdef Step cached = step[0]
     cached.write_mode = OVERWRITE
-    return dense_update(net, block, &cached, W)
+    cdef double squares = dense_update(net, block, &cached, W)
+    round_weights(&net.layers[block.layer], W, block.first)
+    return squares
 
 
-cdef void bfloat16_after_update(Layer *layer, Matrix *W, Py_ssize_t first) noexcept nogil:
+cdef void bfloat16_after_load(Net *net, Layer *layer, Matrix *W) noexcept nogil:
+    round_weights(layer, W, 0)
+
+
+cdef void round_weights(Layer *layer, Matrix *W, Py_ssize_t first) noexcept nogil:
+    """Make the rounded copies of the stored rows from `first` on."""
     cdef Bfloat16Copies *copies = &layer.bfloat16
     cdef Matrix copy = rows_of(copies.weights, first, W.rows), W_transposed = transposed(W[0])
     copies.kernels.round(W, &copy)
@@ -196,7 +266,7 @@ BFLOAT16.after_errors = bfloat16_after_errors
 BFLOAT16.input_gradient = bfloat16_input_gradient
 BFLOAT16.weight_gradient = bfloat16_weight_gradient
 BFLOAT16.update = bfloat16_update
-BFLOAT16.after_update = bfloat16_after_update
+BFLOAT16.after_load = bfloat16_after_load
 
 
 cdef void lay_out_bfloat16_copies(Net *net, Py_ssize_t buffer_rows, Arena *arena) noexcept:

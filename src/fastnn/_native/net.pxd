@@ -1,8 +1,8 @@
 # A network as the compiled loops see it: its layers, their operations, and its examples.
 
 from fastnn._native.kernels cimport (
-    FLOAT32, FLOAT64, Activation, Bfloat16, Epilogue, Kernels, Loss, Matrix, Output, Source, Step,
-    Targets, TouchedRows, WriteMode,
+    FLOAT32, FLOAT64, Activation, Bfloat16, Epilogue, Kernels, Lookup, LookupTable, Loss, Matrix,
+    Output, Source, Step, Targets, TouchedRows, WriteMode,
 )
 from fastnn._native.views cimport RowRange, Slot, real, view
 
@@ -46,8 +46,8 @@ cdef struct LayerOps:
     ) noexcept nogil
     # Apply the update rule to one block of W, and return its sum of squares before that.
     double (*update)(Net *net, WeightBlock *block, Step *step, Matrix *W) noexcept nogil
-    # This is called whenever W has changed, with the stored rows from `first` on.
-    void (*after_update)(Layer *layer, Matrix *W, Py_ssize_t first) noexcept nogil
+    # This is called when all of W has been copied in.
+    void (*after_load)(Net *net, Layer *layer, Matrix *W) noexcept nogil
 
 
 cdef struct Bfloat16Copies:
@@ -70,11 +70,13 @@ cdef struct Layer:
     Activation activation
     Epilogue epilogue  # how the backward pass applies the slopes
     Bfloat16Copies bfloat16
+    LookupTable table
     OnlineLayer online
 
 
 cdef struct Examples:
     Source inputs, targets, row_weights, target_weights
+    Lookup lookup  # It has no segments unless the first layer is a lookup layer.
     bint has_row_weights, has_target_weights
 
 

@@ -21,7 +21,8 @@ cdef struct Partition:
 
 
 cdef Partition partition_batch(
-    Py_ssize_t n_weights, double row_cost, Py_ssize_t batch_size, int n_threads, bint lazy
+    Py_ssize_t n_weights, double row_cost, Py_ssize_t batch_size, int n_threads, bint lazy,
+    bint has_lookups,
 ) noexcept
 cdef int partition_weights(
     Net *net, Partition *partition, Py_ssize_t n_weights, WeightBlock *blocks

@@ -26,7 +26,8 @@ cdef enum:
 
 
 cdef Partition partition_batch(
-    Py_ssize_t n_weights, double row_cost, Py_ssize_t batch_size, int n_threads, bint lazy
+    Py_ssize_t n_weights, double row_cost, Py_ssize_t batch_size, int n_threads, bint lazy,
+    bint has_lookups,
 ) noexcept:
     """Choose the chunks of a batch, and how many of `n_threads` its work can keep busy."""
     cdef Partition p = Partition(1, 1, min(batch_size, BUFFER_ROWS), ROW_ALIGNMENT, row_cost, lazy)
@@ -34,7 +35,7 @@ cdef Partition partition_batch(
     if lazy:  # Updating the touched rows costs more than the products do.
         useful_threads = 4 * row_cost * p.chunk_rows / THREAD_COST
         p.n_threads = <int>max(1, min(useful_threads, n_threads, MAX_LAZY_BLOCKS))
-    elif n_weights <= SMALL_NETWORK:
+    elif n_weights <= SMALL_NETWORK and not has_lookups:  # A lookup table has only one gradient.
         useful_threads = row_cost * batch_size / THREAD_COST
         while p.n_chunks < MAX_CHUNKS and 2 * p.n_chunks <= useful_threads and (
             batch_size >= (32 if p.n_chunks == 1 else p.n_chunks * CHUNK_ROWS)
@@ -73,6 +74,8 @@ cdef int partition_weights(
         if i == 0 and net.examples.inputs.indptr and partition.n_chunks == 1:
             min_rows = MIN_SPARSE_BLOCK_ROWS
         parts, max_parts = 1, MAX_LAZY_BLOCKS if partition.lazy and i == 0 else MAX_BLOCKS
+        if layer.table.values.rows:  # The table's running sums would cross the blocks.
+            max_parts = 1
         while divisible and parts < max_parts and whole.count >= 2 * parts * min_rows:
             parts *= 2
 

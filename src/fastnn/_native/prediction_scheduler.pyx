@@ -8,7 +8,7 @@ from fastnn._native.kernels cimport (
     BOTH_CLASSES, DECISIONS, LOGISTIC_OUTPUT, LOGITS, OUTPUTS, SOFTMAX_OUTPUT, STEP_OUTPUT,
     Kernels, Selection,
 )
-from fastnn._native.layers cimport LayerOptions
+from fastnn._native.layers cimport options_for
 from fastnn._native.net cimport WEIGHTS, can_read_in_place
 from fastnn._native.partition cimport ROW_ALIGNMENT, SMALL_NETWORK, TASK_COST
 from fastnn._native.rows cimport aligned, select
@@ -106,7 +106,7 @@ cdef int prepare(
     double row_cost, int n_threads,
 ) except -1:
     """Choose the number of threads, and have a workspace ready with the current weights."""
-    cdef bint packs = not (
+    cdef bint packs = inputs.lookup.n_table_rows > 0 or not (
         n_rows * row_cost <= PACKING_ROWS * job.shape.n_weights
         and job.weights_are_padded and job.is_float32 == (kernels.itemsize == sizeof(float))
     )
@@ -115,10 +115,10 @@ cdef int prepare(
     job.buffer_rows = 48 if job.shape.n_weights <= SMALL_NETWORK else 192
     job.n_threads = max(1, min(n_threads, n_rows // ROW_ALIGNMENT, 256))
     job.buffer_rows = max(1, min(job.buffer_rows, ceil_div(n_rows, job.n_threads)))
-    cdef WorkspaceSpec spec = WorkspaceSpec(
-        buffer_rows=job.buffer_rows, n_buffers=job.n_threads, n_vectors=packs, n_backward_threads=0,
-        stores_slopes=False, layers=LayerOptions(inputs.is_sparse, False, False),
-    )
+    cdef WorkspaceSpec spec
+    spec.buffer_rows, spec.n_buffers, spec.n_vectors = job.buffer_rows, job.n_threads, packs
+    spec.n_backward_threads, spec.stores_slopes = 0, False
+    spec.layers = options_for(inputs, False, False)
     if not can_reuse(job.workspace, kernels, spec):
         job.workspace = new_workspace(job.shape, kernels, spec)
         if not packs and job.is_float32:
@@ -138,6 +138,8 @@ cdef inline bint can_reuse(Workspace work, const Kernels *kernels, WorkspaceSpec
         work is not None and work.net.kernels == kernels
         and work.spec.buffer_rows >= spec.buffer_rows and work.spec.n_buffers >= spec.n_buffers
         and work.spec.n_vectors == spec.n_vectors and work.spec.layers.sparse == spec.layers.sparse
+        # Other segments would leave other rows of the table as zeros.
+        and not (work.spec.layers.n_table_rows or spec.layers.n_table_rows)
     )
 
 

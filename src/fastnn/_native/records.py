@@ -33,7 +33,7 @@ class UpdateRule(NamedTuple):
     second_decay: float
     epsilon: float
     weight_decay: float = 0
-    lasso: float = 0  # a decoupled L1 penalty on the first layer; online steps do not apply it
+    lasso: float = 0  # a decoupled L1 penalty on the weights of a lookup layer
 
 
 class PerceptronRule(NamedTuple):

@@ -1,7 +1,9 @@
 cimport cython
 cimport numpy as cnp
 
-from fastnn._native.kernels cimport FLOAT32, FLOAT64, Kernels, Matrix, Selection, Source, Storage
+from fastnn._native.kernels cimport (
+    FLOAT32, FLOAT64, Kernels, Lookup, Matrix, Selection, Source, Storage,
+)
 from fastnn._native.views cimport prefetch
 
 ctypedef fused number_t:
@@ -12,6 +14,7 @@ ctypedef fused number_t:
 @cython.final
 cdef class Rows:
     cdef Source source
+    cdef Lookup lookup  # all zeros, unless the rows are for a lookup layer
     cdef object owners
     cdef readonly cnp.dtype dtype
     cdef readonly Py_ssize_t n_rows, n_columns, n_entries

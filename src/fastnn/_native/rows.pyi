@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 READABLE_DTYPES: tuple[np.dtype, ...]
+SEGMENT_KINDS: dict[str, int]
 
 def index_arrays(matrix: Any) -> tuple[NDArray[Any], NDArray[Any]]: ...
 def check_compressed(
@@ -29,4 +30,11 @@ class Rows:
     @property
     def is_sparse(self) -> bool: ...
     def scaled(self, shift: NDArray[np.floating], factor: NDArray[np.floating]) -> Rows: ...
+    def with_lookups(
+        self,
+        kinds: NDArray[np.intp],
+        counts: NDArray[np.intp],
+        indices: NDArray[np.uint16],
+        fractions: NDArray[np.float32],
+    ) -> Rows: ...
     def is_finite(self, dtype: np.dtype) -> bool: ...

@@ -8,8 +8,8 @@ from libc.stdint cimport int32_t, int64_t
 
 from fastnn._native.dispatch cimport kernels_for
 from fastnn._native.kernels cimport (
-    FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64,
-    Kernels, Matrix, Selection, Source, Storage,
+    BINS, CATEGORY, DIRECT, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, LAZY_CATEGORY,
+    UINT8, UINT16, UINT32, UINT64, Kernels, Matrix, Segment, Selection, Source, Storage,
 )
 from fastnn._native.thread_pool cimport Signals, check_signals, leave_python, return_to_python
 from fastnn._native.views cimport columns_of, rows_of, transposed
@@ -29,6 +29,9 @@ cdef dict STORAGES = {
     ]
 }
 READABLE_DTYPES = tuple(STORAGES)
+SEGMENT_KINDS = {
+    "direct": DIRECT, "bins": BINS, "category": CATEGORY, "lazy_category": LAZY_CATEGORY
+}
 
 
 def index_arrays(matrix):
@@ -102,7 +105,9 @@ cdef class Rows:
             other = data
             self.source, self.owners, self.dtype = other.source, other, other.dtype
             self.n_entries, self.is_sparse = other.n_entries, other.is_sparse
-        elif cnp.PyArray_Check(data):
+            self.lookup, self.n_rows, self.n_columns = other.lookup, other.n_rows, other.n_columns
+            return
+        if cnp.PyArray_Check(data):
             self.source = dense_source(data)
             self.owners = data
             self.dtype = (<cnp.ndarray>data).descr
@@ -127,20 +132,52 @@ cdef class Rows:
         self.dtype, self.n_entries, self.is_sparse = values.descr, indptr[n_rows], True
 
     def scaled(self, const double[::1] shift not None, const double[::1] factor not None):
-        """Return the same rows, to be read as (x - shift) * factor."""
+        """Return the same rows, to be read as (x - shift) * factor. It replaces any other map."""
         if not shift.shape[0] == factor.shape[0] == self.n_columns:
             raise ValueError(f"Got {self.n_columns} features, but a scale for {shift.shape[0]}.")
         cdef Rows rows = Rows(self)
         shift, factor = aligned(shift), aligned(factor)
-        rows.source.shift, rows.source.factor = &shift[0], &factor[0]
+        if self.lookup.segments:
+            rows.lookup.shift, rows.lookup.factor = &shift[0], &factor[0]
+        else:
+            rows.source.shift, rows.source.factor = &shift[0], &factor[0]
         rows.owners = self, shift, factor
         return rows
+
+    def with_lookups(
+        self, const Py_ssize_t[::1] kinds not None, const Py_ssize_t[::1] counts not None,
+        const unsigned short[:, ::1] indices not None, const float[:, ::1] fractions not None,
+    ):
+        """Return rows for a lookup layer, with these as their direct features.
+
+        The features come in segments, each with one of SEGMENT_KINDS and a count. kernels.h
+        describes the indices and the fractions under `Lookup`.
+        """
+        cdef Rows rows = Rows(self)
+        cdef Lookup *lookup = &rows.lookup
+        segments, first_rows, limits = lay_out_segments(lookup, kinds, counts)
+        if (
+            self.lookup.n_segments or self.source.shift != NULL
+            or lookup.n_direct != self.n_columns
+            or (indices.shape[0], indices.shape[1]) != (self.n_rows, lookup.n_indices)
+            or (fractions.shape[0], fractions.shape[1]) != (self.n_rows, lookup.n_binned)
+            or not are_below(indices, limits)
+        ):
+            raise ValueError("The lookups do not fit their segments.")
+        with cython.boundscheck(False):  # Either may have no columns.
+            lookup.indices, lookup.fractions = &indices[0, 0], &fractions[0, 0]
+        rows.n_columns = np.sum(counts)
+        rows.n_entries += self.n_rows * (lookup.n_indices + lookup.n_binned)
+        rows.owners = self, segments, first_rows, indices, fractions
+        return rows.scaled(np.zeros(rows.n_columns), np.ones(rows.n_columns))
 
     def is_finite(self, cnp.dtype dtype not None):
         """Return whether every value is finite once converted to `dtype`, without scaling."""
         cdef const Kernels *kernels = kernels_for(dtype)
         cdef Source source = source_of(self.source.values, self.source.storage)
         cdef Py_ssize_t itemsize = self.dtype.itemsize
+        cdef Py_ssize_t n_lookups = self.n_rows * (self.lookup.n_indices + self.lookup.n_binned)
+        cdef Py_ssize_t n_values = self.n_entries - n_lookups
         cdef Signals signals
         cdef bint finite
         if source.storage not in (FLOAT16, FLOAT32, FLOAT64):
@@ -151,12 +188,53 @@ cdef class Rows:
             source.values.column_step == itemsize
             and source.values.row_step == source.values.columns * itemsize
         ):
-            source.values = Matrix(source.values.data, 1, self.n_entries, 0, itemsize)
+            source.values = Matrix(source.values.data, 1, n_values, 0, itemsize)
         with nogil:
             leave_python(&signals)
             finite = all_finite(kernels, source, &signals)
             return_to_python(&signals)
         return finite
+
+
+cdef tuple lay_out_segments(
+    Lookup *lookup, const Py_ssize_t[::1] kinds, const Py_ssize_t[::1] counts
+):
+    """Give each segment its rows of the table: the direct ones first, and then the indexed ones.
+
+    Return the arrays that `lookup` points to, and the limit of each column of indices.
+    """
+    cdef Py_ssize_t i, row, feature = 0, n = len(kinds)
+    cdef Py_ssize_t[:, ::1] owner = np.zeros((n + 1, 4), np.intp)
+    cdef Py_ssize_t[::1] first_rows = np.zeros(n + 1, np.intp), limits = np.zeros(n + 1, np.intp)
+    cdef Segment *segments = <Segment *>&owner[0, 0]
+    lookup.segments, lookup.n_segments, lookup.first_rows = segments, n, &first_rows[0]
+    lookup.n_direct = lookup.n_binned = lookup.n_indices = 0
+    for i in range(n):
+        if len(counts) != n or not (DIRECT <= kinds[i] <= LAZY_CATEGORY and 0 < counts[i] < 2**31):
+            raise ValueError("Each segment needs a kind and a positive count.")
+        segments[i] = Segment(kinds[i], feature, counts[i], lookup.n_direct)
+        feature += counts[i]
+        lookup.n_direct += counts[i] * (kinds[i] == DIRECT)
+        lookup.n_binned += kinds[i] == BINS
+    row = lookup.n_direct
+    for takes_bins in True, False:
+        for i in range(n):
+            if kinds[i] != DIRECT and (kinds[i] == BINS) == takes_bins:
+                segments[i].row = first_rows[lookup.n_indices] = row
+                limits[lookup.n_indices] = counts[i] + (kinds[i] != BINS)
+                lookup.n_indices += 1
+                row += counts[i] + 1
+    lookup.n_table_rows = row + 1
+    return owner, first_rows, limits
+
+
+cdef bint are_below(const unsigned short[:, ::1] indices, const Py_ssize_t[::1] limits) noexcept:
+    cdef Py_ssize_t i, j
+    cdef bint outside = False
+    for i in range(indices.shape[0]):
+        for j in range(indices.shape[1]):
+            outside |= indices[i, j] >= limits[j]
+    return not outside
 
 
 cdef int all_finite(const Kernels *kernels, Source source, Signals *signals) except -1 nogil:

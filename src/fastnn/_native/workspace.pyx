@@ -14,7 +14,7 @@ from fastnn._native.kernels cimport (
     FLOAT32, FLOAT64, IDENTITY, NO_EPILOGUE, PANEL_VECTORS, RELU, RELU_MASK, SOFTMAX_OUTPUT,
     TIMES_SLOPES, Activation, Source, Storage,
 )
-from fastnn._native.layers cimport choose_ops, lay_out_bfloat16_copies
+from fastnn._native.layers cimport choose_ops, lay_out_bfloat16_copies, lay_out_table
 from fastnn._native.net cimport WEIGHTS, Examples, Layer
 from fastnn._native.rows cimport copy, real_source, source_of
 from fastnn._native.shape cimport Parameter
@@ -41,7 +41,9 @@ cdef class Workspace:
             raise ValueError(
                 f"X has {inputs.n_columns} features, but the network takes {self.shape.n_inputs}."
             )
-        self.net.examples.inputs = inputs.source
+        if inputs.lookup.n_table_rows != self.spec.layers.n_table_rows:
+            raise ValueError("Only training and prediction can read rows with lookups.")
+        self.net.examples.inputs, self.net.examples.lookup = inputs.source, inputs.lookup
         return 0
 
     cdef int read_examples(self, data) except -1:
@@ -139,6 +141,8 @@ cdef Workspace measured_workspace(
     net.layers = <Layer *>PyMem_Calloc(net.depth, sizeof(Layer))
     if net.layers == NULL:
         raise MemoryError()
+    if spec.layers.n_table_rows and net.depth == 1:
+        raise ValueError("A lookup layer must be a hidden layer.")
     choose_ops(net, shape.sizes, spec.layers)
     lay_out(work, arena)
     return work
@@ -201,6 +205,7 @@ cdef int lay_out(Workspace work, Arena *arena) except -1:
     panel_size += THREAD_PADDING // itemsize if work.spec.n_backward_threads > 1 else 0
     work.panels = take_matrix(arena, work.spec.n_backward_threads, panel_size, itemsize)
     lay_out_bfloat16_copies(net, work.spec.buffer_rows, arena)
+    lay_out_table(net, work.spec.layers.n_table_rows, work.spec.n_backward_threads > 0, arena)
     return 0
 
 
@@ -236,7 +241,7 @@ cdef int lay_out_buffers(Workspace work, Arena *arena) except -1:
     cdef Layer *layer
     cdef int i
     if not spec.layers.sparse:
-        below = row_major(&buffer, rows, work.shape.n_inputs)
+        below = row_major(&buffer, rows, spec.layers.n_direct or work.shape.n_inputs)
     for i in range(net.depth):
         layer, width = &net.layers[i], work.shape.sizes[i + 1]
         layer.activation = <Activation><int>work.shape.activations[i]
@@ -288,7 +293,7 @@ cdef int pack(Workspace workspace, const real[::1] flat, int vector) except -1 n
         layer, values = &net.layers[parameter.layer], padded(workspace, vector, parameter)
         copy(net.kernels, source_of(matrix(flat, parameter.slot), storage), values)
         if vector == WEIGHTS and not parameter.is_bias:
-            layer.ops.after_update(layer, &values, 0)
+            layer.ops.after_load(net, layer, &values)
     return 0
 
 

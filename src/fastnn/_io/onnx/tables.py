@@ -8,13 +8,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastnn._auto.classifier import AutoMLPClassifier
 from fastnn._auto.encoding import ColumnEncoding, TableEncoder
-from fastnn._auto.numeric_features import bin_feature, missing_indicator, scaled_value
+from fastnn._auto.fitted_ensemble import FittedEnsemble
+from fastnn._auto.numeric_features import bin_gain, missing_indicator, scaled_value
 from fastnn._auto.regressor import AutoMLPRegressor
 from fastnn._auto.targets import TargetScaling
-from fastnn._basics.arrays import FLOAT64
+from fastnn._basics.arrays import FLOAT64, Floats
+from fastnn._files.state import State
 from fastnn._io.onnx.graph import Graph
 from fastnn._io.onnx.models import Output, add_logits, labels_of, mean_output, multilabel_outputs
-from fastnn._model.network import Network
 
 ENSEMBLES = (AutoMLPClassifier, AutoMLPRegressor)
 # Converting a column to text turns its missing values and booleans into these.
@@ -79,8 +80,8 @@ def add_ensemble(
     networks, shape = ensemble.networks, ensemble.networks[0].layer_sizes[-1:]
     X = _features(g, ensemble.encoder, {each.column: each.name for each in inputs})
     if ensemble.y_scaling is not None:
-        return [Output("prediction", _regress(g, networks, ensemble.y_scaling, X), g.dtype, shape)]
-    mean = g("Div", g("Sum", *(add_logits(g, network, X) for network in networks)), len(networks))
+        return [Output("prediction", _regress(g, ensemble, ensemble.y_scaling, X), g.dtype, shape)]
+    mean = _average(g, [add_logits(g, network, X) for network in networks], ensemble.weights)
     if ensemble.output == "logistic":
         probabilities = g.activate("logistic", g("Div", mean, model.temperature_))
         return multilabel_outputs(g, probabilities, shape)
@@ -92,14 +93,18 @@ def add_ensemble(
     ]
 
 
-def _regress(g: Graph, networks: list[Network], y_scaling: TargetScaling, X: str) -> str:
+def _regress(g: Graph, ensemble: FittedEnsemble, y_scaling: TargetScaling, X: str) -> str:
     """Add the members' mean prediction, in the units of y."""
-    outputs = [mean_output(g, [network], X) for network in networks]
+    outputs = [mean_output(g, [network], X) for network in ensemble.networks]
     if (sinh := y_scaling.sinh) is not None:
         outputs = [_sinh(g, g("Add", g("Mul", z, sinh[1]), sinh[0])) for z in outputs]
-    mean = g("Div", g("Sum", *outputs), len(outputs))
+    mean = _average(g, outputs, ensemble.weights)
     prediction = g("Add", g("Mul", mean, y_scaling.scale), y_scaling.shift)
     return g("Max", prediction, np.where(y_scaling.is_signed, np.finfo(g.dtype.name).min, 0))
+
+
+def _average(g: Graph, tensors: list[str], weights: Floats) -> str:
+    return g("Sum", *(g("Mul", each, w) for each, w in zip(tensors, weights, strict=True)))
 
 
 def _features(g: Graph, encoder: TableEncoder, tensors: dict[int, str]) -> str:
@@ -119,10 +124,18 @@ def _features(g: Graph, encoder: TableEncoder, tensors: dict[int, str]) -> str:
         x = g("Gather", variables, _indices(g, sources), axis=1)
         parts.append(g.cast(_FORMULAS[formula](g, x, *(_double(g, c) for c in constants)), g.dtype))
         positions.append(own_positions)
+    for i in encoder.binned:
+        x = g("Gather", variables, _indices(g, [i]), axis=1)
+        parts.append(g.cast(_bin_features(g, x, encoder.statistics[i]), g.dtype))
+        positions.append(encoder.bin_positions(i))
+    for j in encoder.one_hot:
+        common = np.arange(encoder.columns[j].n_one_hot)
+        parts.append(g.cast(g("Equal", codes[j], _indices(g, common)), g.dtype))
+        positions.append(encoder.bounds[j] + common)
     for j in codes:
         if (column := encoder.columns[j]).features.size:
             parts.append(g("Gather", column.features, g("Reshape", codes[j], _indices(g, [-1]))))
-            positions.append(encoder.lookup_positions(j))
+            positions.append(encoder.target_encoding_positions(j))
     order = np.argsort(np.concatenate([*positions, [encoder.width - 1]]))
     joined = g("Concat", *parts, g.cast(false, g.dtype), axis=1)  # The last feature is always zero.
     return g("Gather", joined, _indices(g, order), axis=1)
@@ -184,13 +197,12 @@ def _scaled_value(g: Graph, x: str, median: str, scale: str, limit: str) -> str:
     return g("Div", z, g("Sqrt", g("Add", g("Div", g("Mul", z, z), _double(g, 9)), _double(g, 1))))
 
 
-def _bin_feature(g: Graph, x: str, median: str, low: str, high: str, mean: str, gain: str) -> str:
-    offset = g("Sub", g("Min", g("Max", _imputed(g, x, median), low), high), low)
-    return g("Mul", g("Sub", g("Div", offset, g("Sub", high, low)), mean), gain)
+def _bin_features(g: Graph, x: str, stats: State) -> str:
+    low, high = _double(g, stats["edges"][:-1]), _double(g, stats["edges"][1:])
+    x = g("Min", g("Max", _imputed(g, x, _double(g, stats["median"])), low), high)
+    fractions = g("Div", g("Sub", x, low), g("Sub", high, low))
+    centred = g("Sub", fractions, _double(g, stats["ramp_means"]))
+    return g("Mul", centred, _double(g, bin_gain(stats)))
 
 
-_FORMULAS: dict[Any, Any] = {
-    missing_indicator: _missing_indicator,
-    scaled_value: _scaled_value,
-    bin_feature: _bin_feature,
-}
+_FORMULAS: dict[Any, Any] = {missing_indicator: _missing_indicator, scaled_value: _scaled_value}

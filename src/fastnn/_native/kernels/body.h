@@ -16,6 +16,7 @@
 #include "losses.h"
 #include "sparse.h"
 #include "updates.h"
+#include "lookup.h"
 
 #include "curvature.h"
 #include "linear_algebra.h"
@@ -47,7 +48,10 @@ const Kernels TABLE = {
     .outer_products = outer_products,
     .update = update,
     .update_touched_rows = update_touched_rows,
-    .soft_threshold = soft_threshold,
+    .lookup_forward = lookup_forward,
+    .lookup_gradient = lookup_gradient,
+    .lookup_update = lookup_update,
+    .fill_table = fill_table,
     .dot = dot,
     .axpy = axpy,
     .largest_magnitude = largest_magnitude,

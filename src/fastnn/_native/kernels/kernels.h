@@ -41,6 +41,36 @@ typedef struct {
     const double *shift, *factor; /* both or neither */
 } Source;
 
+/* How a lookup layer's consecutive features get their values. DIRECT ones are columns of a source.
+ * BINS are the piecewise-linear encoding of one number, and a CATEGORY is one-hot. A step updates
+ * only those weights of a LAZY_CATEGORY that its batch has touched, and their shift must be zero. */
+typedef enum { DIRECT, BINS, CATEGORY, LAZY_CATEGORY } SegmentKind;
+
+/* `count` features from `feature` on, and the first of their rows in the table. */
+typedef struct {
+    ptrdiff_t kind, feature, count, row;
+} Segment;
+
+/* Examples for a lookup layer. Each has an index for each segment of bins and then for each
+ * category, and a fraction for each segment of bins. The index `count` is a category that has no
+ * feature. The caller has checked the indices. Feature j is read as (x - shift[j]) * factor[j]. */
+typedef struct {
+    const Segment *segments;
+    const ptrdiff_t *first_rows; /* the table's row for each column of indices, where that is 0 */
+    const uint16_t *indices;
+    const float *fractions;
+    const double *shift, *factor;
+    ptrdiff_t n_segments, n_binned, n_indices, n_direct, n_table_rows;
+} Lookup;
+
+/* The table that a lookup layer derives from its weights. It has a row for each direct feature,
+ * `count` + 1 rows for each other segment, and a last row that every example adds. */
+typedef struct {
+    Matrix values, gradient;
+    unsigned char *is_touched; /* for each row */
+    int has_gradient;          /* whether `gradient` is other than zeros */
+} LookupTable;
+
 /* Rows order[first], order[first + 1], ..., or first, first + 1, ... without an order.
  * Kernels may look ahead as far as `end` in order to prefetch. */
 typedef struct {
@@ -87,7 +117,7 @@ typedef enum { OVERWRITE, ACCUMULATE, STREAM } WriteMode;
 typedef struct {
     Rule rule;
     double rate, first_decay, second_decay, epsilon, scale, penalty, shrink;
-    double l1_threshold; /* for `soft_threshold`, after the step */
+    double l1_threshold; /* how far the lasso moves a lookup layer's weights towards zero */
     ptrdiff_t vector_step, gradient, n_gradients;
     WriteMode write_mode; /* how the weights are written: OVERWRITE or STREAM */
 } Step;
@@ -215,9 +245,19 @@ typedef struct {
     double (*update)(const Step *step, void *weights, ptrdiff_t count, int are_biases);
     /* `update` for the touched rows alone. It zeroes their gradient, and empties the list. */
     double (*update_touched_rows)(const Step *step, const Matrix *weights, TouchedRows *touched);
-    /* Move weights towards zero by `l1_threshold`, but not past it. This is the proximal step of
-     * an L1 penalty. */
-    void (*soft_threshold)(void *weights, ptrdiff_t count, double l1_threshold);
+
+    /* Add the table's rows for some examples to `out`, followed by ReLU if `relu` is set. This
+     * leaves out the direct features. */
+    void (*lookup_forward)(const Lookup *lookup, const Selection *selection,
+                           const LookupTable *table, const Matrix *out, int relu);
+    /* Add the errors to the gradient of the same rows. */
+    void (*lookup_gradient)(const Lookup *lookup, const Selection *selection, const Matrix *errors,
+                            const LookupTable *table);
+    /* `update` from the table's gradient, which it zeroes, followed by `fill_table`. */
+    double (*lookup_update)(const Step *step, const Lookup *lookup, const Matrix *weights,
+                            const LookupTable *table);
+    /* Derive the table from row-major weights. The rows that no feature owns must be zeros. */
+    void (*fill_table)(const Lookup *lookup, const Matrix *weights, const LookupTable *table);
 
     /* The next four take vectors that are padded with zeros to a multiple of TRIANGLE_BLOCK. */
     double (*dot)(const void *a, const void *b, ptrdiff_t count);

@@ -144,10 +144,3 @@ KERNEL double update_touched_rows(const Step *step, const Matrix *weights, Touch
         touched->is_listed[touched->rows[--touched->count]] = 0;
     return step->penalty ? v_sum(squares) : 0;
 }
-
-KERNEL void soft_threshold(void *weights, ptrdiff_t count, double l1_threshold)
-{
-    const vec most = v_set((real)l1_threshold);
-    for (char *w = weights, *end = w + count * REAL_BYTES; w < end; w += VECTOR_BYTES)
-        v_store(w, v_load(w) - v_max(-most, v_min(most, v_load(w))));
-}
