@@ -50,6 +50,18 @@ def flat(model):
     return np.concatenate([array.ravel() for array in [*model.coefs_, *model.intercepts_]])
 
 
+def assert_monotonic(predict, signs):
+    """Move each constrained column by small and large steps, near the data and far from it."""
+    rng = np.random.default_rng(2)
+    for scale in 1, 10, 1e6:
+        X = scale * rng.normal(size=(200, len(signs)))
+        before = predict(X)
+        for column in np.flatnonzero(signs):
+            moved = X.copy()
+            moved[:, column] += signs[column] * scale * 10 ** rng.uniform(-3, 1, len(X))
+            assert (predict(moved) - before).min() >= -1e-13 * max(scale, abs(before).max())
+
+
 def snapshot(model):
     """Return all of a model's state, the optimiser and random state included, for `==`."""
     return {name: pickle.dumps(value) for name, value in model.__getstate__().items()}

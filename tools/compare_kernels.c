@@ -253,7 +253,8 @@ static void try_outputs(int rows, int columns, LossKind kind)
 
 static void try_updates(int fan_in, int fan_out, int row_major, Rule rule)
 {
-    /* The weights and their two state vectors, and then the gradients of two chunks. */
+    /* The weights and their two state vectors, and then the gradients of two chunks. Whichever two
+     * follow the rule's state may also serve as the bounds. */
     Matrix weights[5], biases[5];
     for (int i = 0; i < 5; i++) {
         weights[i] = uniform(fan_in, fan_out, row_major, i == 2 ? 0.5 : -1, 1);
@@ -261,14 +262,18 @@ static void try_updates(int fan_in, int fan_out, int row_major, Rule rule)
     }
     const ptrdiff_t apart = weights[1].data - weights[0].data;
     const Step step = {rule, 0.1, 0.9, 0.99, 1e-8, 0.5, 0.01, 0.999, 0.1,
-                       apart, 3 * apart, 2, random_below(2) ? STREAM : OVERWRITE};
+                       apart, 3 * apart, 2, random_below(2) ? STREAM : OVERWRITE, random_below(2)};
     record(CALL(update, &step, weights[0].data, padded(fan_in) * padded(fan_out), random_below(2)));
     for (int i = 0; i < 3; i++)
         record_all(weights[i]);
     CALL(soft_threshold, weights[0].data, padded(fan_in) * padded(fan_out), step.l1_threshold);
     record_all(weights[0]);
-    if (rule == KEEP_GRADIENT)
+    if (rule == KEEP_GRADIENT) {
+        const Matrix units = matrix(fan_in, fan_out, 1), unit_errors = matrix(fan_in, fan_out, 1);
+        CALL(tie_pairs, &units, &unit_errors, random_below(fan_out / 2 + 1));
+        record_all(units), record_all(unit_errors);
         return;
+    }
     const Matrix inputs = matrix(1, fan_in, 1), errors = matrix(1, fan_out, row_major);
     record(CALL(update_from_row, &step, &weights[0], biases[0].data, &inputs, &errors));
     for (int i = 0; i < 3; i++)

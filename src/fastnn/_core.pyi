@@ -1,6 +1,6 @@
 import numpy as np
 
-from fastnn._native.records import Floats, Indices, PerceptronRule, TrainingData, UpdateRule
+from fastnn._native.records import Bounds, Floats, Indices, PerceptronRule, TrainingData, UpdateRule
 from fastnn._native.rows import Rows
 from fastnn._native.shape import Shape
 from fastnn._native.thread_pool import Job
@@ -42,6 +42,8 @@ class Trainer(Job):
         lazy: bool = False,
         bfloat16: bool = False,
         max_norm: float = ...,
+        bounds: Bounds | None = None,
+        n_tied_pairs: int = 0,
     ) -> None: ...
     @property
     def rows_done(self) -> int: ...

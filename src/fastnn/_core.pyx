@@ -8,7 +8,7 @@ A network's loops work on three typed memoryviews of `real`, which is float or d
 
 * `weights` holds every layer's matrix and bias.
 * `vectors` has rows that are laid out like `weights`. They hold the weights themselves, then the
-  update rule's state, and then the gradients.
+  update rule's state, then any lower and upper bounds, and then the gradients.
 * `buffers` has rows that each hold the inputs, units and errors of some examples, at every layer.
 
 Each `Layer` has the slots that its matrices occupy in those, and a table of operations, `ops`,
@@ -304,7 +304,7 @@ cdef void backward(
     Net *net, const real[::1] weights, real[:, ::1] buffers, RowRange rows, char *panel
 ) noexcept nogil:
     """errors = h'(a) (errors above) W' (5.56), for each hidden layer from the top down."""
-    cdef Matrix errors_above, W, errors
+    cdef Matrix errors_above, W, errors, units
     cdef Layer *layer
     cdef Layer *above
     cdef int i
@@ -316,6 +316,9 @@ cdef void backward(
             net, above, &errors_above, &W, &errors, layer.epilogue,
             view(buffers, layer.slopes, rows).data, panel,
         )
+        if i == 0 and net.n_tied_pairs:
+            units = view(buffers, layer.units, rows)
+            net.kernels.tie_pairs(&units, &errors, net.n_tied_pairs)
         layer.ops.after_errors(layer, &rows, &errors)
 
 
@@ -451,6 +454,8 @@ cdef inline bint take_online_step(
                 &layer.online.errors, &layer.online.weights, &below.online.errors, below.epilogue,
                 &buffers[0, below.slopes.start],
             )
+            if i == 1 and net.n_tied_pairs:
+                net.kernels.tie_pairs(&below.online.units, &below.online.errors, net.n_tied_pairs)
         total.loss += 0.5 * step.penalty * net.kernels.update_from_row(
             step, &layer.online.weights, &vectors[WEIGHTS, layer.bias.start],
             &layer.online.inputs, &layer.online.errors,
@@ -535,8 +540,10 @@ cdef class Trainer(Backpropagation):
     def __cinit__(
         self, Shape shape not None, cnp.dtype dtype not None, data, rule, *,
         Py_ssize_t batch_size, double dropout, int n_threads, bint lazy=False, bint bfloat16=False,
-        double max_norm=INFINITY,
+        double max_norm=INFINITY, bounds=None, Py_ssize_t n_tied_pairs=0,
     ):
+        if not 0 <= n_tied_pairs <= (shape.sizes[1] // 2 if shape.depth > 1 else 0):
+            raise ValueError("The tied pairs must fit in the first hidden layer.")
         if not 0 <= dropout < 1:
             raise ValueError("The dropout probability must be at least 0 and below 1.")
         self.step.rule, self.step.epsilon = rule_named(rule.name), rule.epsilon
@@ -544,8 +551,12 @@ cdef class Trainer(Backpropagation):
         self.batch_size, self.weight_decay, self.lasso = batch_size, rule.weight_decay, rule.lasso
         self.stores_slopes, self.lazy, self.bfloat16 = dropout > 0, lazy, bfloat16
         self.max_norm, self.needs_whole_gradients = max_norm, isfinite(max_norm)
+        self.step.is_bounded = bounds is not None
         self.prepare(shape, dtype, data, batch_size, n_threads)
-        self.workspace.net.dropout = dropout
+        self.workspace.net.dropout, self.workspace.net.n_tied_pairs = dropout, n_tied_pairs
+        if bounds is not None:
+            self.load_vector(bounds.lower, 1 + self.n_states)
+            self.load_vector(bounds.upper, 2 + self.n_states)
 
     def epoch(
         self, const Py_ssize_t[::1] order, double rate, const double[::1] rate_factors=None,
@@ -578,10 +589,12 @@ cdef class Trainer(Backpropagation):
         """Copy in the flat vector of weights, and any of the rule's state that follows it."""
         self.check_idle()
         for i in range(min(len(vectors), 1 + self.n_states)):
-            if self.workspace.is_float32:
-                pack[float](self.workspace, vectors[i], i)
-            else:
-                pack[double](self.workspace, vectors[i], i)
+            self.load_vector(vectors[i], i)
+
+    cdef int load_vector(self, flat, int vector) except -1:
+        if self.workspace.is_float32:
+            return pack[float](self.workspace, flat, vector)
+        return pack[double](self.workspace, flat, vector)
 
     def store(self, *vectors):
         """Copy the weights out into the first vector, and the rule's state into any others."""

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
 from fastnn._core import Differentiator
-from fastnn._native.records import Floats
+from fastnn._native.records import Bounds, Floats
 
 class Minimizer:
     def __init__(
@@ -11,6 +11,7 @@ class Minimizer:
         tol: float,
         max_iter: int,
         max_fun: int,
+        bounds: Bounds | None = None,
     ) -> None: ...
     @property
     def n_iter(self) -> int: ...

@@ -47,6 +47,10 @@ cdef class Minimizer:
 
     `objective` is a compiled `Differentiator`, which is evaluated without the GIL, or any Python
     function from the weights to the loss and its gradient.
+
+    With `bounds`, which `start` must satisfy, a search follows the projection of its line onto
+    them (16.7), and `g` is zero for the weights that a bound holds back. BFGS cannot use them,
+    since it assumes that each step is a multiple of -H g.
     """
 
     cdef BatchScheduler job  # the compiled objective, or None
@@ -58,6 +62,7 @@ cdef class Minimizer:
     cdef Status status
 
     cdef double[::1] w, g, trial_w, trial_g, direction, s, y
+    cdef const double[::1] lower, upper  # None without bounds
     cdef readonly double value
     cdef double previous_value, trial_value
     cdef double step  # as a multiple of `direction`: the one to try first, and then the one taken
@@ -66,8 +71,11 @@ cdef class Minimizer:
 
     def __cinit__(
         self, objective, const double[::1] start not None, double tol, Py_ssize_t max_iter,
-        Py_ssize_t max_fun,
+        Py_ssize_t max_fun, bounds=None,
     ):
+        self.lower, self.upper = bounds or (None, None)
+        if bounds and not len(self.lower) == len(self.upper) == len(start):
+            raise ValueError("There must be a lower and an upper bound for each weight.")
         self.job = objective if isinstance(objective, BatchScheduler) else None
         self.function, self.kernels = objective, kernels_for(np.dtype(np.float64))
         self.size, self.tol, self.max_iter, self.max_fun = len(start), tol, max_iter, max_fun
@@ -130,6 +138,8 @@ cdef class Minimizer:
             self.restart()
             return False
 
+        if self.lower is not None:
+            self.shorten_clipped_steps()
         for i in range(self.size):
             self.s[i], self.y[i] = self.step * self.direction[i], self.trial_g[i] - self.g[i]
             self.w[i], self.g[i] = self.trial_w[i], self.trial_g[i]
@@ -150,6 +160,8 @@ cdef class Minimizer:
 
     cdef int search_line(self) except -1 nogil:
         """Leave the trial at a good step along the direction. Return whether there is one."""
+        if self.lower is not None:
+            self.hold_at_bounds()
         cdef double slope = self.dot(self.g, self.direction)
         if not slope < 0:
             return False
@@ -157,7 +169,7 @@ cdef class Minimizer:
         cdef Outcome outcome = KEEP_SEARCHING
         while outcome == KEEP_SEARCHING:
             self.try_step(search.step)
-            outcome = report(&search, self.trial_value, self.dot(self.trial_g, self.direction))
+            outcome = report(&search, self.trial_value, self.trial_slope())
         if outcome == ACCEPT:
             return True
         if search.step != self.step and search.step > 0:
@@ -168,11 +180,44 @@ cdef class Minimizer:
         cdef Py_ssize_t i
         for i in range(self.size):
             self.trial_w[i] = self.w[i] + step * self.direction[i]
+        if self.lower is not None:
+            for i in range(self.size):
+                self.trial_w[i] = min(max(self.trial_w[i], self.lower[i]), self.upper[i])
         self.step = step
         return self.evaluate(self.trial_w, self.trial_g)
 
+    cdef double trial_slope(self) noexcept nogil:
+        """Return the slope of the loss along the search, to which clipped weights add nothing."""
+        cdef double slope = self.dot(self.trial_g, self.direction)
+        cdef Py_ssize_t i
+        for i in range(0 if self.lower is None else self.size):
+            if self.is_blocked(i, self.trial_w[i], self.direction[i]):
+                slope -= self.trial_g[i] * self.direction[i]
+        return slope
+
+    cdef inline bint is_blocked(self, Py_ssize_t i, double w, double change) noexcept nogil:
+        """Whether weight `i`, at the value `w`, is on a bound that it cannot cross by `change`."""
+        return (w <= self.lower[i] and change <= 0) or (w >= self.upper[i] and change >= 0)
+
+    cdef void hold_at_bounds(self) noexcept nogil:
+        """Let a weight leave its bound only if both the gradient and the direction say so."""
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            if self.is_blocked(i, self.w[i], -self.g[i]) or self.is_blocked(
+                i, self.w[i], self.direction[i]
+            ):
+                self.direction[i] = 0
+
+    cdef void shorten_clipped_steps(self) noexcept nogil:
+        """Make `step` times `direction` the change that the weights really made."""
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            if self.is_blocked(i, self.trial_w[i], self.direction[i]):
+                self.direction[i] = (self.trial_w[i] - self.w[i]) / self.step
+
     cdef int evaluate(self, double[::1] w, double[::1] g) except -1 nogil:
         """Write the gradient at `w`, and set `trial_value` to the loss."""
+        cdef Py_ssize_t i
         if self.job is not None:
             self.trial_value = loss_and_gradient(self.job, w, g)
         else:
@@ -182,6 +227,9 @@ cdef class Minimizer:
             # The line search cannot interpolate an overflow. A high, flat loss shortens its step.
             self.trial_value = self.overflow_value
             g[:] = 0
+        for i in range(0 if self.lower is None else self.size):
+            if self.is_blocked(i, w[i], -g[i]):
+                g[i] = 0
         return 0
 
     cdef int call_function(self, double[::1] w, double[::1] g) except -1 with gil:

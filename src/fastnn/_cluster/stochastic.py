@@ -106,6 +106,8 @@ class AveragingTrainer:
         momentum = min(1 - 1 / self._n_replicas, n_periods / (n_periods + 3))
         with np.errstate(all="ignore"):
             network = with_weights(self._problem.network, weights + momentum * self._last_step)
+            if self._problem.constraints is not None:  # The momentum may have crossed a bound.
+                self._problem.constraints.enforce(network)
             problem = self._problem._replace(network=network)
             start = _Period(problem, self._rule, self._epochs, self._state[1:], self.steps, *fields)
             replicas = apply(self._client, partial(_train_replica, start), blocks, seeds)

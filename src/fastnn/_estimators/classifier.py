@@ -116,6 +116,7 @@ class MLPClassifier(Classifier, BaseMLP):
         loss: str = "log_loss",
         class_weight: dict[Any, float] | str | None = None,
         label_smoothing: float = 0.0,
+        monotonic_cst: ArrayLike | dict[str, int] | None = None,
     ) -> None:
         self._store_parameters(locals())
 

@@ -91,6 +91,11 @@ _PARAMETERS = """\
         are zero throughout its batch, with their penalty and moments. For wide, sparse input.
     missing_targets : {"raise", "ignore"}, default="raise"
         What to do with a NaN, None or masked entry of `y`. An ignored one has weight zero.
+    monotonic_cst : array-like of shape (n_features,), dict or None, default=None
+        For each feature, 1 if the prediction must never fall as it rises, -1 if it must never
+        rise, and 0 for no constraint. A dict maps feature names to these. It binds every target,
+        or the probability of the second of two classes, or that of each label. It needs
+        ``"adam"``, ``"sgd"`` or ``"lbfgs"``, and refuses ``"gelu"`` and ``"silu"``.
 """
 
 _ATTRIBUTES = """\

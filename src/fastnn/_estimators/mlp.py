@@ -38,6 +38,7 @@ from fastnn._estimators.fitted import FinishedCall, History, MLPState
 from fastnn._estimators.holdout import Split, split_data
 from fastnn._estimators.inputs import check_inputs, plain_inputs, raise_not_finite
 from fastnn._estimators.missing_targets import NoTargetsError
+from fastnn._estimators.monotonic import monotonic_signs
 from fastnn._estimators.options import MLPParameters
 from fastnn._estimators.output_encoding import OutputEncoding, sparse_kind
 from fastnn._estimators.parameters import defaults
@@ -196,7 +197,7 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             rng = transaction.rng
             problem, rows, changes = self._build_problem(data, network, rng)
             initial = modified_copy(self, changes) if changes else self  # the model to train
-            history = initial._history()
+            history, constraints = initial._history(), problem.constraints
             problem, split = initial._split_data(problem, data, rows, rng)
             observer = None
             if callbacks is not None:
@@ -204,7 +205,14 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
                 observer = CallbackObserver(callbacks, split, self._fitted_state, history)
             criteria = initial._stopping_criteria(problem, split, deadline, observer)
             settings = problem_setup.solver_settings(
-                self._params, criteria, initial._fitted_state, history, split, n_starts, rng
+                self._params,
+                criteria,
+                initial._fitted_state,
+                history,
+                split,
+                constraints,
+                n_starts,
+                rng,
             )
             result = train(problem, settings, split.training)
             outcome, edits = initial._outcome(problem, split, result, history, continuing, rng)
@@ -238,9 +246,12 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         encoding = self._fit_encoding(data, network)
         backend = data.backend(encoding, dtype, self.n_threads)
         changes = data.columns | encoding.attributes()
+        signs = None
+        if self.monotonic_cst is not None:
+            signs = monotonic_signs(modified_copy(self, data.columns))
         if network is None:
-            network, counts = problem_setup.new_network(
-                self._params, data, encoding, dtype, backend, rng
+            network, counts, constraints = problem_setup.new_network(
+                self._params, data, encoding, dtype, backend, signs, rng
             )
             architecture_of(network).check_differentiable()
             container = sparse_kind(data.call.y) if data.y.ndim == 2 else None
@@ -251,9 +262,13 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             if record.variation_counts is not None:
                 network, counts = rescaled(network, record.variation_counts, data, backend)
                 record = record._replace(variation_counts=counts)
+            constraints = problem_setup.constraints(self._params, architecture_of(network), signs)
+            if constraints is not None and not constraints.hold_for(network):
+                network = with_weights(network, network.weights)
+                constraints.enforce(network)
             if network is not self._fitted_state.network:
                 changes |= fitted.network_attributes(network, record)
-        return Problem(network, options.loss(self), self.alpha), backend, changes
+        return Problem(network, options.loss(self), self.alpha, constraints), backend, changes
 
     def _split_data(
         self, problem: Problem, data: Dataset, rows: Backend, rng: np.random.RandomState
@@ -264,8 +279,9 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             given, held_out = self._read_rows(data.call.validation, problem.network)
             datasets, backends = [data, given], [rows, held_out]
         if self.lazy_updates and self.solver in STOCHASTIC_SOLVERS:
-            subnetwork: Subnetwork = ActiveColumns(problem.network, *cast(list[Local], backends))
-            problem = problem._replace(network=subnetwork.network)
+            active = ActiveColumns(problem.network, *cast(list[Local], backends))
+            subnetwork: Subnetwork = active
+            problem = active.restrict_problem(problem)
         else:
             subnetwork = Subnetwork(problem.network, *backends)
         holdout_rng = self._fitted_state.holdout_rng

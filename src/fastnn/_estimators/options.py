@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 
 from fastnn._basics.arrays import FLOAT32, as_numbers
 from fastnn._estimators.caller import warn
+from fastnn._estimators.monotonic import MONOTONIC_CST
 from fastnn._estimators.parameters import (
     ACTIVATION,
     COUNT,
@@ -85,6 +86,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "precision": [StrOptions({"bfloat16"}), None],
     "lazy_updates": ["boolean"],
     "missing_targets": [StrOptions({"raise", "ignore"})],
+    "monotonic_cst": MONOTONIC_CST,
 }
 
 
@@ -120,6 +122,7 @@ class MLPParameters(NamedTuple):
     precision: str | None
     lazy_updates: bool
     missing_targets: str
+    monotonic_cst: ArrayLike | dict[str, int] | None
     loss: str
     # Each of the rest is None for the estimator that lacks it.
     label_smoothing: float | None

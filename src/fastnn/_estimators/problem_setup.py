@@ -18,14 +18,15 @@ from fastnn._estimators.parameters import hidden_sizes
 from fastnn._estimators.standardization import VariationCounts, standardized, zero_constant_columns
 from fastnn._model.architecture import Architecture
 from fastnn._model.layout import Layout
+from fastnn._model.monotonic import MonotonicConstraints, Signs, initialize
 from fastnn._model.network import Network, architecture_of, with_weights
-from fastnn._train.batch import BATCH_SOLVERS, DENSE_SOLVERS
+from fastnn._train.batch import BATCH_SOLVERS, BOUNDED_SOLVERS, DENSE_SOLVERS
 from fastnn._train.constant import best_constant_logits
 from fastnn._train.memory import training_bytes
 from fastnn._train.objective import check_dense
 from fastnn._train.problem import Backend, BatchSolver, EpochOptions, Problem
 from fastnn._train.settings import Settings
-from fastnn._train.stochastic import Optimizer, StochasticSolver
+from fastnn._train.stochastic import STOCHASTIC_SOLVERS, Optimizer, StochasticSolver
 from fastnn._train.stopping import StoppingCriteria
 
 
@@ -37,30 +38,54 @@ def _layer_sizes(params: MLPParameters, data: Dataset, encoding: OutputEncoding)
     return sizes
 
 
+def constraints(
+    params: MLPParameters, architecture: Architecture, signs: Signs | None
+) -> MonotonicConstraints | None:
+    """Return the constraints on the weights that give the inputs these signs, if they have any."""
+    if signs is None:
+        return None
+    if params.solver not in (*STOCHASTIC_SOLVERS, *BOUNDED_SOLVERS):
+        raise ValueError(
+            f'solver="{params.solver}" cannot keep the weights within the bounds that '
+            'monotonic_cst needs. Use "adam", "sgd" or "lbfgs".'
+        )
+    return MonotonicConstraints.of(architecture, signs)
+
+
 def new_network(
     params: MLPParameters,
     data: Dataset,
     encoding: OutputEncoding,
     dtype: np.dtype,
     backend: Backend,
+    signs: Signs | None,
     rng: np.random.RandomState,
-) -> tuple[Network, VariationCounts | None]:
-    """Return a network with initial weights and, under `standardize`, the scaling of the data."""
+) -> tuple[Network, VariationCounts | None, MonotonicConstraints | None]:
+    """Return a network with initial weights and any scaling of the data, and its constraints."""
     sizes = _layer_sizes(params, data, encoding)
     architecture = Architecture(sizes, params.activation, encoding.output)
+    monotonic = constraints(params, architecture, signs)
     batch_size, sparse = params.rows_per_batch(backend.n_rows), is_sparse(data.X)
     n_bytes = training_bytes(
-        architecture, dtype, params.solver, batch_size, sparse, params.lazy_updates
+        architecture,
+        dtype,
+        params.solver,
+        batch_size,
+        sparse,
+        params.lazy_updates,
+        signs is not None,
     )
     check_fits(n_bytes, f"A network of {architecture.layout.n_weights:,} weights")
     network = Network(sizes, params.activation, encoding.output, dtype=dtype, random_state=rng)
+    if monotonic is not None:
+        initialize(network, monotonic, rng)
     if not data.call.one_epoch:
         _warn_of_empty_outputs(data)
     counts = None
     if params.standardize:
         network, counts = standardized(network, params.loss, data, backend)
     is_validated = params.early_stopping or data.call.validation is not None
-    return _initialized(params, network, counts, backend, is_validated), counts
+    return _initialized(params, network, counts, backend, is_validated), counts, monotonic
 
 
 def _initialized(
@@ -136,12 +161,13 @@ def solver_settings(
     state: MLPState,
     history: History,
     split: Split,
+    monotonic: MonotonicConstraints | None,
     n_starts: int,
     rng: np.random.RandomState,
 ) -> Settings:
     """Return the solver and its options. `partial_fit` continues the last call's optimiser."""
     network, n_rows = split.subnetwork.whole, split.training.n_rows
-    draw = partial(_draw_weights, params, split, state.variation_counts)
+    draw = partial(_draw_weights, params, split, state.variation_counts, monotonic)
     if params.solver in BATCH_SOLVERS:
         solver = BatchSolver(params.solver, params.max_iter, params.max_fun, params.tol)
         return Settings(solver, criteria, n_starts, draw, rng)
@@ -149,7 +175,11 @@ def solver_settings(
     rule, schedule = params.update_rule(), params.schedule()
     one_epoch = split.datasets[0].call.one_epoch
     previous = state.optimizer.whole() if one_epoch and state.optimizer else None
-    if previous is not None and previous.fits(network.weights):
+    if (
+        previous is not None
+        and previous.fits(network.weights)
+        and (monotonic is None or all(map(monotonic.is_tied_moment, previous.moments)))
+    ):
         optimizer = previous.continued(rule, schedule)
         best_loss = inf if history.best_loss is None else history.best_loss
         criteria = criteria._replace(
@@ -169,12 +199,18 @@ def solver_settings(
 
 
 def _draw_weights(
-    params: MLPParameters, split: Split, counts: VariationCounts | None, rng: np.random.RandomState
+    params: MLPParameters,
+    split: Split,
+    counts: VariationCounts | None,
+    monotonic: MonotonicConstraints | None,
+    rng: np.random.RandomState,
 ) -> Floats:
     """Return new initial weights for a restart."""
     like = split.subnetwork.whole
     drawn = Network(
         like.layer_sizes, params.activation, like.output, dtype=like.dtype, random_state=rng
     )
+    if monotonic is not None:
+        initialize(drawn, monotonic, rng)
     network, is_validated = with_weights(like, drawn.weights), split.held_out is not None
     return _initialized(params, network, counts, split.training, is_validated).weights

@@ -20,6 +20,7 @@ from fastnn._estimators.data import Dataset, FitArguments, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.fitted import FinishedCall, MLPState
 from fastnn._estimators.mlp import BaseMLP, has_partial_fit
+from fastnn._estimators.monotonic import monotonic_signs
 from fastnn._estimators.output_encoding import TargetTransform
 from fastnn._estimators.parameters import POSITIVE, Interval, StrOptions
 from fastnn._estimators.scores import pinball_score, r_squared
@@ -115,6 +116,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         quantile: float | Sequence[float] = 0.5,
         huber_delta: float = 1.0,
         tweedie_power: float = 1.5,
+        monotonic_cst: ArrayLike | dict[str, int] | None = None,
     ) -> None:
         self._store_parameters(locals())
 
@@ -220,6 +222,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     def _cross_validation(self, finished: FinishedCall) -> prediction_error.ErrorEstimate:
         parameters = {name: getattr(self, name) for name in self._parameter_constraints}
+        parameters["monotonic_cst"] = monotonic_signs(self)  # The folds have no column names.
         return noise.prepare_cross_validation(self._refit, parameters, finished)
 
     @classmethod

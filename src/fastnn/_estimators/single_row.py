@@ -5,6 +5,7 @@ workspace between calls, and gives a bit-identical model. It leaves all errors a
 general path.
 """
 
+from copy import copy
 from functools import cache, cached_property, partial
 from math import isfinite
 from typing import Any
@@ -33,6 +34,7 @@ _MAX_WEIGHTS = 200_000
 _SUPPORTED = {
     # These are part of the problem or of the optimiser, which the general path has built.
     *("hidden_layer_sizes", "activation", "dtype", "standardize", "alpha", "weight_decay"),
+    "monotonic_cst",
     *("loss", "label_smoothing", "quantile", "huber_delta", "tweedie_power"),
     *("solver", "learning_rate_init", "momentum", "nesterovs_momentum"),
     *("beta_1", "beta_2", "epsilon", "tol"),
@@ -64,12 +66,21 @@ def supports(mlp: BaseEstimator, network: Network) -> bool:
     return len(network.weights) <= _MAX_WEIGHTS and network.output != "sorted"
 
 
+def _contents(monotonic_cst: Any) -> Any:
+    """Return a copy of the parameter that `==` can compare."""
+    if monotonic_cst is None or isinstance(monotonic_cst, list | dict):
+        return copy(monotonic_cst)
+    return np.asarray(monotonic_cst).tolist()
+
+
 class SingleRowTrainer:
     """Caches a workspace and a one-row buffer. Both can be rebuilt from the fitted model."""
 
     def __init__(self, params: MLPParameters, problem: Problem, rng: np.random.RandomState) -> None:
         self.params, self.network = params, problem.network
         self._problem, self._epochs = problem, EpochOptions(1, 1, rng)
+        self._monotonic_cst = _contents(params.monotonic_cst)
+        self._last_weights = self.network.weights.copy()  # They satisfy any constraints.
         self._trainer: Any = None
         self._columns: Any = None  # the inputs and outputs whose scales are not final
         self._constants = b""  # their values in the last row
@@ -83,6 +94,8 @@ class SingleRowTrainer:
         example.X[:], example.targets[:] = X, target
         assert old is not None
         if not example.inputs.is_finite(network.dtype):
+            return None
+        if self._monotonic_cst is not None and not self._keeps_constraints():
             return None
         if (counts := state.variation_counts) is not None:
             inputs, outputs = self._columns = self._columns or counts.unfinished_columns()
@@ -115,7 +128,18 @@ class SingleRowTrainer:
             "restart_losses_": [loss],
         }
         store = partial(trainer.store, network.weights, *old.moments)
-        return changes, [store, partial(curve.append, loss)]
+        edits: Edits = [store, partial(curve.append, loss)]
+        if self._monotonic_cst is not None:
+            edits.append(partial(self._last_weights.__setitem__, ..., network.weights))
+        return changes, edits
+
+    def _keeps_constraints(self) -> bool:
+        """Check `monotonic_cst` and the weights, since the user can edit both in place."""
+        if _contents(self.params.monotonic_cst) != self._monotonic_cst:
+            return False
+        constraints, network = self._problem.constraints, self.network
+        is_unedited = network.weights.tobytes() == self._last_weights.tobytes()
+        return constraints is None or is_unedited or constraints.hold_for(network)
 
     @cached_property
     def _example(self) -> Examples:

@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import Hidden as Hidden
 from sklearn.utils._param_validation import Interval as Interval
 from sklearn.utils._param_validation import Options as Options
 from sklearn.utils._param_validation import StrOptions as StrOptions
+from sklearn.utils.validation import _check_monotonic_cst
 
 # scikit-learn sets these to link a model to the running program, so model files omit them.
 CONTEXT_ATTRIBUTES = (
@@ -34,6 +35,11 @@ class CachedSignatureEstimator(BaseEstimator):
 def validate_parameters(estimator: BaseEstimator) -> None:
     """Check an estimator's parameters against its `_parameter_constraints`."""
     estimator._validate_params()
+
+
+def check_monotonic_cst(estimator: BaseEstimator, monotonic_cst: Any) -> Any:
+    """Validate an array or dict of constraints as gradient boosting does, and return an array."""
+    return _check_monotonic_cst(estimator, monotonic_cst)
 
 
 def has_callbacks(estimator: BaseEstimator) -> bool:

@@ -35,7 +35,7 @@ _SKLEARN_CHOICES = {
 }
 # These can be left out: they are in the weights, or affect only speed or an unsupported loss.
 _DROPPED = (
-    *("dtype", "standardize", "n_threads", "precision"),
+    *("dtype", "standardize", "n_threads", "precision", "monotonic_cst"),
     *("quantile", "huber_delta", "tweedie_power"),
 )
 

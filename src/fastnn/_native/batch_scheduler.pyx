@@ -6,7 +6,8 @@ from libc.math cimport NAN, isfinite
 
 from fastnn._native.dispatch cimport kernels_for
 from fastnn._native.kernels cimport (
-    ACCUMULATE, KEEP_GRADIENT, OVERWRITE, RULE_RECORDS, STREAM, Kernels, Matrix, TouchedRows,
+    ACCUMULATE, KEEP_GRADIENT, N_BOUNDS, OVERWRITE, RULE_RECORDS, STREAM, Kernels, Matrix,
+    TouchedRows,
 )
 from fastnn._native.layers cimport BFLOAT16_ALIGNMENT, LayerOptions
 from fastnn._native.net cimport WEIGHTS, Net, can_read_in_place, column_at
@@ -100,8 +101,8 @@ cdef WorkspaceSpec spec_of(BatchScheduler job, bint sparse) noexcept:
 
 
 cdef inline int gradient_vector(BatchScheduler job, int chunk) noexcept nogil:
-    """Return the number of a chunk's gradient, which follows the weights and the rule's state."""
-    return 1 + job.n_states + chunk
+    """Return the number of a chunk's gradient, which follows the rule's state and any bounds."""
+    return 1 + job.n_states + (N_BOUNDS if job.step.is_bounded else 0) + chunk
 
 
 cdef list make_blocks(BatchScheduler job, Py_ssize_t batch_size):

@@ -80,6 +80,7 @@ cdef extern from "kernels/kernels.h" nogil:
         double rate, first_decay, second_decay, epsilon, scale, penalty, shrink, l1_threshold
         Py_ssize_t vector_step, gradient, n_gradients
         WriteMode write_mode
+        bint is_bounded
 
     ctypedef struct TouchedRows:
         unsigned char *is_listed
@@ -98,7 +99,7 @@ cdef extern from "kernels/kernels.h" nogil:
         bint penalized
 
     enum:
-        PANEL_VECTORS, TRIANGLE_BLOCK, MAX_INSTRUCTION_SETS, MAX_BFLOAT16_PATHS
+        N_BOUNDS, PANEL_VECTORS, TRIANGLE_BLOCK, MAX_INSTRUCTION_SETS, MAX_BFLOAT16_PATHS
 
     ctypedef struct Kernels:
         Py_ssize_t itemsize, lanes
@@ -128,6 +129,7 @@ cdef extern from "kernels/kernels.h" nogil:
         void outer_products(Matrix *, Matrix *, Matrix *) noexcept nogil
         double update(Step *, void *, Py_ssize_t, bint) noexcept nogil
         double update_touched_rows(Step *, Matrix *, TouchedRows *) noexcept nogil
+        void tie_pairs(Matrix *, Matrix *, Py_ssize_t) noexcept nogil
         void soft_threshold(void *, Py_ssize_t, double) noexcept nogil
         double dot(void *, void *, Py_ssize_t) noexcept nogil
         void axpy(double, void *, void *, Py_ssize_t) noexcept nogil

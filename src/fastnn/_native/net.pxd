@@ -7,7 +7,7 @@ from fastnn._native.kernels cimport (
 from fastnn._native.views cimport RowRange, Slot, real, view
 
 cdef enum:
-    WEIGHTS  # the first of the vectors; the update rule's state and then the gradients follow it
+    WEIGHTS  # the first of the vectors; the rule's state, any bounds and the gradients follow it
 
 
 cdef struct WeightBlock:
@@ -84,6 +84,7 @@ cdef struct Net:
     int depth
     Output output
     Loss loss
+    Py_ssize_t n_tied_pairs  # of units in the first hidden layer: see the kernel `tie_pairs`
     double dropout
     unsigned long long dropout_key  # the seed of the masks, which is new for each epoch
     Examples examples

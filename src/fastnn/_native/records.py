@@ -25,6 +25,13 @@ class TrainingData(NamedTuple):
     target_weights: Rows | None = None
 
 
+class Bounds(NamedTuple):
+    """The least and the greatest value of each weight, as flat vectors. They may be infinite."""
+
+    lower: Floats
+    upper: Floats
+
+
 class UpdateRule(NamedTuple):
     """How a gradient moves the weights. `name` is a key of `shape.STATE_VECTORS`."""
 

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from math import inf
 from time import monotonic
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from fastnn import _minimizers
 from fastnn._basics.arrays import FLOAT64, Floats
+from fastnn._model.monotonic import MonotonicConstraints
 from fastnn._train.objective import LocalObjective
 from fastnn._train.problem import Backend, BatchSolver, Objective, Problem
 from fastnn._train.second_order import SECOND_ORDER_SOLVERS, SecondOrderRun
@@ -22,6 +24,7 @@ _MINIMIZERS = {
 }
 BATCH_SOLVERS = (*_MINIMIZERS, *SECOND_ORDER_SOLVERS)
 DENSE_SOLVERS = ("bfgs", "lm")  # These hold a matrix of weights by weights.
+BOUNDED_SOLVERS = ("lbfgs",)  # These can solve a problem that has constraints.
 
 # Unless each iteration must be looked at, the compiled loop returns after either of these.
 _ITERATIONS_AT_ONCE, _SECONDS_AT_ONCE = 1000, 0.1
@@ -31,13 +34,23 @@ class _CompiledRun:
     """One run of a solver from `_minimizers`. It has the interface of a `SecondOrderRun`."""
 
     def __init__(
-        self, objective: Objective, start: Floats, solver: BatchSolver, monitor: Monitor
+        self,
+        objective: Objective,
+        start: Floats,
+        solver: BatchSolver,
+        monitor: Monitor,
+        constraints: MonotonicConstraints | None,
     ) -> None:
-        job = objective.differentiator if isinstance(objective, LocalObjective) else None
+        job, function = None, objective.value_and_gradient
+        if constraints is not None and constraints.n_tied_pairs:
+            function = partial(_value_and_tied_gradient, objective, constraints)
+        elif isinstance(objective, LocalObjective):
+            job = objective.differentiator
+        bounds = None if constraints is None else constraints.bounds(FLOAT64)
         self._threads: AbstractContextManager[object] = job or nullcontext()
         limits = min(solver.max_iter, sys.maxsize), min(solver.max_fun, sys.maxsize)
         self._minimizer = _MINIMIZERS[solver.name](
-            job or objective.value_and_gradient, start, solver.tol, *limits
+            job or function, start, solver.tol, *limits, bounds
         )
         self._monitor, self.copy_weights = monitor, self._minimizer.copy_weights
 
@@ -65,6 +78,13 @@ class _CompiledRun:
         return Stop(minimizer.stop)
 
 
+def _value_and_tied_gradient(
+    objective: Objective, constraints: MonotonicConstraints, w: Floats
+) -> tuple[float, Floats]:
+    value, gradient = objective.value_and_gradient(w)
+    return value, constraints.tie_gradient(gradient)
+
+
 def solve(
     problem: Problem, solver: BatchSolver, criteria: StoppingCriteria, backend: Backend
 ) -> Run:
@@ -72,8 +92,12 @@ def solve(
     start, is_validated = problem.network.weights, criteria.validation is not None
     # Without a validation score, a solver stops by its own test of convergence.
     monitor = Monitor(criteria if is_validated else criteria._replace(patience=inf))
-    kind = _CompiledRun if solver.name in _MINIMIZERS else SecondOrderRun
-    run = kind(backend.objective(problem), start.astype(FLOAT64), solver, monitor)
+    assert problem.constraints is None or solver.name in BOUNDED_SOLVERS
+    arguments = backend.objective(problem), start.astype(FLOAT64), solver, monitor
+    is_compiled = solver.name in _MINIMIZERS
+    run = (
+        _CompiledRun(*arguments, problem.constraints) if is_compiled else SecondOrderRun(*arguments)
+    )
     try:
         stop = run.run()
         if not monitor.losses and is_validated:  # No step was taken, so score the initial weights.

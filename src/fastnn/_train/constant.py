@@ -32,7 +32,7 @@ def best_constant_logits(problem: Problem, rows: Local) -> Floats:
 
     A logit is not finite if its targets have no weight, or if it is the logarithm of zero.
     """
-    (network, loss, _), n_outputs = problem, problem.network.layer_sizes[-1]
+    (network, loss, *_), n_outputs = problem, problem.network.layer_sizes[-1]
     targets, weights = rows.examples.targets, rows.examples.combined_weights()
     optimum = TRAITS[str(loss.name)].optimum
     with np.errstate(all="ignore"):

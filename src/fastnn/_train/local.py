@@ -44,6 +44,7 @@ class Local(NamedTuple):
         """Return a compiled trainer, which has no weights yet, and the row order of each epoch."""
         architecture, n_rows = architecture_of(problem.network), self.n_rows
         work = 3 * n_rows * architecture.layout.n_weights * min(epochs.limit, 10)
+        constraints = problem.constraints
         trainer = _core.Trainer(
             architecture.shape(problem.loss),
             problem.network.dtype,
@@ -54,6 +55,8 @@ class Local(NamedTuple):
             n_threads=thread_count(self.n_threads, work),
             lazy=epochs.lazy,
             bfloat16=epochs.bfloat16,
+            bounds=None if constraints is None else constraints.bounds(problem.network.dtype),
+            n_tied_pairs=0 if constraints is None else constraints.n_tied_pairs,
         )
         shuffles = epochs.shuffle and n_rows > 1
         return trainer, self._shuffles(epochs.rng) if shuffles else repeat(self.rows)

@@ -21,6 +21,7 @@ def training_bytes(
     batch_size: int,
     sparse: bool,
     lazy: bool,
+    bounded: bool = False,
 ) -> int:
     """Return the size of the workspace, plus that of the vectors that the solver holds."""
     n_weights = architecture.layout.n_weights
@@ -32,5 +33,7 @@ def training_bytes(
     else:  # Batch solvers work in float64.
         dtype, n_states = FLOAT64, 0
         n_extra = _BATCH_VECTORS[solver] + int(_BATCH_MATRICES.get(solver, 0) * n_weights)
+    if bounded:  # The two bounds are held outside the workspace, and inside it like state.
+        n_states, n_extra = n_states + 2 * (solver in _STATES_OF_SOLVER), n_extra + 2
     workspace = workspace_bytes(architecture.shape(), dtype, batch_size, n_states, sparse)
     return workspace + n_extra * n_weights * dtype.itemsize

@@ -7,17 +7,22 @@ import numpy as np
 
 from fastnn._basics.arrays import FLOAT64, Floats
 from fastnn._model.functions import Loss, UpdateRule
+from fastnn._model.monotonic import MonotonicConstraints
 from fastnn._model.network import Network
 from fastnn._model.scaling import Scaling
 from fastnn._train.perceptron import PerceptronBackend
 
 
 class Problem(NamedTuple):
-    """A network's penalised loss. Solvers start from its weights, and leave them as they are."""
+    """A network's penalised loss. Solvers start from its weights, and leave them as they are.
+
+    If there are `constraints`, those weights must satisfy them, and so will every later iterate.
+    """
 
     network: Network
     loss: Loss = Loss()
     alpha: float = 0.0
+    constraints: MonotonicConstraints | None = None
 
 
 class BatchSolver(NamedTuple):

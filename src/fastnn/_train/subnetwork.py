@@ -14,6 +14,7 @@ from fastnn._model.architecture import Architecture
 from fastnn._model.layout import Layout
 from fastnn._model.network import Network, architecture_of, make_network
 from fastnn._train.local import Local
+from fastnn._train.problem import Problem
 from fastnn._train.settings import Result, Settings
 from fastnn._train.stochastic import Optimizer, StochasticSolver
 
@@ -72,6 +73,13 @@ class ActiveColumns(Subnetwork):
         self._weight_map = _WeightMap(columns, architecture.layout, architecture_of(whole).layout)
         self.network = make_network(architecture, self._weight_map.select(whole.weights))
         self._moments: tuple[Floats, ...] = ()  # those of the whole network
+
+    def restrict_problem(self, problem: Problem) -> Problem:
+        """Turn the problem of the whole network into that of the part."""
+        constraints, columns = problem.constraints, self._weight_map.columns
+        return problem._replace(
+            network=self.network, constraints=constraints and constraints.select_inputs(columns)
+        )
 
     def restrict(self, settings: Settings) -> Settings:
         """Select the active columns of the moments, and of the initial weights of any restart."""

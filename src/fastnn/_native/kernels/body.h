@@ -47,6 +47,7 @@ const Kernels TABLE = {
     .outer_products = outer_products,
     .update = update,
     .update_touched_rows = update_touched_rows,
+    .tie_pairs = tie_pairs,
     .soft_threshold = soft_threshold,
     .dot = dot,
     .axpy = axpy,

@@ -82,15 +82,20 @@ typedef enum { OVERWRITE, ACCUMULATE, STREAM } WriteMode;
  * penalty * w). Before the step, the weights are multiplied by `shrink`. Biases are neither
  * penalised nor shrunk.
  *
- * The rule's state vectors follow the weights, `vector_step` bytes apart. The chunks' gradients
- * are the same distance apart, and the first is `gradient` bytes after the weights. */
+ * The rule's state vectors follow the weights, `vector_step` bytes apart. If `is_bounded`, the
+ * next two vectors are the lower and the upper bounds, to which the new weights are clipped. The
+ * chunks' gradients are the same distance apart, and the first is `gradient` bytes after the
+ * weights. */
 typedef struct {
     Rule rule;
     double rate, first_decay, second_decay, epsilon, scale, penalty, shrink;
     double l1_threshold; /* for `soft_threshold`, after the step */
     ptrdiff_t vector_step, gradient, n_gradients;
     WriteMode write_mode; /* how the weights are written: OVERWRITE or STREAM */
+    int is_bounded;
 } Step;
+
+enum { N_BOUNDS = 2 };
 
 /* The rows of a weight matrix that a batch of sparse inputs has touched, each listed once. */
 typedef struct {
@@ -215,6 +220,10 @@ typedef struct {
     double (*update)(const Step *step, void *weights, ptrdiff_t count, int are_biases);
     /* `update` for the touched rows alone. It zeroes their gradient, and empties the list. */
     double (*update_touched_rows)(const Step *step, const Matrix *weights, TouchedRows *touched);
+    /* The first 2 * n_pairs units of a layer form pairs, with equal incoming weights and opposite
+     * outgoing ones. Give both of a pair their mean error, and half of their difference as their
+     * values. That projects the gradient onto the directions which keep the weights tied. */
+    void (*tie_pairs)(const Matrix *units, const Matrix *errors, ptrdiff_t n_pairs);
     /* Move weights towards zero by `l1_threshold`, but not past it. This is the proximal step of
      * an L1 penalty. */
     void (*soft_threshold)(void *weights, ptrdiff_t count, double l1_threshold);

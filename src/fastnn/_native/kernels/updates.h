@@ -5,6 +5,7 @@ typedef struct {
     vec penalty, scale, shrink, rate, decay, gain, second_decay, second_gain, epsilon;
     ptrdiff_t vector_step;
     WriteMode write_mode;
+    int is_bounded;
 } StepVectors;
 
 /* The momentum rules are linear in the gradient, so minus the rate is folded into its scale. */
@@ -25,6 +26,7 @@ INLINE StepVectors broadcast_step(const Rule rule, const Step *s, int are_biases
         .epsilon = v_max(v_set(BY_TYPE(FLT_MIN, DBL_MIN)), v_set((real)s->epsilon)),
         .vector_step = s->vector_step,
         .write_mode = write_mode,
+        .is_bounded = s->is_bounded,
     };
 }
 
@@ -61,10 +63,16 @@ INLINE vec apply_rule(const Rule rule, const StepVectors *c, char *weights, vec 
         break;
     }
     }
+    vec next = v_fma(c->shrink, w, change);
+    if (c->is_bounded) { /* Clipping keeps a NaN, so that divergence is still noticed. */
+        const int lower = RULE_RECORDS[rule].n_states, upper = lower + 1;
+        next = v_max(v_load(state(c, weights, lower)), next);
+        next = v_min(v_load(state(c, weights, upper)), next);
+    }
     if (c->write_mode == STREAM)
-        v_stream(weights, v_fma(c->shrink, w, change));
+        v_stream(weights, next);
     else
-        v_store(weights, v_fma(c->shrink, w, change));
+        v_store(weights, next);
     return w;
 }
 
@@ -99,13 +107,15 @@ INLINE vec update_scattered(const Rule rule, const Step *step, char *column, con
                             ptrdiff_t count)
 {
     const int n_vectors = 1 + RULE_RECORDS[rule].n_states;
-    vec copies[1 + MAX_STATES] = {{0}}, sum = v_zero();
+    vec copies[1 + MAX_STATES + N_BOUNDS] = {{0}}, sum = v_zero();
     StepVectors constants = broadcast_step(rule, step, 0, OVERWRITE);
     constants.vector_step = sizeof(vec);
     for (ptrdiff_t n = 0; n < count; n++) {
         real *gradient = (real *)(column + step->gradient) + rows[n];
         sum[n] = *gradient, *gradient = 0;
         for (int v = 0; v < n_vectors; v++)
+            copies[v][n] = ((real *)(column + v * step->vector_step))[rows[n]];
+        for (int v = n_vectors; step->is_bounded && v < n_vectors + N_BOUNDS; v++)
             copies[v][n] = ((real *)(column + v * step->vector_step))[rows[n]];
     }
     const vec w = apply_rule(rule, &constants, (char *)copies, sum * constants.scale);
@@ -143,6 +153,19 @@ KERNEL double update_touched_rows(const Step *step, const Matrix *weights, Touch
     while (touched->count)
         touched->is_listed[touched->rows[--touched->count]] = 0;
     return step->penalty ? v_sum(squares) : 0;
+}
+
+KERNEL void tie_pairs(const Matrix *given_units, const Matrix *given_errors, ptrdiff_t n_pairs)
+{
+    const Matrix units = *given_units, errors = *given_errors;
+    for (ptrdiff_t j = 0; j < 2 * n_pairs; j += LANES) {
+        const mask is_paired = first_lanes(2 * n_pairs - j);
+        for (ptrdiff_t i = 0; i < units.rows; i++) {
+            const vec z = v_load(at(&units, i, j)), e = v_load(at(&errors, i, j));
+            v_store(at(&units, i, j), v_select(is_paired, (z - v_swap_pairs(z)) / 2, z));
+            v_store(at(&errors, i, j), v_select(is_paired, (e + v_swap_pairs(e)) / 2, e));
+        }
+    }
 }
 
 KERNEL void soft_threshold(void *weights, ptrdiff_t count, double l1_threshold)

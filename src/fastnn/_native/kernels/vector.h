@@ -15,8 +15,10 @@
 
 #if defined(__clang__)
 #define EVERY_OTHER(a, b, offset) __builtin_shufflevector(a, b, EACH_LANE(2, offset))
+#define SHUFFLE(x, ...) __builtin_shufflevector(x, x, __VA_ARGS__)
 #else
 #define EVERY_OTHER(a, b, offset) __builtin_shuffle(a, b, (mask){EACH_LANE(2, offset)})
+#define SHUFFLE(x, ...) __builtin_shuffle(x, (mask){__VA_ARGS__})
 #endif
 
 #ifndef v_quick_sqrt /* A square root that may be wrong in the last place. */
@@ -57,6 +59,20 @@ INLINE mask first_lanes(ptrdiff_t count) { return (vec){EACH_LANE(1, 0)} < v_set
 
 INLINE bits sign_of(vec x) { return (bits)x & (bits)v_set((real)-0.0); }
 INLINE vec v_abs(vec x) { return (vec)((bits)x ^ sign_of(x)); }
+
+/* Exchange each even lane with the next. */
+INLINE vec v_swap_pairs(vec x)
+{
+#if LANES == 2
+    return SHUFFLE(x, 1, 0);
+#elif LANES == 4
+    return SHUFFLE(x, 1, 0, 3, 2);
+#elif LANES == 8
+    return SHUFFLE(x, 1, 0, 3, 2, 5, 4, 7, 6);
+#else
+    return SHUFFLE(x, 1, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10, 13, 12, 15, 14);
+#endif
+}
 
 /* The sums of neighbouring lanes: those of `a`, then those of `b`. */
 INLINE vec v_pairwise_add(vec a, vec b) { return EVERY_OTHER(a, b, 0) + EVERY_OTHER(a, b, 1); }
