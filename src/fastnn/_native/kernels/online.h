@@ -89,14 +89,16 @@ INLINE vec update_strip(const int width, const Rule rule, const StepVectors *con
     return squares[0];
 }
 
-INLINE double update_from_row_by(const Rule rule, const Step *step, const Matrix *weights,
-                                 char *bias, const Matrix *inputs, const Matrix *errors)
+INLINE double update_from_row_by(const Rule rule, const int is_bounded, const Step *step,
+                                 const Matrix *weights, char *bias, const Matrix *inputs,
+                                 const Matrix *errors)
 {
     const int row_major = is_row_major(weights);
     const Matrix stored = row_major ? *weights : transposed(weights);
     const Matrix left = row_major ? *inputs : *errors;
     const char *right = row_major ? errors->data : inputs->data;
     StepVectors constants = broadcast_step(rule, step, 0, OVERWRITE);
+    constants.is_bounded = is_bounded; /* As a constant, it costs the loops no branch. */
     vec squares = v_zero();
     /* Weights that fit the L1 cache go in vertical strips. Larger matrices go row by row, in the
      * order of memory. */
@@ -125,8 +127,10 @@ INLINE double update_from_row_by(const Rule rule, const Step *step, const Matrix
 KERNEL double update_from_row(const Step *step, const Matrix *weights, void *bias,
                               const Matrix *inputs, const Matrix *errors)
 {
-#define CALL(rule, ...) \
-    case rule: return update_from_row_by(rule, step, weights, bias, inputs, errors);
+#define CALL(rule, ...)                                                                            \
+    case rule:                                                                                     \
+        return step->is_bounded ? update_from_row_by(rule, 1, step, weights, bias, inputs, errors) \
+                                : update_from_row_by(rule, 0, step, weights, bias, inputs, errors);
     switch (step->rule) { EACH_RULE(CALL) }
 #undef CALL
     __builtin_unreachable();

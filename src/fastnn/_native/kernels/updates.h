@@ -76,10 +76,11 @@ INLINE vec apply_rule(const Rule rule, const StepVectors *c, char *weights, vec 
     return w;
 }
 
-INLINE double update_by(const Rule rule, const Step *step, char *weights, ptrdiff_t count,
-                        int are_biases)
+INLINE double update_by(const Rule rule, const int is_bounded, const Step *step, char *weights,
+                        ptrdiff_t count, int are_biases)
 {
-    const StepVectors constants = broadcast_step(rule, step, are_biases, step->write_mode);
+    StepVectors constants = broadcast_step(rule, step, are_biases, step->write_mode);
+    constants.is_bounded = is_bounded; /* As a constant, it costs the loop no branch. */
     const ptrdiff_t gradient = step->gradient, vector_step = step->vector_step,
                     n_gradients = step->n_gradients;
     vec squares = v_zero();
@@ -95,7 +96,10 @@ INLINE double update_by(const Rule rule, const Step *step, char *weights, ptrdif
 
 KERNEL double update(const Step *step, void *weights, ptrdiff_t count, int are_biases)
 {
-#define CALL(rule, ...) case rule: return update_by(rule, step, weights, count, are_biases);
+#define CALL(rule, ...)                                                                \
+    case rule:                                                                         \
+        return step->is_bounded ? update_by(rule, 1, step, weights, count, are_biases) \
+                                : update_by(rule, 0, step, weights, count, are_biases);
     switch (step->rule) { EACH_RULE(CALL) }
 #undef CALL
     __builtin_unreachable();
