@@ -40,7 +40,7 @@ FUNCTIONS = {
     "minimum": (lambda a, b, c: np.minimum(a, b) + np.sin(c), [1, 1, 0]),
     "one of ten": (lambda a, b, c, d, *_: np.tanh(a) + b * c / 2 + np.sin(2 * d), [1] + [0] * 9),
 }
-# The constraints that an expert would state.
+# The directions of effects that are known beforehand.
 FILES = {
     "concrete": {"x0": 1, "x1": 1, "x3": -1, "x7": 1},  # cement, slag, water and age
     "power": {"x0": -1, "x1": -1},  # temperature and exhaust vacuum
@@ -53,7 +53,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "(100,)": {},
     "(16,)": {"hidden_layer_sizes": (16,)},
     "(64, 64)": {"hidden_layer_sizes": (64, 64)},
-    "(32,) * 4": {"hidden_layer_sizes": (32,) * 4},
+    "(32, 32, 32, 32)": {"hidden_layer_sizes": (32,) * 4},
     "(32,) tanh": {"hidden_layer_sizes": (32,), "activation": "tanh"},
     "(32,) lbfgs": {"hidden_layer_sizes": (32,), "solver": "lbfgs"},
 }
