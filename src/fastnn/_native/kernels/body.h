@@ -48,6 +48,7 @@ const Kernels TABLE = {
     .outer_products = outer_products,
     .update = update,
     .update_touched_rows = update_touched_rows,
+    .tie_pairs = tie_pairs,
     .lookup_forward = lookup_forward,
     .lookup_gradient = lookup_gradient,
     .lookup_update = lookup_update,
