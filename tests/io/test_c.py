@@ -18,8 +18,15 @@ from support import TASKS, mlp, problem, run_python, snapshot
 
 from fastnn import BayesianMLPRegressor, MLPClassifier, MLPRegressor, Network, Perceptron, to_c
 from fastnn._basics import memory
-from fastnn._io.c.functions import ACTIVATION_BODIES, OUTPUT_BODIES
+from fastnn._basics.arrays import as_dense
+from fastnn._io.c.functions import (
+    ACTIVATION_BODIES,
+    OUTPUT_BODIES,
+    OUTPUT_GRADIENT_BODIES,
+    SLOPE_BODIES,
+)
 from fastnn._model.functions import ACTIVATIONS, OUTPUTS
+from fastnn._model.network import with_weights
 
 pytestmark = pytest.mark.no_new_native_code
 
@@ -128,34 +135,41 @@ def cases():
     return dict([*function_cases(), *network_cases(), *estimator_cases(), *regression_loss_cases()])
 
 
+def write_program(folder, cases, dtype="float32", jacobian=False):
+    """Write models.c, with every model, and main.c, which prints a line of answers for each."""
+    real, suffix = ("float", "f") if dtype == "float32" else ("double", "")
+    function, sources, calls = "jacobian" if jacobian else "predict", [], []
+    for name, (model, rows, expected, _) in cases.items():
+        sources.append(to_c(model, name, dtype=dtype, jacobian=jacobian))
+        values = ", ".join(f"{x.hex()}{suffix}" for x in rows.ravel().tolist())
+        calls.append(
+            f"{{ static const REAL x[] = {{\n{values}}};\n"
+            f"show({name}_{function}, x, {len(rows)}, {rows.shape[1]}, {expected[0].size}); }}"
+        )
+    main = MAIN.replace("CALLS", "\n".join(calls)).replace("REAL", real)
+    (folder / "models.c").write_text("".join(sources), "ascii")
+    (folder / "main.c").write_text(main)
+
+
 @pytest.fixture
 def folder(cases, tmp_path):
-    """Write models.c, with every model, and main.c, which prints a line of answers for each."""
-    sources, calls = [to_c(model, name) for name, (model, *_) in cases.items()], []
-    for name, (_, rows, expected, _) in cases.items():
-        values = ", ".join(f"{x.hex()}f" for x in rows.ravel().tolist())
-        calls.append(
-            f"{{ static const float x[] = {{\n{values}}};\n"
-            f"show({name}_predict, x, {len(rows)}, {rows.shape[1]}, {expected.shape[1]}); }}"
-        )
-    (tmp_path / "models.c").write_text("".join(sources), "ascii")
-    (tmp_path / "main.c").write_text(MAIN.replace("CALLS", "\n".join(calls)))
+    write_program(tmp_path, cases)
     return tmp_path
 
 
 MAIN = r"""
 #include <stdio.h>
 #include "models.c"
-static void show(void (*predict)(const float *, float *), const float *x, int rows, int n, int m)
+static void show(void (*predict)(const REAL *, REAL *), const REAL *x, int rows, int n, int m)
 {
     for (int row = 0; row < rows; row++) {
-        float y[16];
-        for (int k = 0; k < 16; k++)
-            y[k] = NAN;
+        REAL y[64];
+        for (int k = 0; k < 64; k++)
+            y[k] = (REAL)NAN;
         predict(x + row * n, y);
-        for (int k = 0; k < 16; k++)
+        for (int k = 0; k < 64; k++)
             if (k < m || y[k] == y[k]) /* shows anything written past the outputs */
-                printf("%.9g ", (double)y[k]);
+                printf("%.17g ", (double)y[k]);
     }
     printf("\n");
 }
@@ -171,12 +185,90 @@ def check_outputs(cases, printed):
 def test_every_function_has_c_code():
     assert set(ACTIVATION_BODIES) == set(ACTIVATIONS)
     assert set(OUTPUT_BODIES) == set(OUTPUTS)
+    assert set(SLOPE_BODIES) == set(ACTIVATIONS) - {"step"}
+    assert set(OUTPUT_GRADIENT_BODIES) == set(OUTPUTS) - {"step"}
 
 
 @pytest.mark.parametrize(("compiler", "level"), [("gcc", "-O2"), ("clang", "-O0")])
 def test_the_outputs_match_the_model(cases, folder, compiler, level):
     run(compiler, *STRICT, level, "main.c", "-o", "main.exe", *LIBM, cwd=folder)
     check_outputs(cases, run(str(folder / "main.exe"), cwd=folder))
+
+
+def in_float64(model):
+    """Return the model's network in float64, where its answers have all their digits."""
+    if isinstance(model, Perceptron):
+        return Network.from_weights([as_dense(model.coef_).T], [model.intercept_])
+    network = getattr(model, "network_", model)
+    return with_weights(network, network.weights, np.dtype(float))
+
+
+def run_program(folder, compiler="gcc"):
+    run(compiler, *STRICT, "-O1", "main.c", "-o", "main.exe", *LIBM, cwd=folder)
+    lines = run(str(folder / "main.exe"), cwd=folder).splitlines()
+    return [np.array(line.split(), float) for line in lines]
+
+
+def test_doubles_match_the_model_to_all_their_digits(cases, tmp_path):
+    write_program(tmp_path, cases, "float64")
+    assert "float" not in (tmp_path / "models.c").read_text()
+    for answers, (name, (model, rows, expected, _)) in zip(
+        run_program(tmp_path), cases.items(), strict=True
+    ):
+        exact = in_float64(model).predict(rows.astype(float))[:, : expected.shape[1]]
+        errors = np.abs(answers.reshape(exact.shape) - exact)
+        assert (errors <= 1e-13 * np.maximum(1, np.abs(exact).max(axis=1, keepdims=True))).all(), (
+            name
+        )
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize(("dtype", "compiler"), [("float32", "clang"), ("float64", "gcc")])
+def test_the_jacobian_matches_input_jacobian(cases, tmp_path, dtype, compiler):
+    jacobians = {}
+    for name, (model, rows, expected, _) in cases.items():
+        network = in_float64(model)
+        if "step" not in (*network.activations, network.output) and name != "extremes":
+            source = model if hasattr(model, "input_jacobian") else network
+            assert source.input_jacobian(rows).shape == (*expected.shape, rows.shape[1])
+            exact = network.input_jacobian(rows.astype(float))[:, : expected.shape[1]]
+            jacobians[name] = model, rows, exact, None
+    write_program(tmp_path, jacobians, dtype, jacobian=True)
+    for answers, (name, (*_, exact, _)) in zip(
+        run_program(tmp_path, compiler), jacobians.items(), strict=True
+    ):
+        # Each input has its own units. Only an exponential may be far larger in some rows.
+        sizes = np.abs(exact).max(
+            axis=1 if name in ("ends_exp", "ends_gaussian") else (0, 1), keepdims=True
+        )
+        errors = np.abs(answers.reshape(exact.shape) - exact)
+        assert (errors <= (1e-5 if dtype == "float32" else 1e-13) * sizes).all(), name
+
+
+def test_the_comment_describes_the_jacobian():
+    source = to_c(Network((3, 5, 4, 2)), "pump", dtype=np.float64, jacobian=True)
+    assert "void pump_jacobian(const double *inputs, double *jacobian)\n{" in source
+    assert "jacobian[k * 3 + i]" in source
+    assert stated_bytes(source) == [8 * 54, 8 * 9, 8 * (9 + 9 + 2 * 2)]
+    assert "jacobian" not in to_c(Network((3, 2)))
+
+
+def test_doubles_hold_what_a_float_cannot():
+    assert "1.0000000000000001e+50" in to_c(Network.from_weights([[[1e50]]], [[0]]), dtype=float)
+
+
+@pytest.mark.parametrize("dtype", [None, "float16", int, "real", 4, np.complex128])
+def test_other_types_are_refused(dtype):
+    with pytest.raises(ValueError, match="dtype must be"):
+        to_c(Network((1, 1)), dtype=dtype)
+
+
+def test_a_jacobian_that_cannot_be_written_is_refused():
+    for network in Network((1, 2, 1), "step"), Network((1, 1), output="step"):
+        with pytest.raises(ValueError, match="step units"):
+            to_c(network, jacobian=True)
+    with pytest.raises(TypeError, match="True or False"):
+        to_c(Network((1, 1)), jacobian=np.ones((1, 1, 1)))
 
 
 def test_clang_builds_for_a_cortex_m_with_no_header_but_math(folder):

@@ -1,11 +1,14 @@
 """Exporting a model to C: finding its network, column names and labels."""
 
+from __future__ import annotations
+
 import re
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from fastnn._io.c.source import quoted, source
+from fastnn._io.c.source import C_TYPES, quoted, source
 from fastnn._model.network import Network, architecture_of, with_scaling
 from fastnn._model.scaling import Scaling
 
@@ -18,12 +21,14 @@ _KEYWORD = re.compile(
 )
 
 
-def to_c(model: Any, name: str = "model") -> str:
+def to_c(
+    model: Any, name: str = "model", *, dtype: DTypeLike = "float32", jacobian: bool = False
+) -> str:
     """Write a model's forward pass as one C99 source file, which needs only ``<math.h>``.
 
     The file defines ``void model_predict(const float *inputs, float *outputs)``. That takes one
     row of raw data, allocates nothing, and keeps no state. Its outputs are those of
-    `Network.predict`, or of a perceptron's `decision_function`, in float32 arithmetic.
+    `Network.predict`, or of a perceptron's `decision_function`.
 
     Parameters
     ----------
@@ -33,6 +38,12 @@ def to_c(model: Any, name: str = "model") -> str:
         deviations too, pass its ``network_``.
     name : str, default="model"
         The prefix of ``_predict``, and of every other name that the file defines.
+    dtype : {"float32", "float64"}, default="float32"
+        The type of the arguments, the constants and the arithmetic: ``float`` or ``double``.
+    jacobian : bool, default=False
+        Whether to define ``void model_jacobian(const float *inputs, float *jacobian)`` too. It
+        writes one row's `input_jacobian`: the derivative of output k by input i is
+        ``jacobian[k * n_features + i]``.
 
     Returns
     -------
@@ -43,7 +54,8 @@ def to_c(model: Any, name: str = "model") -> str:
     Raises
     ------
     ValueError
-        If `name` is not a C identifier or is reserved, or if a float cannot hold the weights.
+        If `name` is not a C identifier or is reserved, if `dtype` cannot hold the weights, or if
+        `jacobian` is asked of step units.
     """
     is_word = isinstance(name, str) and re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name)
     if not is_word or _KEYWORD.fullmatch(name):
@@ -51,13 +63,20 @@ def to_c(model: Any, name: str = "model") -> str:
             "name must be a C identifier that is not reserved: an ASCII letter and then any "
             f"letters, digits and underscores, and no keyword; got {name!r}."
         )
+    # NumPy would take None for float64, and a dtype compares equal to any of its spellings.
+    if dtype is None or dtype not in list(C_TYPES):
+        raise ValueError(f"dtype must be float32 or float64, got {dtype!r}.")
+    if not isinstance(jacobian, bool | np.bool_):
+        raise TypeError(f"jacobian must be True or False, got {type(jacobian).__name__}.")
     network = model if type(model) is Network else _network_of(model)
+    if jacobian and "step" in (*network.activations, network.output):
+        raise ValueError("jacobian=True needs derivatives, and step units have none to give.")
     columns = list(map(quoted, getattr(model, "feature_names_in_", ())))
     labels = list(map(quoted, getattr(model, "classes_", ())))
     if labels and network.layer_sizes[-1] == 1:
         second = labels[1] if len(labels) > 1 else "any other class"
         labels = [f"{second}, as against {labels[0]}"]
-    return source(network, name, columns, labels)
+    return source(network, name, columns, labels, np.dtype(dtype), jacobian)
 
 
 def _network_of(model: Any) -> Network:
