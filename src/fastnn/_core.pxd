@@ -1,9 +1,16 @@
-# The steps of backpropagation that _curvature.pyx builds on.
+# The steps of backpropagation that _curvature.pyx and _sobolev.pyx build on.
 
-from fastnn._native.batch_scheduler cimport WorkItem
+from fastnn._native.batch_scheduler cimport BatchScheduler, WorkItem
 from fastnn._native.kernels cimport Matrix, Step
 from fastnn._native.net cimport Net, WeightBlock
+from fastnn._native.shape cimport Shape
 from fastnn._native.views cimport RowRange, real
+
+
+cdef class Passes:
+    cdef double extra_row_cost(self, Shape shape) noexcept
+    cdef int attach(self, BatchScheduler job) except -1
+    cdef void perform(self, WorkItem *item) noexcept nogil
 
 
 cdef void load_inputs(Net *net, real[:, ::1] buffers, RowRange rows) noexcept nogil

@@ -27,6 +27,8 @@ class PerceptronTrainer(Job):
     def rows_seen(self) -> Indices: ...
     def result(self) -> tuple[Floats, Floats]: ...
 
+class Passes: ...
+
 class Trainer(Job):
     steps: int
     def __init__(
@@ -42,6 +44,7 @@ class Trainer(Job):
         lazy: bool = False,
         bfloat16: bool = False,
         max_norm: float = ...,
+        passes: Passes | None = None,
     ) -> None: ...
     @property
     def rows_done(self) -> int: ...
@@ -59,7 +62,12 @@ class Trainer(Job):
 
 class Differentiator(Job):
     def __init__(
-        self, shape: Shape, dtype: np.dtype, data: TrainingData, n_threads: int
+        self,
+        shape: Shape,
+        dtype: np.dtype,
+        data: TrainingData,
+        n_threads: int,
+        passes: Passes | None = None,
     ) -> None: ...
     def evaluate(self, weights: Floats, gradient: Floats | None) -> float: ...
 

@@ -504,13 +504,39 @@ cdef double run_epoch(
 # The entry points for training
 
 @cython.auto_pickle(False)
+cdef class Passes:
+    """A replacement for the forward pass, the backward pass and the gradient, but not the update.
+
+    A subclass trains on a loss that depends on more than the logits.
+    """
+
+    cdef double extra_row_cost(self, Shape shape) noexcept:
+        """Return the multiplications that it adds to one row's forward pass."""
+        return 0
+
+    cdef int attach(self, BatchScheduler job) except -1:
+        """Check the job, which has its workspace by now, and allocate any further memory."""
+        raise NotImplementedError
+
+    cdef void perform(self, WorkItem *item) noexcept nogil:
+        """Do the stage LOSSES, ERRORS or GRADIENT."""
+
+
+@cython.auto_pickle(False)
 cdef class Backpropagation(BatchScheduler):
     """Gives `backpropagate` the memoryviews of the working type."""
 
     cdef double max_norm  # of each weight matrix's gradient
+    cdef Passes passes  # None for those of this module
+
+    cdef void use_passes(self, Passes passes, Shape shape) noexcept:
+        self.passes, self.stores_slopes = passes, True
+        self.extra_row_cost = passes.extra_row_cost(shape)
 
     cdef void perform(self, WorkItem *item) noexcept nogil:
-        if self.workspace.is_float32:
+        if self.passes is not None and item.stage in (LOSSES, ERRORS, GRADIENT):
+            self.passes.perform(item)
+        elif self.workspace.is_float32:
             backpropagate(
                 self, self.workspace.weights32, self.workspace.vectors32, self.workspace.buffers32,
                 item,
@@ -535,7 +561,7 @@ cdef class Trainer(Backpropagation):
     def __cinit__(
         self, Shape shape not None, cnp.dtype dtype not None, data, rule, *,
         Py_ssize_t batch_size, double dropout, int n_threads, bint lazy=False, bint bfloat16=False,
-        double max_norm=INFINITY,
+        double max_norm=INFINITY, Passes passes=None,
     ):
         if not 0 <= dropout < 1:
             raise ValueError("The dropout probability must be at least 0 and below 1.")
@@ -544,8 +570,12 @@ cdef class Trainer(Backpropagation):
         self.batch_size, self.weight_decay, self.lasso = batch_size, rule.weight_decay, rule.lasso
         self.stores_slopes, self.lazy, self.bfloat16 = dropout > 0, lazy, bfloat16
         self.max_norm, self.needs_whole_gradients = max_norm, isfinite(max_norm)
+        if passes is not None:
+            self.use_passes(passes, shape)
         self.prepare(shape, dtype, data, batch_size, n_threads)
         self.workspace.net.dropout = dropout
+        if passes is not None:
+            passes.attach(self)
 
     def epoch(
         self, const Py_ssize_t[::1] order, double rate, const double[::1] rate_factors=None,
@@ -602,8 +632,15 @@ cdef class Trainer(Backpropagation):
 cdef class Differentiator(Backpropagation):
     """Computes the loss over a fixed set of rows, and its gradient."""
 
-    def __cinit__(self, Shape shape not None, cnp.dtype dtype not None, data, int n_threads):
+    def __cinit__(
+        self, Shape shape not None, cnp.dtype dtype not None, data, int n_threads,
+        Passes passes=None,
+    ):
+        if passes is not None:
+            self.use_passes(passes, shape)
         self.prepare_full_batch(shape, dtype, data, n_threads)
+        if passes is not None:
+            passes.attach(self)
 
     def evaluate(self, const real[::1] weights not None, real[::1] gradient):
         """Return the loss at `weights`. Write the gradient too, unless that is None."""

@@ -31,7 +31,8 @@ class ErrorSurface:
     With sample weights s, the loss is (sum of s * row loss + alpha/2 * sum of squared
     ``coefs_``) / sum of s. Everything is computed in float64. Every method takes an optional
     flat vector `w`, which defaults to `weights`. The model is never changed. The data is read
-    in place, so do not modify it while the surface is in use.
+    in place, so do not modify it while the surface is in use. The loss is that of the values `y`
+    alone, even for a model that was fitted with a `jacobian`.
 
     Parameters
     ----------

@@ -108,5 +108,6 @@ def _route(estimator: BaseEstimator, call: FitArguments) -> Any:
         return dict.fromkeys(_HOOKS, {} if call.weights is None else metadata)
     if call.validation is not None:
         metadata |= zip(("X_val", "y_val", "sample_weight_val"), call.validation, strict=False)
+    metadata["jacobian"] = call.jacobian
     metadata = {name: value for name, value in metadata.items() if value is not None}
     return process_routing(estimator, "fit", **metadata, **(call.metadata or {}))["callback"]

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from fastnn._basics.arrays import MatrixLike, as_sample_weight
+from fastnn._estimators.derivatives import Derivatives, read_derivatives
 from fastnn._estimators.inputs import check_inputs, learn_columns, training_rows
 from fastnn._estimators.labels import check_y
 from fastnn._estimators.missing_targets import NoTargetsError, mask_missing_targets
@@ -25,6 +26,7 @@ class Dataset:
     # On a cluster, y is a summary, and this is the number of rows that each of its entries
     # represents.
     counts: Any = None
+    derivatives: Derivatives | None = None
 
     def __init__(self, estimator: BaseEstimator, call: "FitArguments", new: bool) -> None:
         self.call, self.name = call, type(estimator).__name__
@@ -34,6 +36,10 @@ class Dataset:
             self.X, self.columns = check_inputs(estimator, call.X), {}
         self.y, self.weights = weighted_targets(estimator, call.y, call.weights, self.X.shape[0])
         self.label_weights = self.weights  # the total weight that each entry of y represents
+        if call.jacobian is not None:
+            shape = len(self.y), self.y.size // len(self.y), self.X.shape[1]
+            names = getattr(call.X, "columns", ())
+            self.derivatives = read_derivatives(call.jacobian, call.weights, shape, names)
 
     def backend(self, encoding: OutputEncoding, dtype: np.dtype, n_threads: int | None) -> Any:
         """Check the values, and return the `Backend` that trains on them."""
@@ -76,6 +82,7 @@ class FitArguments(NamedTuple):
     metadata: dict[str, Any] | None = None  # for callbacks
     # `fastnn.dask.fit` replaces this.
     read: Callable[[Any, "FitArguments", bool], Dataset] = Dataset
+    jacobian: Any = None
 
 
 def validation_call(X: Any, y: Any, weights: Any = None) -> FitArguments | None:

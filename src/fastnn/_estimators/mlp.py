@@ -23,7 +23,7 @@ from fastnn._basics.arrays import (
     plain_rows,
     working_dtype,
 )
-from fastnn._estimators import fitted, options, problem_setup, single_row
+from fastnn._estimators import derivatives, fitted, options, problem_setup, single_row
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.callbacks import (
     CallbackObserver,
@@ -59,6 +59,7 @@ from fastnn._train.local import Local
 from fastnn._train.problem import Backend, Problem
 from fastnn._train.schedules import SPANNING_SCHEDULES
 from fastnn._train.settings import Result
+from fastnn._train.sobolev import with_jacobian
 from fastnn._train.stochastic import STOCHASTIC_SOLVERS
 from fastnn._train.stopping import Stop, StoppingCriteria
 from fastnn._train.subnetwork import ActiveColumns, Edits, Subnetwork
@@ -134,12 +135,13 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         -------
         self
         """
-        if metadata and not routes_metadata(self):
-            raise TypeError(f"fit() got an unexpected keyword argument {next(iter(metadata))!r}")
         validation = validation_call(X_val, y_val, sample_weight_val)
         return self._fit_call(FitArguments(X, y, sample_weight, validation, metadata=metadata))
 
     def _fit_call(self, call: FitArguments) -> Self:
+        if call.metadata and not routes_metadata(self):
+            name = next(iter(call.metadata))
+            raise TypeError(f"fit() got an unexpected keyword argument {name!r}")
         self._check_parameters()
         self._warn_of_unused(self.early_stopping or call.validation is not None, one_epoch=False)
         warn_of_poor_fit(self._params, *self._train_on(call))
@@ -188,6 +190,8 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         continuing = "coefs_" in vars(self) and (call.one_epoch or self.warm_start)
         n_starts = 1 if continuing or call.one_epoch else int(self.n_init)
         callbacks = self._begin_callbacks(call, n_starts)
+        if call.jacobian is not None:
+            derivatives.check_options(self._params)
         network = self._current_network() if continuing else None
         data = call.read(self, call, not continuing or self._needs_feature_names(call.X))
         draws = bool(self.dropout) or not _is_single_row_update(data, continuing)
@@ -269,7 +273,13 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         else:
             subnetwork = Subnetwork(problem.network, *backends)
         holdout_rng = self._fitted_state.holdout_rng
-        return problem, split_data(self._params, subnetwork, datasets, holdout_rng, rng)
+        split = split_data(self._params, subnetwork, datasets, holdout_rng, rng)
+        if data.derivatives is not None:  # Validation, like `score`, looks at the values alone.
+            batch_size, training = self._params.rows_per_batch(rows.n_rows), split.training
+            training = with_jacobian(problem, cast(Local, training), *data.derivatives, batch_size)
+            split = split._replace(training=training)
+            derivatives.warn_of_other_units(cast(Local, rows).examples, data.derivatives.values)
+        return problem, split
 
     def _attributes_while_training(self) -> Attributes:
         """Return the changes that hide the previous call's outcome from callbacks."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from math import inf, log, tau
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from fastnn._estimators.transaction import ABSENT, Attributes
 from fastnn._model.network import Network, forward_pass, with_weights
 from fastnn._model.zero_weights import replace_zero_weight_rows
 from fastnn._train.local import Local
+from fastnn._train.objective import gradient_passes
 from fastnn._train.problem import Backend
 from fastnn._train.settings import CUT_SHORT
 from fastnn._train.stopping import Stop
@@ -84,6 +85,13 @@ def prepare_cross_validation(
     training, *validation = (
         FitArguments(data.X, data.y, data.weights) for data in call.split.datasets
     )
+    if (derivatives := call.split.datasets[0].derivatives) is not None:
+        weights = 1 if training.weights is None else training.weights.reshape(len(training.y), -1)
+        if not np.isnan(derivatives.values[weights != derivatives.weights]).all():
+            return NoEstimate("cross-validation cannot use the jacobian of missing targets")
+        if not CrossValidation.can_keep(derivatives.values):
+            return NoEstimate("its jacobian was too large to keep")
+        training = training._replace(jacobian=derivatives.values)
     parameters = parameters | {"verbose": False, "max_time": None, "random_state": 0}
     if callable(parameters["scoring"]):  # The deferred fits must not call the user's scorer.
         parameters["scoring"] = None
@@ -91,7 +99,8 @@ def prepare_cross_validation(
     if call.result.stop in CUT_SHORT:
         parameters["max_iter"] = max(n_iter, 1)
     # The cost of an iteration, in forward passes.
-    passes = {"lm": n_weights / 2, "newton-cg": 100}.get(parameters["solver"], 3)
+    gradient = gradient_passes(cast(Local, call.split.training).examples)
+    passes = {"lm": n_weights / 2, "newton-cg": 100}.get(parameters["solver"], gradient)
     work = passes * n_iter * call.split.all_rows.n_rows * n_weights * parameters["n_init"]
     return CrossValidation(training, partial(refit, parameters, deepcopy(validation)), work)
 

@@ -234,7 +234,7 @@ class CrossValidation:
     ) -> None:
         X = call.X.copy() if _n_bytes(call.X) <= _MAX_COPIED_BYTES else call.X
         self._pending: Any = (
-            FitArguments(X, call.y.copy(), copy(call.weights)),
+            FitArguments(X, call.y.copy(), copy(call.weights), jacobian=call.jacobian),
             refit,
             _fingerprint(X),
         )
@@ -280,9 +280,8 @@ def _fingerprint(X: MatrixLike) -> bytes:
 
 
 def _select(call: FitArguments, rows: Indices) -> FitArguments:
-    return FitArguments(
-        call.X[rows], call.y[rows], None if call.weights is None else call.weights[rows]
-    )
+    weights, jacobian = (None if v is None else v[rows] for v in (call.weights, call.jacobian))
+    return FitArguments(call.X[rows], call.y[rows], weights, jacobian=jacobian)
 
 
 def _cross_validate(

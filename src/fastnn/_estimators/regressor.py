@@ -16,7 +16,8 @@ from sklearn.utils.metaestimators import available_if
 
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_numbers, refuse_masked
 from fastnn._estimators import fitted, noise, options, prediction_error
-from fastnn._estimators.data import Dataset, FitArguments, weighted_targets
+from fastnn._estimators.callbacks import with_callbacks
+from fastnn._estimators.data import Dataset, FitArguments, validation_call, weighted_targets
 from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.fitted import FinishedCall, MLPState
 from fastnn._estimators.mlp import BaseMLP, has_partial_fit
@@ -168,6 +169,48 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         model = cls._wrap_network(network, matching | parameters)
         model._check_output_matches_loss(network)
         return model
+
+    @with_callbacks
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        jacobian: ArrayLike | None = None,
+        X_val: MatrixLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+        **metadata: Any,
+    ) -> Self:
+        """Train the model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The target values.
+        sample_weight : array-like of shape (n_samples,) or like `y`, default=None
+            The weight of each row, or of each target, in the loss and the validation score.
+        jacobian : array-like of shape (n_samples, n_targets, n_features), default=None
+            The derivatives of this `y` by this `X`, with NaN where one is unknown. With one target,
+            the shape may be that of `X`. The loss gains their squared error (Sobolev training),
+            balanced against the values by the spreads of both. It needs a smooth activation, such
+            as ``"tanh"``. No step of a pipeline transforms it, so scale with `standardize`.
+        X_val, y_val, sample_weight_val : like the first three, default=None
+            A validation set. It turns early stopping on, and no rows of `X` are held out.
+        **metadata
+            Arguments that callbacks request through the metadata routing of scikit-learn 1.10.
+
+        Returns
+        -------
+        self
+        """
+        validation = validation_call(X_val, y_val, sample_weight_val)
+        return self._fit_call(
+            FitArguments(X, y, sample_weight, validation, metadata=metadata, jacobian=jacobian)
+        )
 
     def _fit_encoding(self, data: Dataset, network: Network | None) -> TargetTransform:
         encoding = target_transform(self, data.y.size // len(data.y))

@@ -6,8 +6,9 @@ mean square of its differences from the constant. When a scale changes, the weig
 that the network computes the same function.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from fastnn._estimators.data import Dataset
 from fastnn._model.functions import SCALABLE_OUTPUTS
 from fastnn._model.network import Network, architecture_of, with_scaling
 from fastnn._model.scaling import Scaling, check_variance
+from fastnn._train import sobolev
 from fastnn._train.local import Local
 from fastnn._train.problem import Backend
 
@@ -72,15 +74,18 @@ def standardized(
             f"{backend.n_rows} rows are too few to estimate it. Give the first partial_fit some "
             "hundreds of rows, or scale the data yourself with StandardScaler.partial_fit."
         )
-    inputs, n_outputs = backend.scaling("X"), network.layer_sizes[-1]
+    scaling_of: Callable[[str], Scaling] = backend.scaling
+    if data.derivatives is not None:
+        scaling_of = sobolev.scalings(cast(Local, backend), *data.derivatives).__getitem__
+    inputs, n_outputs = scaling_of("X"), network.layer_sizes[-1]
     _check_centring(inputs, network, data)
     outputs, is_constant = None, np.zeros(n_outputs, bool)
     if loss in ("gamma", "tweedie"):  # These targets must stay positive, so they are not centred.
-        means = backend.scaling("y").shift
+        means = scaling_of("y").shift
         is_constant = means == 0
         outputs = Scaling(np.zeros(n_outputs), np.where(is_constant, 1.0, means))
     elif network.output in SCALABLE_OUTPUTS:
-        shift, scale = backend.scaling("y")
+        shift, scale = scaling_of("y")
         is_constant = np.isinf(scale)
         outputs = Scaling(shift, np.where(is_constant, 1.0, scale))
         if network.output == "gaussian":  # Each deviation has the same scale as its mean.
@@ -175,7 +180,7 @@ def _updated(
 
 def _differences(name: str, columns: Indices, constants: Floats, rows: Local) -> Floats:
     """Return the fraction of rows that differ from each constant, and the mean squared distance."""
-    X, _, targets, weights, target_weights = rows.examples
+    X, _, targets, weights, target_weights, _ = rows.examples
     values, sums = X if name == "X" else targets, np.zeros((2, len(columns)))
     step = max(1, _BLOCK_ENTRIES // len(columns))
     for first in range(0, rows.n_rows, step):

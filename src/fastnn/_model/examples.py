@@ -21,6 +21,17 @@ from fastnn._basics.arrays import (
 from fastnn._model.functions import outputs_per_target
 
 
+class JacobianTargets(NamedTuple):
+    """Targets for a network's Jacobian in its own units, and the weights of their squared errors.
+
+    Both have the shape (n_rows, n_outputs * n_inputs). The weights include those of the rows,
+    divided by `Examples.weight_unit`.
+    """
+
+    values: NDArray[np.float64]
+    weights: NDArray[np.float64]
+
+
 class Examples(NamedTuple):
     """Validated inputs, targets and sample weights.
 
@@ -34,6 +45,7 @@ class Examples(NamedTuple):
     targets: NDArray[Any]
     weights: NDArray[np.float64] | None
     target_weights: NDArray[np.float64] | None = None
+    jacobian: JacobianTargets | None = None
 
     @classmethod
     def from_arrays(cls, X: MatrixLike, targets: NDArray[Any], weights: Any = None) -> Self:

@@ -34,6 +34,7 @@ cdef struct LossSum:
 cdef class BatchScheduler(Job):
     # A subclass sets these before it calls `prepare`.
     cdef bint stores_slopes, always_packs, needs_whole_gradients, lazy, bfloat16
+    cdef double extra_row_cost  # the multiplications of any pass that an online step lacks
 
     cdef bint losses_only  # whether steps leave out the backward pass
     cdef readonly Workspace workspace

@@ -39,11 +39,11 @@ cdef class BatchScheduler(Job):
             raise ValueError("Lazy updates need sparse rows that are not scaled.")
         self.n_rows, self.n_states = inputs.n_rows, RULE_RECORDS[<int>step.rule].n_states
 
-        partition[0] = partition_batch(
-            shape.n_weights, shape.row_cost(inputs), batch_size, n_threads, self.lazy
-        )
+        cdef double row_cost = shape.row_cost(inputs) + self.extra_row_cost
+        partition[0] = partition_batch(shape.n_weights, row_cost, batch_size, n_threads, self.lazy)
         self.online = batch_size == 1 and not (
             inputs.is_sparse or step.rule == KEEP_GRADIENT or self.needs_whole_gradients
+            or self.extra_row_cost > 0
         )
         if self.online:  # A kernel reads a whole SIMD vector from any row on, so leave room.
             partition.n_threads, partition.chunk_rows = 1, 2 * ONLINE_ROWS

@@ -26,7 +26,7 @@ cdef extern from "kernels/kernels.h" nogil:
         IDENTITY, RELU
 
     ctypedef enum Output:
-        LOGISTIC_OUTPUT, SOFTMAX_OUTPUT, STEP_OUTPUT, GAUSSIAN_OUTPUT
+        LINEAR_OUTPUT, LOGISTIC_OUTPUT, SOFTMAX_OUTPUT, EXP_OUTPUT, STEP_OUTPUT, GAUSSIAN_OUTPUT
 
     ctypedef enum LossKind:
         SQUARED_ERROR

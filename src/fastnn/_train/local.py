@@ -15,7 +15,7 @@ from fastnn._model.linear import linear_scorer
 from fastnn._model.network import architecture_of
 from fastnn._model.scaling import Scaling
 from fastnn._native.shuffle import shuffle, shuffled_range
-from fastnn._train.objective import LocalObjective
+from fastnn._train.objective import LocalObjective, gradient_passes, passes_for
 from fastnn._train.perceptron import PerceptronOptions, PerceptronProblem, PerceptronRun
 from fastnn._train.problem import EpochOptions, Problem
 
@@ -43,7 +43,8 @@ class Local(NamedTuple):
     ) -> tuple[_core.Trainer, Iterator[Indices | None]]:
         """Return a compiled trainer, which has no weights yet, and the row order of each epoch."""
         architecture, n_rows = architecture_of(problem.network), self.n_rows
-        work = 3 * n_rows * architecture.layout.n_weights * min(epochs.limit, 10)
+        passes = gradient_passes(self.examples) * min(epochs.limit, 10)
+        work = passes * n_rows * architecture.layout.n_weights
         trainer = _core.Trainer(
             architecture.shape(problem.loss),
             problem.network.dtype,
@@ -54,6 +55,7 @@ class Local(NamedTuple):
             n_threads=thread_count(self.n_threads, work),
             lazy=epochs.lazy,
             bfloat16=epochs.bfloat16,
+            passes=passes_for(self.examples),
         )
         shuffles = epochs.shuffle and n_rows > 1
         return trainer, self._shuffles(epochs.rng) if shuffles else repeat(self.rows)
@@ -66,7 +68,7 @@ class Local(NamedTuple):
 
     def perceptron(self, problem: PerceptronProblem, options: PerceptronOptions) -> PerceptronRun:
         """Return the compiled rule, with the rows' orders and the split that scikit-learn draws."""
-        (_, inputs, labels, weights, _), (coef, intercept) = self.examples, problem.start
+        (_, inputs, labels, weights, *_), (coef, intercept) = self.examples, problem.start
         work = 2 * inputs.n_entries * len(coef) * min(options.max_epochs, 10)
         trainer = _core.PerceptronTrainer(
             inputs,
@@ -91,7 +93,7 @@ class Local(NamedTuple):
 
     def accuracies(self, joint: bool) -> Callable[[Floats, Floats], Floats]:
         """Return a function from a perceptron's weights to each classifier's accuracy."""
-        (_, inputs, labels, weights, _), held_out = self.examples, self.rows
+        (_, inputs, labels, weights, *_), held_out = self.examples, self.rows
         y_true = labels[held_out].reshape(-1, 1)
         weights = None if weights is None else weights[held_out]
         if weights is not None and not weights.any():
@@ -113,7 +115,7 @@ class Local(NamedTuple):
 
     def scaling(self, name: str) -> Scaling:
         """Find the map that standardises "X" or "y"."""
-        X, _, targets, weights, target_weights = self.examples
+        X, _, targets, weights, target_weights, _ = self.examples
         if name == "y" and weights is not None and target_weights is not None:
             each = target_weights * (weights / weights.max())[:, np.newaxis]
             return Scaling.fit_each_column(targets, name, each, np.inf)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastnn import _core, _curvature
+from fastnn import _core, _curvature, _sobolev
 from fastnn._basics.arrays import FLOAT64, Floats, Indices
 from fastnn._basics.threads import thread_count
 from fastnn._model.examples import Examples
@@ -32,6 +32,16 @@ def penalty_curvature(problem: Problem, total_weight: float) -> Floats:
     for coef in layout.coefs(curvature):
         coef[:] = problem.alpha / total_weight
     return curvature
+
+
+def passes_for(examples: Examples) -> _core.Passes | None:
+    """Return the passes for one job on these examples, or None if the usual ones serve."""
+    return None if examples.jacobian is None else _sobolev.JacobianLoss(*examples.jacobian)
+
+
+def gradient_passes(examples: Examples) -> int:
+    """Return the cost of the loss and its gradient, in forward passes."""
+    return 3 if examples.jacobian is None else 3 * (1 + examples.targets.shape[1])
 
 
 class LocalObjective:
@@ -87,7 +97,11 @@ class LocalObjective:
     @cached_property
     def differentiator(self) -> _core.Differentiator:
         """The compiled loss and gradient, which a compiled solver can call without the GIL."""
-        return _core.Differentiator(self._shape, self._dtype, self._data, self._threads(3))
+        n_threads, passes = (
+            self._threads(gradient_passes(self._examples)),
+            passes_for(self._examples),
+        )
+        return _core.Differentiator(self._shape, self._dtype, self._data, n_threads, passes)
 
     @cached_property
     def _hessian(self) -> _curvature.Hessian:
