@@ -251,6 +251,36 @@ static void try_outputs(int rows, int columns, LossKind kind)
     }
 }
 
+static void try_lookups(int rows, int units, Rule rule)
+{
+    /* Two direct features, three bins and two categories of four, in a table of 17 rows. */
+    static const Segment segments[] = {
+        {BINS, 0, 3, 2}, {DIRECT, 3, 2, 0}, {CATEGORY, 5, 4, 6}, {LAZY_CATEGORY, 9, 4, 11}};
+    static const ptrdiff_t first_rows[] = {2, 6, 11};
+    uint16_t *indices = zeros(rows * 6);
+    float *fractions = zeros(rows * 4);
+    double *shift = zeros(13 * 8), *factor = zeros(13 * 8);
+    for (int i = 0; i < 3 * rows; i++)
+        indices[i] = (uint16_t)random_below(i % 3 ? 5 : 3), fractions[i / 3] = (float)drand48();
+    for (int j = 0; j < 13; j++)
+        shift[j] = j < 9 ? drand48() : 0, factor[j] = drand48();
+    const Lookup lookup = {segments, first_rows, indices, fractions, shift, factor, 4, 1, 3, 2, 17};
+    const LookupTable table = {uniform(17, units, 1, 0, 0), uniform(17, units, 1, 0, 0), zeros(17), 0};
+    Matrix weights[3];
+    for (int i = 0; i < 3; i++)
+        weights[i] = uniform(13, units, 1, i == 2 ? 0.5 : -1, 1);
+    const Step step = {rule, 0.1, 0.9, 0.99, 1e-8, 0.1, 0.01, 0.999, 0.1,
+                       weights[1].data - weights[0].data, 0, 1, OVERWRITE, 0};
+    const Selection selection = shuffled(rows);
+    const Matrix out = matrix(rows, units, 1), errors = matrix(rows, units, 1);
+
+    CALL(fill_table, &lookup, &weights[0], &table), record_all(table.values);
+    CALL(lookup_forward, &lookup, &selection, &table, &out, random_below(2)), record_all(out);
+    CALL(lookup_gradient, &lookup, &selection, &errors, &table), record_all(table.gradient);
+    record(CALL(lookup_update, &step, &lookup, &weights[0], &table));
+    record_all(weights[0]), record_all(weights[1]), record_all(table.values);
+}
+
 static void try_updates(int fan_in, int fan_out, int row_major, Rule rule)
 {
     /* The weights and their two state vectors, and then the gradients of two chunks. Whichever two
@@ -266,8 +296,6 @@ static void try_updates(int fan_in, int fan_out, int row_major, Rule rule)
     record(CALL(update, &step, weights[0].data, padded(fan_in) * padded(fan_out), random_below(2)));
     for (int i = 0; i < 3; i++)
         record_all(weights[i]);
-    CALL(soft_threshold, weights[0].data, padded(fan_in) * padded(fan_out), step.l1_threshold);
-    record_all(weights[0]);
     if (rule == KEEP_GRADIENT) {
         const Matrix units = matrix(fan_in, fan_out, 1), unit_errors = matrix(fan_in, fan_out, 1);
         CALL(tie_pairs, &units, &unit_errors, random_below(fan_out / 2 + 1));
@@ -345,6 +373,7 @@ static void run_kernels(const Kernels *table, int seed, Results *into)
         try_layer(rows, fan_in, fan_out, row_major);
         try_updates(fan_in, fan_out, row_major, seed % N_RULES);
     }
+    try_lookups(rows, fan_out, seed % N_RULES);
     try_linear_algebra(fan_in);
     try_perceptron(rows, fan_in, 1 + random_below(12));
 }

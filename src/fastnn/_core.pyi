@@ -27,6 +27,8 @@ class PerceptronTrainer(Job):
     def rows_seen(self) -> Indices: ...
     def result(self) -> tuple[Floats, Floats]: ...
 
+class Passes: ...
+
 class Trainer(Job):
     steps: int
     def __init__(
@@ -44,6 +46,7 @@ class Trainer(Job):
         max_norm: float = ...,
         bounds: Bounds | None = None,
         n_tied_pairs: int = 0,
+        passes: Passes | None = None,
     ) -> None: ...
     @property
     def rows_done(self) -> int: ...
@@ -61,7 +64,12 @@ class Trainer(Job):
 
 class Differentiator(Job):
     def __init__(
-        self, shape: Shape, dtype: np.dtype, data: TrainingData, n_threads: int
+        self,
+        shape: Shape,
+        dtype: np.dtype,
+        data: TrainingData,
+        n_threads: int,
+        passes: Passes | None = None,
     ) -> None: ...
     def evaluate(self, weights: Floats, gradient: Floats | None) -> float: ...
 
