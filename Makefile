@@ -3,6 +3,9 @@
 #   make demo           train on the digits, beside scikit-learn
 #   make test           run the tests; PYTEST_ARGS="tests/train" selects some
 #   make test-examples  run the examples, which check their own claims
+#   make docs           build the manual in build/site; a warning or a broken link fails
+#   make docs-serve     serve the manual on localhost, and rebuild it after each change
+#   make test-docs      check the built manual, and run the guide that needs MLflow
 #   make lint           check style and types
 #   make sanitize       test under ASan, UBSan and bounds checks, then under ThreadSanitizer
 #   make warnings       build with gcc and clang, with warnings as errors
@@ -70,6 +73,7 @@ TEST_APART = PYTHONPATH="$(CURDIR)/build/$@/lib" $(BIN)/python -m pytest --quiet
 # Python itself has no sanitizer, so the runtime must be loaded before it.
 preload = LD_PRELOAD="$$(gcc -print-file-name=lib$(1).so) $$(g++ -print-file-name=libstdc++.so)"
 
+.PHONY: docs docs-serve test-docs
 .PHONY: demo test test-examples lint bench bench-report bench-accuracy peers clean
 .PHONY: sanitize sanitize-address sanitize-thread warnings warnings-gcc warnings-clang
 .PHONY: package test-oldest test-middle test-python test-huge
@@ -83,10 +87,23 @@ demo: $(VENV)/built
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/built $(VENV)/extra-test
-	$(BIN)/python -m pytest --quiet $(SIDE_BY_SIDE) --ignore tests/test_examples.py $(PYTEST_ARGS)
+	$(BIN)/python -m pytest --quiet $(SIDE_BY_SIDE) --ignore tests/test_examples.py \
+		-m "not needs_docs_extra" $(PYTEST_ARGS)
 
 test-examples: $(VENV)/built $(VENV)/extra-test
 	$(BIN)/python -m pytest --quiet tests/test_examples.py $(PYTEST_ARGS)
+
+# mkdocstrings formats the signatures with ruff, which it looks for on the PATH.
+docs docs-serve test-docs: export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+docs: $(VENV)/built $(VENV)/extra-docs
+	$(BIN)/mkdocs build
+
+docs-serve: $(VENV)/built $(VENV)/extra-docs
+	$(BIN)/mkdocs serve
+
+test-docs: $(VENV)/built $(VENV)/extra-docs $(VENV)/extra-test
+	$(BIN)/python -m pytest --quiet -m needs_docs_extra tests/test_site.py tests/test_docs.py $(PYTEST_ARGS)
 
 # cython-lint looks for pycodestyle on the PATH.
 lint: $(VENV)/built $(VENV)/extra-lint

@@ -31,7 +31,7 @@ def timed_fit(library, name, X, y, **options):
 
 def main() -> None:
     """Print a Markdown table. scikit-learn gets whichever number of BLAS threads suits it."""
-    print("| data | units | scikit-learn, ms | fastnn, ms | speed-up | fastnn's loss over theirs |")
+    print("| data | units | scikit-learn, ms | fastnn, ms | speed-up | ratio of the losses |")
     print("|---" + "|--:" * 5 + "|")
     speed_ups = []
     for data in "iris", "wine", "breast_cancer", "diabetes", "digits":

@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("--solvers", nargs="+", default=["lm", "lbfgs", "cg", "newton-cg", "adam"])
     arguments = parser.parse_args()
     solvers, gains = ["bfgs", *arguments.solvers], []
-    print(f"| function | {' | '.join(solvers)} | best other over bfgs |")
+    print(f"| function | {' | '.join(solvers)} | next best / bfgs |")
     print("|---" + "|--:" * (len(solvers) + 1) + "|")
     for function, (low, high) in DOMAINS.items():
         X = np.random.default_rng(0).uniform(low, high, (7000, len(low)))

@@ -36,21 +36,21 @@ def render(results: Results, *, for_manual: bool = False) -> str:
     neighbours = [row for row in rows if row["beside"] and (row["published"] or not for_manual)]
     contested = [row for row in rows if row["contested"]]
     sections = {
-        "Times, in µs": _table([_times(row) for row in contested], text_columns=3),
+        "Times in microseconds": _table([_times(row) for row in contested], text_columns=3),
         "How many times faster fastnn is": _table([_ratios(results, row) for row in contested]),
         "What options cost": _table([_neighbour(results, r) for r in neighbours], text_columns=3),
-        "Cases that fastnn loses": _losses(contested),
+        "Cases in which another library is faster": _losses(contested),
     }
     parts = [_conditions(results), *(f"### {k}\n\n{v}" for k, v in sections.items() if v)]
     return "\n\n".join(parts)
 
 
 def _conditions(results: Results) -> str:
-    text = f"Cores: {results['cores']}. Each time is the best of {results['rounds']} runs."
+    text = f"Cores: {results['cores']}. Each time is the shortest of {results['rounds']} runs."
     if results["peak"]:
         text += (
-            f"\nfastnn ran on `{results['isa']}`, for which the measured FMA peak of these cores is"
-            f" {results['peak'] / 1e9:.0f} GFLOP/s in float32, and half that in float64."
+            f"\nfastnn used the instruction set `{results['isa']}`. Its measured FMA peak on these"
+            f" cores is {results['peak'] / 1e9:.0f} GFLOP/s in float32, and half that in float64."
         )
     versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
     return f"{text}\nVersions: {versions}."
@@ -94,9 +94,9 @@ def _neighbour(results: Results, row: Row) -> dict[str, str]:
     return {
         "case": row["label"],
         "model": row["model"],
-        "beside": row["beside"],
+        "compared with": row["beside"],
         "µs": _time(row, "fastnn"),
-        f"{TIMES} its time": _ratio(timed(row).get("fastnn"), timed(base).get("fastnn")),
+        "time ratio": _ratio(timed(row).get("fastnn"), timed(base).get("fastnn")),
     }
 
 
@@ -111,7 +111,8 @@ def _losses(rows: list[Row]) -> str:
             if times[peer] < times["fastnn"]:
                 ratio = _ratio(times["fastnn"], times[peer])
                 lines.append(f"- {row['label']}: {peer} is {ratio}{TIMES} as fast.")
-    return "\n".join(lines) or (f"None of the {compared} compared." if compared else "")
+    none = f"There are none among the {compared} cases compared." if compared else ""
+    return "\n".join(lines) or none
 
 
 def _table(rows: list[dict[str, str]], text_columns: int = 2) -> str:

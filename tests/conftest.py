@@ -13,6 +13,7 @@ from fastnn._native import dispatch
 
 # Importing ONNX Runtime would otherwise start threads that report to its makers.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MPLBACKEND"] = "Agg"  # no windows
 
 settings.register_profile(

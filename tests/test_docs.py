@@ -1,25 +1,23 @@
 """The Python blocks of each page run, top to bottom, as a reader would paste them."""
 
-import inspect
 import re
+import shutil
+import subprocess
+import sys
 import textwrap
 
 import pytest
 from support import TESTS
 
-import fastnn
-
 pytestmark = pytest.mark.no_new_native_code
 
 ROOT = TESTS.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^ *```python[ \t]*\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
-OPTIONAL = re.compile(r"(?:import|from) (onnxruntime|skl2onnx|dask|sklearn\.callback)\b")
+OPTIONAL = re.compile(r"(?:import|from) (onnxruntime|skl2onnx|dask|mlflow|sklearn\.callback)\b")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run(page):
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         for name in OPTIONAL.findall(block[1]):
@@ -29,15 +27,27 @@ def test_page(page, tmp_path, monkeypatch):
         exec(compile(source, str(page), "exec"), namespace)
 
 
-@pytest.mark.parametrize("name", fastnn.__all__)
-def test_the_reference_lists_every_public_name(name):
-    listed = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
-    thing = getattr(fastnn, name)
-    ours = [cls for cls in getattr(thing, "__mro__", ()) if cls.__module__.startswith("fastnn")]
-    members = {key for cls in ours for key in vars(cls) if not key.startswith(("_", "set_"))}
-    assert {name, *members} <= listed
-    if ours:
-        assert set(inspect.signature(thing).parameters) <= listed
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.needs_docs_extra] * (page.name == "mlflow.md"))
+        for page in PAGES
+    ],
+    ids=lambda page: page.name,
+)
+def test_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run(page)
+
+
+@pytest.mark.skipif(sys.platform == "win32" or not shutil.which("cc"), reason="needs cc and sh")
+def test_the_surrogate_guide_prints_what_it_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run(page := ROOT / "docs" / "how-to" / "surrogate.md")
+    text = page.read_text(encoding="utf-8")
+    (tmp_path / "main.c").write_text(re.search(r"```c .*?\n(.*?)```", text, re.DOTALL)[1])
+    command, output = re.search(r"```console\n\$ (.*?)\n(.*?)```", text, re.DOTALL).groups()
+    assert subprocess.check_output(command, shell=True, text=True) == output
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)

@@ -16,7 +16,7 @@ from scipy.stats import gmean
 
 def print_table(tasks: dict[str, dict[str, dict]]) -> None:
     libraries, speed_ups = list(next(iter(tasks.values()))), []
-    print(f"| task | target | {' | '.join(libraries)} | fastest peer over fastnn |")
+    print(f"| task | target | {' | '.join(libraries)} | speed-up over the fastest peer |")
     print("|---" + "|--:" * (len(libraries) + 2) + "|")
     for task, runs in tasks.items():
         seconds = {name: run["seconds"] or np.inf for name, run in runs.items()}

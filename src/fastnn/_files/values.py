@@ -1,7 +1,7 @@
 """Python and NumPy values as strict JSON and a list of arrays.
 
 None, booleans, integers, finite floats, text and lists stand for themselves. Anything else is
-an object with one key, which names its kind. docs/files.md lists the kinds.
+an object with one key, which names its kind. docs/file-format.md lists the kinds.
 """
 
 import math
