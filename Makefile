@@ -95,6 +95,7 @@ test-examples: $(VENV)/built $(VENV)/extra-test
 
 # mkdocstrings formats the signatures with ruff, which it looks for on the PATH.
 docs docs-serve test-docs: export PATH := $(CURDIR)/$(BIN):$(PATH)
+docs docs-serve: export NO_MKDOCS_2_WARNING := 1
 
 docs: $(VENV)/built $(VENV)/extra-docs
 	$(BIN)/mkdocs build

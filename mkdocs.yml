@@ -45,8 +45,6 @@ plugins:
             extensions: [tools/site_docstrings.py]
             docstring_style: numpy
             docstring_section_style: list
-            docstring_options:
-              ignore_init_summary: true
             filters: ["!^_"]
             heading_level: 1
             inherited_members: true

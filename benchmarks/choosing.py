@@ -118,7 +118,7 @@ def by_noise():
 
 def by_target():
     """Print the error against the true mean of counts and costs, and the negative predictions."""
-    print_header("target", "model", "relative RMSE", "negative predictions")
+    print_header("target and model", "relative RMSE", "negative predictions")
     for target, loss in ("counts", "poisson"), ("costs", "gamma"):
         models = {
             "Adam, squared error": MLPRegressor(**ADAM),
@@ -136,7 +136,7 @@ def by_target():
                 error = root_mean_squared_error(mean[10_000:], predicted) / mean.mean()
                 results.append([error, np.mean(predicted < 0)])
             error, negative = np.mean(results, axis=0)
-            print_row(target, title, f"{error:.2f}", f"{negative:.1%}")
+            print_row(f"{target}: {title}", f"{error:.2f}", f"{negative:.1%}")
 
 
 def main(folder):

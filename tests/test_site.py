@@ -1,5 +1,6 @@
 """The documentation site has every public name, is self-contained, and fails to build if broken."""
 
+import html
 import importlib
 import inspect
 import json
@@ -51,8 +52,19 @@ def test_the_reference_has_every_public_name(site, name):
     assert expected - set(re.findall(r'<h\d id="([\w.]+)"', page)) == set()
     assert f'href="api/{name}.html#fastnn.{name}"' in (site / "reference.html").read_text("utf-8")
     if name not in MODULES:
-        described = set(re.findall(r"<b><code>(\w+)</code></b>", page))
+        described = set(", ".join(re.findall(r"<b><code>(.*?)</code></b>", page)).split(", "))
         assert set(inspect.signature(thing).parameters) - described == set()
+
+
+@pytest.mark.parametrize("name", fastnn.__all__)
+def test_the_reference_shows_types_and_defaults_as_written(site, name):
+    page = (site / "api" / f"{name}.html").read_text(encoding="utf-8")
+    shown = re.sub(r"\s", "", html.unescape(re.sub(r"<[^>]+>", "", page)))
+    thing = getattr(fastnn, name)
+    for member in [thing, *(getattr(thing, key) for key in public_members(thing))]:
+        for line in re.findall(r"^(\w[\w, ]*) : (.*default=.*)", inspect.getdoc(member), re.M):
+            assert re.sub(r"[\s`]", "", "{}({})".format(*line)) in shown
+    assert "default:" not in shown  # This is how a default that was guessed appears.
 
 
 def test_the_search_index_has_the_guides_and_the_parameters(site):
