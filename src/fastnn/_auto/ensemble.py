@@ -14,7 +14,9 @@ from fastnn._auto.member import Member, train_member
 from fastnn._auto.recipe import Variant
 from fastnn._auto.snapshots import Limits
 from fastnn._auto.task import FoldSplit, Task
+from fastnn._basics.arrays import FLOAT32, Floats
 from fastnn._basics.threads import thread_count
+from fastnn._model.network import forward_pass
 
 _GRACE_SECONDS = 0.2  # The importances may still be measured for this long after the deadline.
 _SCREENING_FOLDS = 6  # A screening fit holds out about one row in this many, whatever the folds.
@@ -49,11 +51,13 @@ class EnsembleTrainer:
             # Only the main thread sees Ctrl-C, so even this serial step runs in the pool.
             screening_fit = pool.submit(self._measure_importance, limits).result()
             yield self._reported("Screening fit", screening_fit)
+            variants = recipe.RECIPE.variants_for(self._n_members)
+            if len(variants) > 2 and self._gains_from_dropping_columns(pool, limits):
+                variants = tuple(variant._replace(drops_columns=True) for variant in variants)
 
             def run(fold: int) -> Member | None:
                 if limits.are_reached():
                     return None
-                variants = recipe.RECIPE.variants_for(self._n_members)
                 return self._train(variants, fold, self.task.split(fold), self.importance, limits)
 
             for number, member in enumerate(pool.map(run, range(self._n_members)), 1):
@@ -92,6 +96,27 @@ class EnsembleTrainer:
             if limits.are_reached():
                 break
         return last_fit
+
+    def _gains_from_dropping_columns(self, pool: ThreadPoolExecutor, limits: Limits) -> bool:
+        """Say whether a screening fit gains a standard error without the insignificant columns.
+
+        Many columns that are each insignificant, such as pixels, can still matter as a whole.
+        """
+        task, split = self.task, self.task.split(0, _SCREENING_FOLDS)
+        insignificant = self.importance.insignificant(recipe.RECIPE.significance)
+        if limits.are_reached() or not insignificant.any():
+            return False
+        y, rows = task.y[split.held_out], task.features_for(split.training).rows()
+        weights = task.targets.loss_weights(y, task.weights_of(split.held_out))
+
+        def errors(drops_columns: bool) -> Floats:
+            variant = recipe.RECIPE.screening._replace(drops_columns=drops_columns)
+            network = self._train([variant], 0, split, self.importance, limits).networks[0]
+            outputs = forward_pass(network, rows, "outputs", FLOAT32, 1, split.held_out)
+            return weights * task.targets.errors(y, outputs)
+
+        gains = np.subtract(*pool.map(errors, [False, True]))
+        return bool(gains.mean() > gains.std() / len(gains) ** 0.5)
 
     def _train(
         self,

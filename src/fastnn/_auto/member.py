@@ -48,18 +48,11 @@ def train_member(
     start, rng = monotonic(), np.random.RandomState(seed)
     features = task.features_for(split.training)
     selection = Selection(task, features, split.held_out, limits.n_threads)
-    origins: list[tuple[Variant, int]] = []  # each candidate's variant and number of steps
-    least_error, is_finished = np.inf, True
-    for variant in variants:
-        errors = []
-        for snapshot in _snapshots(task, features, split.training, variant, importance, rng, limits):
-            errors.append(selection.add(snapshot.network))
-            origins += [(variant, snapshot.n_steps)] * (len(selection.networks) - len(origins))
-            least_error, is_finished = min(least_error, errors[-1]), snapshot.is_finished
-            if not recipe.RECIPE.goes_on(errors, least_error):
-                break
-        if not is_finished:
-            break
+    runs = {
+        variant: _snapshots(task, features, split.training, variant, importance, rng, limits)
+        for variant in variants
+    }
+    origins, is_finished = _successive_halving(runs, selection)
     if not origins:
         raise ValueError("Training diverged in its first steps.")
 
@@ -73,7 +66,7 @@ def train_member(
         own = predictions_from(logits, network.output, task.targets.y_scaling)
         predictions += factors[selection.halves, np.newaxis] * own
     names = ", ".join(f"{origins[i][0].name} after {origins[i][1]:,} steps" for i in chosen)
-    report = f"least held-out error {least_error:.4f}, {monotonic() - start:.1f} s, keeps {names}"
+    report = f"least held-out error {selection.least_error:.4f}, {monotonic() - start:.1f} s, keeps {names}"
     return Member(
         networks,
         weights[chosen],
@@ -84,6 +77,29 @@ def train_member(
         is_finished,
         report,
     )
+
+
+def _successive_halving(
+    runs: dict[Variant, Iterator[Snapshot]], selection: Selection
+) -> tuple[list[tuple[Variant, int]], bool]:
+    """Add the snapshots of one cycle after another to the selection, for ever fewer networks.
+
+    Return each candidate's variant and number of steps, and whether the time was enough.
+    """
+    origins: list[tuple[Variant, int]] = []
+    errors: dict[Variant, list[float]] = {variant: [] for variant in runs}
+    while errors:
+        for variant in list(errors):
+            snapshot = next(runs[variant], None)
+            if snapshot and (error := selection.add(snapshot.network)) is not None:
+                origins.append((variant, snapshot.n_steps))
+                errors[variant].append(error)
+            else:  # It has had all its steps, or has diverged.
+                del errors[variant]
+            if snapshot and not snapshot.is_finished:
+                return origins, False
+        errors = errors and {each: errors[each] for each in recipe.RECIPE.survivors(errors)}
+    return origins, True
 
 
 def _snapshots(
@@ -110,10 +126,10 @@ def _feature_gains(task: Task, variant: Variant, importance: Importance | None) 
     gains = task.features.layout.by_kind(1.0, variant.bin_gain, variant.one_hot_gain)
     if importance is None:
         return gains
-    if variant.significance is None:
-        dropped = importance.insignificant_optional(recipe.RECIPE.optional_significance)
+    if variant.drops_columns:
+        dropped = importance.insignificant(recipe.RECIPE.significance)
     else:
-        dropped = importance.insignificant(variant.significance)
+        dropped = importance.insignificant_optional(recipe.RECIPE.optional_significance)
     return gains * importance.gains(variant.importance_power, dropped)
 
 

@@ -36,15 +36,17 @@ class Selection:
         self._weights: Any = weights
         self.networks: list[Network] = []
         self._outputs: list[Floats] = []
+        self.least_error = np.inf
 
-    def add(self, network: Network) -> float:
-        """Add a candidate, and return its mean error."""
+    def add(self, network: Network) -> float | None:
+        """Add a candidate and return its mean error, or return None if that is not finite."""
         outputs = forward_pass(network, self._inputs, "outputs", FLOAT32, self._n_threads)
         error = np.average(self._targets.errors(self._y, outputs), weights=self._weights)
         if not np.isfinite(error):
-            return np.inf
+            return None
         self.networks.append(network)
         self._outputs.append(outputs)
+        self.least_error = min(self.least_error, float(error))
         return float(error)
 
     def weights(self) -> Floats:
