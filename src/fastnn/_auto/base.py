@@ -137,6 +137,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
                 prepared = self._add_validation_set(prepared, columns, validation, reading_deadline)
             for message in prepared.warnings.values():
                 warn(message)
+            prepared = prepared._replace(values=None)  # Training needs only the features.
 
             # 2. Train the screening fits, and then the members.
             trainer = EnsembleTrainer(

@@ -5,7 +5,7 @@ each cycle. `numeric_features.py` encodes those variables. A category has one-ho
 and a large one a target encoding too. Integers that may be codes are encoded in both ways.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +14,12 @@ from scipy import sparse
 from fastnn._auto.cycles import cycle_variables, visible_cycles
 from fastnn._auto.features import FeatureLayout, Features
 from fastnn._auto.numeric_features import (
+    Bins,
     bin_gain,
     extrapolation_distances,
     extremes,
     fit_statistics,
     group_by_formula,
-    locate_in_bins,
     n_features_of,
 )
 from fastnn._auto.reading.amounts import Numbers
@@ -35,14 +35,14 @@ from fastnn._files.state import State
 _MAX_BINS, _TOTAL_BINS, _CYCLE_BINS = 48, 400, 6
 _MAX_ONE_HOT, _MIN_COUNT = 1024, 3
 _SMALL_CATEGORY = 48  # A column with more categories gets a target encoding and lazy updates.
-_BLOCK_ENTRIES, _BLOCK_ROWS = 2**15, 8192
+_BLOCK_ENTRIES = 2**15
 _MIN_SPARSE = 2**16  # A matrix with fewer entries is always dense.
 
 
 class ColumnValues(NamedTuple):
     """The values of a table, as its readers read them. The dicts go by the column's position."""
 
-    numbers: Any  # a dense or CSC matrix of the columns of numbers
+    numbers: Any  # a dense or CSC matrix of the columns of numbers, which may be the caller's X
     times: dict[int, Floats]  # in seconds
     codes: dict[int, Indices]  # of categories
 
@@ -53,7 +53,7 @@ class ColumnValues(NamedTuple):
         return cls(
             _read_numbers(table, readers, numbers),
             {j: np.asarray(readers[j].read(table.column(j)), FLOAT64) for j in times},
-            {j: np.asarray(readers[j].read(table.column(j))) for j in categories},
+            {j: readers[j].read(table.column(j)) for j in categories},
         )
 
     def matrices(self) -> list[Any]:
@@ -136,6 +136,7 @@ class TableEncoder:
         # The variables that have bins, and the columns that have one-hot features, in their order.
         binned = [i for i, stats in enumerate(self.statistics) if len(stats["edges"])]
         self.binned = sorted(binned, key=self.starts.__getitem__)
+        self._bins = Bins([self.statistics[i] for i in self.binned])
         self.one_hot = [j for j in self.categories if columns[j].n_one_hot]
         self.layout = self._layout()
 
@@ -182,16 +183,12 @@ class TableEncoder:
     def encode(self, values: ColumnValues) -> Features:
         """Return the features of some rows."""
         variables = _variables(values, self.columns)
-        n_rows, n_binned = variables.shape[0], len(self.binned)
+        n_rows, n_binned = values.numbers.shape[0], len(self.binned)
         check_fits(6 * n_rows * (n_binned + len(self.one_hot)), "The encoded table")
         indices = np.empty((n_rows, n_binned + len(self.one_hot)), np.uint16)
         fractions = np.empty((n_rows, n_binned), FLOAT32)
-        for first in range(0, n_rows, _BLOCK_ROWS):
-            rows = slice(first, first + _BLOCK_ROWS)
-            block = as_dense(variables[rows][:, self.binned])
-            for i, variable in enumerate(self.binned):
-                stats = self.statistics[variable]
-                indices[rows, i], fractions[rows, i] = locate_in_bins(block[:, i], stats)
+        for rows, block in _blocks(variables, self.binned):
+            indices[rows, :n_binned], fractions[rows] = self._bins.locate(block)
         for i, j in enumerate(self.one_hot, n_binned):
             indices[:, i] = np.minimum(values.codes[j], self.columns[j].n_one_hot)
 
@@ -199,38 +196,36 @@ class TableEncoder:
             j: self.columns[j].code_rows(self.column_values(values, j)) for j in self.integer_codes
         }
         codes = {j: rows for j, rows in codes.items() if self.columns[j].features.size}
-        encode = self._sparse_direct if is_sparse(variables) else self._dense_direct
+        encode = self._sparse_direct if is_sparse(variables[0]) else self._dense_direct
         return Features(self.layout, encode(variables, codes), indices, fractions)
 
-    def _dense_direct(self, variables: Floats, codes: dict[int, Indices]) -> Floats:
+    def _dense_direct(self, variables: list[Floats], codes: dict[int, Indices]) -> Floats:
         """Return the features that are not looked up."""
-        stored = self.layout.direct
-        check_fits(4 * len(variables) * len(stored), "The encoded table")
-        direct = np.zeros((len(variables), len(stored)), FLOAT32)
-        step = max(1, _BLOCK_ENTRIES // len(stored))
+        stored, n_rows = self.layout.direct, len(variables[0])
+        check_fits(4 * n_rows * len(stored), "The encoded table")
+        direct = np.zeros((n_rows, len(stored)), FLOAT32)
         for formula, sources, positions, constants in self.formula_groups:
             columns = stored.searchsorted(positions)
-            for first in range(0, len(variables), step):
-                block = variables[first : first + step].take(sources, axis=1)
-                direct[first : first + step, columns] = formula(block, *constants)
+            for part, block in _blocks(variables, sources):
+                direct[part, columns] = formula(block, *constants)
         for j, rows in codes.items():
             columns = stored.searchsorted(self.target_encoding_positions(j))
             direct[:, columns] = self.columns[j].features.take(rows, axis=0)
         return direct
 
-    def _sparse_direct(self, variables: Any, codes: dict[int, Indices]) -> Any:
+    def _sparse_direct(self, variables: list[Any], codes: dict[int, Indices]) -> Any:
         """Return the same features minus those of a row of zeros, which keeps them sparse."""
         stored, origin, empty = self.layout.direct, self.layout.origin, np.empty(0, np.int32)
         parts = [(empty, empty, empty)]
         for formula, sources, positions, constants in self.formula_groups:
-            x = variables[:, sources].tocoo()
+            x = variables[0][:, sources].tocoo()
             values = formula(x.data, *(constant[x.col] for constant in constants))
             parts.append((values - origin[positions[x.col]], x.row, positions[x.col]))
         for j, rows in codes.items():
             x = sparse.coo_array(self.columns[j].features.take(rows, axis=0))
             parts.append((x.data, x.row, self.target_encoding_positions(j)[x.col]))
         values, rows, positions = map(np.concatenate, zip(*parts, strict=True))
-        shape, where = (variables.shape[0], len(stored)), (rows, stored.searchsorted(positions))
+        shape, where = (variables[0].shape[0], len(stored)), (rows, stored.searchsorted(positions))
         matrix = sparse.csr_array((values.astype(FLOAT32), where), shape)
         matrix.eliminate_zeros()
         return matrix
@@ -266,29 +261,49 @@ def _read_numbers(table: Table, readers: list[Any], positions: list[int]) -> Any
         numbers.sum_duplicates()
         numbers.eliminate_zeros()
     else:
-        numbers = table.matrix.take(positions, axis=1).astype(FLOAT64, copy=False)
+        numbers = table.matrix if len(positions) == len(readers) else table.matrix[:, positions]
+        numbers = numbers.astype(FLOAT64, copy=False)
     if np.isinf(numbers.data if is_sparse(numbers) else numbers).any():
         first = positions[(abs(numbers) == np.inf).nonzero()[1].min()]
         raise table.column(first).error("contains infinity. Use NaN for a missing value.")
     return _by_density(numbers)
 
 
-def _variables(values: ColumnValues, columns: list[ColumnEncoding]) -> Any:
-    """Return a column for each number, each time, and the cosine and sine of each cycle."""
+def _variables(values: ColumnValues, columns: list[ColumnEncoding]) -> list[Any]:
+    """Return a column for each number, each time, and the cosine and sine of each cycle.
+
+    They come as one sparse matrix, or as dense ones that are not joined, which saves a copy.
+    """
     if not values.times:
-        return values.numbers
+        return [values.numbers]
     more = [[x, *cycle_variables(x, list(columns[j].cycles))] for j, x in values.times.items()]
-    join = sparse.hstack if is_sparse(values.numbers) else np.hstack
-    return _by_density(join([values.numbers, np.vstack([np.array(part) for part in more]).T]))
+    both = [values.numbers, np.array([x for part in more for x in part]).T]
+    if _are_mostly_zeros(*both):
+        return [sparse.hstack([*map(sparse.csc_array, both)], "csc")]
+    return list(map(as_dense, both))
+
+
+def _blocks(variables: list[Any], chosen: Any) -> Iterator[tuple[slice, Floats]]:
+    """Yield one range of rows after another, with the chosen variables as a dense matrix."""
+    if not len(chosen):
+        return
+    if is_sparse(variables[0]):
+        variables, chosen = [variables[0][:, chosen].tocsr()], slice(None)
+    step = max(1, _BLOCK_ENTRIES // sum(part.shape[1] for part in variables))
+    for first in range(0, variables[0].shape[0], step):
+        rows = slice(first, first + step)
+        yield rows, np.concatenate([as_dense(part[rows]) for part in variables], axis=1)[:, chosen]
+
+
+def _are_mostly_zeros(*matrices: Any) -> bool:
+    """Say whether some matrices together are large, and so empty that they should be sparse."""
+    size = sum(matrix.shape[0] * matrix.shape[1] for matrix in matrices)
+    counts = (m.nnz if is_sparse(m) else np.count_nonzero(m) for m in matrices)
+    return size >= _MIN_SPARSE and 5 * sum(counts) < size
 
 
 def _by_density(matrix: Any) -> Any:
-    """Return a matrix as a sparse one if it is large and mostly zeros, and otherwise dense."""
-    size = matrix.shape[0] * matrix.shape[1]
-    if size < _MIN_SPARSE:
-        return as_dense(matrix)
-    n_entries = matrix.nnz if is_sparse(matrix) else np.count_nonzero(matrix)
-    return sparse.csc_array(matrix) if 5 * n_entries < size else as_dense(matrix)
+    return sparse.csc_array(matrix) if _are_mostly_zeros(matrix) else as_dense(matrix)
 
 
 def fit_encoder(
@@ -336,12 +351,15 @@ def _fit_variables(
     for j, seconds in values.times.items():
         if isinstance(readers[j], Dates):
             columns[j] = ColumnEncoding(readers[j], cycles=visible_cycles(seconds))
-    variables, numeric = _variables(values, columns), numbers + times
-    n_bins = int(min(_MAX_BINS, variables.shape[0] ** 0.5 / 3, _TOTAL_BINS / max(len(numeric), 1)))
+    n_rows, numeric = values.numbers.shape[0], numbers + times
+    n_bins = int(min(_MAX_BINS, n_rows ** 0.5 / 3, _TOTAL_BINS / max(len(numeric), 1)))
     bins = {j: [n_bins] + [min(n_bins, _CYCLE_BINS)] * 2 * len(columns[j].cycles) for j in numeric}
-    sample = variables if weights is None else variables[weighted_resample(weights)]
-    fitted = fit_statistics(sample, [count for counts in bins.values() for count in counts])
-    statistics = iter([a | b for a, b in zip(fitted, extremes(variables), strict=True)])
+    all_counts, fitted = [count for counts in bins.values() for count in counts], list[State]()
+    for part in _variables(values, columns):
+        sample = part if weights is None else part[weighted_resample(weights)]
+        found = fit_statistics(sample, all_counts[len(fitted) :])
+        fitted += [a | b for a, b in zip(found, extremes(part), strict=True)]
+    statistics = iter(fitted)
     for j, counts in bins.items():
         own = [next(statistics) for _ in counts]
         for stats in own[1:]:  # One missing indicator serves the whole column.

@@ -49,7 +49,8 @@ def assign_folds(
             raise ValueError("groups must have at least two values, so that one can be held out.")
         keys = np.bincount(groups, keys) / np.bincount(groups)
     order = rng.permutation(len(keys))
-    folds = np.argsort(order[np.argsort(keys[order], kind="stable")]) % n_folds
+    folds = np.empty_like(order)
+    folds[order[np.argsort(keys[order], kind="stable")]] = np.arange(len(keys)) % n_folds
     return folds if groups is None else folds[groups]
 
 
@@ -65,7 +66,8 @@ def find_originals(
     if inputs.max() == n_rows - 1:
         return np.arange(n_rows)
     groups = duplicate_groups(inputs, targets)
-    firsts, sizes = np.unique(groups, return_index=True, return_counts=True)[1:]
+    sizes = np.bincount(groups)  # The groups are numbered in order of appearance.
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
     are_few_cases = len(firsts) < np.clip(n_rows / _MANY_REPEATS, _MIN_CASES, _FEW_CASES)
     if are_few_cases or len(firsts) == n_rows:
         return np.arange(n_rows)

@@ -41,9 +41,8 @@ def checked_table(estimator: BaseEstimator, encoder: TableEncoder, X: MatrixLike
     if isinstance(table, Records) or (ours == theirs and len(table.keys) == len(encoder.keys)):
         return table
     if ours and theirs and theirs == [n for n in ours if n in theirs or n not in encoder.unused]:
-        columns = {
-            n: table.column(j).values for j, n in enumerate(theirs) if n not in encoder.unused
-        }
+        used = [table.column(j) for j, name in enumerate(theirs) if name not in encoder.unused]
+        columns = {c.name: c.values if c.indices is None else c.cells() for c in used}
         return Records(ours, [columns.get(name, [None] * table.n_rows) for name in ours])
     # As in scikit-learn, a frame whose columns are merely numbered may stand for one with names.
     if ours and theirs and not (_are_text(ours) and theirs == list(range(len(theirs)))):

@@ -15,7 +15,7 @@ from fastnn._basics.arrays import FLOAT64, Floats, Indices, as_dense, is_sparse
 from fastnn._files.state import State
 
 _BIN_GAIN = 2.0
-_BLOCK_ENTRIES = 2**20
+_BLOCK_ENTRIES = 2**16
 _SINGLE_ROUNDING, _DOUBLE_ROUNDING = 5e-7, 1e-14  # relative errors after a few operations
 _MAX_ROUNDING, _EXACT_INTEGERS = 0.8 / 4, 2**53 / 4
 
@@ -79,8 +79,8 @@ def _rounding_error(values: Floats, spread: Any, size: Any) -> Floats:
 
 
 def _fit_bins(x: Floats, n_bins: int) -> State:
-    known = np.sort(x[x == x])
-    distinct = np.unique(known)
+    known = np.sort(x)[: np.count_nonzero(x == x)]
+    distinct = known[np.append(True, known[1:] != known[:-1])]
     low, high = distinct[[len(distinct) // 10, -1 - len(distinct) // 10]]
 
     def deduplicated(values: Floats) -> Floats:
@@ -88,17 +88,25 @@ def _fit_bins(x: Floats, n_bins: int) -> State:
         rounding = _rounding_error(values[1:], high - low, max(abs(low), abs(high)))
         return values[np.append(True, np.diff(values) > rounding)]
 
-    edges = deduplicated(np.unique(np.quantile(known, np.linspace(0, 1, n_bins + 1))))
+    edges = deduplicated(np.unique(_quantiles(known, np.linspace(0, 1, n_bins + 1))))
     # Repeated values merge quantiles, so quantiles of the distinct values replace the lost bins.
     extra = np.linspace(0, 1, max(n_bins + 3 - len(edges), 2))
-    edges = deduplicated(np.union1d(edges, np.quantile(distinct, extra, method="nearest")))
+    edges = deduplicated(np.union1d(edges, distinct[np.rint((len(distinct) - 1) * extra).astype(int)]))
     if len(edges) < 3:  # A single bin would only repeat the scaled value.
         return {}
     known = known.clip(max=edges[-1])
-    bins = np.minimum(edges.searchsorted(known, "right"), len(edges) - 1) - 1
-    within = np.bincount(bins, (known - edges[bins]) / np.diff(edges)[bins], len(edges) - 1)
-    beyond = len(known) - np.bincount(bins, minlength=len(edges) - 1).cumsum()
+    ends = np.append(known.searchsorted(edges[1:-1]), len(known))
+    bins = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
+    within = np.bincount(bins, (known - edges[bins]) / np.diff(edges)[bins], len(ends))
+    beyond = len(known) - ends
     return {"edges": edges, "ramp_means": (within + beyond) / len(known)}
+
+
+def _quantiles(ascending: Floats, levels: Floats) -> Floats:
+    """Return what `np.quantile` does, without its cost of partitioning the values again."""
+    t, positions = np.modf((len(ascending) - 1) * levels)
+    a, b = (ascending.take(positions.astype(int) + step, mode="clip") for step in (0, 1))
+    return np.where(t < 0.5, a + (b - a) * t, b - (b - a) * (1 - t))
 
 
 def extremes(variables: Any) -> list[State]:
@@ -165,16 +173,33 @@ def scaled_value(x: Floats, median: Floats, scale: Floats, limit: Floats) -> Flo
     return smooth_clip(np.minimum(np.maximum(centred, -limit), limit) / scale, np.sqrt)
 
 
-def locate_in_bins(x: Floats, stats: State) -> tuple[Indices, Floats]:
-    """Return each value's bin, and how far through that it lies.
+class Bins:
+    """The bins of several variables, so that a single call locates all their values."""
 
-    In the piecewise-linear encoding (Gorishniy et al., 2022), that fraction is the bin's feature.
-    Those of earlier bins are 1, and those of later ones 0. A missing value counts as the median.
-    """
-    edges = stats["edges"]
-    x = np.minimum(np.maximum(np.where(x == x, x / 4, stats["median"]), edges[0]), edges[-1])
-    bins = edges[1:-1].searchsorted(x, "right")
-    return bins, bin_fraction(x, edges[bins], edges[1:][bins])
+    def __init__(self, statistics: list[State]) -> None:
+        edges = [stats["edges"] for stats in statistics]
+        self._medians = np.array([stats["median"] for stats in statistics])[:, np.newaxis]
+        self._edges = np.concatenate([np.empty(0), *edges])
+        counts = np.array(list(map(len, edges)), np.intp)[:, np.newaxis]
+        self._firsts = counts.cumsum(axis=0) - counts
+        self._ends = self._edges[self._firsts], self._edges[self._firsts + counts - 1]
+        self._inner = np.full((counts.max(initial=2) - 2, len(edges), 1), np.inf)
+        for i, each in enumerate(edges):
+            self._inner[: len(each) - 2, i, 0] = each[1:-1]
+
+    def locate(self, values: Floats) -> tuple[Indices, Floats]:
+        """Return each value's bin, and how far through that it lies. A variable is a column.
+
+        In the piecewise-linear encoding (Gorishniy et al., 2022), that fraction is the bin's
+        feature. Those of earlier bins are 1, and those of later ones 0. A missing value counts as
+        the median.
+        """
+        x = np.divide(values.T, 4, order="C")
+        x = np.where(x == x, x, self._medians).clip(*self._ends)
+        # Vectorised comparisons with all the edges are faster than a binary search.
+        bins = np.add.reduce(self._inner <= x, dtype=np.uint16)
+        lower = self._firsts + bins
+        return bins.T, bin_fraction(x, self._edges.take(lower), self._edges[1:].take(lower)).T
 
 
 class FormulaGroup(NamedTuple):

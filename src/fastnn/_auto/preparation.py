@@ -63,7 +63,7 @@ class Prepared(NamedTuple):
 
     task: Task
     warnings: dict[Any, str]
-    values: ColumnValues
+    values: Any  # the ColumnValues, until they are released
     counters: list[int]  # positions in `values.numbers`
     is_sample: bool = False  # whether rows were left out for lack of time
 
@@ -72,18 +72,24 @@ def prepare(
     data: LabeledTable, targets: TargetSpec, options: PreparationOptions, rng: np.random.RandomState
 ) -> Prepared:
     """Read and encode the training rows."""
-    readers, values, counters = _read(data.table, options)
+    readers, values, counters = _read(table := data.table, options)
     # Duplicates may have the same identifier or each a new one, so both cases are tried.
     for ignores_identifiers in False, True:
         compared = _without_identifiers(values, data.y, counters) if ignores_identifiers else values
-        if compared is not None and (merged := _with_duplicates_merged(data, compared)) is not data:
-            data, (readers, values, counters) = merged, _read(merged.table, options)
+        originals = None if compared is None else find_originals(compared.matrices(), data.y)
+        del compared
+        if originals is not None and (originals != np.arange(len(originals))).any():
+            del values  # Counts decide how a column is read, so the kept rows are read afresh.
+            data = _with_duplicates_merged(data, originals)
+            readers, values, counters = _read(data.table, options)
+    # The given table has the same columns, so any copy of the kept rows can be released.
+    warnings, data = data.table.warnings, data._replace(table=table)
     numbers, ignored = _number_positions(readers), row_indexes(values, counters, data.y)
     for i in ignored:
         readers[numbers[i]] = None
     values = values.without(ignored)
     kept_counters = [i - sum(other < i for other in ignored) for i in counters if i not in ignored]
-    table, weights = data.table, data.relative_weights()
+    weights = data.relative_weights()
 
     columns, time_column = targets.for_target_encoding(targets.for_networks(data.y)), None
     if isinstance(options.time_column, str) and options.time_column == "auto":
@@ -102,7 +108,7 @@ def prepare(
             name = options.time_column
             raise ValueError(f"time_column {name!r} needs at least 20 rows with 3 different times.")
         task = task._replace(timeline=timeline, times=times)
-    return Prepared(task, table.warnings, values, kept_counters)
+    return Prepared(task, warnings, values, kept_counters)
 
 
 def _read(
@@ -136,12 +142,9 @@ def _without_identifiers(
     return rest if 2 * cells.max() > duplicate_groups(cells, y).max() else None
 
 
-def _with_duplicates_merged(data: LabeledTable, values: ColumnValues) -> LabeledTable:
+def _with_duplicates_merged(data: LabeledTable, originals: Indices) -> LabeledTable:
     """Keep the first row of each set of duplicates, and give it their total weight."""
-    originals = find_originals(values.matrices(), data.y)
     kept = np.flatnonzero(originals == np.arange(len(originals)))
-    if len(kept) == len(originals):
-        return data
     return data.take(kept)._replace(weights=1.0 * np.bincount(originals, data.weights)[kept])
 
 
@@ -154,6 +157,7 @@ def with_validation_set(data: LabeledTable, prepared: Prepared) -> Prepared:
     is_duplicate = np.zeros(len(data.y), bool)
     for compared in filter(None, [both, _without_identifiers(both, y, prepared.counters, n_rows)]):
         is_duplicate |= find_originals(compared.matrices(), y, _EQUALS_BY_CHANCE)[n_rows:] < n_rows
+    del both, compared
     if is_duplicate.mean() > _MAX_DUPLICATED:
         warnings["X_val"] = (
             f"{is_duplicate.mean():.0%} of the rows of X_val duplicate rows of X, so it is not "
@@ -208,6 +212,7 @@ def within_deadline(
         affordable = size * (deadline - monotonic()) / max(monotonic() - start, 1e-6)
         if size == n_rows or affordable < min(2 * size, n_rows):
             return result, len(rows)
+        del result  # It would otherwise stay in memory beside the next one.
         size = n_rows if affordable >= 2 * n_rows else int(min(affordable, 6 * size, n_rows))
 
 

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fastnn._auto.features import Features
-from fastnn._basics.arrays import FLOAT32, Floats, Indices
+from fastnn._basics.arrays import FLOAT32, Floats, Indices, is_sparse
 
 # A mean is shrunk as if by this many rows of the overall mean. The more the categories differ, the
 # fewer.
@@ -49,11 +48,17 @@ class TargetEncoder(NamedTuple):
         No feature depends on the target of a row that is held out. A training row gets the
         statistics of the other training folds.
         """
-        features = self.table(np.flatnonzero(is_training))[self.codes]
-        for fold in np.unique(folds[is_training]):
-            own = is_training & (folds == fold)
-            features[own] = self.table(np.flatnonzero(is_training & ~own))[self.codes[own]]
-        return features
+        # The rows of one fold and category act as one row with their mean and their total weight.
+        keys, cells = _unique_integers((folds + 1) * is_training * self.n_codes + self.codes)
+        parts, codes = np.divmod(keys, self.n_codes)  # Part 0 is held out.
+        weights = np.bincount(cells, self.weights)
+        means = _sums(cells, len(keys), self.targets, self.weights) / weights[:, np.newaxis]
+        merged = self._replace(codes=codes, targets=means, weights=weights)
+        features = np.empty((len(keys), means.shape[1] + self.has_frequency), FLOAT32)
+        for part in np.unique(parts):
+            own = parts == part
+            features[own] = merged.table(np.flatnonzero((parts > 0) & ~own))[codes[own]]
+        return features.take(cells, axis=0)
 
 
 class TargetEncoders(NamedTuple):
@@ -70,12 +75,17 @@ class TargetEncoders(NamedTuple):
         if not self.encoders:
             return features
         n_rows = len(self.encoders[0].codes)
-        is_training = np.isin(np.arange(n_rows), training)
-        columns = features.columns(self.positions)
-        columns[:n_rows] = np.hstack(
-            [encoder.cross_fitted(folds[:n_rows], is_training) for encoder in self.encoders]
-        )
-        return features.with_columns(self.positions, columns)
+        is_training = np.bincount(training, minlength=n_rows)[:n_rows] > 0
+        tables = (encoder.cross_fitted(folds[:n_rows], is_training) for encoder in self.encoders)
+        if is_sparse(features.direct):
+            columns = features.columns(self.positions)
+            columns[:n_rows] = np.hstack(list(tables))
+            return features.with_columns(self.positions, columns)
+        direct, stored = features.direct.copy(), features.layout.direct.searchsorted(self.positions)
+        for table in tables:
+            direct[:n_rows, stored[0] : stored[0] + table.shape[1]] = table
+            stored = stored[table.shape[1] :]
+        return features._replace(direct=direct)
 
 
 def integer_codes(
@@ -88,26 +98,34 @@ def integer_codes(
     """
     is_known = x == x
     known = x[is_known]
-    if len(known) < 2 * _MIN_CODES or (known[:_MIN_CODES] % 1).any() or (known % 1).any():
+    if len(known) < 2 * _MIN_CODES or (known != np.floor(known)).any() or abs(known).max() >= 2**63:
         return None
-    values, known_codes = np.unique(known, return_inverse=True)
-    if not _MIN_CODES <= len(values) <= 0.75 * len(known) or abs(values).max() >= 2**63:
+    values, known_codes = _unique_integers(known)
+    if not _MIN_CODES <= len(values) <= 0.75 * len(known):
         return None
-    counts, means, within = _group_statistics(
-        known_codes, len(values), targets[is_known], weights[is_known]
-    )
+    rows = slice(None) if len(known) == len(x) else is_known
+    counts, means, within = _group_statistics(known_codes, len(values), targets[rows], weights[rows])
     if not _differ_from_neighbours(counts, means, within):
         return None
     codes = np.full(len(x), len(values))
-    codes[is_known] = known_codes
+    codes[rows] = known_codes
     residuals = np.zeros_like(targets)
-    residuals[is_known] = targets[is_known] - _smoothed(counts, means)[known_codes]
+    residuals[rows] = targets[rows] - _smoothed(counts, means)[known_codes]
     return values, TargetEncoder.of(codes, len(values) + 1, residuals, weights, False)
 
 
+def _unique_integers(x: np.ndarray) -> tuple[np.ndarray, Indices]:
+    """Return the sorted distinct values, and each one's position. Counting is faster than sorting."""
+    low = x.min()
+    if x.max() - low > 4 * len(x):
+        return np.unique(x, return_inverse=True)
+    offsets = (x - low).astype(np.intp, copy=False)
+    occurs = np.bincount(offsets) > 0
+    return np.flatnonzero(occurs) + low, (occurs.cumsum() - 1)[offsets]
+
+
 def _sums(codes: Indices, n_codes: int, values: Floats, weights: Floats) -> Floats:
-    membership = sparse.coo_array((weights, (codes, np.arange(len(codes)))), (n_codes, len(codes)))
-    return membership @ values
+    return np.column_stack([np.bincount(codes, weights * column, n_codes) for column in values.T])
 
 
 def _group_statistics(
@@ -120,7 +138,7 @@ def _group_statistics(
     degrees_of_freedom = (totals * (1 - 1 / counts.clip(1))).sum()
     if degrees_of_freedom < 1:
         return counts, means, np.var(targets, axis=0)
-    return counts, means, weights @ (targets - means[codes]) ** 2 / degrees_of_freedom
+    return counts, means, weights @ (targets - means.take(codes, axis=0)) ** 2 / degrees_of_freedom
 
 
 def _differ_from_neighbours(counts: Floats, means: Floats, within: Floats) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastnn._basics.arrays import FLOAT64, Indices, MatrixLike, is_sparse
 
-_BLOCK_ENTRIES = 2**20
+_BLOCK_ENTRIES = 2**15
 
 
 def duplicate_groups(*matrices: MatrixLike) -> Indices:
@@ -16,8 +16,11 @@ def duplicate_groups(*matrices: MatrixLike) -> Indices:
     hashes = np.zeros(matrices[0].shape[0], np.uint64)
     for matrix in matrices:
         hashes = _splitmix64(hashes) + _row_hashes(matrix)
-    _, first_rows, groups = np.unique(hashes, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first_rows))[groups]
+    distinct, groups = np.unique(hashes, return_inverse=True)
+    rows, first_rows = np.arange(len(hashes)), np.full(len(distinct), len(hashes))
+    np.minimum.at(first_rows, groups, rows)
+    originals = first_rows[groups]
+    return (np.cumsum(originals == rows) - 1)[originals]
 
 
 def _row_hashes(matrix: MatrixLike) -> np.ndarray:
@@ -38,7 +41,8 @@ def _row_hashes(matrix: MatrixLike) -> np.ndarray:
 
 def _value_hashes(values: np.ndarray) -> np.ndarray:
     # Equal values must have equal bits. Adding 0.0 turns -0.0 into 0.0.
-    canonical = np.where(values == values, values.astype(FLOAT64) + 0.0, np.nan)
+    canonical = np.add(values, 0.0, dtype=FLOAT64, casting="unsafe")
+    canonical[canonical != canonical] = np.nan
     return _splitmix64(canonical.view(np.uint64))
 
 

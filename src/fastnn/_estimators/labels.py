@@ -153,6 +153,8 @@ def _are_small_integers(labels: NDArray[Any]) -> bool:
 def _distinct(labels: NDArray[Any]) -> NDArray[Any]:
     if _are_small_integers(labels):
         return np.flatnonzero(np.bincount(labels.ravel())).astype(labels.dtype)
+    if labels.dtype == object and set(map(type, labels.flat)) == {str}:
+        return np.array(sorted(set(labels.flat)), object)  # NumPy would sort all the rows.
     return np.unique(labels)
 
 

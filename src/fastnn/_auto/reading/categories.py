@@ -20,6 +20,7 @@ from fastnn._auto.reading.columns import (
     is_number,
     tidy,
 )
+from fastnn._basics.arrays import Indices
 
 _INTERVAL = re.compile(r"([(\[]) ?([^,]+), ?([^,]+)([)\]])")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
@@ -43,7 +44,9 @@ class Categories:
     @classmethod
     def of(cls, column: Column) -> Self:
         """Find a column's categories. Ties go by first appearance, however that was spelt."""
-        counts, spellings = Counter(column.map(spell)), dict[Any, list[Any]]()
+        column, counts, spellings = column.factorized(), Counter[Any](), dict[Any, list[Any]]()
+        for text, count in zip(column.map(spell), np.bincount(column.indices).tolist(), strict=True):
+            counts[text] += count
         for text in counts:
             spellings.setdefault(_identity(text), []).append(text)
         totals = {key: sum(map(counts.__getitem__, texts)) for key, texts in spellings.items()}
@@ -55,19 +58,22 @@ class Categories:
         given = [count for key, count in totals.items() if key]
         return cls(categories, aliases, given.count(1) / max(sum(given), 1))
 
-    def read(self, column: Column) -> list[int]:
+    def read(self, column: Column) -> Indices:
         """Return a code for each row."""
+        column = column.factorized()
         codes = column.map(self.code)
         if self._new in codes and self.novelty < 0.5:
-            is_given = column.map(lambda cell: not is_missing(cell))
-            new = [i for i, code in enumerate(codes) if code == self._new and is_given[i]]
-            if len(new) > 0.8 * sum(is_given) and self.novelty ** len(new) < 0.01:
+            counts = np.bincount(column.indices).tolist()
+            given = [i for i, cell in enumerate(column.values) if not is_missing(cell)]
+            new = [i for i in given if codes[i] == self._new]
+            n_given, n_new = (sum(counts[i] for i in which) for which in (given, new))
+            if n_new > 0.8 * n_given and self.novelty**n_new < 0.01:
                 known = [text for text in self.categories[:4] if text is not None][:3]
                 column.add_warning(
                     f"has hardly any value that was seen in fit. Those such as "
-                    f"{column.cells()[new[0]]!r:.60} count as new, and known ones are like {known}."
+                    f"{column.values[new[0]]!r:.60} count as new, and known ones are like {known}."
                 )
-        return codes
+        return np.array(codes)[column.indices]
 
     def code(self, cell: Any) -> int:
         """Return a cell's code: that of its exact spelling, or else of the only one like it."""

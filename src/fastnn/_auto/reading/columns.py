@@ -1,14 +1,18 @@
 """One column of a table, and functions for cells of any type."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from decimal import Decimal
+from itertools import count
 from math import nan
 from numbers import Real
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
+
+from fastnn._basics.arrays import FLOAT64, Floats
 
 BOOLEANS = {"false": 0.0, "true": 1.0}
 YES_NO = BOOLEANS | dict.fromkeys(("no", "n", "f"), 0.0) | dict.fromkeys(("yes", "y", "t"), 1.0)
@@ -31,12 +35,17 @@ class AmbiguityError(TypeError):
 
 
 class Column(NamedTuple):
-    """A column's values: a list, or an array of numbers, dates or durations."""
+    """A column's values: a list, or an array of numbers, dates or durations.
+
+    A factorized column lists each distinct cell once, in order of appearance, and has each row's
+    position in that list.
+    """
 
     name: Any
     values: Any
     warnings: dict[Any, str]  # the whole table's warnings, with one of each kind for a column
     is_categorical: bool = False
+    indices: Any = None  # those positions
 
     def holds(self, kinds: str) -> bool:
         """Say whether the values are an array of one of these kinds of dtype."""
@@ -44,40 +53,47 @@ class Column(NamedTuple):
 
     def cells(self) -> list[Any]:
         """Return the values as a list. Times and narrow floats stay exact, as NumPy scalars."""
+        if self.indices is not None:
+            return [self.values[i] for i in self.indices.tolist()]
         is_exact = self.holds("biu") or (self.holds("f") and self.values.dtype == np.float64)
         return self.values.tolist() if is_exact else list(self.values)
 
-    def distinct(self, cells: list[Any]) -> dict[Any, Any]:
-        """Return the distinct ones of this column's cells, as keys."""
+    def factorized(self) -> "Column":
+        """Return the column in the form that lets each distinct cell be converted only once."""
+        if self.indices is not None:
+            return self
+        cells, positions = self.cells(), defaultdict(count().__next__)
         try:
-            return dict.fromkeys(cells)
+            indices = np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells))
         except TypeError as error:
             raise self.error(
                 f"holds an {error}, but an argument must be a string, a date or a number. "
                 f"Convert it, or pass {self.override('ignore')}."
             ) from None
+        return Column(self.name, list(positions), self.warnings, self.is_categorical, indices)
 
     def map(self, convert: Callable[[Any], Any]) -> list[Any]:
-        """Convert every cell, at the cost of one call for each distinct one."""
-        results = self.distinct(cells := self.cells())
+        """Convert each distinct cell of a factorized column."""
+        results = []
         try:
-            for cell in results:
-                results[cell] = convert(cell)
+            for cell in self.values:
+                results.append(convert(cell))
         except (TypeError, OverflowError) as error:
             reason, *kinds = error.args
             advice = f", or fit with {' or '.join(map(self.override, kinds))}" * bool(kinds)
             raise self.error(f"cannot take {cell!r:.80}: {reason}{advice}.") from None
-        return [results[cell] for cell in cells]
+        return results
 
-    def numbers(self, convert: Callable[[Any], float | None], what: str) -> list[Any]:
+    def numbers(self, convert: Callable[[Any], float | None], what: str) -> Floats:
         """Convert every cell that is not missing to a number, and warn where that gives None."""
-        numbers = self.map(lambda cell: nan if is_missing(cell) else convert(cell))
+        column = self.factorized()
+        numbers = column.map(lambda cell: nan if is_missing(cell) else convert(cell))
         if None in numbers:
             self.add_warning(
-                f"holds {self.cells()[numbers.index(None)]!r:.60}, which is not {what}. Such "
+                f"holds {column.values[numbers.index(None)]!r:.60}, which is not {what}. Such "
                 f"values count as missing: correct them, or fit with {self.override('category')}."
             )
-        return numbers
+        return np.array(numbers, FLOAT64)[column.indices]
 
     def add_warning(self, text: str) -> None:
         """Record a warning for the user."""

@@ -24,6 +24,7 @@ KINDS |= {"decimal_point": (Numbers, "."), "decimal_comma": (Numbers, ",")}
 KINDS |= {kind: (Dates, order) for order, kind in ORDERS.items()}
 _SAMPLE, _FIRST_SAMPLE, _FEW_CODES, _LONGEST = 1000, 20, 32, 80
 _MIN_DATE = 18_000_100  # in eight digits, as year, month and day
+_EIGHT_DIGITS = re.compile(r"\d{8}(\.0)?")
 _PREFIXED = re.compile(r"(?i)(?!jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]+-?\d+")
 # digits in several parts, with few letters
 _DIGIT_GROUPS = re.compile(r"\W*\d+\W(?:[\W\d]*[^\W\d]){0,9}[\W\d]*")
@@ -48,7 +49,7 @@ def choose_readers(table: Table, declared: dict[Any, str]) -> list[ColumnReader]
     matrix, readers = table.matrix, list[ColumnReader]()
     if is_sparse(matrix):
         matrix = abs(matrix.copy()).max(axis=0).toarray().reshape(1, -1)
-    largest = None if matrix is None else np.fmax.reduce(abs(matrix)).astype(float).tolist()
+    largest = None if matrix is None else _largest(matrix)
     for j, name in enumerate(table.keys):
         if (kind := declared.get(name)) or not largest or largest[j] > _MIN_DATE:
             readers.append(None if kind == "ignore" else _choose(table.column(j), kind))
@@ -57,21 +58,29 @@ def choose_readers(table: Table, declared: dict[Any, str]) -> list[ColumnReader]
     return readers
 
 
+def _largest(values: Any) -> Any:
+    """Return the greatest magnitude in a vector, or in each column of a matrix."""
+    ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)], float)
+    return abs(ends).max(axis=0).tolist()
+
+
 def _choose(column: Column, kind: str | None) -> ColumnReader:
     if kind == "category" or (kind is None and column.is_categorical):
         return Categories.of(column)
     if column.holds("biuf") and kind in (None, "number"):
-        largest = float(np.fmax.reduce(abs(column.values)))
         if kind or not ((column.values > _MIN_DATE) & (column.values < 1e8)).any():
-            return Numbers(is_boolean=column.holds("b"), largest=largest)
-    cells = _sample(list(column.distinct(rows := column.cells())), _SAMPLE)
+            return Numbers(is_boolean=column.holds("b"), largest=_largest(column.values))
+    column = column.factorized()
+    cells = _sample(column.values, _SAMPLE)
     if kind:
         cls, convention = KINDS[kind]
         best, rate = _best([cls.infer(cells, convention), Durations.infer(cells)], cells)
         if rate or not cells:
             return best
         raise column.error(f"has no value that is a {TYPES[cls]}, only such as {cells[0]!r:.60}.")
-    if _are_compact_dates(cells) or (len(cells) > 3 and _are_compact_dates(_sample(rows, _SAMPLE))):
+    # A sample of the distinct cells that has them all also shows whether any row has eight digits.
+    tries_rows = len(cells) > 3 and (len(column.values) > _SAMPLE or any(map(_is_compact, cells)))
+    if _are_compact_dates(cells) or (tries_rows and _are_compact_dates(_sample_rows(column))):
         return Dates.infer(cells)._replace(skips_numbers=True)
     if all(map(is_number, cells)):
         return Numbers.infer(cells)._replace(largest=float(max(map(abs, cells), default=np.inf)))
@@ -87,7 +96,7 @@ def _choose(column: Column, kind: str | None) -> ColumnReader:
         candidates = [Numbers]  # "5 m" and "3D" are not durations.
     best, rate = _best([candidate.infer(cells) for candidate in candidates], cells)
     if rate >= 0.9 or (
-        rate * len(cells) > 2.5 and _parse_rate(best, _sample(rows, _SAMPLE)) >= 0.9
+        rate * len(cells) > 2.5 and _parse_rate(best, _sample_rows(column)) >= 0.9
     ):
         return best
     n_digit_groups = sum(bool(_DIGIT_GROUPS.fullmatch(tidy(cell))) for cell in few)
@@ -116,19 +125,35 @@ def _parse_rate(reader: Any, cells: list[Any]) -> float:
     return count / max(len(cells), 1)
 
 
+def _drawn(size: int, count: int) -> list[int]:
+    """Return about `count` positions, including the first and the last."""
+    if size <= count:
+        return list(range(size))
+    return [0, -1, *np.random.default_rng(0).choice(size, count, replace=False).tolist()]
+
+
 def _sample(cells: list[Any], count: int) -> list[Any]:
-    """Return about `count` cells, including the first and the last, without missing values."""
-    if len(cells) > count:
-        drawn = np.random.default_rng(0).choice(len(cells), count, replace=False)
-        cells = [cells[i] for i in (0, -1, *drawn.tolist())]
-    return [cell for cell in cells if not is_missing(cell)]
+    """Return about `count` cells, without missing values."""
+    return [cells[i] for i in _drawn(len(cells), count) if not is_missing(cells[i])]
+
+
+def _sample_rows(column: Column) -> list[Any]:
+    """Return the cells of some rows of a factorized column, without missing values."""
+    indices = column.indices[_drawn(len(column.indices), _SAMPLE)].tolist()
+    return [column.values[i] for i in indices if not is_missing(column.values[i])]
+
+
+def _is_compact(cell: Any) -> bool:
+    return bool(_EIGHT_DIGITS.fullmatch(tidy(cell) or str(cell)))
 
 
 def _are_compact_dates(cells: list[Any]) -> bool:
     """Say whether nine in ten are like 20210304, apart from the usual codes for no date."""
     given = [cell for cell in cells if str(cell).removesuffix(".0") not in ("0", "99999999")]
-    compact = [cell for cell in given if re.fullmatch(r"\d{8}(\.0)?", tidy(cell) or str(cell))]
-    return _parse_rate(Dates(), compact) * len(compact) >= 0.9 * len(given) > 0
+    if not any(map(_is_compact, given[: len(given) // 10 + 1])):
+        return False
+    compact = list(filter(_is_compact, given))
+    return _parse_rate(Dates(), compact) * len(compact) >= 0.9 * len(given)
 
 
 def _are_codes(texts: list[str], n_cells: int) -> bool:

@@ -13,6 +13,8 @@ from sklearn.utils import check_array
 from fastnn._auto.reading.columns import Column, as_text
 from fastnn._basics.arrays import Indices, MatrixLike, as_dense, as_rows, is_sparse
 
+_MAX_COPIED_ROWS = 50_000  # A longer frame is read column by column, which saves a copy.
+
 
 class Table(ABC):
     """Rows and columns. A column is converted only when it is asked for."""
@@ -26,10 +28,9 @@ class Table(ABC):
         self.keys = list(range(shape[1])) if names is None else names
         self.warnings: dict[Any, str] = {}
 
+    @abstractmethod
     def column(self, j: int) -> Column:
         """Return the column at a position."""
-        values, is_categorical = self._values(j)
-        return Column(self.keys[j], values, self.warnings, is_categorical)
 
     def take(self, rows: Indices) -> "Table":
         """Return a table of some rows, given in ascending order."""
@@ -37,8 +38,9 @@ class Table(ABC):
         part.keys = self.keys
         return part
 
-    @abstractmethod
-    def _values(self, j: int) -> tuple[Any, bool]: ...
+    def _column(self, j: int, values: Any) -> Column:
+        values, is_categorical = _converted(values)
+        return Column(self.keys[j], values, self.warnings, is_categorical)
 
     @abstractmethod
     def _take(self, rows: Indices) -> "Table": ...
@@ -49,8 +51,8 @@ class _Matrix(Table):
         super().__init__(array.shape, None)
         self._array, self.matrix = array, array if array.dtype.kind in "biuf" else None
 
-    def _values(self, j: int) -> tuple[Any, bool]:
-        return _converted(as_dense(self._array[:, j : j + 1])[:, 0])
+    def column(self, j: int) -> Column:
+        return self._column(j, as_dense(self._array[:, j : j + 1])[:, 0])
 
     def _take(self, rows: Indices) -> Table:
         return _Matrix(self._array[rows])
@@ -59,20 +61,30 @@ class _Matrix(Table):
 class _Frame(Table):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame.shape, list(map(plain_name, frame.columns)))
-        self._frame, self._labels, self._cache = frame, frame.columns, dict[int, Any]()
+        self._frame, self._labels, self._cache = frame, frame.columns, dict[int, Column]()
         self._pandas = frame.to_native() if frame.implementation.is_pandas() else None
         # On a wide table, fetching and wrapping each series would take most of a short fit.
-        types = [None] if self._pandas is None else set(self._pandas.dtypes)
+        types = [None] if self._pandas is None or self.n_rows > _MAX_COPIED_ROWS else set(self._pandas.dtypes)
         if all(isinstance(each, np.dtype) and each.kind in "iuf" for each in types):
             self.matrix = frame.to_native().to_numpy()
 
-    def _values(self, j: int) -> Any:
+    def column(self, j: int) -> Column:
         if j not in self._cache:
-            series: Any = None if self._pandas is None else self._pandas[self._labels[j]]
-            is_numpy = isinstance(getattr(series, "dtype", None), np.dtype)
-            values = np.asarray(series) if is_numpy else self._frame.get_column(self._labels[j])
-            self._cache[j] = _converted(values)
+            column = self._fetch(j)
+            self._cache[j] = column.factorized() if type(column.values) is list else column
         return self._cache[j]
+
+    def _fetch(self, j: int) -> Column:
+        series: Any = None if self._pandas is None else self._pandas[self._labels[j]]
+        dtype = getattr(series, "dtype", None)
+        if isinstance(dtype, np.dtype):
+            return self._column(j, series.to_numpy())
+        # pandas factorizes these without making a Python object for each row.
+        name, storage = getattr(dtype, "name", None), getattr(dtype, "storage", None)
+        if name == "category" or (name in ("str", "string") and storage == "pyarrow"):
+            indices, cells = series.array.factorize(use_na_sentinel=False)
+            return Column(self.keys[j], cells.tolist(), self.warnings, name == "category", indices)
+        return self._column(j, self._frame.get_column(self._labels[j]))
 
     def _take(self, rows: Indices) -> Table:
         return _Frame(self._frame[rows])
@@ -85,8 +97,9 @@ class Records(Table):
         super().__init__((len(columns[0]) if columns else 0, len(names)), names)
         self.columns = columns
 
-    def _values(self, j: int) -> tuple[Any, bool]:
-        return _converted(self.columns[j])
+    def column(self, j: int) -> Column:
+        """Return the column at a position."""
+        return self._column(j, self.columns[j])
 
     def _take(self, rows: Indices) -> Table:
         parts = [[c[i] for i in rows] if type(c) is list else c[rows] for c in self.columns]
