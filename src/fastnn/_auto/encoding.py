@@ -150,7 +150,10 @@ class TableEncoder:
             indexed[bins[0]] = "bins", len(bins)
         for j in self.one_hot:
             count = self.columns[j].n_one_hot
-            indexed[self.bounds[j]] = "lazy_category" if count > _SMALL_CATEGORY else "category", count
+            indexed[self.bounds[j]] = (
+                "lazy_category" if count > _SMALL_CATEGORY else "category",
+                count,
+            )
         for formula, _, positions, constants in self.formula_groups:
             origin[positions] = formula(np.zeros(len(positions)), *constants)
         segments, end = [], 0
@@ -254,8 +257,9 @@ def _read_numbers(table: Table, readers: list[Any], positions: list[int]) -> Any
     numbers: Any
     # The reader must check each value against the column's unit.
     if table.matrix is None or any(readers[j].unit for j in positions):
-        read = [readers[j].read(table.column(j)) for j in positions]
-        numbers = np.array(read, FLOAT64).reshape(len(positions), table.n_rows).T
+        numbers = np.empty((table.n_rows, len(positions)), order="F")
+        for i, j in enumerate(positions):
+            numbers[:, i] = readers[j].read(table.column(j))
     elif is_sparse(table.matrix):
         numbers = sparse.csc_array(table.matrix.astype(FLOAT64))[:, positions]
         numbers.sum_duplicates()
@@ -299,7 +303,7 @@ def _are_mostly_zeros(*matrices: Any) -> bool:
     """Say whether some matrices together are large, and so empty that they should be sparse."""
     size = sum(matrix.shape[0] * matrix.shape[1] for matrix in matrices)
     counts = (m.nnz if is_sparse(m) else np.count_nonzero(m) for m in matrices)
-    return size >= _MIN_SPARSE and 5 * sum(counts) < size
+    return bool(size >= _MIN_SPARSE and 5 * sum(counts) < size)
 
 
 def _by_density(matrix: Any) -> Any:
@@ -352,7 +356,7 @@ def _fit_variables(
         if isinstance(readers[j], Dates):
             columns[j] = ColumnEncoding(readers[j], cycles=visible_cycles(seconds))
     n_rows, numeric = values.numbers.shape[0], numbers + times
-    n_bins = int(min(_MAX_BINS, n_rows ** 0.5 / 3, _TOTAL_BINS / max(len(numeric), 1)))
+    n_bins = int(min(_MAX_BINS, n_rows**0.5 / 3, _TOTAL_BINS / max(len(numeric), 1)))
     bins = {j: [n_bins] + [min(n_bins, _CYCLE_BINS)] * 2 * len(columns[j].cycles) for j in numeric}
     all_counts, fitted = [count for counts in bins.values() for count in counts], list[State]()
     for part in _variables(values, columns):

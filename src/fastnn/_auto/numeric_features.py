@@ -91,7 +91,9 @@ def _fit_bins(x: Floats, n_bins: int) -> State:
     edges = deduplicated(np.unique(_quantiles(known, np.linspace(0, 1, n_bins + 1))))
     # Repeated values merge quantiles, so quantiles of the distinct values replace the lost bins.
     extra = np.linspace(0, 1, max(n_bins + 3 - len(edges), 2))
-    edges = deduplicated(np.union1d(edges, distinct[np.rint((len(distinct) - 1) * extra).astype(int)]))
+    edges = deduplicated(
+        np.union1d(edges, distinct[np.rint((len(distinct) - 1) * extra).astype(int)])
+    )
     if len(edges) < 3:  # A single bin would only repeat the scaled value.
         return {}
     known = known.clip(max=edges[-1])

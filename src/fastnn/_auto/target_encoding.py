@@ -1,6 +1,6 @@
 """Encoding a category by the mean target of its rows, without letting a row see its own target."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class TargetEncoder(NamedTuple):
         # The rows of one fold and category act as one row with their mean and their total weight.
         keys, cells = _unique_integers((folds + 1) * is_training * self.n_codes + self.codes)
         parts, codes = np.divmod(keys, self.n_codes)  # Part 0 is held out.
-        weights = np.bincount(cells, self.weights)
+        weights: Any = np.bincount(cells, self.weights)
         means = _sums(cells, len(keys), self.targets, self.weights) / weights[:, np.newaxis]
         merged = self._replace(codes=codes, targets=means, weights=weights)
         features = np.empty((len(keys), means.shape[1] + self.has_frequency), FLOAT32)
@@ -104,7 +104,9 @@ def integer_codes(
     if not _MIN_CODES <= len(values) <= 0.75 * len(known):
         return None
     rows = slice(None) if len(known) == len(x) else is_known
-    counts, means, within = _group_statistics(known_codes, len(values), targets[rows], weights[rows])
+    counts, means, within = _group_statistics(
+        known_codes, len(values), targets[rows], weights[rows]
+    )
     if not _differ_from_neighbours(counts, means, within):
         return None
     codes = np.full(len(x), len(values))
@@ -115,7 +117,7 @@ def integer_codes(
 
 
 def _unique_integers(x: np.ndarray) -> tuple[np.ndarray, Indices]:
-    """Return the sorted distinct values, and each one's position. Counting is faster than sorting."""
+    """Return the sorted distinct values and the inverse, by counting if their range is narrow."""
     low = x.min()
     if x.max() - low > 4 * len(x):
         return np.unique(x, return_inverse=True)

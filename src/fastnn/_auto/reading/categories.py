@@ -45,7 +45,9 @@ class Categories:
     def of(cls, column: Column) -> Self:
         """Find a column's categories. Ties go by first appearance, however that was spelt."""
         column, counts, spellings = column.factorized(), Counter[Any](), dict[Any, list[Any]]()
-        for text, count in zip(column.map(spell), np.bincount(column.indices).tolist(), strict=True):
+        for text, count in zip(
+            column.map(spell), np.bincount(column.indices).tolist(), strict=True
+        ):
             counts[text] += count
         for text in counts:
             spellings.setdefault(_identity(text), []).append(text)

@@ -62,7 +62,8 @@ class Column(NamedTuple):
         """Return the column in the form that lets each distinct cell be converted only once."""
         if self.indices is not None:
             return self
-        cells, positions = self.cells(), defaultdict(count().__next__)
+        cells = self.cells()
+        positions: dict[Any, int] = defaultdict(count().__next__)
         try:
             indices = np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells))
         except TypeError as error:

@@ -1,6 +1,7 @@
 """Inferring the type of each column."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -67,9 +68,9 @@ def _largest(values: Any) -> Any:
 def _choose(column: Column, kind: str | None) -> ColumnReader:
     if kind == "category" or (kind is None and column.is_categorical):
         return Categories.of(column)
-    if column.holds("biuf") and kind in (None, "number"):
-        if kind or not ((column.values > _MIN_DATE) & (column.values < 1e8)).any():
-            return Numbers(is_boolean=column.holds("b"), largest=_largest(column.values))
+    is_plain = column.holds("biuf") and kind in (None, "number")
+    if is_plain and (kind or not ((column.values > _MIN_DATE) & (column.values < 1e8)).any()):
+        return Numbers(is_boolean=column.holds("b"), largest=_largest(column.values))
     column = column.factorized()
     cells = _sample(column.values, _SAMPLE)
     if kind:
@@ -86,18 +87,16 @@ def _choose(column: Column, kind: str | None) -> ColumnReader:
         return Numbers.infer(cells)._replace(largest=float(max(map(abs, cells), default=np.inf)))
     # Trying a few short cells first rules most types out, which saves time on a column of words.
     few = [cell for cell in _sample(cells, _FIRST_SAMPLE) if len(tidy(cell)) < _LONGEST]
-    candidates: list[Any] = [
-        c for c in (Durations, Numbers, Dates) if _parse_rate(c.infer(few), few)
-    ]
+    are_words = all(re.fullmatch(r"\D+", tidy(cell)) for cell in few)
+    types: list[Any] = [Numbers] if are_words else [Durations, Numbers, Dates]
+    candidates = [c for c in types if _parse_rate(c.infer(few), few)]
     texts = [text for text in map(tidy, cells if candidates else few) if text]
     if _are_codes(texts, len(cells if candidates else few)):
         return Categories.of(column)
     if len(ends := {text.lstrip("0123456789. ") for text in texts}) == 1 and len(ends.pop()) == 1:
         candidates = [Numbers]  # "5 m" and "3D" are not durations.
     best, rate = _best([candidate.infer(cells) for candidate in candidates], cells)
-    if rate >= 0.9 or (
-        rate * len(cells) > 2.5 and _parse_rate(best, _sample_rows(column)) >= 0.9
-    ):
+    if rate >= 0.9 or (rate * len(cells) > 2.5 and _parse_rate(best, _sample_rows(column)) >= 0.9):
         return best
     n_digit_groups = sum(bool(_DIGIT_GROUPS.fullmatch(tidy(cell))) for cell in few)
     if len(cells) > _FEW_CODES and (rate > 1 / 3 or n_digit_groups > 0.9 * _FIRST_SAMPLE):
@@ -117,11 +116,11 @@ def _best(readers: list[ColumnReader], cells: list[Any]) -> tuple[ColumnReader, 
 def _parse_rate(reader: Any, cells: list[Any]) -> float:
     """Return the fraction of the cells that are of a reader's type, counting ambiguous ones."""
     count = 0
-    for cell in cells:
+    for cell, repeats in Counter(cells).items():
         try:
-            count += reader.value(cell) is not None
+            count += repeats * (reader.value(cell) is not None)
         except (TypeError, OverflowError) as error:
-            count += isinstance(error, AmbiguityError)
+            count += repeats * isinstance(error, AmbiguityError)
     return count / max(len(cells), 1)
 
 
@@ -140,7 +139,8 @@ def _sample(cells: list[Any], count: int) -> list[Any]:
 def _sample_rows(column: Column) -> list[Any]:
     """Return the cells of some rows of a factorized column, without missing values."""
     indices = column.indices[_drawn(len(column.indices), _SAMPLE)].tolist()
-    return [column.values[i] for i in indices if not is_missing(column.values[i])]
+    given = {i for i in set(indices) if not is_missing(column.values[i])}
+    return [column.values[i] for i in indices if i in given]
 
 
 def _is_compact(cell: Any) -> bool:

@@ -59,35 +59,45 @@ class _Matrix(Table):
 
 
 class _Frame(Table):
-    def __init__(self, frame: Any) -> None:
-        super().__init__(frame.shape, list(map(plain_name, frame.columns)))
-        self._frame, self._labels, self._cache = frame, frame.columns, dict[int, Column]()
+    """A frame or, if it is long, some of its rows. Those are selected from one column at a time."""
+
+    def __init__(self, frame: Any, rows: Indices | None = None) -> None:
+        labels, n_rows = frame.columns, len(frame if rows is None else rows)
+        super().__init__((n_rows, len(labels)), list(map(plain_name, labels)))
+        self._frame, self._labels, self._rows = frame, labels, rows
+        self._factorized: dict[int, Column] = {}
         self._pandas = frame.to_native() if frame.implementation.is_pandas() else None
         # On a wide table, fetching and wrapping each series would take most of a short fit.
-        types = [None] if self._pandas is None or self.n_rows > _MAX_COPIED_ROWS else set(self._pandas.dtypes)
+        is_by_column = self._pandas is None or n_rows > _MAX_COPIED_ROWS
+        types = [None] if is_by_column else set(frame.to_native().dtypes)
         if all(isinstance(each, np.dtype) and each.kind in "iuf" for each in types):
             self.matrix = frame.to_native().to_numpy()
 
     def column(self, j: int) -> Column:
-        if j not in self._cache:
-            column = self._fetch(j)
-            self._cache[j] = column.factorized() if type(column.values) is list else column
-        return self._cache[j]
+        column = self._factorized.get(j) or self._fetch(j)
+        if type(column.values) is list:
+            column = self._factorized[j] = column.factorized()
+        return column
 
     def _fetch(self, j: int) -> Column:
         series: Any = None if self._pandas is None else self._pandas[self._labels[j]]
         dtype = getattr(series, "dtype", None)
         if isinstance(dtype, np.dtype):
-            return self._column(j, series.to_numpy())
+            return self._column(j, self._selected(series.to_numpy()))
         # pandas factorizes these without making a Python object for each row.
         name, storage = getattr(dtype, "name", None), getattr(dtype, "storage", None)
         if name == "category" or (name in ("str", "string") and storage == "pyarrow"):
-            indices, cells = series.array.factorize(use_na_sentinel=False)
+            indices, cells = self._selected(series.array).factorize(use_na_sentinel=False)
             return Column(self.keys[j], cells.tolist(), self.warnings, name == "category", indices)
-        return self._column(j, self._frame.get_column(self._labels[j]))
+        return self._column(j, self._selected(self._frame.get_column(self._labels[j])))
+
+    def _selected(self, values: Any) -> Any:
+        return values if self._rows is None else values[self._rows]
 
     def _take(self, rows: Indices) -> Table:
-        return _Frame(self._frame[rows])
+        rows = rows if self._rows is None else self._rows[rows]
+        is_long = len(rows) > _MAX_COPIED_ROWS
+        return _Frame(self._frame, rows) if is_long else _Frame(self._frame[rows])
 
 
 class Records(Table):
