@@ -1,6 +1,7 @@
 """Inferring the type of each column."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -24,6 +25,7 @@ KINDS |= {"decimal_point": (Numbers, "."), "decimal_comma": (Numbers, ",")}
 KINDS |= {kind: (Dates, order) for order, kind in ORDERS.items()}
 _SAMPLE, _FIRST_SAMPLE, _FEW_CODES, _LONGEST = 1000, 20, 32, 80
 _MIN_DATE = 18_000_100  # in eight digits, as year, month and day
+_EIGHT_DIGITS = re.compile(r"\d{8}(\.0)?")
 _PREFIXED = re.compile(r"(?i)(?!jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]+-?\d+")
 # digits in several parts, with few letters
 _DIGIT_GROUPS = re.compile(r"\W*\d+\W(?:[\W\d]*[^\W\d]){0,9}[\W\d]*")
@@ -48,7 +50,7 @@ def choose_readers(table: Table, declared: dict[Any, str]) -> list[ColumnReader]
     matrix, readers = table.matrix, list[ColumnReader]()
     if is_sparse(matrix):
         matrix = abs(matrix.copy()).max(axis=0).toarray().reshape(1, -1)
-    largest = None if matrix is None else np.fmax.reduce(abs(matrix)).astype(float).tolist()
+    largest = None if matrix is None else _largest(matrix)
     for j, name in enumerate(table.keys):
         if (kind := declared.get(name)) or not largest or largest[j] > _MIN_DATE:
             readers.append(None if kind == "ignore" else _choose(table.column(j), kind))
@@ -57,38 +59,44 @@ def choose_readers(table: Table, declared: dict[Any, str]) -> list[ColumnReader]
     return readers
 
 
+def _largest(values: Any) -> Any:
+    """Return the greatest magnitude in a vector, or in each column of a matrix."""
+    ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)], float)
+    return abs(ends).max(axis=0).tolist()
+
+
 def _choose(column: Column, kind: str | None) -> ColumnReader:
     if kind == "category" or (kind is None and column.is_categorical):
         return Categories.of(column)
-    if column.holds("biuf") and kind in (None, "number"):
-        largest = float(np.fmax.reduce(abs(column.values)))
-        if kind or not ((column.values > _MIN_DATE) & (column.values < 1e8)).any():
-            return Numbers(is_boolean=column.holds("b"), largest=largest)
-    cells = _sample(list(column.distinct(rows := column.cells())), _SAMPLE)
+    is_plain = column.holds("biuf") and kind in (None, "number")
+    if is_plain and (kind or not ((column.values > _MIN_DATE) & (column.values < 1e8)).any()):
+        return Numbers(is_boolean=column.holds("b"), largest=_largest(column.values))
+    column = column.factorized()
+    cells = _sample(column.values, _SAMPLE)
     if kind:
         cls, convention = KINDS[kind]
         best, rate = _best([cls.infer(cells, convention), Durations.infer(cells)], cells)
         if rate or not cells:
             return best
         raise column.error(f"has no value that is a {TYPES[cls]}, only such as {cells[0]!r:.60}.")
-    if _are_compact_dates(cells) or (len(cells) > 3 and _are_compact_dates(_sample(rows, _SAMPLE))):
+    # A sample of the distinct cells that has them all also shows whether any row has eight digits.
+    tries_rows = len(cells) > 3 and (len(column.values) > _SAMPLE or any(map(_is_compact, cells)))
+    if _are_compact_dates(cells) or (tries_rows and _are_compact_dates(_sample_rows(column))):
         return Dates.infer(cells)._replace(skips_numbers=True)
     if all(map(is_number, cells)):
         return Numbers.infer(cells)._replace(largest=float(max(map(abs, cells), default=np.inf)))
     # Trying a few short cells first rules most types out, which saves time on a column of words.
     few = [cell for cell in _sample(cells, _FIRST_SAMPLE) if len(tidy(cell)) < _LONGEST]
-    candidates: list[Any] = [
-        c for c in (Durations, Numbers, Dates) if _parse_rate(c.infer(few), few)
-    ]
+    are_words = all(re.fullmatch(r"\D+", tidy(cell)) for cell in few)
+    types: list[Any] = [Numbers] if are_words else [Durations, Numbers, Dates]
+    candidates = [c for c in types if _parse_rate(c.infer(few), few)]
     texts = [text for text in map(tidy, cells if candidates else few) if text]
     if _are_codes(texts, len(cells if candidates else few)):
         return Categories.of(column)
     if len(ends := {text.lstrip("0123456789. ") for text in texts}) == 1 and len(ends.pop()) == 1:
         candidates = [Numbers]  # "5 m" and "3D" are not durations.
     best, rate = _best([candidate.infer(cells) for candidate in candidates], cells)
-    if rate >= 0.9 or (
-        rate * len(cells) > 2.5 and _parse_rate(best, _sample(rows, _SAMPLE)) >= 0.9
-    ):
+    if rate >= 0.9 or (rate * len(cells) > 2.5 and _parse_rate(best, _sample_rows(column)) >= 0.9):
         return best
     n_digit_groups = sum(bool(_DIGIT_GROUPS.fullmatch(tidy(cell))) for cell in few)
     if len(cells) > _FEW_CODES and (rate > 1 / 3 or n_digit_groups > 0.9 * _FIRST_SAMPLE):
@@ -108,27 +116,44 @@ def _best(readers: list[ColumnReader], cells: list[Any]) -> tuple[ColumnReader, 
 def _parse_rate(reader: Any, cells: list[Any]) -> float:
     """Return the fraction of the cells that are of a reader's type, counting ambiguous ones."""
     count = 0
-    for cell in cells:
+    for cell, repeats in Counter(cells).items():
         try:
-            count += reader.value(cell) is not None
+            count += repeats * (reader.value(cell) is not None)
         except (TypeError, OverflowError) as error:
-            count += isinstance(error, AmbiguityError)
+            count += repeats * isinstance(error, AmbiguityError)
     return count / max(len(cells), 1)
 
 
+def _drawn(size: int, count: int) -> list[int]:
+    """Return about `count` positions, including the first and the last."""
+    if size <= count:
+        return list(range(size))
+    return [0, -1, *np.random.default_rng(0).choice(size, count, replace=False).tolist()]
+
+
 def _sample(cells: list[Any], count: int) -> list[Any]:
-    """Return about `count` cells, including the first and the last, without missing values."""
-    if len(cells) > count:
-        drawn = np.random.default_rng(0).choice(len(cells), count, replace=False)
-        cells = [cells[i] for i in (0, -1, *drawn.tolist())]
-    return [cell for cell in cells if not is_missing(cell)]
+    """Return about `count` cells, without missing values."""
+    return [cells[i] for i in _drawn(len(cells), count) if not is_missing(cells[i])]
+
+
+def _sample_rows(column: Column) -> list[Any]:
+    """Return the cells of some rows of a factorized column, without missing values."""
+    indices = column.indices[_drawn(len(column.indices), _SAMPLE)].tolist()
+    given = {i for i in set(indices) if not is_missing(column.values[i])}
+    return [column.values[i] for i in indices if i in given]
+
+
+def _is_compact(cell: Any) -> bool:
+    return bool(_EIGHT_DIGITS.fullmatch(tidy(cell) or str(cell)))
 
 
 def _are_compact_dates(cells: list[Any]) -> bool:
     """Say whether nine in ten are like 20210304, apart from the usual codes for no date."""
     given = [cell for cell in cells if str(cell).removesuffix(".0") not in ("0", "99999999")]
-    compact = [cell for cell in given if re.fullmatch(r"\d{8}(\.0)?", tidy(cell) or str(cell))]
-    return _parse_rate(Dates(), compact) * len(compact) >= 0.9 * len(given) > 0
+    if not any(map(_is_compact, given[: len(given) // 10 + 1])):
+        return False
+    compact = list(filter(_is_compact, given))
+    return _parse_rate(Dates(), compact) * len(compact) >= 0.9 * len(given)
 
 
 def _are_codes(texts: list[str], n_cells: int) -> bool:
