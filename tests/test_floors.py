@@ -10,9 +10,9 @@ pytestmark = pytest.mark.no_new_native_code
 
 SOURCE = Path(__file__).parents[1] / "src/fastnn"
 PACKAGES = [
-    *("_native", "_core", "_curvature", "_sobolev", "_line_search", "_minimizers"),
+    *("_native", "_core", "_curvature", "_sobolev", "_rescale", "_line_search", "_minimizers"),
     *("_basics", "_files", "_model", "_train", "_analysis"),
-    *("_estimators", "_auto", "_io", "_cluster"),
+    *("_estimators", "_auto", "_explain", "_io", "_cluster"),
 ]
 FILES = [path for path in SOURCE.rglob("*") if path.suffix in (".py", ".pyi", ".pyx", ".pxd")]
 

@@ -213,6 +213,10 @@ static void try_activation(int rows, int columns, Activation activation)
     record_all(units), record_all(slopes), record_all(tangents), record_all(slope_tangents);
     CALL(slopes_jvp, &units, slopes.data, tangents.data, slope_tangents.data);
     record_all(units), record_all(tangents);
+    const Matrix before = like(units), after = like(units), derivatives = like(units);
+    const Matrix secants = matrix(1 + random_below(rows), columns, 1);
+    CALL(secants, &before, after.data, derivatives.data, random_below(rows), &secants);
+    record_all(secants);
 
     /* Processors differ in whether a maximum or a minimum passes on a NaN. */
     set(units, 0, 0, NAN);

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fastnn._estimators.classifier import MLPClassifier
     from fastnn._estimators.perceptron import Perceptron
     from fastnn._estimators.regressor import MLPRegressor
+    from fastnn._explain.explanation import Explanation, explain
     from fastnn._io.c.export import to_c
     from fastnn._io.from_sklearn import from_sklearn
     from fastnn._mistake_bound import mistake_bound
@@ -25,11 +26,13 @@ __all__ = [
     "AutoMLPRegressor",
     "BayesianMLPRegressor",
     "ErrorSurface",
+    "Explanation",
     "MLPClassifier",
     "MLPRegressor",
     "Network",
     "Perceptron",
     "build_info",
+    "explain",
     "from_sklearn",
     "load",
     "mistake_bound",
@@ -42,9 +45,11 @@ _LAZY_MODULES = {
     "AutoMLPRegressor": "_auto.regressor",
     "BayesianMLPRegressor": "_estimators.bayesian",
     "ErrorSurface": "_analysis.surface",
+    "Explanation": "_explain.explanation",
     "MLPClassifier": "_estimators.classifier",
     "MLPRegressor": "_estimators.regressor",
     "Perceptron": "_estimators.perceptron",
+    "explain": "_explain.explanation",
     "from_sklearn": "_io.from_sklearn",
     "mistake_bound": "_mistake_bound",
     "to_c": "_io.c.export",

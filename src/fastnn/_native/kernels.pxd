@@ -139,6 +139,7 @@ cdef extern from "kernels/kernels.h" nogil:
             Source *, Selection *, void *, Matrix *, Matrix *, Py_ssize_t, WriteMode, TouchedRows *
         ) noexcept nogil
         void activate(Activation, Matrix *, void *) noexcept nogil
+        void secants(Matrix *, void *, void *, Py_ssize_t, Matrix *) noexcept nogil
         void dropout(double, unsigned long long, Matrix *, void *) noexcept nogil
         void apply_output(Output, OutputKind, Matrix *) noexcept nogil
         void loss_and_errors(Loss *, Matrix *, Targets *, Matrix *, void *) noexcept nogil

@@ -9,11 +9,13 @@ try:
 except ImportError as error:
     raise ImportError("fastnn.plot needs matplotlib: pip install matplotlib") from error
 
+from fastnn.plot._contributions import contributions
 from fastnn.plot._fits import error_band, importances, training_curves
 from fastnn.plot._plane import decision_regions, perceptron_updates
 from fastnn.plot._surface import error_contours, hessian_spectrum
 
 __all__ = [
+    "contributions",
     "decision_regions",
     "error_band",
     "error_contours",

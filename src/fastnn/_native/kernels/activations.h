@@ -74,3 +74,21 @@ KERNEL void activate(Activation activation, const Matrix *units, void *slopes)
     switch (activation) { EACH_ACTIVATION(CALL) }
 #undef CALL
 }
+
+KERNEL void secants(const Matrix *preactivations, const void *units, const void *slopes,
+                    ptrdiff_t row, const Matrix *given)
+{
+    const Matrix m = *preactivations, out = *given;
+    const char *values = units;
+    const real near = REAL_BYTES == 4 ? (real)1e-3 : (real)1e-7; /* a few times sqrt(epsilon) */
+    for (ptrdiff_t j = 0; j < m.columns; j += LANES) {
+        const ptrdiff_t own = at(&m, row, j) - m.data;
+        const vec a = v_load(m.data + own), h = v_load(values + own);
+        const vec slope = v_load((const char *)slopes + own), limit = near * (v_abs(a) + v_abs(h));
+        for (ptrdiff_t i = 0; i < out.rows; i++) {
+            const ptrdiff_t other = at(&m, m.rows - out.rows + i, j) - m.data;
+            const vec run = a - v_load(m.data + other), rise = h - v_load(values + other);
+            v_store(at(&out, i, j), v_select(v_abs(run) + v_abs(rise) <= limit, slope, rise / run));
+        }
+    }
+}

@@ -38,6 +38,7 @@ const Kernels TABLE = {
     .sparse_forward = sparse_forward,
     .sparse_gradient = sparse_gradient,
     .activate = activate,
+    .secants = secants,
     .dropout = dropout,
     .apply_output = apply_output,
     .loss_and_errors = loss_and_errors,

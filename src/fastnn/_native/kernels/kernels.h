@@ -214,6 +214,11 @@ typedef struct {
 
     /* Apply an activation in place. `slopes` is laid out like `units`, or NULL. */
     void (*activate)(Activation activation, const Matrix *units, void *slopes);
+    /* Write (h(a) - h(b)) / (a - b), or h'(a) where that would be mostly rounding error. Here a is
+     * one row of the pre-activations, and b is each of their last out->rows rows. `units` and
+     * `slopes` are laid out like them. The padding of `out` gets that of the slopes. */
+    void (*secants)(const Matrix *preactivations, const void *units, const void *slopes,
+                    ptrdiff_t row, const Matrix *out);
     /* Zero each unit and its slope with this probability, and scale up the rest. The choice
      * depends only on the unit and on key + its row. */
     void (*dropout)(double probability, uint64_t key, const Matrix *units, void *slopes);
