@@ -42,7 +42,10 @@ def accuracy(folder: Path) -> None:
         table = pd.read_csv(folder / f"{name}.csv.gz").dropna().sample(frac=1, random_state=0)
         rows, training = np.split(table.to_numpy(float)[: N_ROWS + MAX_TRAINING_ROWS], [N_ROWS])
         rows, X, y = rows[:, :-1], training[:, :-1], training[:, -1]
-        for model in MLPRegressor((64, 64), standardize=True), AutoMLPRegressor():
+        for model in (
+            MLPRegressor(hidden_layer_sizes=(64, 64), standardize=True),
+            AutoMLPRegressor(),
+        ):
             model.set_params(random_state=0).fit(X, y)
             exact = [shapley_values(model, row, X[:N_BACKGROUND]) for row in rows]
             found = explain(model, rows, X[:N_BACKGROUND]).values

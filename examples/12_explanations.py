@@ -30,7 +30,9 @@ def shapley_values(network, row, background):
 
 
 def main():
-    model = MLPRegressor((32, 32), standardize=True, max_iter=100, random_state=0)
+    model = MLPRegressor(
+        hidden_layer_sizes=(32, 32), standardize=True, max_iter=100, random_state=0
+    )
     model.fit(X[20:], y[20:])
     patients, background = X[:20], X[20:].sample(50, random_state=0)
     explanation, predictions = explain(model, patients, background), model.predict(patients)

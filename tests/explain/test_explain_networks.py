@@ -22,7 +22,9 @@ from fastnn import (
 )
 from fastnn._explain import graph
 
-FUNCTIONS = {name: pair[0] for name, pair in ACTIVATIONS.items()} | {"step": lambda a: 1.0 * (a >= 0)}
+FUNCTIONS = {name: pair[0] for name, pair in ACTIVATIONS.items()} | {
+    "step": lambda a: 1.0 * (a >= 0)
+}
 X = np.random.default_rng(0).normal(size=(60, 4)) * [1, 10, 0.1, 1] + [0, 100, 0, 0]
 SIGNAL = X[:, 0] * X[:, 3] + (X[:, 1] - 100) / 10
 
@@ -95,14 +97,20 @@ def test_sorting_is_the_rule_for_a_minimum_and_a_maximum():
     first = [[1, -1, 0, 0, 1], [0, 0, 1, -1, -1]]
     second = [[1, 0], [-1, 0], [0, 1], [0, -1], [-1, 1]]
     relus = Network.from_weights([first, second], [np.zeros(5), np.zeros(2)])
-    assert_allclose(explain(sorter, X[:, ::3], X[:9, ::3]).values, oracle(relus, X[:, ::3], X[:9, ::3]), atol=1e-12)
+    assert_allclose(
+        explain(sorter, X[:, ::3], X[:9, ::3]).values,
+        oracle(relus, X[:, ::3], X[:9, ::3]),
+        atol=1e-12,
+    )
 
 
 @pytest.mark.parametrize("activation", ["tanh", "logistic", "softplus"])
 def test_changes_that_cancel_get_the_derivative(activation):
     network = Network.from_weights([[[1.0], [1.0]], [[1.0]]], [[0.0], [0.0]], activation)
     slope = ACTIVATIONS[activation][1](np.array(0.3))
-    assert_allclose(explain(network, [[0.1, 0.2]], [[0.3, 0]]).values, [[-0.2 * slope, 0.2 * slope]])
+    assert_allclose(
+        explain(network, [[0.1, 0.2]], [[0.3, 0]]).values, [[-0.2 * slope, 0.2 * slope]]
+    )
 
 
 def test_a_gaussian_network_explains_its_deviations_too():

@@ -69,7 +69,9 @@ def test_stored_models_sum_to_their_outputs(path):
 def test_the_ensemble_matches_the_oracle_on_dense_features(classifier):
     ensemble, encoder = classifier._fitted_state, classifier._fitted_state.encoder
     features = encoder.encode(encoder.read(as_table(TABLE[:8]))).columns(np.arange(encoder.width))
-    for row, values in zip(features, check_sums(classifier, TABLE[:3], TABLE[3:8]).values, strict=False):
+    for row, values in zip(
+        features, check_sums(classifier, TABLE[:3], TABLE[3:8]).values, strict=False
+    ):
         parts = sum(
             weight * one_pair(network, row, other) @ [-1, 1] / (5 * classifier.temperature_)
             for network, weight in zip(ensemble.networks, ensemble.weights, strict=True)
@@ -83,6 +85,7 @@ def test_one_row_may_be_a_dict_or_a_series(classifier):
     expected, row = explain(classifier, TABLE[:2], TABLE), TABLE.iloc[1]
     assert expected.feature_names == list(TABLE)
     assert list(expected.data[1]) == list(row) and type(expected.data[1, 3]) is datetime
+    assert list(expected.display_data[1]) == [*row[:3], "2020-01-02 00:00:00", row["note"]]
     for form in row, dict(row), dict(row.drop("note")), dict(row) | {"day": "2020-01-02"}:
         assert_allclose(explain(classifier, form, TABLE).values, expected.values[1:], atol=1e-12)
     check_sums(classifier, dict(row) | {"price": None}, dict(row))

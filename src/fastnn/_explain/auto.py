@@ -30,7 +30,9 @@ class AutoGraph(Graph):
         self._model, self._ensemble, self.n_threads = model, model._fitted_state, model.n_threads
         ensemble, encoder = self._ensemble, self._ensemble.encoder
         # Consecutive networks of the same sizes share their working memory.
-        order = sorted(range(len(ensemble.networks)), key=lambda i: ensemble.networks[i].layer_sizes)
+        order = sorted(
+            range(len(ensemble.networks)), key=lambda i: ensemble.networks[i].layer_sizes
+        )
         self.networks = [_packed(ensemble.networks[i], encoder.layout) for i in order]
         self.weights, self.n_columns = ensemble.weights[order], len(encoder.columns)
         # The last feature is always zero, so any column may own it.
@@ -45,7 +47,9 @@ class AutoGraph(Graph):
             return
         self.has_quantiles = ensemble.output == "sorted"
         sorting: list[Step] = [Sort()] if self.has_quantiles else []
-        link = [EXP] if ensemble.output == "exp" else [] if scaling.sinh is None else [_sinh(scaling)]
+        link = (
+            [EXP] if ensemble.output == "exp" else [] if scaling.sinh is None else [_sinh(scaling)]
+        )
         self.member_steps, self._steps = [*sorting, *link], [*sorting, _unscaling(scaling)]
         self.readout = np.eye(n_logits)
         if ensemble.forecaster is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from fastnn._explain.auto import AutoGraph
 from fastnn._explain.graph import Graph
 from fastnn._explain.mlp import MLPGraph
 from fastnn._model.network import Network
+
+_as_label = np.frompyfunc(lambda cell: cell if isinstance(cell, Real) else str(cell), 1, 1)
 
 
 @dataclass(eq=False)
@@ -38,6 +41,9 @@ class Explanation:
         The names of the columns, or ``"x0"``, ``"x1"`` and so on if they have none.
     output_names : list of str or None
         The classes, or else the outputs' positions. It is None if there is no axis of outputs.
+    display_data : ndarray or None
+        If `data` holds objects, the same with text for any that are not numbers, such as dates.
+        shap's plots use it for their labels.
     """
 
     __module__ = "fastnn"
@@ -47,6 +53,7 @@ class Explanation:
     data: NDArray[Any]
     feature_names: list[str]
     output_names: list[str] | None = None
+    display_data: NDArray[Any] | None = None
 
 
 def explain(model: Any, X: MatrixLike, background: MatrixLike) -> Explanation:
@@ -72,7 +79,12 @@ def explain(model: Any, X: MatrixLike, background: MatrixLike) -> Explanation:
     Explanation
     """
     graph = _graph_of(model)
-    rows, others = graph.check(X, "X"), graph.check(background, "background")
+    rows = graph.check(X, "X")
+    try:
+        others = graph.check(background, "background")
+    except ValueError as error:
+        error.add_note("This is about the argument `background`.")  # The checks call any table X.
+        raise
     if rows.names and others.names and rows.names != others.names:
         raise ValueError("X and background must have the same columns, in the same order.")
     n_outputs = len(graph.readout)
@@ -80,17 +92,20 @@ def explain(model: Any, X: MatrixLike, background: MatrixLike) -> Explanation:
     with np.errstate(all="ignore"):
         values, base = graph.contributions(rows, others)
         if not np.isfinite(values.sum() + base.sum()):
-            raise ValueError("Cannot explain these rows: the model's output is not finite for some.")
+            raise ValueError(
+                "Cannot explain these rows: the model's output is not finite for some."
+            )
     for message in getattr(graph, "warnings", {}).values():
         warn(message)
 
     data, base_values = graph.cells(rows), np.tile(base, (rows.n_rows, 1))
     names = [str(name) for name in rows.names or (f"x{j}" for j in range(graph.n_columns))]
+    shown = _as_label(data) if data.dtype == object else None
     # As in `predict`, a list of quantiles keeps its axis even if it has only one.
     if n_outputs == 1 and not graph.has_quantiles:
-        return Explanation(values[:, :, 0], base_values[:, 0], data, names)
+        return Explanation(values[:, :, 0], base_values[:, 0], data, names, None, shown)
     outputs = getattr(model, "classes_", range(n_outputs))
-    return Explanation(values, base_values, data, names, [str(output) for output in outputs])
+    return Explanation(values, base_values, data, names, list(map(str, outputs)), shown)
 
 
 def _graph_of(model: Any) -> Graph:

@@ -57,13 +57,13 @@ class Forecast:
         secants = []
         for k, forecast in enumerate(self._forecaster.forecasts):
             secant, changes = self._split(forecast, values[:, [k]], n)
-            added = np.einsum("ibo,ibj->ijo", multipliers[..., k], changes)
-            np.add.at(self._out, (slice(None), self._columns), added)
+            added = np.einsum("ibo,ibj->jio", multipliers[..., k], changes)
+            np.add.at(self._out.swapaxes(0, 1), self._columns, added)
             secants.append(secant)
         return multipliers * np.stack(secants, axis=-1)[:, :, np.newaxis]
 
     def _split(self, forecast: OutputForecast, base: Floats, n: int) -> tuple[Floats, Floats]:
-        """Return each pair's multiplier for `base`, and the parts of the regressors and the time."""
+        """Return each pair's multiplier for `base`, and the regressors' and the time's parts."""
         trends, weights = forecast.trends, forecast.weights
         link, inverse_link = _links(trends)
         # A trend's coefficients are for 1, the regressors and the seasons, and then their slopes.

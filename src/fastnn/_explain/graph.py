@@ -58,7 +58,7 @@ class Graph(ABC):
         """
 
     def contributions(self, X: Inputs, background: Inputs) -> tuple[Floats, Floats]:
-        """Return an array of shape (n_rows, n_columns, n_outputs), and the mean background output."""
+        """Return contributions of shape (n_rows, n_columns, n_outputs), and the base values."""
         n_outputs, n_logits = self.readout.shape
         values, total = np.zeros((X.n_rows, self.n_columns, n_outputs)), np.zeros(n_outputs)
         n_pairs = min(
@@ -84,14 +84,18 @@ class Graph(ABC):
         members = list(zip(self.networks, self.weights, strict=True))
         with Rescale(features, n, self.columns, thread_count(self.n_threads, work)) as job:
             if not (steps or self.member_steps):  # The multipliers then need no forward pass.
-                logits = (w * job.add_contributions(net, w * multipliers, out) for net, w in members)
+                logits = (
+                    w * job.add_contributions(net, w * multipliers, out) for net, w in members
+                )
                 return sum(logits) @ self.readout.T
             traces = [_forward(self.member_steps, job.logits(net)) for net in self.networks]
             mean: Any = sum(w * trace[-1] for w, trace in zip(self.weights, traces, strict=True))
             final = _forward(steps, mean)
             multipliers = _backward(steps, final, multipliers, n)
             for (net, w), trace in zip(members, traces, strict=True):
-                job.add_contributions(net, _backward(self.member_steps, trace, w * multipliers, n), out)
+                job.add_contributions(
+                    net, _backward(self.member_steps, trace, w * multipliers, n), out
+                )
         return final[-1] @ self.readout.T
 
 

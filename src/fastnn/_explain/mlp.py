@@ -55,7 +55,9 @@ class MLPGraph(Graph):
         check_finite(as_rows(X), name, FLOAT64)
         X = X.tocsr() if is_sparse(X) else as_numbers(X, name)
         if X.shape[1] != self.n_columns:
-            raise ValueError(f"{name} has {X.shape[1]} features, but {self.n_columns} are expected.")
+            raise ValueError(
+                f"{name} has {X.shape[1]} features, but {self.n_columns} are expected."
+            )
         return Inputs(X, X.shape[0], None if names is None else list(names))
 
     def cells(self, inputs: Inputs) -> NDArray[Any]:

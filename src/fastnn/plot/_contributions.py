@@ -72,8 +72,9 @@ def contributions(
     low, high = min(0, *lengths), max(0, *lengths)
     margin = 0.25 * (high - low) or 1  # This leaves room for the numbers.
     which = f" to output {explanation.output_names[output]}" if len(totals) > 1 else ""
+    start, end = _number_text(base[output], 4), _number_text(totals[output], 4)
     ax.set(
-        title=f"base value {_number_text(base[output], 4)}, this row {_number_text(totals[output], 4)}",
+        title=f"base value {start}, this row {end}",
         xlabel=escape_label(f"contribution{which}"),
         xlim=(low - margin, high + margin),
         ylim=(len(lengths) - 0.4, -0.6),
