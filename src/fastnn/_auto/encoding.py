@@ -32,7 +32,7 @@ from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Indices, as_dense, i
 from fastnn._basics.memory import check_fits
 from fastnn._files.state import State
 
-_MAX_BINS, _TOTAL_BINS, _CYCLE_BINS = 48, 400, 6
+_MAX_BINS, _TOTAL_BINS, _CYCLE_BINS = 32, 400, 6
 _MAX_ONE_HOT, _MIN_COUNT = 1024, 3
 _SMALL_CATEGORY = 48  # A column with more categories gets a target encoding and lazy updates.
 _BLOCK_ENTRIES = 2**15

@@ -20,7 +20,8 @@ from fastnn._train.problem import EpochOptions, Problem
 from fastnn._train.schedules import Schedule
 
 _STEPS_AT_A_TIME = 400  # Between these, the training can be cancelled.
-_MAX_EPOCHS = 600  # This shortens the training on a tiny table.
+# These shorten the training where the batches are large, and where the table is tiny.
+_MAX_ROWS, _MAX_EPOCHS = 1_000_000, 1000
 
 
 class Limits(NamedTuple):
@@ -50,7 +51,8 @@ def train_in_cycles(
     n_rows, network = rows.n_rows, problem.network
     batch = min(int(np.clip(n_rows // 24, 16, recipe.RECIPE.max_batch_size)), n_rows)
     epoch = n_rows / batch
-    max_steps = np.clip(variant.max_steps, variant.max_epochs * epoch, _MAX_EPOCHS * epoch)
+    max_steps = min(recipe.RECIPE.first_cycle * 2**variant.max_cycles, _MAX_ROWS / batch)
+    max_steps = np.clip(max_steps, variant.max_epochs * epoch, _MAX_EPOCHS * epoch)
     # Adam divides the gradient by its deviation among batches, which is sqrt(n_rows / batch)
     # standard errors of the full gradient.
     rule = UpdateRule("adam", 0.9, 0.95, 1e-8, lasso=variant.lasso / epoch**0.5)
@@ -74,7 +76,7 @@ def train_in_cycles(
         trainer.store(snapshot.weights)
         n_steps, length = n_steps + length, 2 * length
         yield Snapshot(snapshot, n_steps, not is_cut_short)
-        if is_cut_short or n_steps + length > 1.1 * max_steps:
+        if is_cut_short or n_steps + length > max_steps:
             return
 
 
