@@ -66,6 +66,9 @@ nav:
       - how-to/claims.md
       - how-to/forecast.md
       - how-to/surrogate.md
+      - derivatives.md
+      - monotonic.md
+      - explain.md
       - how-to/autoencoder.md
       - how-to/retraining.md
       - how-to/mlflow.md

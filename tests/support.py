@@ -111,3 +111,19 @@ def ctrl_c_every(cpu_seconds, handler=signals.default_int_handler):
 def keeps_denormals():
     """Return whether this thread keeps denormals, which the kernels flush to zero."""
     return (np.array([1], np.uint64).view(np.float64) * 2).view(np.uint64)[0] == 2
+
+
+def small_recipe(hidden, max_cycles, **changes):
+    """Return AutoMLP's recipe with smaller networks and shorter training."""
+    from fastnn._auto.recipe import RECIPE
+
+    def shrunk(variant):
+        cycles = min(max_cycles, variant.max_cycles)
+        return variant._replace(hidden=hidden, max_cycles=cycles, max_epochs=min(4, max_cycles))
+
+    return RECIPE._replace(
+        variants=tuple(map(shrunk, RECIPE.variants)),
+        screening=shrunk(RECIPE.screening),
+        error_bars=shrunk(RECIPE.error_bars),
+        **changes,
+    )

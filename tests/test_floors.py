@@ -10,7 +10,8 @@ pytestmark = pytest.mark.no_new_native_code
 
 SOURCE = Path(__file__).parents[1] / "src/fastnn"
 PACKAGES = [
-    *("_native", "_core", "_curvature", "_sobolev", "_rescale", "_line_search", "_minimizers"),
+    *("_native", "_core", "_curvature", "_sobolev", "_rescale", "_one_row"),
+    *("_line_search", "_minimizers"),
     *("_basics", "_files", "_model", "_train", "_analysis"),
     *("_estimators", "_auto", "_explain", "_io", "_cluster"),
 ]

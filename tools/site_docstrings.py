@@ -20,7 +20,8 @@ class RuntimeDocstrings(griffe.Extension):
             documented, value = pkg[name].final_target, getattr(fastnn, name)
             _set_docstring(documented, value)
             for key, member in documented.all_members.items():
-                if not key.startswith("_") and hasattr(value, key):
+                # A dataclass's field with a default of None has no docstring of its own.
+                if not key.startswith("_") and getattr(value, key, None) is not None:
                     target = member.final_target if member.is_alias else member
                     _set_docstring(target, getattr(value, key))
         for module in pkg.modules.values():

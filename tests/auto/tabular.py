@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support import small_recipe
 
 from fastnn._auto import recipe
 from fastnn._auto.encoding import ColumnValues, fit_encoder
@@ -13,20 +14,22 @@ from fastnn._auto.reading.tables import as_table
 @pytest.fixture(autouse=True)
 def small_members(monkeypatch, request):
     if "as_shipped" not in request.node.name:
-        small = recipe.RECIPE._replace(
-            hidden=(24,), min_epochs=12, max_epochs=25, n_screening_fits=1
-        )
-        monkeypatch.setattr(recipe, "RECIPE", small)
+        monkeypatch.setattr(recipe, "RECIPE", small_recipe((24,), 4, n_screening_fits=1))
+
+
+def dense(features):
+    """Return all the features as a matrix."""
+    return features.columns(np.arange(len(features.layout.shift)))
 
 
 def encoded(X, targets=None, weights=None, declared=None):
-    """Return the encoder of a table, the features of its rows, and the warnings about it."""
+    """Return the encoder of a table, its rows as dense features, and the warnings about it."""
     table = as_table(X)
     targets = np.zeros(table.n_rows) if targets is None else targets
     readers = choose_readers(table, declared or {})
     values, targets = ColumnValues.read(table, readers), targets.reshape(table.n_rows, -1)
     encoder = fit_encoder(table.names, readers, values, targets, weights)[0]
-    return encoder, encoder.encode(values), list(table.warnings.values())
+    return encoder, dense(encoder.encode(values)), list(table.warnings.values())
 
 
 def flats(n=200):

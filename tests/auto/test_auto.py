@@ -12,11 +12,11 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from tabular import encoded, small_members  # noqa: F401
+from tabular import dense, encoded, small_members  # noqa: F401
 
 import fastnn
 from fastnn import AutoMLPClassifier, AutoMLPRegressor, Network
-from fastnn._auto.features import Features
+from fastnn._auto.features import FeatureLayout, Features
 from fastnn._auto.importance import permutation_importance
 from fastnn._auto.reading.tables import as_table
 from fastnn._auto.target_encoding import TargetEncoders
@@ -86,8 +86,8 @@ def test_a_few_rows_without_a_mistake_give_no_certainty(rng):
 
 def test_the_piecewise_linear_encoding_interpolates(rng):
     x = rng.exponential(size=(400, 1))
-    encoder, (features, _), _ = encoded(x)
-    assert_array_equal(encoder.encode(encoder.read(as_table(x))).values, features)
+    encoder, features, _ = encoded(x)
+    assert_array_equal(dense(encoder.encode(encoder.read(as_table(x)))), features)
     edges, bin_features = 4 * encoder.statistics[0]["edges"], features[:, 1:-1]
     expected = np.array(
         [np.interp(x[:, 0], edges[i : i + 2], [0, 1]) for i in range(len(edges) - 1)]
@@ -100,9 +100,11 @@ def test_the_piecewise_linear_encoding_interpolates(rng):
 def test_gains_follow_the_importance_of_a_column(rng):
     X, coef = rng.normal(size=(2000, 5)), np.array([[4.0], [0.6], [0.8], [0.0], [0.0]])
     X[:, -1] = 0
-    network = Network.from_weights([coef, [[1.0]]], [[0.0], [0.0]], "identity")
+    network = Network.from_weights([coef, [[1.0]]], [[50.0], [-50.0]])
     groups = [SimpleNamespace(reader=None, group_widths=[width].copy) for width in (1, 2, 0, 1)]
-    features, rows = Features(X.copy()), np.arange(2000)
+    layout = FeatureLayout([("direct", 5)], np.zeros(5), np.ones(5), np.zeros(5))
+    no_lookups = np.zeros((2000, 0), np.uint16), np.zeros((2000, 0), np.float32)
+    features, rows = Features(layout, X.copy(), *no_lookups), np.arange(2000)
     targets, no_encoders = TargetSpec("identity", 1, None, None), TargetEncoders([], [])
     encoder = SimpleNamespace(columns=groups)
     task = Task(encoder, features, no_encoders, targets, X @ coef, None, np.zeros(2000, int))
@@ -112,7 +114,7 @@ def test_gains_follow_the_importance_of_a_column(rng):
     # A swap adds twice the variance that a column explains: 32 and 2, whose fourth roots are 2 : 1.
     assert_allclose(gains / gains[0], [1, 0.5, 0.5, 1e-5**0.25, 1e-5**0.25], rtol=0.03)
     assert np.mean(gains**2) == pytest.approx(1)
-    assert_array_equal(features.values, X)
+    assert_array_equal(features.direct, X)
 
 
 def test_containers_agree_and_new_values_are_fine(rng):
@@ -212,7 +214,7 @@ def test_smoothing_does_not_drown_a_rare_class_as_shipped(rng):
 def test_progress_and_max_time(rng, capsys):
     table, y = messy(rng, 200)
     assert AutoMLPRegressor(3, verbose=True).fit(table, y).stop_reason_ == "max_iter"
-    assert capsys.readouterr().out.count(" of 3: held-out error") == 3
+    assert capsys.readouterr().out.count(" of 3: least held-out error") == 3
     with pytest.warns(ConvergenceWarning, match="before even the first network"):
         hurried = AutoMLPRegressor(max_time=1e-9).fit(table, y)
     assert (hurried.stop_reason_, hurried.n_members_) == ("max_time", 1)

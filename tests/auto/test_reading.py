@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from tabular import encoded
+from tabular import dense, encoded
 
 from fastnn._auto.reading.readers import TYPES, choose_readers
 from fastnn._auto.reading.tables import as_table
@@ -325,7 +325,7 @@ def test_every_reader_of_files_gives_the_same_features():
     text = pandas(dtype=str, keep_default_na=False)
     arrow = pyarrow.csv.read_csv(io.BytesIO(CSV.encode()))
     clean = pandas(thousands=",", parse_dates=["day"], dayfirst=True)
-    encoder, (expected, _), _ = encoded(clean, declared={"day": "day_first"})
+    encoder, expected, _ = encoded(clean, declared={"day": "day_first"})
     for X in (
         *(pandas(), pandas(dtype_backend="numpy_nullable"), pandas(dtype_backend="pyarrow"), text),
         *(text.to_numpy(), text.to_numpy().astype("U"), text.to_numpy().tolist()),
@@ -333,10 +333,10 @@ def test_every_reader_of_files_gives_the_same_features():
         *(pl.read_csv(CSV.encode()), arrow, arrow.to_batches()[0], clean.to_records(index=False)),
     ):
         table = as_table(X)
-        _, (features, _), warnings = encoded(X, declared={table.keys[2]: "category"})
+        _, features, warnings = encoded(X, declared={table.keys[2]: "category"})
         assert not warnings
         assert_array_equal(features, expected)
-        assert_array_equal(encoder.encode(encoder.read(table)).values, expected)
+        assert_array_equal(dense(encoder.encode(encoder.read(table))), expected)
 
 
 COLUMNS = {

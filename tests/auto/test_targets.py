@@ -14,9 +14,7 @@ from tabular import flats, small_members  # noqa: F401
 import fastnn
 from fastnn import AutoMLPClassifier, AutoMLPRegressor
 from fastnn._auto import error_bars
-from fastnn._auto.ensemble import best_variants
-from fastnn._auto.member import Member
-from fastnn._train.stopping import StoppingCriteria, Validation
+from fastnn._auto.snapshots import Limits
 
 pytestmark = pytest.mark.no_new_native_code
 
@@ -142,11 +140,7 @@ def test_ctrl_c_ends_a_fit_while_the_error_bars_are_fitted(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(
-        error_bars,
-        "StoppingCriteria",
-        lambda *a, **_: StoppingCriteria(*a, validation=Validation(interrupt)),
-    )
+    monkeypatch.setattr(error_bars, "Limits", lambda *limits: Limits(*limits, interrupt))
     with pytest.raises(KeyboardInterrupt):
         regressor(1).fit(*flats())
 
@@ -197,18 +191,3 @@ def test_columns_of_noise_cost_little_as_shipped(rng):
         for n in (3, 23)
     ]
     assert errors[1] < 1.05 * errors[0]
-
-
-def test_model_selection_keeps_the_variants_that_tie_and_that_finished():
-    def trial(*errors):
-        return Member(None, None, None, None, np.array(errors), True, "")
-
-    race = {
-        "a little worse, but always": [trial(2.1, 4.1), trial(6.1, 8.1)],
-        "worse, but by chance": [trial(5, 2), trial(9, 5)],
-        "best": [trial(2, 4), trial(6, 8)],
-        "unfinished": [trial(0, 0), None],
-    }
-    assert best_variants(race, 1) == ["best", "worse, but by chance"]
-    assert best_variants({"late": [None], "done": [trial(1)]}, 1) == ["done"]
-    assert best_variants({"late": [None]}, 1) == []

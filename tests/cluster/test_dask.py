@@ -535,6 +535,18 @@ def test_a_bad_value_gives_the_usual_error(model, argument, value, message):
         fd.predict(model, chunked(X))
 
 
+@pytest.mark.parametrize("hidden", [(12,), (5, 4)], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"batch_size": 1, "max_iter": 3}, {"solver": "lbfgs"}], ids=str
+)
+def test_monotonic_constraints_survive_averaging(hidden, options):
+    X, y = problem("regression", 400)
+    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abcde")), npartitions=4)
+    model = mlp("regression", hidden_layer_sizes=hidden, monotonic_cst={"a": 1, "c": -1}, **options)
+    fd.fit(model, frame, chunked(y + np.sin(3 * X[:, 0]) + X[:, 2] ** 2, 100))
+    assert_monotonic(model.network_.predict, [1, 0, -1, 0, 0])
+
+
 def test_unsupported_calls_are_refused():
     X, y = problem("binary")
     for error, message, *arguments in [
@@ -582,15 +594,3 @@ def test_a_cluster_without_workers_gives_an_error(client, monkeypatch):
     endless = mlp("binary", max_iter=10**6, n_iter_no_change=np.inf)
     with pytest.raises(RuntimeError, match="no workers"):
         fd.fit(endless, chunked(X), y)
-
-
-@pytest.mark.parametrize("hidden", [(12,), (5, 4)], ids=str)
-@pytest.mark.parametrize(
-    "options", [{"batch_size": 1, "max_iter": 3}, {"solver": "lbfgs"}], ids=str
-)
-def test_monotonic_constraints_survive_averaging(hidden, options):
-    X, y = problem("regression", 400)
-    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abcde")), npartitions=4)
-    model = mlp("regression", hidden_layer_sizes=hidden, monotonic_cst={"a": 1, "c": -1}, **options)
-    fd.fit(model, frame, chunked(y + np.sin(3 * X[:, 0]) + X[:, 2] ** 2, 100))
-    assert_monotonic(model.network_.predict, [1, 0, -1, 0, 0])

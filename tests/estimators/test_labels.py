@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from support import small_recipe
 
 from fastnn import AutoMLPClassifier, MLPClassifier, Perceptron
 from fastnn._auto import recipe
@@ -22,9 +23,7 @@ WORDS = np.array(["a", "b"])[Y].tolist()
 
 @pytest.fixture(params=[MLPClassifier(3, max_iter=2), Perceptron(), AutoMLPClassifier(1)], ids=str)
 def model(request, monkeypatch):
-    monkeypatch.setattr(
-        recipe, "RECIPE", recipe.RECIPE._replace(hidden=(4,), max_epochs=3, n_screening_fits=1)
-    )
+    monkeypatch.setattr(recipe, "RECIPE", small_recipe((4,), 1, n_screening_fits=1))
     return request.param.set_params(random_state=0)
 
 

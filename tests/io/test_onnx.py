@@ -12,7 +12,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from support import TASKS, mlp, problem, run_python
+from support import TASKS, mlp, problem, run_python, small_recipe
 
 import fastnn
 from fastnn import (
@@ -248,7 +248,7 @@ def test_the_graph_records_the_feature_names(name):
 @pytest.fixture
 def table(rng, monkeypatch):
     """Return a table whose names clash with those of a graph's own tensors."""
-    monkeypatch.setattr(recipe, "RECIPE", recipe.RECIPE._replace(hidden=(8,), max_epochs=6))
+    monkeypatch.setattr(recipe, "RECIPE", small_recipe((8,), 2))
     x = rng.normal(size=300).astype(np.float32)
     columns = {
         "label": rng.choice(["松", "oak", " Oak", None], 300),

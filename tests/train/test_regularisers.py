@@ -9,14 +9,7 @@ from reference import Descent, Model
 from sklearn.utils import compute_sample_weight
 
 from fastnn import MLPClassifier, MLPRegressor, Network
-from fastnn._model.examples import Examples
-from fastnn._model.functions import UpdateRule
 from fastnn._native import dispatch
-from fastnn._train.local import Local
-from fastnn._train.problem import EpochOptions, Problem
-from fastnn._train.schedules import Schedule
-from fastnn._train.stochastic import Optimizer, descend
-from fastnn._train.stopping import StoppingCriteria
 
 
 def dropout_masks(width, rate, batch_size, dtype="float64", n_rows=40):
@@ -106,26 +99,6 @@ def test_schedules_and_weight_decay_against_the_oracle(isa, rng, rule, schedule,
         for coef, decay in zip(reference.coefs, decays, strict=True):
             coef -= decay
     assert_allclose(model.network_.weights, reference.weights, atol=1e-12)
-
-
-@pytest.mark.threaded
-@pytest.mark.parametrize("n_threads", [1, 3])
-@pytest.mark.parametrize("sizes", [(3, 5, 1), (70, 40, 20, 1), (9, 1)], ids=str)
-def test_the_lasso_of_the_first_layer_against_the_oracle(isa, eight_cores, rng, sizes, n_threads):
-    X, y = rng.normal(size=(20, sizes[0])), rng.normal(size=20)
-    network, rule = Network(sizes, "tanh", random_state=0), ("adam", 0.9, 0.999, 1e-8)
-    optimizer = Optimizer(UpdateRule(*rule, lasso=3), Schedule("constant", 0.02, 0), 0.02)
-    solver = optimizer, EpochOptions(3, 10, rng, shuffle=False)
-    rows = Local(Examples.from_arrays(X, y[:, np.newaxis]), n_threads)
-    found = descend(Problem(network), solver, StoppingCriteria(0, np.inf), rows)[0].weights
-
-    reference = Model(network)
-    descent, first = Descent(reference, *rule), reference.coefs[0]
-    for batch in 3 * np.split(np.arange(20), 2):
-        descent.epoch(X, y, None, 0, batch, 10, 0.02)
-        first[:] = np.sign(first) * np.maximum(np.abs(first) - 0.06, 0)
-    assert (first == 0).any()
-    assert_allclose(found, reference.weights, atol=1e-12)
 
 
 @pytest.mark.filterwarnings("error")

@@ -44,12 +44,13 @@ from fastnn._estimators.callbacks import Callbacks, CallbackSupport, with_callba
 from fastnn._estimators.caller import warn
 from fastnn._estimators.data import FitArguments, validation_call
 from fastnn._estimators.labels import check_y
+from fastnn._estimators.monotonic import MONOTONIC_CST, monotonic_signs
 from fastnn._estimators.parameters import COUNT, POSITIVE
 from fastnn._estimators.sklearn_private import has_callbacks
 from fastnn._estimators.transaction import Attributes, Transaction, modified_copy
 from fastnn._files.state import State, require_with
 
-_MIN_FOLDS = 5
+_MIN_FOLDS, _MAX_FOLDS = 5, 12
 
 
 class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
@@ -59,6 +60,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         "n_members": [COUNT],
         "column_types": [dict, None],
         "time_column": "no_validation",  # A column's name may have any type.
+        "monotonic_cst": MONOTONIC_CST,
         "max_time": [POSITIVE, None],
         "n_threads": [COUNT, None],
         "random_state": ["random_state"],
@@ -180,7 +182,11 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         if len(data.y) < 2:
             raise ValueError("Cannot hold rows out of a table of 1 sample.")
 
-        options = PreparationOptions(declared, self.time_column, max(self.n_members, _MIN_FOLDS))
+        # As in `column_types`, a dict names the columns by their keys, whatever type those have.
+        named = {"n_features_in_": len(table.keys), "feature_names_in_": table.keys}
+        signs = monotonic_signs(modified_copy(self, named))
+        n_folds = int(np.clip(self.n_members, _MIN_FOLDS, _MAX_FOLDS))
+        options = PreparationOptions(declared, self.time_column, n_folds, signs)
         prepared = self._within_deadline(
             data._replace(y=targets.encode(data.y)),
             partial(prepare, targets=targets, options=options, rng=rng),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_expit, log_softmax
 from sklearn.utils import Tags
@@ -29,7 +29,8 @@ class AutoMLPClassifier(Classifier, AutoMLP):
     Parameters
     ----------
     n_members : int, default=6
-        The number of networks. Each holds out a different fold, to find its best epoch.
+        The number of members of the ensemble. Each trains a few networks on all but one fold of
+        the rows, and uses that fold to choose how long to train them and how to average them.
     column_types : dict or None, default=None
         ``"number"``, ``"category"``, ``"date"`` or ``"ignore"`` for any columns whose type is not
         to be guessed. ``"decimal_point"``, ``"decimal_comma"``, ``"day_first"``, ``"month_first"``
@@ -38,9 +39,13 @@ class AutoMLPClassifier(Classifier, AutoMLP):
     time_column : column name, "auto" or None, default="auto"
         The column that orders the rows in time, which may also hold numbers such as years.
         ``"auto"`` takes a column of dates if there is one, and None treats no row as later.
+    monotonic_cst : array-like of shape (n_features,), dict or None, default=None
+        For each column, 1 if the prediction may only rise with it, -1 if it may only fall, and 0 if
+        it is free. A dict gives the constrained columns by name. For a classifier it applies to
+        the probability of the second of two classes. Categories cannot be constrained.
     max_time : float or None, default=None
-        The seconds that `fit` may take. Unfinished members are dropped; if all are, a short
-        screening fit that is trained first is used instead.
+        The maximum number of seconds that `fit` may take. The ensemble then consists of the members
+        that are finished. If none is, it has the best networks that were trained in time.
     class_weight : dict, "balanced" or None, default=None
         The weight of each class's rows, in training and in calibration. Not for multiple labels.
     n_threads : int or None, default=None
@@ -89,6 +94,7 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         *,
         column_types: dict[Any, str] | None = None,
         time_column: Any = "auto",
+        monotonic_cst: ArrayLike | dict[Any, int] | None = None,
         max_time: float | None = None,
         class_weight: dict[Any, float] | str | None = None,
         n_threads: int | None = None,

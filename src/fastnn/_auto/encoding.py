@@ -32,7 +32,7 @@ from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Indices, as_dense, i
 from fastnn._basics.memory import check_fits
 from fastnn._files.state import State
 
-_MAX_BINS, _TOTAL_BINS, _CYCLE_BINS = 32, 400, 6
+_MAX_BINS, _TOTAL_BINS, _CYCLE_BINS = 48, 400, 6
 _MAX_ONE_HOT, _MIN_COUNT = 1024, 3
 _SMALL_CATEGORY = 48  # A column with more categories gets a target encoding and lazy updates.
 _BLOCK_ENTRIES = 2**15
@@ -317,12 +317,14 @@ def fit_encoder(
     targets: Floats,
     weights: Floats | None,
     quantities: Sequence[int] = (),
+    monotonic: Sequence[int] = (),
 ) -> tuple[TableEncoder, TargetEncoders]:
     """Fit the encoding of each column. `targets` has a column for each class or output.
 
-    Integers in the columns listed in `quantities` are never treated as codes.
+    Integers in the columns listed in `quantities` are never treated as codes. Nor are those in the
+    `monotonic` columns, whose dates also get no cycles.
     """
-    columns = _fit_variables(readers, values, weights)
+    columns = _fit_variables(readers, values, weights, monotonic)
     weights = np.ones(len(targets)) if weights is None else weights
     target_encoders: dict[int, TargetEncoder] = {}
     for j, codes in values.codes.items():
@@ -337,7 +339,7 @@ def fit_encoder(
 
     numbers = [] if is_sparse(values.numbers) else values.numbers.T
     for j, x in zip(_by_kind(readers)[0], numbers, strict=False):
-        if j not in quantities and (found := integer_codes(x, targets, weights)):
+        if j not in (*quantities, *monotonic) and (found := integer_codes(x, targets, weights)):
             integers, target_encoders[j] = found
             columns[j] = columns[j]._replace(features=target_encoders[j].table(), codes=integers)
 
@@ -348,12 +350,12 @@ def fit_encoder(
 
 
 def _fit_variables(
-    readers: list[Any], values: ColumnValues, weights: Floats | None
+    readers: list[Any], values: ColumnValues, weights: Floats | None, monotonic: Sequence[int]
 ) -> list[ColumnEncoding]:
     """Return an encoding for each column, with the statistics of its numeric variables."""
     columns, (numbers, times, _) = list(map(ColumnEncoding, readers)), _by_kind(readers)
     for j, seconds in values.times.items():
-        if isinstance(readers[j], Dates):
+        if isinstance(readers[j], Dates) and j not in monotonic:
             columns[j] = ColumnEncoding(readers[j], cycles=visible_cycles(seconds))
     n_rows, numeric = values.numbers.shape[0], numbers + times
     n_bins = int(min(_MAX_BINS, n_rows**0.5 / 3, _TOTAL_BINS / max(len(numeric), 1)))

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from math import inf
 from threading import Event
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class EnsembleTrainer:
             screening_fit = pool.submit(self._measure_importance, limits).result()
             yield self._reported("Screening fit", screening_fit)
             variants = recipe.RECIPE.variants_for(self._n_members)
-            if len(variants) > 2 and self._gains_from_dropping_columns(pool, limits):
+            if self._gains_from_dropping_columns(pool, limits):
                 variants = tuple(variant._replace(drops_columns=True) for variant in variants)
 
             def run(fold: int) -> Member | None:
@@ -107,7 +108,7 @@ class EnsembleTrainer:
         if limits.are_reached() or not insignificant.any():
             return False
         y, rows = task.y[split.held_out], task.features_for(split.training).rows()
-        weights = task.targets.loss_weights(y, task.weights_of(split.held_out))
+        weights: Any = task.targets.loss_weights(y, task.weights_of(split.held_out))
 
         def errors(drops_columns: bool) -> Floats:
             variant = recipe.RECIPE.screening._replace(drops_columns=drops_columns)

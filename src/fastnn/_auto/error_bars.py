@@ -1,6 +1,6 @@
 """A regressor's prediction error at each row, estimated from its held-out residuals."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -118,7 +118,7 @@ def _fitted_to_errors(
     mean_size = np.average(np.abs(errors), axis=0, weights=weights)
     sizes = np.ones((features.n_rows, errors.shape[1]))
     sizes[rows] = np.abs(errors) / mean_size.clip(1e-9) + 1e-3
-    all_weights = None if weights is None else np.bincount(rows, weights, len(sizes))
+    all_weights: Any = None if weights is None else np.bincount(rows, weights, len(sizes))
     examples = Examples(features, features.rows(), sizes, all_weights)
     rng = np.random.RandomState(0)
     is_held_out = np.isin(groups, rng.permutation(np.unique(groups))[::5])
@@ -129,4 +129,4 @@ def _fitted_to_errors(
     backend, limits = Local(examples, n_threads, rows), Limits(n_threads, deadline)
     candidates = [network]
     candidates += [each.network for each in train_in_cycles(problem, backend, variant, rng, limits)]
-    return candidates[np.nanargmin([objective.value(each.weights) for each in candidates])]
+    return min(candidates, key=lambda each: objective.value(each.weights))

@@ -10,8 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Indices, Rows, as_dense, is_sparse
-from fastnn._native.rows import SEGMENT_KINDS
+from fastnn._basics.arrays import (
+    FLOAT32,
+    FLOAT64,
+    SEGMENT_KINDS,
+    Floats,
+    Indices,
+    Rows,
+    as_dense,
+    is_sparse,
+)
 
 
 class FeatureLayout:
@@ -152,7 +160,10 @@ class Features(NamedTuple):
         values = np.hstack([own, earlier])
         columns = np.hstack([starts + indices, (starts + indices)[:, :n] - 1])
         row, entry = values.nonzero()
-        where = np.append(direct.row, row), np.append(layout.direct[direct.col], columns[row, entry])
+        where = (
+            np.append(direct.row, row),
+            np.append(layout.direct[direct.col], columns[row, entry]),
+        )
         shape = self.n_rows, len(layout.shift)
         return sparse.csr_array((np.append(direct.data, values[row, entry]), where), shape)
 

@@ -23,7 +23,7 @@ _BLOCK_ROWS, _BLOCK_PREDICTIONS, _BLOCK_FEATURES = 16_384, 2**16, 2**23
 
 @dataclass
 class FittedEnsemble:
-    """The table's encoder, the members' networks with their weights, and what post-processes their predictions."""
+    """The table's encoder, a weighted average of networks, and what post-processes it."""
 
     encoder: TableEncoder
     networks: list[Network]

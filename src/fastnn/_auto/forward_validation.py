@@ -129,11 +129,15 @@ class ForwardValidation:
         return self._task.features.take(row).columns(self._level)[0]
 
     def _regressors(self, importances: Floats) -> Regressors:
-        """Choose the most important features of the other columns. Categories get slopes too."""
+        """Choose the most important features of the other columns. Categories get slopes too.
+
+        A monotonic column acts only through the networks, since a trend could reverse its effect.
+        """
         encoder = self._task.encoder
         owners = np.repeat(np.arange(len(encoder.columns)), np.diff(encoder.bounds))
         order = np.argsort(-importances, kind="stable")
-        order = order[owners[order] != self._timeline.column][:_MAX_REGRESSORS]
+        is_free = True if self._task.signs is None else self._task.signs[order] == 0
+        order = order[is_free & (owners[order] != self._timeline.column)][:_MAX_REGRESSORS]
         is_sloped = np.isin(owners[order], encoder.categories)
         is_sloped &= is_sloped.cumsum() <= _MAX_SLOPED
         return Regressors(np.append(order[is_sloped], order[~is_sloped]), int(is_sloped.sum()))

@@ -66,7 +66,8 @@ def train_member(
         own = predictions_from(logits, network.output, task.targets.y_scaling)
         predictions += factors[selection.halves, np.newaxis] * own
     names = ", ".join(f"{origins[i][0].name} after {origins[i][1]:,} steps" for i in chosen)
-    report = f"least held-out error {selection.least_error:.4f}, {monotonic() - start:.1f} s, keeps {names}"
+    seconds = monotonic() - start
+    report = f"least held-out error {selection.least_error:.4f} in {seconds:.1f} s; keeps {names}"
     return Member(
         networks,
         weights[chosen],
@@ -114,7 +115,8 @@ def _snapshots(
     """Train a new network on scaled features. Its snapshots read the features as they are."""
     gains = _feature_gains(task, variant, importance)
     examples = task.examples(features, gains)
-    problem = Problem(new_network(task, variant, rng), _training_loss(task, examples))
+    network, constraints = new_network(task, variant, rng)
+    problem = Problem(network, _training_loss(task, examples), constraints=constraints)
     backend = Local(examples, limits.n_threads, rows)
     for snapshot in train_in_cycles(problem, backend, variant, rng, limits):
         snapshot.network.coefs[0][:] *= gains[:, np.newaxis].astype(FLOAT32)

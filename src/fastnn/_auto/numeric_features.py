@@ -15,6 +15,7 @@ from fastnn._basics.arrays import FLOAT64, Floats, Indices, as_dense, is_sparse
 from fastnn._files.state import State
 
 _BIN_GAIN = 2.0
+_MIN_OUTLIERS = 5  # At least this many values at each end of a column may be outliers.
 _BLOCK_ENTRIES = 2**16
 _SINGLE_ROUNDING, _DOUBLE_ROUNDING = 5e-7, 1e-14  # relative errors after a few operations
 _MAX_ROUNDING, _EXACT_INTEGERS = 0.8 / 4, 2**53 / 4
@@ -79,7 +80,7 @@ def _rounding_error(values: Floats, spread: Any, size: Any) -> Floats:
 
 
 def _fit_bins(x: Floats, n_bins: int) -> State:
-    known = np.sort(x)[: np.count_nonzero(x == x)]
+    known = _without_far_outliers(np.sort(x)[: np.count_nonzero(x == x)])
     distinct = known[np.append(True, known[1:] != known[:-1])]
     low, high = distinct[[len(distinct) // 10, -1 - len(distinct) // 10]]
 
@@ -102,6 +103,15 @@ def _fit_bins(x: Floats, n_bins: int) -> State:
     within = np.bincount(bins, (known - edges[bins]) / np.diff(edges)[bins], len(ends))
     beyond = len(known) - ends
     return {"edges": edges, "ramp_means": (within + beyond) / len(known)}
+
+
+def _without_far_outliers(ascending: Floats) -> Floats:
+    """Clip a few values that lie far beyond all the others, and would stretch an outer bin."""
+    count = min(max(len(ascending) // 500, _MIN_OUTLIERS), len(ascending) // 20)
+    low, high = ascending[[count, -1 - count]]
+    with np.errstate(over="ignore"):
+        is_near = (low - (high - low) <= ascending) & (ascending <= high + (high - low))
+    return ascending.clip(*ascending[is_near][[0, -1]])
 
 
 def _quantiles(ascending: Floats, levels: Floats) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastnn._auto.constraints import constrained_columns, feature_signs
 from fastnn._auto.encoding import ColumnValues, fit_encoder
 from fastnn._auto.folds import assign_folds, find_originals
 from fastnn._auto.reading.amounts import Numbers
@@ -18,6 +19,7 @@ from fastnn._auto.task import VALIDATION, Task
 from fastnn._auto.timeline import Timeline, guess_time_column, named_time_column
 from fastnn._basics.arrays import Floats, Indices, is_sparse
 from fastnn._basics.duplicates import duplicate_groups
+from fastnn._model.monotonic import Signs
 
 _TRIAL_CELLS, _MIN_TRIAL_ROWS = 20_000, 500
 # This is stricter than for X, since dropping rows that are equal by chance would bias X_val.
@@ -56,6 +58,7 @@ class PreparationOptions(NamedTuple):
     column_types: dict[Any, str]
     time_column: Any
     n_folds: int
+    signs: Signs | None = None  # of each column's monotonic constraint
 
 
 class Prepared(NamedTuple):
@@ -91,17 +94,23 @@ def prepare(
     kept_counters = [i - sum(other < i for other in ignored) for i in counters if i not in ignored]
     weights = data.relative_weights()
 
+    monotonic = constrained_columns(options.signs, table.keys, readers, options.time_column)
     columns, time_column = targets.for_target_encoding(targets.for_networks(data.y)), None
     if isinstance(options.time_column, str) and options.time_column == "auto":
         time_column = guess_time_column(readers, values, columns)
+        time_column = None if time_column in monotonic else time_column
     elif options.time_column is not None:
         time_column = named_time_column(options.time_column, table.keys, readers)
 
     quantities = [] if time_column is None else [time_column]
-    encoder, encoders = fit_encoder(table.names, readers, values, columns, weights, quantities)
+    encoder, encoders = fit_encoder(
+        table.names, readers, values, columns, weights, quantities, monotonic
+    )
     folds = assign_folds(data.y, data.groups, options.n_folds, rng)
     features = encoder.encode(values)
     task = Task(encoder, features, encoders, targets, data.y, weights, folds, data.groups)
+    if options.signs is not None:
+        task = task._replace(signs=feature_signs(encoder, options.signs))
     if time_column is not None:
         times = encoder.column_values(values, time_column)
         if (timeline := Timeline.of(time_column, times)) is None:

@@ -37,7 +37,7 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
 
     Parameters
     ----------
-    n_members, column_types, time_column, max_time, n_threads, random_state, verbose
+    n_members, column_types, time_column, monotonic_cst, max_time, n_threads, random_state, verbose
         As in `AutoMLPClassifier`.
     loss : str, default="squared_error"
         ``"squared_error"``, ``"poisson"``, ``"gamma"`` and ``"tweedie"`` all estimate the mean.
@@ -73,6 +73,7 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         tweedie_power: float = 1.5,
         column_types: dict[Any, str] | None = None,
         time_column: Any = "auto",
+        monotonic_cst: ArrayLike | dict[Any, int] | None = None,
         max_time: float | None = None,
         n_threads: int | None = None,
         random_state: int | np.random.RandomState | None = None,

@@ -1,8 +1,8 @@
 """The fast path that predicts one record.
 
-On one row, the time goes into calling NumPy, and into reading first-layer weights that are mostly
-multiplied by zero or one. This path therefore applies the formulas of `numeric_features.py` to
-Python floats, and reads only two rows of weights for all of a variable's bins. For a value at the
+On one row, the time would go into calling NumPy. This path therefore applies the formulas of
+`numeric_features.py` to Python floats, and then runs all the networks in one compiled call. As in
+the lookup layer, a number reads only two rows of weights for all its bins. For a value at the
 fraction f of bin j, the bins' features r_k and their weights W_k give
 
     sum_k r_k W_k = (1 - f) T_(j-1) + f T_j,   where T_j = W_0 + ... + W_j.
@@ -16,36 +16,30 @@ import numpy as np
 
 from fastnn._auto.cycles import cycle_variables
 from fastnn._auto.encoding import TableEncoder
+from fastnn._auto.features import FeatureLayout
 from fastnn._auto.numeric_features import bin_fraction, clip_limit, smooth_clip
 from fastnn._auto.reading.tables import Records
-from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats, Rows
-from fastnn._model.network import Network, forward_pass
+from fastnn._basics.arrays import FLOAT32, FLOAT64, Floats
+from fastnn._model.network import Network, row_predictor, with_weights
 
 
 class RecordPredictor:
-    """Computes all the members' logits for one record, in float32."""
+    """Computes all the networks' logits for one record, in float32."""
 
     @staticmethod
     def supports(networks: list[Network]) -> bool:
-        """Say whether every member begins with a ReLU layer."""
-        return all(network.activations[:1] == ("relu",) for network in networks)
+        """Say whether all the hidden units are ReLUs."""
+        return all(set(network.activations) == {"relu"} for network in networks)
 
     def __init__(self, encoder: TableEncoder, networks: list[Network]) -> None:
         self._encoder = encoder
         # These are plain tuples of Python values, which `_encode_variables` unpacks fastest.
         self._variables: list[tuple[int, bool, float, float, float, list[float]]] = []
-        # The members' first layers stand side by side, so that one product serves them all.
-        weights = np.hstack([network.coefs[0] for network in networks], dtype=FLOAT64)
-        biases = np.hstack([network.intercepts[0] for network in networks])
-        layout = encoder.layout
-        self._weights = layout.table(weights).astype(FLOAT32)
-        # The last feature is otherwise always zero, and here is 1. It also centres the features.
-        self._weights[-1] = biases - (layout.shift * layout.factor) @ weights
         for stats, start in zip(encoder.statistics, encoder.starts, strict=True):
             scaling = float(stats["median"]), float(stats["scale"]), clip_limit(stats)
             edges = stats["edges"].tolist()
             self._variables.append((start, bool(stats["has_gaps"]), *scaling, edges))
-        self._tails = _UpperLayers(networks)
+        self._networks = row_predictor([_with_table(encoder.layout, each) for each in networks])
 
     def logits(self, record: Records) -> Floats | None:
         """Return logits of shape (n_networks, n_outputs), or None if a number is infinite."""
@@ -64,7 +58,6 @@ class RecordPredictor:
             return None
 
         features = np.zeros(encoder.width, FLOAT32)
-        features[-1] = 1
         entries = features.data  # A memoryview is faster to write to than an array.
         self._encode_variables(values, entries)
         for j in encoder.integer_codes:
@@ -80,9 +73,7 @@ class RecordPredictor:
             if table.size:
                 features[encoder.bounds[j] + n_one_hot : encoder.bounds[j + 1]] = table[code]
 
-        (used,) = features.nonzero()
-        pre_activations = features[used].dot(self._weights.take(used, axis=0))
-        return self._tails.logits(np.maximum(pre_activations, 0))
+        return self._networks.logits(features)
 
     def _encode_variables(self, values: list[float], features: Any) -> None:
         """Write the variables' features into a memoryview."""
@@ -103,18 +94,9 @@ class RecordPredictor:
                     features[position + i - 1] = 1 - fraction
 
 
-class _UpperLayers:
-    """The layers above the first, for one row of all the networks' first hidden units."""
-
-    def __init__(self, networks: list[Network]) -> None:
-        self._tails, first = [], 0
-        for net in networks:
-            tail = Network.from_weights(net.coefs[1:], net.intercepts[1:], net.activations[1:])
-            self._tails.append((tail, first, first := first + net.layer_sizes[1]))
-
-    def logits(self, units: Floats) -> Floats:
-        units = units[np.newaxis]
-        parts = [
-            forward_pass(t, Rows(units[:, a:b]), "logits", FLOAT32, 1) for t, a, b in self._tails
-        ]
-        return np.concatenate(parts, dtype=FLOAT64)
+def _with_table(layout: FeatureLayout, network: Network) -> Network:
+    """Return a network whose first layer has T for W, and the features' centring in its bias."""
+    copy = with_weights(network, network.weights, FLOAT64)
+    copy.intercepts[0][:] -= (layout.shift * layout.factor) @ copy.coefs[0]
+    copy.coefs[0][:] = layout.table(copy.coefs[0])
+    return copy

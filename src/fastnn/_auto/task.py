@@ -12,6 +12,7 @@ from fastnn._auto.targets import TargetSpec
 from fastnn._auto.timeline import Timeline
 from fastnn._basics.arrays import Floats, Indices
 from fastnn._model.examples import Examples
+from fastnn._model.monotonic import Signs
 
 VALIDATION = -1  # The rows of X_val have this fold number, and follow those of X.
 
@@ -37,6 +38,7 @@ class Task(NamedTuple):
     timeline: Timeline | None = None
     times: Any = None  # each row's time, if there is a timeline
     stops_on_validation: bool = False  # whether early stopping uses X_val in place of the folds
+    signs: Signs | None = None  # of each feature's monotonic constraint
 
     @property
     def training_rows(self) -> Indices:
@@ -63,7 +65,7 @@ class Task(NamedTuple):
 
     def examples(self, features: Features, gains: Floats | float = 1.0) -> Examples:
         """Return the features times any gains, the networks' targets, and the rows' weights."""
-        weights = self.targets.loss_weights(self.y, self.weights)
+        weights: Any = self.targets.loss_weights(self.y, self.weights)
         return Examples(features, features.rows(gains), self.targets.for_networks(self.y), weights)
 
     def weights_of(self, rows: Indices) -> Floats:

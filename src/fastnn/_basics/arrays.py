@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastnn._native import rows as native
 from fastnn._native.records import Floats as Floats
 from fastnn._native.records import Indices as Indices
+from fastnn._native.rows import SEGMENT_KINDS as SEGMENT_KINDS
 from fastnn._native.rows import Rows as Rows
 from fastnn._native.rows import listed_numbers as listed_numbers
 from fastnn._native.rows import plain_rows as plain_rows

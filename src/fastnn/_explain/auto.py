@@ -67,7 +67,8 @@ class AutoGraph(Graph):
             return np.array(as_dense(table.matrix))
         cells = np.empty((table.n_rows, self.n_columns), object)
         for j in range(self.n_columns):
-            values = table.column(j).values
+            column = table.column(j)
+            values = column.values if column.indices is None else column.cells()
             if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
                 # NumPy would turn nanoseconds into integers.
                 values = values.astype(f"{values.dtype.kind}8[us]").tolist()

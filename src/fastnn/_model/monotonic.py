@@ -56,7 +56,7 @@ class MonotonicConstraints(NamedTuple):
                     'Use "relu", "softplus" or "tanh".'
                 )
         _, *widths, n_outputs = architecture.layout.sizes
-        if architecture.output == "softmax":
+        if architecture.output == "softmax" and n_outputs > 2:
             raise ValueError(
                 "monotonic_cst is not supported for multiclass classification, and this model has "
                 f"a softmax over {n_outputs} classes: their probabilities cannot all rise together."
@@ -73,6 +73,8 @@ class MonotonicConstraints(NamedTuple):
         outputs = np.ones(n_outputs, np.int8)
         if architecture.output == "gaussian":  # Only the means are constrained.
             outputs[n_outputs // 2 :] = 0
+        elif architecture.output == "softmax":  # The second class is the positive one.
+            outputs[0] = -1
         return cls((input_signs, *hidden), (*targets, outputs), n_pairs)
 
     def select_inputs(self, columns: Indices) -> Self:

@@ -34,6 +34,7 @@ from fastnn._model.layout import Layout, check_depth
 from fastnn._model.scaling import Scaling
 from fastnn._model.sensitivity import backpropagate, input_jacobian
 from fastnn._native.rows import same_items
+from fastnn._one_row import RowPredictor
 
 
 def _scaling_property(side: str, part: str) -> property:
@@ -467,6 +468,12 @@ def forward_pass(
         return result
     scaling: Any = architecture.output_scaling if kind == "outputs" else architecture.logit_scaling
     return scaling.inverse_transform(result)
+
+
+def row_predictor(networks: list[Network]) -> RowPredictor:
+    """Compile ReLU networks without scalings, to find all their logits for one row at a time."""
+    shapes = [network._architecture.shape() for network in networks]
+    return RowPredictor(shapes, [network.weights for network in networks])
 
 
 def restore_network(state: State) -> Network:

@@ -55,10 +55,12 @@ INLINE void lookup_forward_tile(const int width, ptrdiff_t first, const Lookup *
         for (; c < x->n_binned; c++) {
             const char *low = at(&table, x->first_rows[c] + indices[c], first);
             const char *high = low + table.row_step;
-            const vec f = v_set(fractions[c]), rest = v_set(1 - (real)fractions[c]);
-            UNROLL for (int j = 0; j < width; j++)
-                sums[j] = v_fma(f, v_load(high + j * VECTOR_BYTES),
-                                v_fma(rest, v_load(low + j * VECTOR_BYTES), sums[j]));
+            const vec f = v_set(fractions[c]);
+            /* In this form a flat bin is exactly flat, as a monotonic constraint needs. */
+            UNROLL for (int j = 0; j < width; j++) {
+                const vec start = v_load(low + j * VECTOR_BYTES);
+                sums[j] = v_fma(f, v_load(high + j * VECTOR_BYTES) - start, sums[j] + start);
+            }
         }
         for (; c < x->n_indices; c++) {
             const char *row = at(&table, x->first_rows[c] + indices[c], first);
