@@ -1,6 +1,7 @@
 """Ablations of the AutoMLP recipe: the loss after each change, divided by the loss before.
 
-It reads some of the tables that raw_tables.py reads, two of them with added columns of noise.
+It reads the business and TabArena tables of raw_tables.py, except for the slowest to fit, and two
+more tables with added columns of noise.
 """
 
 import argparse
@@ -8,39 +9,47 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from raw_tables import load, measure
+from raw_tables import GROUPS, load, measure
 from scipy.stats import gmean
 
-from fastnn._auto import numeric_features, recipe
+from fastnn._auto import encoding, ensemble, numeric_features, recipe
 
+SLOWEST = ("diamonds", "nycflights")
 TABLES = {
-    "Computers": ("Ecdat/Computers/price", 0),
-    "mlc_churn": ("modeldata/mlc_churn/churn", 0),
-    "car_prices": ("modeldata/car_prices/Price", 0),
-    "energy": ("energy", 0),
-    "concrete with noise": ("concrete", 20),
-    "phoneme with noise": ("phoneme", 20),
-}
-VARIANTS = recipe.RECIPE.variants
+    name: (table, 0)
+    for table in f"{GROUPS['business']} {GROUPS['tabarena']}".split()
+    if (name := table.split("/")[1] if "/" in table else table) not in SLOWEST
+} | {f"{table} with noise": (table, 20) for table in ("concrete", "phoneme")}
+VARIANTS, STAGES = recipe.RECIPE.variants, recipe.RECIPE.stages
 
 
 def changed(**changes):
     return patch.object(recipe, "RECIPE", recipe.RECIPE._replace(**changes))
 
 
+def each_variant(**changes):
+    return changed(variants=tuple(variant._replace(**changes) for variant in VARIANTS))
+
+
 CHANGES = {
-    "no lasso": changed(variants=tuple(variant._replace(lasso=0) for variant in VARIANTS)),
     "only the first variant": changed(variants=VARIANTS[:1]),
-    "no column is left out": changed(significance=-1e9),
-    "one screening fit": changed(n_screening_fits=1),
+    "only the best snapshot on each half": changed(n_picks=1),
+    "no more than four cycles": changed(stages=(*STAGES[:3], recipe.Stage(0))),
+    "no scaling by importance": each_variant(importance_power=0),
+    "no column is left out": patch.object(
+        ensemble.EnsembleTrainer, "_gains_from_dropping_columns", lambda *_: False
+    ),
+    "no lasso": each_variant(lasso=0),
+    "no linear path": changed(n_linear_units=0),
     "no piecewise-linear encoding": patch.object(numeric_features, "_BIN_GAIN", 0.0),
+    "at most 48 one-hot features for a column": patch.object(encoding, "_MAX_ONE_HOT", 48),
 }
 
 
 def losses(folder: Path, n_splits: int) -> np.ndarray:
     """Return each table's mean test loss."""
     tables = (load(folder, *table) for table in TABLES.values())
-    runs = [[measure("AutoMLP", *table, seed)[0] for seed in range(n_splits)] for table in tables]
+    runs = [[measure("AutoMLP", table, seed)[0] for seed in range(n_splits)] for table in tables]
     return np.mean(runs, axis=1)
 
 
@@ -57,7 +66,7 @@ def main() -> None:
         with change:
             ratios = losses(arguments.folder, arguments.splits) / usual
         ends = " | ".join(f"{ratios[i]:.2f} {tables[i]}" for i in ratios.argsort()[[0, -1]])
-        print(f"| {name} | {gmean(ratios):.2f} | {ends} |", flush=True)
+        print(f"| {name} | {gmean(ratios):.3f} | {ends} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -80,8 +80,10 @@ def _rounding_error(values: Floats, spread: Any, size: Any) -> Floats:
 
 
 def _fit_bins(x: Floats, n_bins: int) -> State:
-    known = _without_far_outliers(np.sort(x)[: np.count_nonzero(x == x)])
-    distinct = known[np.append(True, known[1:] != known[:-1])]
+    known = np.sort(x)[: np.count_nonzero(x == x)]
+    first, end = _range_without_outliers(known)
+    usual, ends = known[first:end], known[[max(first - 1, 0), min(end, len(known) - 1)]]
+    distinct = usual[np.append(True, usual[1:] != usual[:-1])]
     low, high = distinct[[len(distinct) // 10, -1 - len(distinct) // 10]]
 
     def deduplicated(values: Floats) -> Floats:
@@ -89,15 +91,15 @@ def _fit_bins(x: Floats, n_bins: int) -> State:
         rounding = _rounding_error(values[1:], high - low, max(abs(low), abs(high)))
         return values[np.append(True, np.diff(values) > rounding)]
 
-    edges = deduplicated(np.unique(_quantiles(known, np.linspace(0, 1, n_bins + 1))))
+    edges = deduplicated(np.unique(_quantiles(usual, np.linspace(0, 1, n_bins + 1))))
     # Repeated values merge quantiles, so quantiles of the distinct values replace the lost bins.
     extra = np.linspace(0, 1, max(n_bins + 3 - len(edges), 2))
-    edges = deduplicated(
-        np.union1d(edges, distinct[np.rint((len(distinct) - 1) * extra).astype(int)])
-    )
+    edges = np.union1d(edges, distinct[np.rint((len(distinct) - 1) * extra).astype(int)])
+    # The outliers at each end get a bin of their own, which ends at the nearest of them.
+    edges = deduplicated(np.union1d(edges, ends))
     if len(edges) < 3:  # A single bin would only repeat the scaled value.
         return {}
-    known = known.clip(max=edges[-1])
+    known = known.clip(edges[0], edges[-1])
     ends = np.append(known.searchsorted(edges[1:-1]), len(known))
     bins = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
     within = np.bincount(bins, (known - edges[bins]) / np.diff(edges)[bins], len(ends))
@@ -105,13 +107,12 @@ def _fit_bins(x: Floats, n_bins: int) -> State:
     return {"edges": edges, "ramp_means": (within + beyond) / len(known)}
 
 
-def _without_far_outliers(ascending: Floats) -> Floats:
-    """Clip a few values that lie far beyond all the others, and would stretch an outer bin."""
+def _range_without_outliers(ascending: Floats) -> tuple[int, int]:
+    """Return the slice that leaves out a few values which lie far beyond all the others."""
     count = min(max(len(ascending) // 500, _MIN_OUTLIERS), len(ascending) // 20)
-    low, high = ascending[[count, -1 - count]]
-    with np.errstate(over="ignore"):
-        is_near = (low - (high - low) <= ascending) & (ascending <= high + (high - low))
-    return ascending.clip(*ascending[is_near][[0, -1]])
+    low, high = ascending[[count, -1 - count]].tolist()
+    first = ascending.searchsorted(low - (high - low))
+    return int(first), int(ascending.searchsorted(high + (high - low), "right"))
 
 
 def _quantiles(ascending: Floats, levels: Floats) -> Floats:
