@@ -200,6 +200,20 @@ cdef inline void backward_with_curvatures(
                 (<real *>at(errors, n, 0))[j] += (<real *>at(sums, n, 0))[j]
 
 
+cdef inline void tie_pairs(
+    Net *net, Net *tangent, real[:, ::1] buffers, real[:, ::1] tangents, RowRange rows
+) noexcept nogil:
+    """Keep a monotonic network's pairs tied, by projecting each term of the gradient."""
+    cdef Matrix units = view(buffers, net.layers[0].units, rows)
+    cdef Matrix errors = view(buffers, net.layers[0].errors, rows)
+    cdef Py_ssize_t output
+    net.kernels.tie_pairs(&units, &errors, net.n_tied_pairs)
+    for output in range(net.logits.columns):
+        units = view(tangents, tangent.layers[0].units, output_rows(net, rows, output))
+        errors = view(tangents, tangent.layers[0].errors, output_rows(net, rows, output))
+        net.kernels.tie_pairs(&units, &errors, net.n_tied_pairs)
+
+
 cdef inline flat_void backpropagate(
     JacobianLoss loss, const real[::1] weights, const real[::1] zeros, real[:, ::1] vectors,
     real[:, ::1] buffers, real[:, ::1] tangents, WorkItem *item,
@@ -226,6 +240,8 @@ cdef inline flat_void backpropagate(
             forward_tangents(net, tangent, weights, zeros, buffers, tangents, item.rows, output)
     if item.stage == ERRORS:
         backward_with_curvatures(net, tangent, weights, buffers, tangents, item)
+        if net.n_tied_pairs:
+            tie_pairs(net, tangent, buffers, tangents, item.rows)
 
 
 @cython.final

@@ -112,6 +112,27 @@ def test_losses(options, hidden):
     )
 
 
+@pytest.mark.parametrize("hidden", LAYERS, ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"batch_size": 1, "max_iter": 2},
+        {"solver": "sgd", "standardize": True},
+        {"solver": "lbfgs"},
+        {"activation": "tanh"},
+    ],
+    ids=str,
+)
+def test_derivatives_cannot_overrule_the_constraints(hidden, options):
+    a, b, c, d = X.T
+    G = np.column_stack([2 * np.cos(2 * a), 2 * b + 1, d, c - 1])
+    model = regressor(hidden, **{"activation": "softplus"} | options)
+    check(model.fit(X, np.column_stack([y, -y]), jacobian=np.stack([G, -G], axis=1)))
+    constraints = MonotonicConstraints.of(architecture_of(model.network_), np.array(SIGNS, np.int8))
+    assert constraints.hold_for(model.network_)
+
+
 def test_a_gaussian_deviation_is_free_to_fall(rng):
     x = rng.uniform(-1, 1, (1000, 1))
     target = x[:, 0] + np.exp(-x[:, 0]) * rng.normal(size=1000) / 4
@@ -206,6 +227,7 @@ def test_copies_and_exports(hidden):
         assert_array_equal(flat(other.partial_fit(X, y)), flat(model))
 
 
+@pytest.mark.no_new_native_code
 @pytest.mark.parametrize("hidden", [(22,), (9, 6)], ids=str)
 def test_onnx(hidden):
     runtime = pytest.importorskip("onnxruntime")

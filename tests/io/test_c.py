@@ -13,6 +13,7 @@ import reference
 from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from support import TASKS, mlp, problem, run_python, snapshot
 
@@ -243,6 +244,25 @@ def test_the_jacobian_matches_input_jacobian(cases, tmp_path, dtype, compiler):
         )
         errors = np.abs(answers.reshape(exact.shape) - exact)
         assert (errors <= (1e-5 if dtype == "float32" else 1e-13) * sizes).all(), name
+
+
+@pytest.mark.parametrize(("dtype", "rounding"), [("float32", 1e-5), ("float64", 1e-13)])
+def test_monotonic_constraints_hold_far_from_the_data(tmp_path, rng, dtype, rounding):
+    X, signs = rng.normal(size=(100, 3)), [1, -1, 0]
+    y = np.sin(2 * X[:, 0]) + X[:, 1] ** 2 + X[:, 2]  # This contradicts both constraints.
+    steps = np.array([-1e4, -30, *np.linspace(-3, 3, 25), 30, 1e4])
+    # Each path moves one input in the direction in which the output must not fall.
+    paths = X[:4, None, None] + np.diag(signs)[:2, None] * steps[:, None]
+    cases = {}
+    for name, hidden in ("linear", ()), ("tied", (22,)), ("deep", (9, 6)):
+        model = mlp("regression", hidden_layer_sizes=hidden, activation="relu", standardize=True)
+        model.set_params(monotonic_cst=signs, solver="lbfgs", max_iter=30).fit(X, y)
+        cases[name] = case(model, paths.reshape(-1, 3))
+    cases["free"] = case(clone(model).set_params(monotonic_cst=None).fit(X, y), cases["deep"][1])
+    write_program(tmp_path, cases, dtype)
+    tolerances = rounding * (1 + np.maximum(abs(steps[1:]), abs(steps[:-1])))
+    rises = [np.diff(answers.reshape(-1, len(steps))) for answers in run_program(tmp_path)]
+    assert [(each >= -tolerances).all() for each in rises] == [True, True, True, False]
 
 
 def test_the_comment_describes_the_jacobian():

@@ -12,6 +12,7 @@ from fastnn import Network, _core, _sobolev
 from fastnn._estimators.derivatives import SMOOTH_ACTIVATIONS
 from fastnn._model.examples import Examples, JacobianTargets
 from fastnn._model.functions import UpdateRule
+from fastnn._model.monotonic import MonotonicConstraints, initialize
 from fastnn._model.network import architecture_of
 from fastnn._train.local import Local
 from fastnn._train.problem import EpochOptions, Problem
@@ -106,6 +107,27 @@ def test_a_stochastic_step_follows_the_gradient_of_its_batch(batch_size):
         if examples.weights[batch].any():
             w = w - 0.1 * Local(examples, 1, batch).objective(problem).value_and_gradient(w)[1]
     assert_allclose(trained, w, 1e-12)
+
+
+@pytest.mark.parametrize("output", ["identity", "exp"])
+@pytest.mark.parametrize(("width", "batch_size"), [(4, 1), (22, 11), (70, 4)])
+def test_tied_pairs_follow_the_projected_gradient(width, batch_size, output, isa, dtype):
+    network, examples = case((3, width, 2), "softplus", output, dtype=dtype)
+    constraints = MonotonicConstraints.of(architecture_of(network), np.array([1, 0, -1], np.int8))
+    initialize(network, constraints, np.random.RandomState(0))
+    w, problem = network.weights.copy(), Problem(network, constraints=constraints)
+    epochs = EpochOptions(1, batch_size, np.random.RandomState(0))
+    trainer, _ = Local(examples, 1).trainer(problem, UpdateRule("momentum", 0, 0, 0), epochs)
+    trainer.load(w)
+    with trainer:
+        trainer.epoch(np.arange(11), 0.001)
+    for batch in np.split(np.arange(11), range(batch_size, 11, batch_size)):
+        if examples.weights[batch].any():
+            gradient = Local(examples, 1, batch).objective(problem, dtype).value_and_gradient(w)[1]
+            w = (w - 0.001 * constraints.tie_gradient(gradient)).clip(*constraints.bounds(dtype))
+    trainer.store(network.weights)
+    assert_allclose(network.weights, w, atol=1e-6 if dtype == np.float32 else 1e-13)
+    assert constraints.n_tied_pairs and constraints.hold_for(network)
 
 
 @pytest.mark.threaded
