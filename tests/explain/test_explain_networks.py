@@ -91,6 +91,22 @@ def test_sums_hold_at_any_scale(output, scale):
     assert_allclose(totals(found), network.predict(rows), atol=1e-12 * scale)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("offset", [1.7e9, -1e13])
+@pytest.mark.parametrize(
+    "model",
+    [
+        MLPRegressor(standardize=True, max_iter=20, random_state=0),
+        BayesianMLPRegressor(3, n_init=2, max_iter=5, random_state=0),
+    ],
+    ids=["mlp", "bayesian"],
+)
+def test_sums_hold_for_a_column_far_from_zero(model, offset, form):
+    rows = X + np.array([0, offset, 0, 0])
+    found = explain(model.fit(rows, SIGNAL), form(rows[:9]), form(rows[9:]))
+    assert_allclose(totals(found), model.predict(rows[:9]), rtol=0, atol=1e-12)
+
+
 def test_sorting_is_the_rule_for_a_minimum_and_a_maximum():
     sorter = Network.from_weights([np.eye(2)], [np.zeros(2)], output="sorted")
     # With r = relu(u - v), and u = relu(u) - relu(-u), the outputs are u - r and v + r.

@@ -19,7 +19,7 @@ from fastnn._basics.arrays import FLOAT64, Floats, Indices
 from fastnn._files.state import State, is_floats, require
 
 _MAX_GROWTH = 1e3
-_MAX_HORIZON = 3.0  # No trend is extended further than this.
+MAX_HORIZON = 3.0  # No trend is extended further than this.
 
 
 class LaterRows(NamedTuple):
@@ -62,7 +62,7 @@ class OutputForecast(NamedTuple):
 
     def predict(self, inputs: TrendInputs) -> Floats:
         """Return the weighted mean of the trends, which level off at the farthest horizon."""
-        inputs = inputs._replace(time=inputs.time.clip(max=_MAX_HORIZON))
+        inputs = inputs._replace(time=inputs.time.clip(max=MAX_HORIZON))
         return self.trends.predict(inputs) @ self.weights
 
     def spread(self, inputs: TrendInputs) -> Floats:

@@ -22,7 +22,7 @@ _HALF_LIVES = (np.inf, 0.25, 0.08)
 _LEVEL_PENALTIES = (1.0, 0.03)  # on a change of level, per unit of weight in its bin
 _EXTENSIONS = (0.0, 0.5, 1.0)
 _MAX_BINS = 48
-_MAX_LOG = 100.0
+MAX_LOG = 100.0
 _SLOPE_PENALTY, _NO_PENALTY = 0.01, 1e-6
 # A trend, and then its extension, must each lower the forward error to this fraction.
 _MAX_ERROR_RATIO = 0.98
@@ -56,7 +56,7 @@ class Trends(NamedTuple):
         """Return a column for each trend."""
         base = np.where(self.is_log, self.log(inputs.base)[:, None], inputs.base[:, None])
         linked = inputs.design() @ self.coefs.T + base * self.uses_base
-        linked[:, self.is_log] = np.exp(linked[:, self.is_log].clip(max=_MAX_LOG)) + self.log_origin
+        linked[:, self.is_log] = np.exp(linked[:, self.is_log].clip(max=MAX_LOG)) + self.log_origin
         return linked
 
     def log(self, values: Floats) -> Floats:
@@ -158,5 +158,5 @@ def _offsets(
         below = (weights[order].cumsum(axis=0) < quantile * weights.sum()).sum(axis=0)
         return np.sort(residuals, axis=0)[below.clip(max=len(weights) - 1), np.arange(len(below))]
     # exp(mean log y) is below the mean of y, so the fitted total is raised to the true one.
-    fitted = np.exp((log_y[:, np.newaxis] - residuals * is_log).clip(-_MAX_LOG, _MAX_LOG))
+    fitted = np.exp((log_y[:, np.newaxis] - residuals * is_log).clip(-MAX_LOG, MAX_LOG))
     return np.log(weights @ np.exp(log_y) / (weights @ fitted))

@@ -13,8 +13,8 @@ import numpy as np
 
 from fastnn._auto.cycles import harmonics
 from fastnn._auto.features import Features
-from fastnn._auto.forecast import _MAX_HORIZON, Forecaster, LaterRows, OutputForecast
-from fastnn._auto.trend import _MAX_LOG, Trends
+from fastnn._auto.forecast import MAX_HORIZON, Forecaster, LaterRows, OutputForecast
+from fastnn._auto.trend import MAX_LOG, Trends
 from fastnn._basics.arrays import Floats, Indices
 from fastnn._explain.steps import Elementwise, pairs
 
@@ -43,7 +43,7 @@ class Forecast:
         seasons = harmonics(later.times, forecaster.cycles)[0]
         self._is_later = np.isin(np.arange(features.n_rows), later.indices)
         self._horizons = np.zeros((features.n_rows, 1))
-        self._horizons[later.indices, 0] = later.horizons.clip(max=_MAX_HORIZON)
+        self._horizons[later.indices, 0] = later.horizons.clip(max=MAX_HORIZON)
         self._seasons = np.zeros((features.n_rows, seasons.shape[1]))
         self._seasons[later.indices] = seasons
 
@@ -98,7 +98,7 @@ def _links(trends: Trends) -> tuple[Elementwise, Elementwise]:
         lambda y: np.where(is_log, (y > floor) / (np.maximum(y, floor) - origin), 1),
     )
     inverse = Elementwise(
-        lambda a: np.where(is_log, np.exp(a.clip(max=_MAX_LOG)) + origin, a),
-        lambda a: np.where(is_log, np.exp(a.clip(max=_MAX_LOG)) * (a < _MAX_LOG), 1),
+        lambda a: np.where(is_log, np.exp(a.clip(max=MAX_LOG)) + origin, a),
+        lambda a: np.where(is_log, np.exp(a.clip(max=MAX_LOG)) * (a < MAX_LOG), 1),
     )
     return link, inverse

@@ -21,7 +21,7 @@ from fastnn._basics.arrays import (
 from fastnn._estimators.inputs import check_inputs
 from fastnn._explain.graph import Graph, Inputs, classifier_readout
 from fastnn._explain.steps import EXP, Elementwise, Sort, Step
-from fastnn._model.network import Network, architecture_of, with_weights
+from fastnn._model.network import Network, architecture_of, make_network
 from fastnn._rescale import PackedNetwork
 
 
@@ -30,7 +30,8 @@ class MLPGraph(Graph):
 
     def __init__(self, model: Any, networks: list[Network]) -> None:
         self._model, self.n_threads = model, getattr(model, "n_threads", None)
-        self.networks = list(map(_packed, networks))
+        self._origin = _origin(networks[0])  # Restarts share their scaling.
+        self.networks = [_packed(network, self._origin) for network in networks]
         self.weights = np.full(len(networks), 1 / len(networks))
         output, (self.n_columns, *_, n_logits) = networks[0].output, networks[0].layer_sizes
         self.columns, self.n_weights = np.arange(self.n_columns), len(networks[0].weights)
@@ -65,18 +66,35 @@ class MLPGraph(Graph):
         return inputs.table.toarray() if is_sparse(inputs.table) else np.array(inputs.table)
 
     def read(self, inputs: Inputs, rows: Indices) -> Any:
-        """Return some rows as a CSR matrix without repeated entries."""
-        matrix = sparse.csr_array(inputs.table[rows].astype(FLOAT64))
+        """Return some rows minus the origin, as a CSR matrix without repeated entries."""
+        if not is_sparse(part := inputs.table[rows].astype(FLOAT64)):
+            return sparse.csr_array(part - self._origin)
+        matrix = sparse.csr_array(part)
         matrix.sum_duplicates()
-        return matrix
+        return matrix - sparse.csr_array(self._origin[np.newaxis])[np.zeros_like(rows)]
 
     def encode(self, rows: Any, background: Any, out: Floats) -> tuple[Any, Sequence[Step]]:
         """Stack the rows and the background."""
         return sparse.vstack([rows, background], "csr"), ()
 
 
-def _packed(network: Network) -> PackedNetwork:
-    plain = with_weights(network, network.weights, FLOAT64).folded()
+def _origin(network: Network) -> Floats:
+    """Return the means that are too large to fold into the biases without losing digits.
+
+    A column whose mean exceeds its deviation has few zeros, so sparse rows stay sparse.
+    """
+    if (inputs := architecture_of(network).input_scaling) is None:
+        return np.zeros(network.layer_sizes[0])
+    return np.where(abs(inputs.shift) > inputs.scale, inputs.shift, 0)
+
+
+def _packed(network: Network, origin: Floats) -> PackedNetwork:
+    """Return the network for rows from which the origin has been subtracted."""
+    architecture = architecture_of(network)
+    if (inputs := architecture.input_scaling) is not None:
+        inputs = inputs._replace(shift=inputs.shift - origin)
+        architecture = architecture.scaled(inputs, architecture.output_scaling)
+    plain = make_network(architecture, network.weights, FLOAT64).folded()
     return PackedNetwork(architecture_of(plain).shape(), plain.coefs, plain.intercepts)
 
 
