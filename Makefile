@@ -55,6 +55,7 @@ UNDER_TSAN := threaded and not (forks or simd_kernels or float64 or no_new_nativ
 THREADED_TESTS = $(shell grep -rl --include='*.py' mark.threaded tests)
 # The other tests reach the compiled code only as these do.
 ASAN_TESTS := $(addprefix tests/,analysis basics core model native train) \
+	tests/explain/test_explain_networks.py tests/estimators/test_monotonic.py \
 	$(patsubst %,tests/estimators/test_%.py,one_row perceptron perceptron_variants standardize)
 # A short quarantine still catches a use after free, and lets memory be used again.
 ASAN_OPTIONS := detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=8:malloc_context_size=2
