@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.stats import multivariate_normal, qmc
 from sklearn.exceptions import NotFittedError
 from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.linear_model import BayesianRidge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import TESTS
 
@@ -177,6 +178,20 @@ def test_a_smooth_function_is_learned_from_few_rows(n, n_inputs, function, seed)
     mean, std = BayesianMLPRegressor(random_state=seed).fit(X, y).predict(X_new, True)
     assert np.all(np.mean((mean - truth) ** 2, axis=0) <= 0.2 * truth.var(axis=0) + 1e-12)
     assert np.mean(np.abs(mean - truth) < 1.96 * std) > 0.85
+
+
+@pytest.mark.no_new_native_code
+@pytest.mark.parametrize(
+    ("n", "n_inputs", "activation"), [(50, 8, "tanh"), (80, 12, "tanh"), (50, 8, "softplus")]
+)
+def test_a_noisy_trend_in_many_inputs_is_learned_as_well_as_by_ridge(rng, n, n_inputs, activation):
+    X = rng.normal(size=(n + 1000, n_inputs))
+    y = rng.normal(X.sum(axis=1), n_inputs**0.5)
+    ours, ridge = (
+        model.fit(X[:n], y[:n]).score(X[n:], y[n:])
+        for model in (BayesianMLPRegressor(activation=activation, random_state=0), BayesianRidge())
+    )
+    assert ours > ridge - 0.05 > 0.2
 
 
 @pytest.mark.no_new_native_code

@@ -41,6 +41,9 @@ _FIXED_STEPS, _INITIAL_BETA = 10, 10.0
 # Each start has a scale for the prior's mean and an initial alpha. The first suits a rapidly
 # varying function, and the second a smooth one.
 _STARTS = ((1.0, 1.0), (0.4, 10.0))
+# A linear start has output weights of about this norm, so that its units need only small inputs,
+# and this initial alpha.
+_LINEAR_GAIN, _LINEAR_ALPHA = 10.0, 3000.0
 # The hidden units are centred within this many standard deviations of the inputs' mean. Those
 # outside the data make the error bars widen there.
 _CENTRE_RANGE = 2.3
@@ -187,7 +190,25 @@ def maximise_evidence(
             best = nlargest(n_init, [*best, fit], key=rank)
             if _WELL_DETERMINED * effective <= n_values:
                 break
+    # Random units span few of the directions of many inputs, so on few rows they can lose to the
+    # constant model although a linear function would beat it.
+    if len(layout.sizes) > 2 and varying_inputs.sum() > 1:
+        for _ in range(sum(fit is constant for fit in best)):
+            start = _linear_prior_mean(network, rng)
+            fit = _fit_from_start(start, rows, _LINEAR_ALPHA, max_iter, criteria)
+            if fit.posterior.effective_parameters >= 1:
+                best = nlargest(n_init, [*best, fit], key=rank)
     return best
+
+
+def _linear_prior_mean(network: Network, rng: np.random.RandomState) -> Network:
+    """Return a network that outputs zero, and is about linear in the weights of its first layer."""
+    network = with_weights(network, np.zeros_like(network.weights))
+    for coefs in network.coefs[1:]:
+        coefs[:] = rng.standard_normal(coefs.shape) / np.sqrt(len(coefs))
+    network.coefs[-1][:] *= _LINEAR_GAIN
+    network.intercepts[-1][:] -= network.logits(np.zeros((1, network.layer_sizes[0])))[0]
+    return network
 
 
 def _prior_mean(
