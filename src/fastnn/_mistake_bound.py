@@ -17,18 +17,20 @@ from fastnn._estimators.labels import find_classes
 
 
 class MistakeBound(NamedTuple):
-    """The result of `mistake_bound`. Lengths include the constant input of the bias.
+    """The result of `mistake_bound`. Norms include the constant feature for the intercept.
 
     Attributes
     ----------
     separable : bool
         Whether some hyperplane has the two classes strictly on either side.
     radius : float
-        The length of the longest row.
+        The largest Euclidean norm of a row.
     margin : float
-        The distance from the best hyperplane to its nearest row, or 0 if there is none.
+        The distance from the maximum-margin hyperplane to the nearest row, or 0 if the classes are
+        not separable.
     weights : ndarray or None
-        That hyperplane's unit normal, which points to the greater label. The bias comes last.
+        The unit normal of that hyperplane, which points to the positive class. Its last entry is
+        the intercept.
     bound : float
         ``(radius / margin) ** 2``, or infinity if the classes are not separable.
     """
@@ -41,29 +43,43 @@ class MistakeBound(NamedTuple):
 
 
 def mistake_bound(X: MatrixLike, y: ArrayLike, fit_intercept: bool = True) -> MistakeBound:
-    """Find the most mistakes that a perceptron can make on two classes, in any order of rows.
+    """Compute Novikoff's upper bound on the number of mistakes that a perceptron makes.
 
-    The bound holds from zero weights, with no penalty and no class or sample weights.
+    It also determines whether the two classes are linearly separable. The bound holds for any order
+    of the rows, if training starts from zero weights and uses no penalty, class weights or sample
+    weights.
 
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
-        The inputs. A sparse matrix is made dense.
+        The input data. A sparse matrix is converted to a dense one.
     y : array-like of shape (n_samples,)
-        The labels, of exactly two classes.
+        The class labels. There must be exactly two classes.
     fit_intercept : bool, default=True
-        Whether each row gets a constant input of 1, whose weight is the bias.
+        Whether the perceptron has an intercept. If so, a constant feature of 1 is appended to each
+        row.
 
     Returns
     -------
     MistakeBound
-        The fields are ``separable``, ``radius``, ``margin``, ``weights`` and ``bound``.
+        A named tuple with the fields ``separable``, ``radius`` (the largest norm of a row),
+        ``margin``, ``weights`` (those of the maximum-margin hyperplane) and ``bound``, which is
+        ``(radius / margin) ** 2``, or infinity if the classes are not separable.
 
     Raises
     ------
     numpy.linalg.LinAlgError
-        If rounding errors prevent a proof either way. A proof is a hyperplane that separates
-        every row, or a point that is, within rounding, in the convex hulls of both classes.
+        If rounding errors make it impossible to decide whether the classes are separable. That is,
+        neither a separating hyperplane nor a point in the convex hulls of both classes is found.
+
+    Examples
+    --------
+    >>> from fastnn import mistake_bound
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> round(mistake_bound(X, [0, 0, 0, 1]).bound)  # AND
+    51
+    >>> mistake_bound(X, [0, 1, 1, 0]).separable  # XOR
+    False
     """
     if is_sparse(X):
         check_sparse_structure(X)
@@ -78,7 +94,7 @@ def mistake_bound(X: MatrixLike, y: ArrayLike, fit_intercept: bool = True) -> Mi
     with np.errstate(over="ignore"):
         radius = float(np.hypot.reduce(X, axis=1, initial=0).max())  # Squares could overflow.
     if radius == inf:
-        raise ValueError("The length of a row of X is too large for float64.")
+        raise ValueError("The norm of a row of X is too large for float64.")
     points = X / (radius or 1) * np.where(labels == classes[1], 1, -1)[:, np.newaxis]
 
     with single_threaded_blas:

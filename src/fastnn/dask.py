@@ -31,8 +31,8 @@ __all__ = ["fit", "predict", "predict_proba"]
 _Model = TypeVar("_Model", bound=BaseMLP | Perceptron)
 
 _UNSUPPORTED = {
-    "pocket": "The pocket scores all the rows in the middle of an epoch. Try average=True.",
-    "lazy_updates": "Averaging the replicas updates every weight anyway.",
+    "pocket": "It must score all the rows in the middle of an epoch. Try average=True.",
+    "lazy_updates": "Averaging the workers' networks updates every weight anyway.",
 }
 
 
@@ -47,32 +47,38 @@ def fit(
     y_val: Any = None,
     sample_weight_val: Any = None,
 ) -> _Model:
-    """Train an estimator on data that is spread over a cluster.
+    """Fit an estimator to data that is distributed over a Dask cluster.
 
-    The batch solvers take the steps that they would on one machine, up to rounding. Adam and
-    SGD repartition the rows among replicas of the network, which are averaged periodically. The
+    The batch solvers take the same steps as on one machine, up to rounding. Adam and SGD
+    repartition the rows among replicas of the network, which are averaged periodically. The
     perceptron runs each epoch on every chunk separately, and then averages the weights.
 
     Parameters
     ----------
     estimator : MLPClassifier, MLPRegressor or Perceptron
-        It may not have `pocket`, `lazy_updates` or ``missing_targets="ignore"``.
+        The estimator to fit. `pocket`, `lazy_updates` and ``missing_targets="ignore"`` are not
+        supported.
     X : Dask array or DataFrame of shape (n_samples, n_features)
-        The inputs. Chunks may be uneven, empty, of unknown length, or SciPy sparse.
+        The input data. Its chunks may differ in size, be empty, have unknown lengths, or be SciPy
+        sparse matrices.
     y : Dask collection or array-like of shape (n_samples,) or (n_samples, n_outputs)
         The labels or target values, matched to the rows of `X` by position.
     sample_weight : Dask collection or array-like of shape (n_samples,), default=None
         The weight of each row.
     client : distributed.Client, default=None
-        None means the current one.
-    X_val, y_val, sample_weight_val : Dask collections or arrays, default=None
-        An MLP's validation set. It turns early stopping on, and no rows of `X` are held out.
-        For a `scoring` other than None and ``"loss"``, it must be in this process's memory.
+        Client of the cluster. None means the current client.
+    X_val : Dask collection or array-like, default=None
+        Input data of a validation set, for an MLP. Passing one turns on early stopping, and no rows
+        of `X` are set aside. Unless `scoring` is None or ``"loss"``, it must be in local memory.
+    y_val : Dask collection or array-like, default=None
+        Class labels or target values of the validation set.
+    sample_weight_val : Dask collection or array-like, default=None
+        Sample weights of the validation set.
 
     Returns
     -------
     estimator
-        The same object, fitted. It keeps no link to the cluster.
+        The same object, fitted. It does not need the cluster afterwards.
 
     Raises
     ------
@@ -117,7 +123,7 @@ def _route_validation(
     if on_workers and estimator.scoring not in (None, "loss"):
         raise ValueError(
             f"scoring={estimator.scoring!r} needs all the validation rows in one place. Pass "
-            'X_val and y_val from this process, or use None or "loss".'
+            'X_val and y_val as local arrays, or use None or "loss".'
         )
     if validation is None:
         return None
@@ -127,38 +133,38 @@ def _route_validation(
 
 
 def predict(estimator: Any, X: Any) -> da.Array:
-    """Predict lazily, a chunk at a time.
+    """Predict for a Dask collection. The result is computed lazily, one chunk at a time.
 
     Parameters
     ----------
     estimator : estimator
-        Any fitted one, or a pipeline. Changing it later does not change the result.
+        A fitted estimator or pipeline. Changing it later does not change the result.
     X : Dask array or DataFrame of shape (n_samples, n_features)
-        The inputs.
+        The input data.
 
     Returns
     -------
     dask.array.Array
-        What the estimator's `predict` gives, always dense, in the order of ``X.compute()``. It
-        has a chunk for each of `X`, except where Dask fuses or drops the partitions of a frame.
+        The predictions, as a dense array with the rows in the order of ``X.compute()``. It has one
+        chunk for each chunk of `X`, unless Dask fuses or drops partitions of a DataFrame.
     """
     return _predict_lazily("predict", estimator, X)
 
 
 def predict_proba(estimator: Any, X: Any) -> da.Array:
-    """Predict probabilities lazily, a chunk at a time.
+    """Predict probabilities for a Dask collection, lazily and one chunk at a time.
 
     Parameters
     ----------
     estimator : classifier
-        Any fitted one, or a pipeline. Changing it later does not change the result.
+        A fitted estimator or pipeline. Changing it later does not change the result.
     X : Dask array or DataFrame of shape (n_samples, n_features)
-        The inputs.
+        The input data.
 
     Returns
     -------
     dask.array.Array of shape (n_samples, n_classes)
-        With the rows ordered and chunked as by `predict`.
+        The probabilities, with the same row order and chunks as `predict` returns.
     """
     return _predict_lazily("predict_proba", estimator, X)
 

@@ -31,14 +31,15 @@ _OPSETS, _IR_VERSION = {"": 15, "ai.onnx.ml": 2}, 8
 
 
 def to_onnx(model: Any, *, dtype: DTypeLike | None = None) -> ModelProto:
-    """Express a model's predictions as an ONNX graph of standard operators.
+    """Export a model as an ONNX graph that uses only standard operators.
 
     Parameters
     ----------
     model : fitted estimator or Network
-        Error bars are not exported. An AutoMLP must have no dates, durations or time column.
+        The model to export. Error bars are not exported. An AutoMLP estimator with dates, durations
+        or a time column is not supported.
     dtype : {"float32", "float64"} or None, default=None
-        The type of the graph's input and arithmetic. None means the dtype of the weights.
+        Data type of the graph's input and arithmetic. None means the dtype of the weights.
 
     Returns
     -------
@@ -49,6 +50,14 @@ def to_onnx(model: Any, *, dtype: DTypeLike | None = None) -> ModelProto:
         ``probabilities`` (``scores`` for a `Perceptron`). Other models have ``prediction``, of
         shape (n_rows, n_outputs). The metadata ``feature_names`` holds any ``feature_names_in_``,
         as a JSON list.
+
+    Examples
+    --------
+    >>> from fastnn import Perceptron
+    >>> from fastnn.onnx import to_onnx
+    >>> exported = to_onnx(Perceptron().fit([[-1], [1]], [0, 1]))
+    >>> [output.name for output in exported.graph.output]
+    ['label', 'scores']
     """
     if type(model) in ENSEMBLES:
         columns = inputs_of(model)

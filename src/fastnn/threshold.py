@@ -1,7 +1,8 @@
 """Networks of step units, built by hand.
 
 A *gate* is an ordinary `Network` of step units with one output, which is 0 or 1. The functions
-here make gates from gates and never change their arguments. They need only NumPy.
+here create gates and combine them into new ones, without changing their arguments. They depend only
+on NumPy.
 """
 
 from __future__ import annotations
@@ -36,14 +37,15 @@ _ANGLE_TOL = 1e-9  # An angle of fewer radians than this counts as rounding erro
 
 
 def half_plane(weights: ArrayLike, bias: float = 0.0) -> Network:
-    """Make the single unit that gives 1 where ``x @ weights + bias >= 0``.
+    """Create a gate of one unit, which outputs 1 where ``x @ weights + bias >= 0``.
 
     Parameters
     ----------
     weights : array-like of shape (n_inputs,)
-        The normal of the boundary, pointing to the side that gives 1.
+        Weights of the inputs. This vector is normal to the boundary, and points to the side where
+        the output is 1.
     bias : float, default=0.0
-        The pre-activation at the origin.
+        Bias of the unit.
 
     Returns
     -------
@@ -59,7 +61,7 @@ def half_plane(weights: ArrayLike, bias: float = 0.0) -> Network:
 
 
 def bits(n_inputs: int) -> tuple[Network, ...]:
-    """Make a gate for each input, which reads it as true from 0.5 up.
+    """Create one gate for each input, which outputs 1 if that input is at least 0.5.
 
     Parameters
     ----------
@@ -69,6 +71,14 @@ def bits(n_inputs: int) -> tuple[Network, ...]:
     Returns
     -------
     tuple of Network
+
+    Examples
+    --------
+    >>> from fastnn.threshold import all_of, any_of, bits, negate
+    >>> a, b = bits(2)
+    >>> xor = all_of(any_of(a, b), negate(all_of(a, b)))
+    >>> xor.predict([[0, 0], [0, 1], [1, 0], [1, 1]]).ravel()
+    array([0., 1., 1., 0.])
     """
     if not isinstance(n_inputs, Integral) or n_inputs < 1:
         raise ValueError(f"n_inputs must be a positive integer, got {n_inputs!r}.")
@@ -76,25 +86,27 @@ def bits(n_inputs: int) -> tuple[Network, ...]:
 
 
 def at_least(k: int, *gates: Network) -> Network:
-    """Make the k-of-n gate: 1 where `k` or more of the gates give 1.
+    """Create a gate that outputs 1 where at least `k` of the given gates output 1.
 
     Parameters
     ----------
     k : int
-        From 1 to the number of gates.
+        Number of gates that must output 1, between 1 and the number of gates.
     *gates : Network
-        Gates on the same inputs, of any depths.
+        The gates to combine. They must have the same inputs, but may differ in depth.
 
     Returns
     -------
     Network
-        One layer deeper than the deepest gate.
+        A gate with one more layer than the deepest of `gates`.
     """
     if not gates:
         raise ValueError("Expected at least one gate.")
     stacks = [_layers(gate) for gate in gates]
     if not isinstance(k, Integral) or not 1 <= k <= len(gates):
-        raise ValueError(f"k must be an integer from 1 to the {len(gates)} gate(s), got {k!r}.")
+        raise ValueError(
+            f"k must be an integer from 1 to the number of gates, {len(gates)}, got {k!r}."
+        )
     if len(counts := {gate.layer_sizes[0] for gate in gates}) > 1:
         raise ValueError(f"The gates must have the same number of inputs, got {sorted(counts)}.")
 
@@ -110,23 +122,23 @@ def at_least(k: int, *gates: Network) -> Network:
 
 
 def all_of(*gates: Network) -> Network:
-    """Make the AND of some gates; see `at_least`."""
+    """Create the logical AND of the given gates, which must have the same inputs."""
     return at_least(len(gates), *gates)
 
 
 def any_of(*gates: Network) -> Network:
-    """Make the OR of some gates; see `at_least`."""
+    """Create the logical OR of the given gates, which must have the same inputs."""
     return at_least(1, *gates)
 
 
 def negate(gate: Network) -> Network:
-    """Make the NOT of a gate, which is one layer deeper."""
+    """Create the logical NOT of a gate. The result has one more layer."""
     # Flipping the last unit's signs instead would still give 1 on the boundary.
     return _gate([*_layers(gate), _INVERT])
 
 
 def polygon_network(polygons: Iterable[ArrayLike]) -> Network:
-    """Make the gate that gives 1 inside any of some convex polygons.
+    """Create a gate that outputs 1 inside any of the given convex polygons.
 
     It has a unit for each edge, an AND for each polygon, and one OR. The pre-activation of
     an edge's unit is the signed distance from the edge. Points on an edge are inside, up to
@@ -135,7 +147,8 @@ def polygon_network(polygons: Iterable[ArrayLike]) -> Network:
     Parameters
     ----------
     polygons : iterable of array-like of shape (n_vertices, 2)
-        The vertices of each, in either direction. The first may be repeated at the end.
+        Vertices of each polygon, in clockwise or anticlockwise order. The first vertex may be
+        repeated at the end.
 
     Returns
     -------
@@ -153,15 +166,18 @@ def polygon_network(polygons: Iterable[ArrayLike]) -> Network:
 
 
 def soften(network: Network, sharpness: float) -> Network:
-    """Replace each step by ``logistic(sharpness * pre_activation)``, so that it can be trained.
+    """Make a network trainable, by replacing its step units with logistic units.
+
+    Each step unit becomes ``logistic(sharpness * pre_activation)``.
 
     Parameters
     ----------
     network : Network
-        One with step units. Its other units stay as they are.
+        A network with step units. Its other units are not changed.
     sharpness : float
-        Larger values follow the steps more closely, and leave less gradient. Gates need about
-        10 to keep their logic. A polygon's edges blur over a distance of about 4 / `sharpness`.
+        Steepness of the logistic units. Larger values approximate the steps more closely, but give
+        smaller gradients away from the boundary. Logic gates need about 10 to give the same
+        answers. A polygon's edges blur over a distance of about 4 / `sharpness`.
 
     Returns
     -------
@@ -232,7 +248,7 @@ def _check_network(network: object) -> None:
 def _layers(gate: Network) -> list[_Layer]:
     _check_network(gate)
     if {*gate.activations, gate.output} != {"step"} or gate.layer_sizes[-1] != 1:
-        raise ValueError(f"A gate has only step units and one output, unlike {gate}.")
+        raise ValueError(f"A gate must have only step units and one output, but got {gate}.")
     return list(zip(gate.coefs, gate.intercepts, strict=True))
 
 

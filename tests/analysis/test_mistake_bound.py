@@ -74,7 +74,7 @@ def test_separability_does_not_depend_on_units(rng):
 )
 def test_an_unverified_result_raises(monkeypatch, normal):
     monkeypatch.setattr(margin, "_solve", lambda *_: (np.array(normal), np.array([0.5, 0.5])))
-    with pytest.raises(np.linalg.LinAlgError, match="prevent a proof"):
+    with pytest.raises(np.linalg.LinAlgError, match="impossible to determine the margin"):
         mistake_bound([[0], [1]], [0, 1])
 
 

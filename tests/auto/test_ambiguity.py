@@ -148,7 +148,7 @@ def test_an_enum_member_is_its_value(base):
 def test_series_must_share_their_index():
     a = pd.Series([1.0, 2, 3], [5, 3, 4])
     assert as_table({"a": a, "b": 2 * a}).column(1).cells() == [2, 4, 6]
-    with pytest.raises(ValueError, match="Column 'b' has another index than 'a'"):
+    with pytest.raises(ValueError, match="Column 'b' has a different index from 'a'"):
         as_table({"a": a, "b": a.sort_index()})
 
 

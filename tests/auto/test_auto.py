@@ -215,7 +215,7 @@ def test_progress_and_max_time(rng, capsys):
     table, y = messy(rng, 200)
     assert AutoMLPRegressor(3, verbose=True).fit(table, y).stop_reason_ == "max_iter"
     assert capsys.readouterr().out.count(" of 3: least held-out error") == 3
-    with pytest.warns(ConvergenceWarning, match="before even the first network"):
+    with pytest.warns(ConvergenceWarning, match="before the first network"):
         hurried = AutoMLPRegressor(max_time=1e-9).fit(table, y)
     assert (hurried.stop_reason_, hurried.n_members_) == ("max_time", 1)
     assert np.isfinite(hurried.predict(table)).all()

@@ -114,7 +114,7 @@ def test_the_column_settles_its_decimal_mark(cells, expected):
         ([f"{i} {['mW', 'MW'][i % 2]}" for i in range(50)], None, "is read as categories"),
         ([f"{i}.5" if i % 3 else f"about {i}" for i in range(60)], None, "'about 0' is not a"),
         (np.array([20210304, 20210305, 0]), None, "0, which is not a date"),
-        (["Ash", "Elm"] * 9, [0, 1, 0], "such as 0 count as new"),
+        (["Ash", "Elm"] * 9, [0, 1, 0], "such as 0 are treated as new"),
     ],
 )
 def test_warnings_name_the_column_and_a_value(fitted, later, said):

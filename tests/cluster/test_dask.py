@@ -265,9 +265,9 @@ def test_missing_targets_and_weights_for_each_target_are_refused():
     for hidden in masked, da.from_array(masked, (7, 3), asarray=False):
         with pytest.raises(ValueError, match="masked entries"):
             fd.fit(mlp("multioutput"), chunked(X), hidden)
-    with pytest.raises(ValueError, match="not each target"):
+    with pytest.raises(ValueError, match="not for each target"):
         fd.fit(mlp("multioutput"), chunked(X), y, np.ones_like(y))
-    with pytest.raises(ValueError, match="cannot be balanced"):
+    with pytest.raises(ValueError, match="multilabel data on a cluster"):
         fd.fit(mlp("multilabel", class_weight="balanced"), chunked(X), y > 0)
 
 

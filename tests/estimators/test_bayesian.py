@@ -353,10 +353,10 @@ def test_draws_after_an_exact_fit(rng):
 def test_a_fit_that_found_only_noise_warns_of_too_little_uncertainty():
     X, y = [[0], [0], [1], [1]], [1, -1, 1, -1]
     model = BayesianMLPRegressor(2, n_init=1, random_state=0).fit(X, y)
-    with pytest.warns(UserWarning, match="explained y as noise"):
+    with pytest.warns(UserWarning, match="treats all of y as noise"):
         std = model.predict(X, return_std=True, include_noise=False)[1]
     assert_allclose(std, np.std(y, ddof=1) / 2)  # the standard error of the mean
-    with pytest.warns(UserWarning, match="explained y as noise"):
+    with pytest.warns(UserWarning, match="treats all of y as noise"):
         model.sample_y(X, include_noise=False)
 
 

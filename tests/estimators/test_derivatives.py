@@ -96,7 +96,7 @@ def test_units_do_not_matter(powers, loss):
     ("loss", "degree"), [("squared_error", 2), ("quantile", 1), ("poisson", 1)]
 )
 def test_units_do_not_matter_to_the_balance_without_standardize(loss, degree):
-    """The same function in other units has the same loss, but for the units of the loss itself."""
+    """The same function in different units has the same loss, but for the units of the loss itself."""
     start, x_units = model(loss=loss, standardize=False).fit(X, Y), np.array([1e3, 1, 1e-2])
     (W, V), (b, c) = start.coefs_, start.intercepts_
     V, c = (V, c + np.log(50)) if loss == "poisson" else (50 * V, 50 * c)
@@ -213,7 +213,7 @@ def test_scaling_in_a_pipeline_is_noticed(x_units, y_unit):
     inputs, y, known = runs(80)
     data, known = (inputs * x_units, y * y_unit), known * y_unit / x_units
     model().fit(*data, jacobian=known)
-    with pytest.warns(UserWarning, match="jacobian seems to be in other units"):
+    with pytest.warns(UserWarning, match="jacobian seems to be in different units"):
         if y_unit == 1:
             make_pipeline(StandardScaler(), model()).fit(*data, mlpregressor__jacobian=known)
         else:

@@ -144,7 +144,7 @@ def test_too_many_missing_targets_and_bad_weights():
     before = snapshot(model)
     for bad, weights, message in [
         (y * np.nan, None, "all are missing"),
-        (y * [1, np.nan, np.nan], np.tile([0, 1, 1], (60, 1)), "sample_weight is zero"),
+        (y * [1, np.nan, np.nan], np.tile([0, 1, 1], (60, 1)), "sample_weight of zero"),
         (y + np.array([0, np.nan, np.inf]), None, "infinity"),
         (y, np.ones((60, 2)), r"expected \(60,\) or \(60, 3\)"),
         (y, -np.ones((60, 3)), "Negative"),

@@ -84,7 +84,7 @@ def test_the_tools_agree_with_predict(options, tmp_path):
     loaded = fastnn.load(tmp_path / "model")
     assert_array_equal(loaded.partial_fit(X, y).predict(X), model.partial_fit(X, y).predict(X))
     assert_array_equal(MLPRegressor.from_network(network, **options).predict(X), model.predict(X))
-    with pytest.raises(ValueError, match="cannot express"):
+    with pytest.raises(ValueError, match="does not support"):
         model.to_sklearn()
 
 
@@ -107,7 +107,7 @@ def test_the_shape_of_several_quantiles():
     assert model.predict(X).shape == (60, 1)
     with pytest.raises(ValueError, match="cannot continue"):
         model.set_params(quantile=LEVELS).fit(X, y)
-    with pytest.raises(ValueError, match="need one target"):
+    with pytest.raises(ValueError, match="only one target"):
         model.fit(*problem("multioutput"))
 
 

@@ -196,7 +196,7 @@ BROKEN.indices[5] = 11
         ({}, {"X": X * np.nan}, "NaN"),
         ({}, {"X": sparse.csr_matrix(X + np.inf)}, "infinity"),
         ({}, {"X": X[:0], "y": y[:0]}, "0 sample"),
-        ({}, {"X": BROKEN}, "broken"),
+        ({}, {"X": BROKEN}, "malformed"),
         ({}, {"X": X * 1e200}, "diverged"),
         ({}, {"y": y[1:]}, "inconsistent"),
         ({}, {"y": y * 0}, "greater than one"),
@@ -238,7 +238,7 @@ def test_overwritten_weights_are_checked(name, value):
     model = Perceptron().fit(X, y)
     setattr(model, name, value)
     for call in lambda: model.predict(X), lambda: model.partial_fit(X, y):
-        with pytest.raises(ValueError, match=r"does not match|real numbers|broken"):
+        with pytest.raises(ValueError, match=r"does not match|real numbers|malformed"):
             call()
 
 

@@ -177,7 +177,7 @@ def test_the_pocket_comes_close_to_the_true_line_on_many_noisy_rows():
 
 
 def test_pocket_and_average_exclude_each_other():
-    with pytest.raises(ValueError, match="exclude each other"):
+    with pytest.raises(ValueError, match="cannot both be True"):
         Perceptron(pocket=True, average=True).fit(*XOR)
 
 

@@ -125,7 +125,7 @@ def test_a_softmax_of_two_becomes_logistic(sizes):
 )
 def test_what_scikit_learn_lacks_is_refused_by_name(task, name, value):
     model = mlp(task, hidden_layer_sizes=(3, 3), **{name: value}).fit(*problem(task))
-    with pytest.raises(ValueError, match=f"cannot express {name}="):
+    with pytest.raises(ValueError, match=f"does not support {name}="):
         model.to_sklearn()
 
 

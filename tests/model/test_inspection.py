@@ -83,7 +83,7 @@ def test_a_softmax_over_two_classes_continues_training(X):
     ("cls", "output", "arguments", "message"),
     [
         (MLPClassifier, "identity", {}, "not probabilities"),
-        (MLPRegressor, "softmax", {}, "does not suit"),
+        (MLPRegressor, "softmax", {}, "is incompatible with"),
         (MLPClassifier, "softmax", {"classes": ["b", "a", "c"]}, "sorted order"),
         (MLPClassifier, "softmax", {"classes": [1, 2]}, "3 distinct"),
         (MLPRegressor, "identity", {"activation": "tanh"}, "already decides activation"),

@@ -172,5 +172,5 @@ def test_noise_precision_and_likelihood(rng, options):
 def test_a_stale_noise_precision_is_withdrawn():
     for model in small().fit(X, y).partial_fit(X, y), small(loss="poisson").fit(X, y**2):
         assert not hasattr(model, "noise_precision_")
-        with pytest.raises(ValueError, match="only a finished fit"):
+        with pytest.raises(ValueError, match="only set by a completed call to fit"):
             model.log_likelihood(X, y**2)

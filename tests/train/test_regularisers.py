@@ -108,7 +108,7 @@ def test_a_cosine_schedule_ends_without_a_warning_and_refuses_partial_fit(rng):
         learning_rate="cosine", learning_rate_init=0.02, max_iter=10, random_state=0
     )
     assert model.fit(X, X[:, 0]).stop_reason_ == "max_iter"
-    with pytest.raises(ValueError, match="spans"):
+    with pytest.raises(ValueError, match="defined over the max_iter epochs"):
         model.partial_fit(X, X[:, 0])
 
 

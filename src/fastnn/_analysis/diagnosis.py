@@ -11,26 +11,31 @@ from fastnn._model.architecture import Architecture
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """What kind of point of an error surface this is.
+    """The result of `ErrorSurface.diagnose`, which classifies a point of the error surface.
 
     Attributes
     ----------
     verdict : {"minimum", "saddle", "maximum", "degenerate", "not stationary"}
-        "degenerate" means that a flat direction leaves the second derivatives undecided.
+        The kind of point. "degenerate" means that the second derivative test is inconclusive,
+        because some direction is flat.
     gradient_norm : float
         The Euclidean length of the gradient.
-    largest_eigenvalue, smallest_eigenvalue : float
-        The extreme eigenvalues of the Hessian.
+    largest_eigenvalue : float
+        The largest eigenvalue of the Hessian.
+    smallest_eigenvalue : float
+        The smallest eigenvalue of the Hessian.
     condition_number : float
         The ratio of the largest eigenvalue to the smallest, in absolute value. It is infinite
         if a direction is flat.
     n_flat : int
         The number of flat directions.
     n_softmax_flat : int
-        Those among them that only add a constant to all the logits of a softmax. They are
-        left out of the verdict, the two eigenvalues and the condition number.
-    gradient_tol, flat_tol : float
-        The tolerances that were used.
+        The number of flat directions that only add a constant to all the logits of a softmax. They
+        are left out of the verdict, the two eigenvalues and the condition number.
+    gradient_tol : float
+        The tolerance that was used for the gradient.
+    flat_tol : float
+        The tolerance that was used for flat directions.
     """
 
     __module__ = "fastnn._diagnosis"  # Pickles look for the class there.

@@ -37,7 +37,9 @@ def max_margin_normal(points: Floats) -> Floats | None:
                 return weights
         if norm(combination @ rescaled) <= 16 * rounding:
             return None
-    raise np.linalg.LinAlgError("Rounding errors prevent a proof of the margin of these classes.")
+    raise np.linalg.LinAlgError(
+        "Rounding errors make it impossible to determine the margin between these classes."
+    )
 
 
 def _solve(points: Floats, rounding: float) -> tuple[Floats, Floats]:

@@ -16,6 +16,8 @@ from fastnn._analysis.diagnosis import Diagnosis, diagnose, softmax_symmetries
 from fastnn._analysis.lanczos import largest_eigenpairs
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike, as_numbers, not_finite_error
 from fastnn._basics.blas import single_threaded_blas
+from fastnn._basics.docstrings import shared_docs
+from fastnn._model.docs import NETWORK_ENTRIES
 from fastnn._model.examples import as_examples
 from fastnn._model.network import Network, architecture_of
 from fastnn._train.local import Local
@@ -25,32 +27,49 @@ from fastnn._train.problem import Problem
 _MATRIX_FREE = "hessian_operator() or eigen(k)"
 
 
+@shared_docs(NETWORK_ENTRIES)
 class ErrorSurface:
-    """The full-batch training loss of a model, and its derivatives with respect to the weights.
+    """A model's loss on a data set as a function of its weights, with its gradient and Hessian.
 
-    With sample weights s, the loss is (sum of s * row loss + alpha/2 * sum of squared
-    ``coefs_``) / sum of s. Everything is computed in float64. Every method takes an optional
-    flat vector `w`, which defaults to `weights`. The model is never changed. The data is read
-    in place, so do not modify it while the surface is in use. The loss is that of the values `y`
-    alone, even for a model that was fitted with a `jacobian`.
+    Use it to check whether training reached a minimum, or to pass the loss to another optimiser.
+    The loss is the weighted mean of the rows' losses, plus an L2 penalty. The penalty is
+    ``alpha / 2`` times the sum of the squared ``coefs_``, divided by the sum of the sample weights.
+    If the model was fitted with a `jacobian`, the error of the derivatives is not included.
+
+    Everything is computed in float64, and the model is never changed. The data is not copied, so do
+    not modify it while you use the surface. For the theory, see Bishop, *Pattern Recognition and
+    Machine Learning* (2006), sections 5.2 and 5.4.
 
     Parameters
     ----------
     model : MLPClassifier, MLPRegressor or Network
         A fitted model.
-    X : array-like or sparse matrix of shape (n_samples, n_features)
-        The inputs.
+    <X>
     y : array-like
-        The labels or targets, as the model's `fit` or `Network.loss` takes them.
+        The class labels or target values, in the form that the model's `fit` or `Network.loss`
+        accepts.
     sample_weight : array-like of shape (n_samples,), default=None
-        The weight of each row.
+        Weight of each row. None gives equal weights.
     alpha : float, default=None
-        The strength of the L2 penalty. None means the model's, and 0 for a `Network`.
+        Strength of the L2 penalty. None means the model's `alpha`, or 0 for a `Network`.
 
     Attributes
     ----------
     weights : ndarray of shape (n_weights,)
-        A copy of the model's weights: every matrix, row by row, and then every bias vector.
+        A copy of the model's weights: all the matrices, flattened row by row, followed by all the
+        bias vectors.
+
+    Examples
+    --------
+    The line y = 2x + 1 fits these points exactly, so its weights are a minimum.
+
+    >>> from fastnn import ErrorSurface, Network
+    >>> line = Network.from_weights([[[2.0]]], [[1.0]])
+    >>> surface = ErrorSurface(line, [[-1], [1]], [-1, 3])
+    >>> surface.value(), surface.value([0, 0])
+    (0.0, 2.5)
+    >>> surface.diagnose().verdict
+    'minimum'
     """
 
     __module__ = "fastnn"
@@ -81,24 +100,58 @@ class ErrorSurface:
         self.weights = problem.network.weights.astype(FLOAT64)
 
     def value(self, w: ArrayLike | None = None) -> float:
-        """Compute the loss, by one forward pass."""
+        """Compute the loss.
+
+        Parameters
+        ----------
+        <w>
+
+        Returns
+        -------
+        float
+        """
         with self._lock:
             return self._objective.value(self._point(w))
 
     def gradient(self, w: ArrayLike | None = None) -> Floats:
-        """Compute the gradient, by backpropagation. It is NaN where the loss overflows."""
+        """Compute the gradient of the loss. It is NaN if the loss overflows.
+
+        Parameters
+        ----------
+        <w>
+
+        Returns
+        -------
+        ndarray of shape (n_weights,)
+        """
         return self.value_and_gradient(w)[1]
 
     def value_and_gradient(self, w: ArrayLike | None = None) -> tuple[float, Floats]:
-        """Compute both in one pass, as ``scipy.optimize.minimize(..., jac=True)`` wants."""
+        """Compute the loss and its gradient, for ``scipy.optimize.minimize(..., jac=True)``.
+
+        Parameters
+        ----------
+        <w>
+
+        Returns
+        -------
+        loss : float
+            The loss.
+        gradient : ndarray of shape (n_weights,)
+            Its gradient.
+        """
         with self._lock:
             return self._objective.value_and_gradient(self._point(w))
 
     def hessian_operator(self, w: ArrayLike | None = None) -> LinearOperator:
-        """Return the exact Hessian as an operator, without forming it.
+        """Return the exact Hessian as a linear operator, without forming the matrix.
 
-        Each product is one pass of Pearlmutter's R-operator (PRML 5.4.6), and costs about
-        three gradients.
+        Each Hessian-vector product uses Pearlmutter's method, and takes about three times as long
+        as a gradient.
+
+        Parameters
+        ----------
+        <w>
 
         Returns
         -------
@@ -113,7 +166,11 @@ class ErrorSurface:
         return LinearOperator((len(point), len(point)), multiply, multiply, dtype=FLOAT64)
 
     def hessian(self, w: ArrayLike | None = None) -> Floats:
-        """Compute the exact Hessian, by one product for each weight.
+        """Compute the exact Hessian matrix, with one Hessian-vector product for each weight.
+
+        Parameters
+        ----------
+        <w>
 
         Returns
         -------
@@ -134,10 +191,14 @@ class ErrorSurface:
         return matrix
 
     def gauss_newton(self, w: ArrayLike | None = None) -> Floats:
-        """Compute the outer-product approximation of the Hessian (PRML 5.4.2).
+        """Compute the Gauss-Newton (outer product) approximation of the Hessian.
 
-        It leaves out the second derivatives of the logits, keeps those of the loss and the
-        penalty, and is never indefinite. Like `hessian`, it allows at most 10,000 weights.
+        It omits the second derivatives of the logits with respect to the weights, and so is
+        positive semi-definite. Like `hessian`, it supports at most 10,000 weights.
+
+        Parameters
+        ----------
+        <w>
 
         Returns
         -------
@@ -148,26 +209,27 @@ class ErrorSurface:
         return np.ascontiguousarray(self._objective.gauss_newton(point))
 
     def eigen(self, k: int | None = None, w: ArrayLike | None = None) -> tuple[Floats, Floats]:
-        """Find the Hessian's eigenvalues and eigenvectors (PRML 5.33).
+        """Compute the eigenvalues and eigenvectors of the Hessian.
 
         Parameters
         ----------
         k : int, default=None
-            How many of the largest to find, by Lanczos iteration and without the matrix.
-            None finds them all from `hessian`, which allows at most 10,000 weights.
-        w : array-like of shape (n_weights,), default=None
-            The point at which the Hessian is taken.
+            Number of largest eigenvalues to compute, by Lanczos iteration, which does not form the
+            matrix. None computes all of them from `hessian`, which supports at most 10,000 weights.
+        <w>
 
         Returns
         -------
         values : ndarray of shape (k,)
-            The largest first, each as often as it is repeated.
+            The eigenvalues in descending order, each repeated according to its multiplicity.
         vectors : ndarray of shape (n_weights, k)
-            Orthonormal columns.
+            The corresponding eigenvectors, as orthonormal columns.
         """
         point = self._point(w)
         if k is not None and not 1 <= operator.index(k) <= len(point):
-            raise ValueError(f"k must be between 1 and the {len(point)} weights, got {k}.")
+            raise ValueError(
+                f"k must be between 1 and the number of weights, {len(point)}, got {k}."
+            )
         # Lanczos keeps over 2k vectors, and at least 20. It saves nothing if they span the space.
         if k is None or max(2 * k + 1, 20) >= len(point):
             values, vectors = linalg.eigh(self.hessian(point), overwrite_a=True)
@@ -177,13 +239,18 @@ class ErrorSurface:
             return largest_eigenpairs(self.hessian_operator(point), operator.index(k))
 
     def quadratic(self, w: ArrayLike | None = None) -> Quadratic:
-        """Return the local quadratic model around `w` (PRML 5.28).
+        """Return the quadratic (second-order Taylor) approximation of the loss around `w`.
+
+        Parameters
+        ----------
+        <w>
 
         Returns
         -------
         Quadratic
-            Call it on a weight vector. It has the attributes ``center``, ``value``,
-            ``gradient`` and ``hessian``, the last as an operator.
+            A callable that evaluates the approximation at a vector of weights. It has the
+            attributes ``center``, ``value``, ``gradient`` and ``hessian``, which is a linear
+            operator.
         """
         point = self._point(w).copy()
         return Quadratic(point, *self.value_and_gradient(point), self.hessian_operator(point))
@@ -191,12 +258,13 @@ class ErrorSurface:
     def diagnose(
         self, w: ArrayLike | None = None, *, gradient_tol: float = 1e-4, flat_tol: float = 1e-8
     ) -> Diagnosis:
-        """Classify `w` as a minimum, a saddle or another kind of point, for up to 10,000 weights.
+        """Determine whether `w` is a minimum, a saddle point, a maximum or none of these.
+
+        It computes the full Hessian, and so supports at most 10,000 weights.
 
         Parameters
         ----------
-        w : array-like of shape (n_weights,), default=None
-            The point.
+        <w>
         gradient_tol : float, default=1e-4
             The point is stationary if no component of the gradient is larger than this.
         flat_tol : float, default=1e-8
@@ -206,8 +274,9 @@ class ErrorSurface:
         Returns
         -------
         Diagnosis
-            Print it, or read ``verdict``, ``gradient_norm``, ``largest_eigenvalue``,
-            ``smallest_eigenvalue``, ``condition_number`` and ``n_flat``.
+            The result, which prints as a summary. Its attributes include ``verdict``,
+            ``gradient_norm``, ``largest_eigenvalue``, ``smallest_eigenvalue``, ``condition_number``
+            and ``n_flat``.
         """
         if not (gradient_tol >= 0 and flat_tol >= 0):
             raise ValueError("gradient_tol and flat_tol must not be negative.")

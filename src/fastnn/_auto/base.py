@@ -101,7 +101,7 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
     ) -> Self:
-        """Train the ensemble.
+        """Fit the ensemble to the table `X` and the targets `y`.
 
         Parameters
         ----------
@@ -109,15 +109,22 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             A pandas, polars or Arrow table, an array, a sparse matrix, a list of rows or of dicts,
             or a dict of columns. It may hold numbers, text, categories, dates, durations and
             missing values.
-        y : array-like of shape (n_samples,)
-            The labels or target values. Several columns are several targets, or labels of 0 and 1.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The class labels or target values. It may have several columns, which are separate
+            targets for a regressor, and a multilabel matrix of zeros and ones for a classifier.
         sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row in the losses, the encodings and the calibration.
+            Weight of each row. It is used in training, in encoding the columns and in calibration.
         groups : array-like of shape (n_samples,), default=None
-            Rows with the same value, such as one person's, are held out together.
-        X_val, y_val, sample_weight_val : like `X`, `y` and `sample_weight`, default=None
-            A validation set. It chooses each member's best epoch, and no rows of `X` are held out.
-            If it is later in time than `X`, it validates the forecast instead.
+            Group label of each row, such as a customer's ID. The rows of a group are kept in the
+            same fold.
+        X_val : table of shape (n_val_samples, n_features), default=None
+            Input data of a validation set. It is used for early stopping, and no rows of `X` are
+            held out. If its rows are later in time than those of `X`, it is used to validate the
+            forecast instead.
+        y_val : array-like of shape (n_val_samples,) or (n_val_samples, n_outputs), default=None
+            Class labels or target values of the validation set.
+        sample_weight_val : array-like of shape (n_val_samples,), default=None
+            Sample weights of the validation set.
 
         Returns
         -------
@@ -158,8 +165,8 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             callbacks.finish()
         if not trained[0].is_finished:
             warn(
-                f"max_time={self.max_time} ended the fit before even the first network was "
-                "trained, so the predictions will be poor.",
+                f"max_time={self.max_time} ended the fit before the first network was fully "
+                "trained, so the predictions will be poor. Increase max_time.",
                 ConvergenceWarning,
             )
         return self
@@ -180,7 +187,9 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             data = data._replace(groups=group_numbers(groups, table.n_rows))
         data = data.without_zero_weights()
         if len(data.y) < 2:
-            raise ValueError("Cannot hold rows out of a table of 1 sample.")
+            raise ValueError(
+                "Cannot fit on 1 sample: at least 2 are needed, so that some can be held out."
+            )
 
         # As in `column_types`, a dict names the columns by their keys, whatever type those have.
         named = {"n_features_in_": len(table.keys), "feature_names_in_": table.keys}
@@ -233,8 +242,8 @@ class AutoMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         if n_rows == len(data.y):
             return prepared
         warn(
-            f"max_time={self.max_time} leaves time to read only {n_rows:,} of the "
-            f"{len(data.y):,} {consequence}.",
+            f"max_time={self.max_time} is too short to read all the data. It read only {n_rows:,} "
+            f"of the {len(data.y):,} {consequence}.",
             ConvergenceWarning,
         )
         return prepared._replace(is_sample=True)

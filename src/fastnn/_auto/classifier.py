@@ -11,6 +11,7 @@ from scipy.special import log_expit, log_softmax
 from sklearn.utils import Tags
 
 from fastnn._auto.base import AutoMLP
+from fastnn._auto.docs import with_shared_docs
 from fastnn._auto.targets import TargetSpec
 from fastnn._basics.arrays import FLOAT32, Floats, MatrixLike, as_sample_weight
 from fastnn._basics.memory import check_fits
@@ -23,62 +24,42 @@ _MAX_CLASSES = 10_000
 _MAX_ENCODED_CLASSES = 16
 
 
+@with_shared_docs
 class AutoMLPClassifier(Classifier, AutoMLP):
-    """An ensemble of MLPs that takes a raw table, and gives calibrated probabilities.
+    """Ensemble of MLPs that classifies the rows of a raw table, without preprocessing or tuning.
+
+    The table may contain numbers, categories, text, dates and missing values. The predicted
+    probabilities are calibrated on held-out rows.
 
     Parameters
     ----------
-    n_members : int, default=6
-        The number of members of the ensemble. Each trains a few networks on all but one fold of
-        the rows, and uses that fold to choose how long to train them and how to average them.
-    column_types : dict or None, default=None
-        ``"number"``, ``"category"``, ``"date"`` or ``"ignore"`` for any columns whose type is not
-        to be guessed. ``"decimal_point"``, ``"decimal_comma"``, ``"day_first"``, ``"month_first"``
-        and ``"year_first"`` also say how text is written. The keys are names, or positions
-        if the table has no names.
-    time_column : column name, "auto" or None, default="auto"
-        The column that orders the rows in time, which may also hold numbers such as years.
-        ``"auto"`` takes a column of dates if there is one, and None treats no row as later.
-    monotonic_cst : array-like of shape (n_features,), dict or None, default=None
-        For each column, 1 if the prediction may only rise with it, -1 if it may only fall, and 0 if
-        it is free. A dict gives the constrained columns by name. For a classifier it applies to
-        the probability of the second of two classes. Categories cannot be constrained.
-    max_time : float or None, default=None
-        The maximum number of seconds that `fit` may take. The ensemble then consists of the members
-        that are finished. If none is, it has the best networks that were trained in time.
+    <n_members, column_types, time_column, monotonic_cst, max_time>
     class_weight : dict, "balanced" or None, default=None
-        The weight of each class's rows, in training and in calibration. Not for multiple labels.
-    n_threads : int or None, default=None
-        The most threads to use, as in `MLPClassifier`.
-    random_state : int, numpy.random.RandomState or None, default=None
-        The source of the folds, the initial weights and the shuffles.
-    verbose : bool or int, default=False
-        Whether to print the columns' types, and a line as each member finishes.
+        Weights of the classes, in the form ``{label: weight}``. They apply to both training and
+        calibration. ``"balanced"`` gives every class the same total weight. Not supported for
+        multilabel data.
+    <n_threads, random_state, verbose>
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels, in order. With multiple labels, the numbers of their columns.
+        The class labels, in sorted order. For multilabel data, the indices of the columns of `y`.
     temperature_ : float
-        What the mean logits are divided by. It minimises the log loss on held-out rows.
-    column_types_ : dict
-        The type that each column was given. Durations count as ``"date"``.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        The permutation importance of each column on held-out rows, as a fraction of the total.
-    held_out_score_ : float
-        What `score` gives for the held-out rows, each predicted by the members that held it out.
-    time_column_ : column name or None
-        The column that orders the rows in time.
-    forward_score_ : float or None
-        What `score` gives for later rows after training on earlier ones, if there is such a column.
-    n_members_ : int
-        The number of members that were kept.
-    stop_reason_ : str
-        ``"max_time"`` or ``"callback"`` if that cut training short, and otherwise ``"max_iter"``.
-    n_features_in_ : int
-        The number of columns.
-    feature_names_in_ : ndarray of str
-        Their names, if they were all strings.
+        Temperature that calibrates the probabilities. The ensemble's mean logits are divided by it,
+        and it is chosen to minimise the log loss on held-out rows.
+    <column_types_, feature_importances_, held_out_score_, time_column_, forward_score_>
+    <n_members_, stop_reason_, n_features_in_, feature_names_in_>
+
+    Examples
+    --------
+    >>> from fastnn import AutoMLPClassifier
+    >>> table = {"age": list(range(20, 80)), "plan": ["basic", "plus", None] * 20}
+    >>> y = ["stays" if age > 50 else "leaves" for age in table["age"]]
+    >>> model = AutoMLPClassifier(n_members=2, random_state=0).fit(table, y)
+    >>> model.column_types_
+    {'age': 'number', 'plan': 'category'}
+    >>> model.predict({"age": 72, "plan": "plus"}).tolist()
+    ['stays']
     """
 
     __module__ = "fastnn"
@@ -140,7 +121,9 @@ class AutoMLPClassifier(Classifier, AutoMLP):
 
         commonest = np.argsort(-encode(y).sum(axis=0), kind="stable")[:_MAX_ENCODED_CLASSES]
         if self.class_weight is not None:
-            raise ValueError("class_weight does not apply to multiple labels. Use sample_weight.")
+            raise ValueError(
+                "class_weight is not supported for multilabel data. Use sample_weight."
+            )
         return TargetSpec(
             *encoding[:2], encode, lambda y: y[:, commonest], classes=encoding.classes
         )
@@ -171,32 +154,44 @@ class AutoMLPClassifier(Classifier, AutoMLP):
         return float(np.average(predictions.argmax(axis=1) == y, weights=weights))
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
-        """Predict the most probable class.
+        """Predict the most probable class of each row.
 
         Parameters
         ----------
-        X : table
-            Anything that `fit` takes, with the same columns, or one row as a dict or a pandas
-            Series. New categories and missing values are fine.
+        <X>
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            With multiple labels, a column of 0 and 1 for each.
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+            The predicted classes. For multilabel data, a matrix of zeros and ones.
         """
         return self._predict_means(X, self._decisions)
 
     def predict_proba(self, X: MatrixLike) -> Floats:
-        """Predict the probability of each of ``classes_``, for `X` as in `predict`.
+        """Predict the calibrated probability of each class or label.
+
+        Parameters
+        ----------
+        <X>
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, with the columns in the order of ``classes_``.
+        """
+        return np.exp(self._predict_means(X, self._log_probabilities))
+
+    def predict_log_proba(self, X: MatrixLike) -> Floats:
+        """Predict log-probabilities, which stay finite even if a probability underflows to zero.
+
+        Parameters
+        ----------
+        <X>
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return np.exp(self._predict_means(X, self._log_probabilities))
-
-    def predict_log_proba(self, X: MatrixLike) -> Floats:
-        """Predict the logarithm of `predict_proba`. It stays finite where that underflows."""
         return self._predict_means(X, self._log_probabilities)
 
     def _decisions(self, logits: Floats) -> NDArray[Any]:

@@ -22,8 +22,8 @@ def constrained_columns(
             )
         if keys[j] == time_column != "auto":
             raise ValueError(
-                f"monotonic_cst cannot constrain the time_column {keys[j]!r}, because a forecast's "
-                "trend and seasons may go either way. Set time_column=None."
+                f"monotonic_cst cannot constrain the time_column {keys[j]!r}, because a "
+                "forecast's trend and seasons can both rise and fall. Set time_column=None."
             )
     return positions
 

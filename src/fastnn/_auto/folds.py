@@ -46,7 +46,9 @@ def assign_folds(
     if groups is not None:
         groups = np.unique(groups, return_inverse=True)[1]
         if not groups.any():
-            raise ValueError("groups must have at least two values, so that one can be held out.")
+            raise ValueError(
+                "groups must have at least two distinct values, so that one can be held out."
+            )
         keys = np.bincount(groups, keys) / np.bincount(groups)
     order = rng.permutation(len(keys))
     folds = np.empty_like(order)

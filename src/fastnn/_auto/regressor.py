@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastnn._auto import recipe
 from fastnn._auto.base import AutoMLP
+from fastnn._auto.docs import with_shared_docs
 from fastnn._auto.encoding import weighted_resample
 from fastnn._auto.targets import TargetScaling, TargetSpec
 from fastnn._basics.arrays import FLOAT64, Floats, MatrixLike
@@ -32,28 +33,50 @@ _HEAVY_TAILS = 1.5  # Tails are heavy if the standard deviation exceeds this tim
 _LINEAR_DEVIATIONS = 5  # With a scale of this many standard deviations, asinh is nearly linear.
 
 
+@with_shared_docs
 class AutoMLPRegressor(RegressorMixin, AutoMLP):
-    """An ensemble of MLPs that takes a raw table, and gives error bars for each row.
+    """Ensemble of MLPs for regression on a raw table, without preprocessing or tuning.
+
+    The table may contain numbers, categories, text, dates and missing values. The model also gives
+    a standard deviation and a prediction interval for each row.
 
     Parameters
     ----------
-    n_members, column_types, time_column, monotonic_cst, max_time, n_threads, random_state, verbose
-        As in `AutoMLPClassifier`.
+    <n_members>
     loss : str, default="squared_error"
-        ``"squared_error"``, ``"poisson"``, ``"gamma"`` and ``"tweedie"`` all estimate the mean.
-        The first is replaced by the second for targets that are skewed and never negative.
-        ``"quantile"`` estimates `quantile`.
-    quantile, tweedie_power
-        As in `MLPRegressor`.
+        Loss function. ``"squared_error"``, ``"poisson"``, ``"gamma"`` and ``"tweedie"`` all predict
+        the mean, and ``"quantile"`` predicts the quantiles given by `quantile`. With
+        ``"squared_error"``, the networks are trained with the Poisson loss if the targets are
+        non-negative and strongly skewed.
+    quantile : float or sequence of float, default=0.5
+        Quantile to predict when ``loss="quantile"``. If there is one target, it may be an
+        increasing sequence, and `predict` then returns a column for each quantile.
+    tweedie_power : float, default=1.5
+        Power of the Tweedie distribution when ``loss="tweedie"``. It must be at least 1. If it is 2
+        or more, all targets must be strictly positive.
+    <column_types, time_column, monotonic_cst, max_time, n_threads, random_state, verbose>
 
     Attributes
     ----------
     residual_std_ : ndarray of shape (n_outputs,)
-        The root mean squared error of the members on the rows that they held out.
-    column_types_, feature_importances_, held_out_score_, time_column_, forward_score_
-        As in `AutoMLPClassifier`.
-    n_members_, stop_reason_, n_features_in_, feature_names_in_
-        As in `AutoMLPClassifier`.
+        Root mean squared error of the out-of-fold predictions for each target.
+    <column_types_, feature_importances_, held_out_score_, time_column_, forward_score_>
+    <n_members_, stop_reason_, n_features_in_, feature_names_in_>
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastnn import AutoMLPRegressor
+    >>> rng = np.random.RandomState(0)
+    >>> table = {"area": rng.uniform(30, 120, 200), "town": rng.choice(["Ayr", "Ely"], 200)}
+    >>> price = 3 * table["area"] + 50 * (table["town"] == "Ely") + rng.normal(0, 10, 200)
+    >>> model = AutoMLPRegressor(n_members=2, random_state=0).fit(table, price)
+    >>> flat = {"area": 50, "town": "Ely"}
+    >>> model.predict(flat).round(-2)
+    array([200.])
+    >>> low, high = model.predict_interval(flat)[0]
+    >>> print(low < 200 < high)
+    True
     """
 
     __module__ = "fastnn"
@@ -135,12 +158,16 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         return self._score(targets.output, y, predictions, weights) if len(y) > 1 else np.nan
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return R² or, for several quantiles, the mean of their D² under the pinball loss.
+        """Return the coefficient of determination, R², averaged over the targets.
+
+        A model of several quantiles returns the mean of their D² pinball scores instead.
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`.
+        <X>
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The true target values.
+        <sample_weight>
 
         Returns
         -------
@@ -155,22 +182,22 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         return float(r2_score(y, predictions, sample_weight=weights))
 
     def predict(self, X: MatrixLike, return_std: bool = False) -> Any:
-        """Predict the targets and, if asked, how far off they may be.
+        """Predict the targets and, optionally, the standard deviation of their errors.
 
         Parameters
         ----------
-        X : table
-            Anything that `fit` takes, with the same columns, or one row as a dict or a pandas
-            Series. New categories and missing values are fine.
+        <X>
         return_std : bool, default=False
-            Whether to return the deviations too.
+            Whether to also return the standard deviations. Not supported for several quantiles.
 
         Returns
         -------
         y : ndarray of shape (n_samples,), (n_samples, n_outputs) or (n_samples, n_quantiles)
-            Never negative for a target that never was.
-        std : ndarray of the same shape
-            The root mean squared error to expect at each row. It grows far from the data.
+            The predictions. If a target had no negative values in `fit`, its predictions are never
+            negative.
+        std : ndarray of the same shape as `y`
+            Estimated root mean squared error of each prediction, which is larger far from the
+            training data. Only returned if `return_std` is True.
         """
         if return_std:
             return tuple(map(self._shaped, self._mean_and_deviation(X)))
@@ -181,19 +208,19 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         return self._shaped(self._y_scaling.undo(outputs))
 
     def predict_interval(self, X: MatrixLike, confidence_level: float = 0.9) -> Floats:
-        """Predict a range for each target, calibrated on the held-out rows.
+        """Compute a prediction interval for each target, calibrated on held-out rows.
 
         Parameters
         ----------
-        X : table
-            As in `predict`.
+        <X>
         confidence_level : float, default=0.9
-            The fraction of the targets that should fall inside. As many fall below as above.
+            Fraction of the true values that should fall inside their intervals. The rest should
+            fall equally often below and above.
 
         Returns
         -------
         ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
-            The lower and the upper ends.
+            The lower and upper bounds.
         """
         if not (isinstance(confidence_level, Real) and 0 < confidence_level < 1):
             raise ValueError(f"confidence_level must be between 0 and 1, got {confidence_level!r}.")
@@ -208,7 +235,8 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         check_is_fitted(self)
         if self._fitted_state.error_bars is None:
             raise ValueError(
-                "A model of several quantiles has no error bars: use the quantiles themselves."
+                "A model of several quantiles has no error bars. Use the predicted quantiles as "
+                "the interval."
             )
         both = self._predict_blocks(
             X, lambda table: self._fitted_state.moments(table, self.n_threads)

@@ -45,14 +45,16 @@ def check_sparse_structure(X: MatrixLike) -> None:
     elif X.format == "lil":
         lengths = list(map(len, X.rows))
         if len(lengths) != X.shape[0] or lengths != list(map(len, X.data)):
-            raise ValueError("The sparse matrix is broken: its rows and data differ in length.")
+            raise ValueError(
+                "The sparse matrix is malformed: its rows and data attributes differ in length."
+            )
 
 
 def _check_compressed(X: MatrixLike) -> None:
     block = X.data.shape[1:] if X.format == "bsr" else (1, 1, *X.data.shape[1:])
     shape = X.shape[::-1] if X.format == "csc" else X.shape
     if len(block) != 2 or 0 in block or shape[0] % block[0] or shape[1] % block[1]:
-        raise ValueError("The sparse matrix is broken: its data has the wrong shape.")
+        raise ValueError("The sparse matrix is malformed: its data attribute has the wrong shape.")
     indptr, indices = native.index_arrays(X)
     native.check_compressed(
         indptr, indices, len(X.data), shape[0] // block[0], shape[1] // block[1]
@@ -131,8 +133,8 @@ def refuse_masked(y: Any) -> None:
     """Raise ValueError for masked targets, since `np.asarray` would expose the hidden values."""
     if mask_of(y) is not None:
         raise ValueError(
-            "Input y contains masked entries, which are missing values. An MLP can train without "
-            'them: missing_targets="ignore".'
+            "Input y contains masked entries, which are missing values. To train an MLP without "
+            'them, set missing_targets="ignore".'
         )
 
 

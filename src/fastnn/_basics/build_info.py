@@ -14,18 +14,29 @@ for _variable, _use in ("FASTNN_ISA", dispatch.use_isa), ("FASTNN_BFLOAT16", dis
 
 
 def build_info() -> dict[str, Any]:
-    """Report the instruction set that the kernels use.
+    """Report which CPU instruction sets fastnn is using.
 
-    It is chosen at import. The environment variables ``FASTNN_ISA`` and ``FASTNN_BFLOAT16``
-    force a choice.
+    They are chosen on import. To override the choice, set the environment variables ``FASTNN_ISA``
+    and ``FASTNN_BFLOAT16``.
 
     Returns
     -------
     dict
-        ``"isa"`` is the set in use, and ``"available_isas"`` lists those that this CPU and
-        OS support, best first. The names are ``avx512``, ``avx2``, ``neon`` and ``portable``.
-        ``"bfloat16"`` is what ``precision="bfloat16"`` multiplies with, or None for float32,
-        and ``"available_bfloat16"`` lists what could be forced.
+        A dict with these keys:
+
+        - ``"isa"``: the instruction set in use, which is ``"avx512"``, ``"avx2"``, ``"neon"`` or
+          ``"portable"``.
+        - ``"available_isas"``: the instruction sets that this machine supports, best first.
+        - ``"bfloat16"``: the implementation that ``precision="bfloat16"`` uses, or None if it falls
+          back to float32.
+        - ``"available_bfloat16"``: the implementations that ``FASTNN_BFLOAT16`` can select.
+
+    Examples
+    --------
+    >>> import fastnn
+    >>> info = fastnn.build_info()
+    >>> info["isa"] in info["available_isas"]
+    True
     """
     return {
         "isa": dispatch.current_isa(),

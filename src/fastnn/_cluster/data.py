@@ -111,7 +111,9 @@ def _check(estimator: Any, X: Any, y: Any, weights: Any) -> Shard:
     if weights is not None:
         weights = as_numbers(weights, "sample_weight")
         if weights.ndim == 2:
-            raise ValueError("fastnn.dask.fit takes a sample_weight for each row, not each target.")
+            raise ValueError(
+                "fastnn.dask.fit supports a sample_weight for each row, but not for each target."
+            )
         if weights.any() or weights.shape not in ((), (n_rows,)):
             weights = np.ascontiguousarray(as_sample_weight(weights, n_rows))
         else:

@@ -71,8 +71,8 @@ def fetch(client: Client, futures: list[Future]) -> list[Any]:
     except (CancelledError, KilledWorker) as error:
         raise RuntimeError(
             "Training stopped, because the cluster lost some of the data and could not compute "
-            "it again. Scattered data dies with its worker: load it by tasks instead. If workers "
-            "keep dying, they may need more memory or smaller chunks."
+            "it again. Scattered data is lost when its worker dies, so load the data in Dask "
+            "tasks instead. If workers keep dying, they may need more memory or smaller chunks."
         ) from error
 
 

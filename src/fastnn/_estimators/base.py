@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from fastnn._basics.arrays import same_values
+from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.parameters import defaults
 from fastnn._estimators.sklearn_private import (
     CONTEXT_ATTRIBUTES,
@@ -28,6 +29,7 @@ from fastnn._files.streams import Target
 _PRIVATE = ("_fitted_state", "_saved_rng", "_valid_parameters", "_params")
 
 
+@with_shared_docs
 class Estimator(CachedSignatureEstimator):
     """The base of every fastnn estimator.
 
@@ -47,16 +49,15 @@ class Estimator(CachedSignatureEstimator):
         return tags
 
     def save(self, path: Target, *, training_state: bool = True) -> None:
-        """Write the model to a file that holds no pickle, for `fastnn.load`.
+        """Save the model to a file, which `fastnn.load` can read. The file contains no pickle.
 
         Parameters
         ----------
-        path : str, path-like or binary file object
-            A path gets no suffix, and a file there is replaced whole or not at all. A file
-            object is written from its position on, and stays open.
+        <path>
         training_state : bool, default=True
-            False leaves the optimiser and the curves out of the file. The loaded model predicts
-            the same, and further training starts a new optimiser.
+            Whether to save the optimiser's state and the learning curves of an MLP or a
+            `Perceptron`. Without them, the file is smaller and the predictions are the same, but
+            further training starts with a new optimiser. It has no effect on the other estimators.
         """
         state = self.__getstate__()
         if not training_state:
@@ -68,15 +69,22 @@ class Estimator(CachedSignatureEstimator):
         )
 
     def to_sklearn(self) -> Any:
-        """Copy the fitted model into scikit-learn's estimator of the same name.
+        """Convert the fitted model to the scikit-learn estimator of the same name.
 
-        An option that scikit-learn lacks raises an error that names it. The scaling of
-        `standardize` is folded into the weights.
+        Only `MLPClassifier`, `MLPRegressor` and `Perceptron` can be converted. The scaling of
+        `standardize` is merged into the weights.
 
         Returns
         -------
         estimator
-            With the same predictions. Further training starts a new optimiser.
+            A copy with the same predictions. Further training starts with a new optimiser.
+
+        Raises
+        ------
+        TypeError
+            If scikit-learn has no such estimator, as for `BayesianMLPRegressor` and AutoMLP.
+        ValueError
+            If the model uses an option that scikit-learn does not support.
         """
         return self._convert(counterpart(type(self)))
 

@@ -21,6 +21,7 @@ from fastnn._basics.memory import check_fits
 from fastnn._estimators.base import Estimator
 from fastnn._estimators.caller import warn
 from fastnn._estimators.data import Dataset, FitArguments
+from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.fitted import check_stored_layers
 from fastnn._estimators.inputs import check_inputs, training_rows
 from fastnn._estimators.parameters import (
@@ -44,59 +45,75 @@ from fastnn._train.stopping import Stop, StoppingCriteria
 _MAX_COUNT = 2.0**53
 
 
+@with_shared_docs
 class BayesianMLPRegressor(RegressorMixin, Estimator):
-    """An MLP that sets its own regularisation and gives error bars.
+    """Bayesian MLP regressor, which tunes its own regularisation and gives error bars.
 
-    Levenberg-Marquardt finds the most probable weights while MacKay's evidence framework
-    (PRML 5.7) re-estimates the prior and the noise. Inputs and targets are standardised
-    inside, and several restarts are averaged. It suits from about ten rows to some thousands,
-    and takes at most 10,000 weights.
+    It is meant for small data sets, of up to a few thousand rows, and supports at most 10,000
+    weights. The inputs and targets are standardised internally. The Levenberg-Marquardt algorithm
+    finds the most probable weights, while the strength of the prior and the noise level are chosen
+    to maximise the evidence (the marginal likelihood). Predictions are averaged over several
+    restarts. See Bishop, *Pattern Recognition and Machine Learning* (2006), section 5.7.
 
     Parameters
     ----------
     hidden_layer_sizes : int or array-like of int, default=(10, 10)
-        The number of units in each hidden layer. ``()`` gives Bayesian linear regression.
+        Number of units in each hidden layer. ``()`` gives Bayesian linear regression.
     activation : str, default="tanh"
-        The activation of the hidden units; any that `MLPRegressor` takes.
+        Activation function of the hidden layers. It may be any that `MLPRegressor` accepts.
     n_init : int, default=4
-        The number of restarts to average. With few rows, more are run, and those of highest
-        evidence are kept.
+        Number of restarts to average. On very small data sets, more restarts are run, and those
+        with the highest evidence are kept.
     max_iter : int, default=100
-        The most re-estimations in each.
+        Maximum number of iterations in each restart. An iteration updates the weights, and then the
+        estimates of the prior and the noise.
     tol : float, default=0.001
-        The least gain in log evidence, for each target value, that counts as progress.
+        Minimum increase in the log evidence, per target value, that counts as an improvement.
     n_iter_no_change : int, default=10
-        A restart ends after more than this many iterations in a row without progress.
+        Maximum number of consecutive iterations without an improvement. A restart stops when this
+        number is exceeded.
     random_state : int, numpy.random.RandomState or None, default=None
-        The source of each restart's prior mean, which is also its initial weights.
+        Controls the initial weights of each restart, which are also the mean of its prior. Pass an
+        int for reproducible results.
     verbose : bool or int, default=False
-        Whether to print each iteration's loss: minus the log evidence for each target value.
-    n_threads : int or None, default=None
-        The most threads to use, as in `MLPRegressor`.
+        Whether to print the loss of each iteration. It is the negative log evidence per target
+        value.
+    <n_threads>
 
     Attributes
     ----------
     networks_ : list of Network
-        The network of each restart, with its most probable weights.
+        Network of each restart, with its most probable weights.
     noise_precision_ : ndarray of shape (n_outputs,)
-        One over the noise variance of each output, in the units of `y`. That is the restarts'
-        mean, less the part of their residuals that averaging them removes.
+        Estimated precision (inverse variance) of the noise in each target, in the units of `y`. The
+        variance is the mean of the restarts' estimates, reduced by the fraction of their squared
+        residuals that disappears when their predictions are averaged.
     prior_precision_ : float
-        The precision of the prior on every weight and bias, for the standardised data. It is
-        huge if a restart explained all of `y` as noise.
+        Precision of the Gaussian prior on the weights and biases, for the standardised data,
+        averaged over the restarts. It is very large if a restart found no signal in `y`.
     effective_parameters_ : float
-        How many weights the data determines.
+        Effective number of weights that the data determines, averaged over the restarts.
     log_evidence_ : float
-        The log marginal likelihood of `y`, in its own units and without any constant output.
-        Like the two before it, this is the mean over the restarts.
+        Log marginal likelihood of `y` in its original units, averaged over the restarts. Constant
+        targets are left out.
     stop_reason_ : str
-        ``"max_iter"`` if any restart reached that, and otherwise ``"no_improvement"``.
+        ``"max_iter"`` if any restart reached `max_iter`, and ``"no_improvement"`` otherwise.
     n_iter_ : int
-        The most re-estimations that a restart took.
-    n_features_in_, n_outputs_ : int
-        The number of inputs and of outputs.
-    feature_names_in_ : ndarray of str
-        The column names, if they were all strings.
+        Number of iterations of the longest restart.
+    <n_outputs_, n_features_in_, feature_names_in_>
+
+    Examples
+    --------
+    The error bars are wider far from the training data.
+
+    >>> import numpy as np
+    >>> from fastnn import BayesianMLPRegressor
+    >>> X = np.linspace(-3, 3, 60).reshape(-1, 1)
+    >>> y = np.sin(X[:, 0]) + np.random.RandomState(0).normal(0, 0.1, 60)
+    >>> model = BayesianMLPRegressor(hidden_layer_sizes=5, random_state=0).fit(X, y)
+    >>> mean, std = model.predict([[0.0], [10.0]], return_std=True)
+    >>> print(std[0].round(1), std[1] > std[0])
+    0.1 True
     """
 
     __module__ = "fastnn"
@@ -134,17 +151,17 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         self._store_parameters(locals())
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Train the model.
+        """Fit the model to the data `X` and the targets `y`.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs. Sparse ones are made dense.
+            The input data. A sparse matrix is converted to a dense one.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets.
-        sample_weight : array-like of shape (n_samples,), optional
-            How many rows each row counts as. The scale matters: doubling every weight is
-            doubling the data, and narrows the error bars.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Number of observations that each row represents. The scale of the weights matters:
+            doubling them all is the same as repeating the data twice, and narrows the error bars.
 
         Returns
         -------
@@ -186,8 +203,9 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
             transaction.commit(data.columns | fitted | summary)
         if Stop.MAX_ITER in stops:
             warn(
-                f"The evidence was still rising after max_iter={self.max_iter} iterations, as it "
-                "does on data with almost no noise. Raise max_iter for a closer fit.",
+                "The fit has not converged: the evidence (marginal likelihood) was still rising "
+                f"after max_iter={self.max_iter} iterations. This is common on data with almost "
+                "no noise. Raise max_iter for a closer fit.",
                 ConvergenceWarning,
             )
         return self
@@ -205,24 +223,25 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The input data.
         return_std : bool, default=False
-            Whether to return the deviations too.
+            Whether to also return the standard deviation of each prediction.
         return_cov : bool, default=False
-            Whether to return the covariance between the rows instead.
+            Whether to also return the covariance of the predictions. It cannot be combined with
+            `return_std`.
         include_noise : bool, default=True
-            Whether those describe new measurements, each of weight 1. If not, they describe
-            the function behind the measurements, and hold only the model's own uncertainty.
+            Whether the standard deviation or covariance includes the noise of a new observation of
+            weight 1. If False, it is only the uncertainty about the underlying function.
 
         Returns
         -------
         mean : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The mean of the restarts' predictions.
         std : ndarray of the same shape
-            With `return_std`. It holds each restart's uncertainty about its weights, their
-            disagreement, and any noise.
+            Only returned if `return_std` is True. It combines each restart's uncertainty about its
+            weights, the disagreement between the restarts and, if included, the noise.
         cov : ndarray of shape (n_samples, n_samples) or (n_samples, n_samples, n_outputs)
-            With `return_cov`. Its diagonal is the square of `std`.
+            Only returned if `return_cov` is True. Its diagonal is the square of `std`.
         """
         if return_std and return_cov:
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
@@ -251,22 +270,25 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         *,
         include_noise: bool = True,
     ) -> Floats:
-        """Draw targets for all the rows jointly, with the mean and covariance of `predict`.
+        """Draw samples from the joint predictive distribution of the targets at `X`.
 
-        Each draw picks a restart, and weights from its posterior. No matrix of rows by rows is
-        formed, so there may be many.
+        The samples have the mean and covariance that `predict` returns. Each one chooses a restart
+        at random, and draws weights from its posterior. The covariance matrix is never formed, so
+        `X` may have many rows.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
-            The inputs.
+            The input data.
         n_samples : int, default=1
-            The number of draws.
+            Number of samples to draw.
         random_state : int, numpy.random.RandomState or None, default=0
-            The source of the draws. With an int, as by default, every call draws the same.
+            Controls the random samples. With an int, such as the default, every call returns the
+            same samples.
         include_noise : bool, default=True
-            Whether to draw new measurements, each with noise of its own. If not, the draws are
-            functions, and the same seed and `n_samples` give the same functions for any `X`.
+            Whether to add independent noise to each value, as in new observations. If False, each
+            sample is a function, and the same seed and `n_samples` give the same functions for any
+            `X`.
 
         Returns
         -------
@@ -285,12 +307,12 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         return draws[:, self._output_index]
 
     def input_jacobian(self, X: MatrixLike) -> Floats:
-        """Return the derivatives of the predicted mean by the inputs, in the units of the data.
+        """Compute the derivatives of `predict` with respect to the inputs, in the data's units.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The input data.
 
         Returns
         -------
@@ -324,8 +346,8 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
             return 1 / self.noise_precision_
         if self.effective_parameters_ < 1:
             warn(
-                "The fit found no pattern and explained y as noise, so without the noise its "
-                "uncertainty is far too small. It needs more rows."
+                "The fit found no pattern and treats all of y as noise, so the uncertainty with "
+                "include_noise=False is far too small. Fit the model on more rows."
             )
         return np.zeros(self.n_outputs_)
 

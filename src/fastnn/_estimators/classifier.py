@@ -41,30 +41,45 @@ _PLAIN_LABELS = (int, str, bool, float, np.int64, np.str_)
 
 @with_shared_docs
 class MLPClassifier(Classifier, BaseMLP):
-    """A multilayer perceptron that minimises cross-entropy, in place of scikit-learn's.
+    """Multilayer perceptron classifier, which can replace scikit-learn's `MLPClassifier`.
 
-    Two classes get one logistic output, and more get a softmax. A matrix of zeros and ones as
-    `y` means multiple labels, with a logistic output for each.
+    By default it minimises the log loss (cross-entropy). The network has one logistic output for
+    binary classification, and softmax outputs for three or more classes. If `y` is a matrix of
+    zeros and ones, the problem is multilabel, and each label has its own logistic output.
 
     Parameters
     ----------
     <shared parameters>
     loss : {"log_loss", "squared_error"}, default="log_loss"
-        Cross-entropy, or half the squared error of the probabilities.
+        Loss function: cross-entropy, or half the squared error of the predicted probabilities.
     class_weight : dict, "balanced" or None, default=None
-        A factor for the sample weights of each class; 1 for any that a dict leaves out.
-        ``"balanced"`` gives every class the same total, counting `sample_weight`. With
-        multiple labels, it gives that to the zeros and the ones of each.
+        Weights of the classes, in the form ``{label: weight}``. They multiply the sample weights,
+        and a class that is not in the dict has weight 1. ``"balanced"`` gives every class the same
+        total weight, taking `sample_weight` into account. For multilabel data, only ``"balanced"``
+        is supported, and it balances the zeros and ones of each label.
     label_smoothing : float, default=0.0
-        The fraction of each label that is spread evenly over all the classes.
+        Fraction of each row's target probability that is spread evenly over all the classes. It
+        makes the model less confident.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels, in order.
+        The class labels, in sorted order.
     class_weight_ : ndarray of shape (n_classes,) or (n_labels, 2), or None
-        The factor of each class, or those of each label's zeros and ones.
+        Weight of each class, as computed from `class_weight`. For multilabel data, each label has
+        one weight for its zeros and one for its ones.
     <shared attributes>
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastnn import MLPClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = MLPClassifier(solver="lbfgs", alpha=1, standardize=True, random_state=0).fit(X, y)
+    >>> model.predict([[5.0, 3.4, 1.5, 0.2], [6.9, 3.1, 5.8, 2.2]]).tolist()
+    [0, 2]
+    >>> model.predict_proba(X).shape
+    (150, 3)
     """
 
     __module__ = "fastnn"
@@ -136,16 +151,17 @@ class MLPClassifier(Classifier, BaseMLP):
         multilabel: bool = False,
         **parameters: Any,
     ) -> Self:
-        """Make a fitted classifier from a copy of some weights.
+        """Create a fitted classifier from a copy of the given weights.
 
         Parameters
         ----------
-        coefs, intercepts, activation
-            As in `Network.from_weights`. One output is logistic, and more are a softmax.
-        classes, **parameters
-            As in `from_network`.
+        <coefs, intercepts, activation>
+        classes : array-like of shape (n_classes,), default=None
+            The class labels, in sorted order. None means 0, 1, 2 and so on.
         multilabel : bool, default=False
-            Whether several outputs are each logistic instead.
+            Whether several outputs are independent logistic units, instead of a softmax. A single
+            output is always logistic.
+        <**parameters>
 
         Returns
         -------
@@ -160,16 +176,15 @@ class MLPClassifier(Classifier, BaseMLP):
     def from_network(
         cls, network: Network, *, classes: ArrayLike | None = None, **parameters: Any
     ) -> Self:
-        """Make a fitted classifier from a copy of a network.
+        """Create a fitted classifier from a copy of a network.
 
         Parameters
         ----------
         network : Network
-            One with logistic, softmax or step outputs.
-        classes : array-like, default=None
-            The labels, in sorted order. None means 0, 1, ...
-        **parameters
-            For the constructor. `warm_start` defaults to True, so that `fit` continues.
+            A network whose output function is ``"logistic"``, ``"softmax"`` or ``"step"``.
+        classes : array-like of shape (n_classes,), default=None
+            The class labels, in sorted order. None means 0, 1, 2 and so on.
+        <**parameters>
 
         Returns
         -------
@@ -249,14 +264,11 @@ class MLPClassifier(Classifier, BaseMLP):
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
     ) -> Self:
-        """Train for one more epoch, on these rows.
+        """Update the model with a single epoch over the given data.
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`. `y` need not hold every class.
-        classes : array-like of shape (n_classes,), default=None
-            All the classes. The first call needs them.
+        <X, y, sample_weight, classes>
 
         Returns
         -------
@@ -265,17 +277,17 @@ class MLPClassifier(Classifier, BaseMLP):
         return self._partial_fit(X, y, sample_weight, classes)
 
     def predict(self, X: MatrixLike) -> Any:
-        """Predict the most probable class, or every label more probable than not.
+        """Predict the most probable class of each row.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+        <X>
 
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
-            Multiple labels are zeros and ones, in a sparse matrix if `y` was one.
+            The predicted classes. For multilabel data, it is a matrix with 1 for each label whose
+            probability is above 0.5, and it is sparse if `y` was sparse in `fit`.
         """
         decisions = self._forward(X, "decisions").astype(np.intp)
         if not is_multilabel(self.out_activation_, self.n_outputs_):
@@ -284,12 +296,14 @@ class MLPClassifier(Classifier, BaseMLP):
         return LABEL_CONTAINERS[self._fitted_state.sparse_labels](decisions)
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the fraction of rows whose class, or every label, is predicted correctly.
+        """Return the accuracy of the predictions for `X`.
+
+        For multilabel data, a row is correct only if all of its labels are. Labels of weight zero
+        are left out, as are missing labels if ``missing_targets="ignore"``.
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`. Targets that are missing or have weight zero do not count.
+        <X, y, sample_weight>
 
         Returns
         -------
@@ -306,23 +320,23 @@ class MLPClassifier(Classifier, BaseMLP):
             return accuracy_score(labels, predictions, sample_weight=weights)
         if labels.shape != predictions.shape:
             raise ValueError(
-                f"y has shape {labels.shape}, but the predictions {predictions.shape}."
+                f"y has shape {labels.shape}, but the predictions have shape {predictions.shape}."
             )
         weights = None if weights is None else weights.reshape(len(labels), -1)
         return accuracy(indicators(labels, labels.shape[1]), predictions, weights)
 
     def logits(self, X: MatrixLike) -> Floats:
-        """Return the output layer's pre-activations, before the logistic function or softmax.
+        """Return the logits, which are the outputs before the logistic function or softmax.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The input data.
 
         Returns
         -------
         ndarray of shape (n_samples, n_outputs)
-            Two classes have one column: the log odds of the second.
+            In binary classification there is one column, the log-odds of the positive class.
         """
         return self._forward(X, "logits")
 
@@ -332,22 +346,22 @@ class MLPClassifier(Classifier, BaseMLP):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The input data.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            In the order of ``classes_``.
+            The probabilities, with the columns in the order of ``classes_``.
         """
         return self._forward(X, "both_classes")
 
     def predict_log_proba(self, X: MatrixLike) -> Floats:
-        """Predict the logarithm of `predict_proba`. It stays finite where that underflows.
+        """Predict log-probabilities, which stay finite even if a probability underflows to zero.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The input data.
 
         Returns
         -------
@@ -371,11 +385,13 @@ def _balance_labels(class_weight: Any, data: Dataset) -> Floats:
     """Return the factors that give each label's zeros the same total weight as its ones."""
     if class_weight != "balanced":
         raise ValueError(
-            "A dict as class_weight needs one class in each row, and y is multilabel. Use "
-            '"balanced", or a sample_weight of the shape of y.'
+            'A dict as class_weight is not supported when y is multilabel. Use "balanced", or a '
+            "sample_weight of the shape of y."
         )
     if data.counts is not None:
-        raise ValueError("Multiple labels cannot be balanced on a cluster.")
+        raise ValueError(
+            'class_weight="balanced" is not supported for multilabel data on a cluster.'
+        )
     labels = indicators(data.y, data.y.shape[1]).astype(np.intp)
     given = 1.0 if data.weights is None else data.weights.reshape(len(labels), -1)
     factors = np.ones((labels.shape[1], 2))

@@ -66,7 +66,9 @@ def weighted_targets(
     if known is not None:
         weights = weights.reshape(n_rows, -1) * known.reshape(n_rows, -1)
         if not weights.any():
-            raise NoTargetsError("y has no values but those whose sample_weight is zero.")
+            raise NoTargetsError(
+                "y has no values to use: every value is missing or has a sample_weight of zero."
+            )
     return checked, weights.ravel() if checked.ndim == 1 else weights
 
 

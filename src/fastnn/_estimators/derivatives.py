@@ -74,8 +74,8 @@ def check_options(params: MLPParameters) -> None:
     if params.solver in SECOND_ORDER_SOLVERS:
         others = [s for s in (*BATCH_SOLVERS, *STOCHASTIC_SOLVERS) if s not in SECOND_ORDER_SOLVERS]
         raise ValueError(
-            f'solver="{params.solver}" cannot train on jacobian, since its curvature is that of '
-            f"the values alone. Use one of {', '.join(others)}."
+            f'solver="{params.solver}" cannot train on jacobian, because its second derivatives '
+            f"do not include that part of the loss. Use one of {', '.join(others)}."
         )
     if params.loss == "gaussian" or isinstance(loss(params).parameter, tuple):
         what = 'loss="gaussian"' if params.loss == "gaussian" else "a list for quantile"
@@ -109,9 +109,10 @@ def warn_of_other_units(examples: Examples, jacobian: Floats) -> None:
         rescaled = terms @ np.linalg.lstsq(terms, changes, rcond=None)[0]
         if 5 * np.median(abs(rescaled - changes)) < np.median(abs(changes)) < 2 * given_error:
             warn(
-                "jacobian seems to be in other units than X and y: it matches the changes in y "
-                "only if its columns are rescaled. A Pipeline or a TransformedTargetRegressor does "
-                "not transform it. Pass the raw data to this estimator, with standardize=True."
+                "jacobian seems to be in different units from X and y: it matches the changes in "
+                "y only if its columns are rescaled. A Pipeline or a TransformedTargetRegressor "
+                "does not transform it. Pass the raw data to this estimator, with "
+                "standardize=True."
             )
             return
 

@@ -1,142 +1,196 @@
-"""The parts of their docstrings that the two MLPs share."""
+"""The parts of their docstrings that the estimators share."""
 
-from textwrap import dedent, indent
-from typing import TypeVar
+from fastnn._basics.docstrings import by_name, shared_docs
+from fastnn._model.docs import NETWORK_ENTRIES
 
 _PARAMETERS = """\
-    hidden_layer_sizes : int or array-like of int, default=(100,)
-        The number of units in each hidden layer. ``()`` gives a linear model.
-    activation : str or sequence of str, default="relu"
-        For all hidden layers or for each: ``"identity"``, ``"logistic"``, ``"tanh"``,
-        ``"relu"``, ``"leaky_relu"``, ``"selu"``, ``"gelu"``, ``"silu"`` or ``"softplus"``.
-    solver : {"adam", "sgd", "lbfgs", "bfgs", "gd", "cg", "newton-cg", "lm"}, default="adam"
-        ``"adam"`` and ``"sgd"`` step through mini-batches. The others are batch solvers:
-        L-BFGS, self-scaled BFGS, steepest descent, conjugate gradients, trust-region Newton, and
-        Levenberg-Marquardt. ``"bfgs"`` and ``"lm"`` take at most 10,000 weights.
-    alpha : float, default=0.0001
-        The strength of the L2 penalty, which is divided by the weight of a batch.
-    batch_size : int or "auto", default="auto"
-        The rows in a mini-batch; ``"auto"`` is at most 200.
-    learning_rate : str, default="constant"
-        The schedule. ``"cosine"`` falls to zero over `max_iter` epochs, and ``"one_cycle"``
-        first rises from 1/25, for 30% of them. For SGD only, ``"invscaling"`` divides the
-        rate by (rows seen + 1) ** `power_t` after each epoch, and ``"adaptive"`` by 5 whenever
-        progress stops.
-    learning_rate_init : float, default=0.001
-        The first learning rate, or the highest of ``"one_cycle"``.
-    power_t : float, default=0.5
-        The exponent of ``"invscaling"``.
-    max_iter : int, default=200
-        The most epochs, or iterations of a batch solver.
-    shuffle : bool, default=True
-        Whether to shuffle the rows before each epoch.
-    random_state : int, numpy.random.RandomState or None, default=None
-        The source of the initial weights, the validation split and the shuffles.
-    tol : float, default=0.0001
-        The least improvement that counts as progress. A batch solver has converged once no
-        component of the gradient is larger. L-BFGS also stops once the loss has almost stopped
-        falling, by a threshold that shrinks to zero with `tol`. BFGS multiplies `tol` by the loss
-        once that is below 1, so that it continues on a precise fit.
-    verbose : bool or int, default=False
-        Whether to print each epoch's loss.
-    warm_start : bool, default=False
-        Whether `fit` starts from the weights of the last one.
-    momentum : float, default=0.9
-        SGD's momentum.
-    nesterovs_momentum : bool, default=True
-        Whether to use Nesterov's momentum.
-    early_stopping : bool, default=False
-        Whether to hold rows out, measure progress by their score, and keep the best weights.
-    validation_fraction : float, default=0.1
-        The fraction of rows to hold out.
-    beta_1, beta_2 : float, default=0.9 and 0.999
-        The decay of Adam's first and second moments.
-    epsilon : float, default=1e-8
-        What Adam adds to the root of the second moment.
-    n_iter_no_change : int, default=10
-        Training stops after more than this many epochs in a row without progress.
-    max_fun : int, default=15000
-        The most evaluations of the loss by a batch solver.
-    dtype : {"float32", "float64"} or None, default=None
-        The type of the weights. None is float32 for float32 input, and otherwise float64.
-        ``"float32"`` converts other input a batch at a time, and also predicts in float32.
-    n_threads : int or None, default=None
-        The most threads to use; it never changes the result. None allows the physical cores
-        that the process may use, within ``OMP_NUM_THREADS`` and ``threadpool_limits``.
-    n_init : int, default=1
-        How many times `fit` starts from new random weights. It keeps the best validation
-        score or, without one, the lowest loss. Calls that continue training do not restart.
-        The starts of a small network run side by side, on up to `n_threads` threads.
-    standardize : bool, default=False
-        Whether the model scales X, and a regressor's y, to zero mean and unit variance. Poisson's
-        y stays as it is, and gamma's and Tweedie's is divided by its mean. The first call fixes the
-        scale, but a column that is constant there has no effect until it varies. Weights and losses
-        are in scaled units.
-    dropout : float, default=0.0
-        The probability that a hidden unit is set to zero, for each row in each step.
-    weight_decay : float, default=0.0
-        Each step multiplies ``coefs_`` by 1 - learning rate * `weight_decay`, as in AdamW.
-    scoring : str, callable or None, default=None
-        The metric for early stopping: ``"loss"``, or a scikit-learn scorer or its name. None means
-        a classifier's accuracy, R² under squared error, and otherwise the loss. While accuracy is
-        no better than that of the majority class, or a rare class would mislead the score, the loss
-        decides. For a loss, `tol` is a fraction of that of the best constant prediction.
-    max_time : float or None, default=None
-        The seconds after which a call stops, at the end of a step or iteration.
-    precision : "bfloat16" or None, default=None
-        ``"bfloat16"`` allows Adam and SGD to round the operands of large products, where
-        `build_info` says that this CPU does so. All else is then float32, whatever the input.
-    lazy_updates : bool, default=False
-        Whether a step of Adam or SGD leaves alone the first-layer weights of the columns that
-        are zero throughout its batch, with their penalty and moments. For wide, sparse input.
-    missing_targets : {"raise", "ignore"}, default="raise"
-        What to do with a NaN, None or masked entry of `y`. An ignored one has weight zero.
-    monotonic_cst : array-like of shape (n_features,), dict or None, default=None
-        For each feature, 1 if the prediction must never fall as it rises, -1 if it must never
-        rise, and 0 for no constraint. A dict maps feature names to these. It binds every target,
-        or the probability of the second of two classes, or that of each label. It needs
-        ``"adam"``, ``"sgd"`` or ``"lbfgs"``, and refuses ``"gelu"`` and ``"silu"``.
+hidden_layer_sizes : int or array-like of int, default=(100,)
+    Number of units in each hidden layer. ``()`` gives a linear model.
+activation : str or sequence of str, default="relu"
+    Activation function of the hidden layers: ``"identity"``, ``"logistic"``, ``"tanh"``,
+    ``"relu"``, ``"leaky_relu"``, ``"selu"``, ``"gelu"``, ``"silu"`` or ``"softplus"``. A sequence
+    gives one for each hidden layer.
+solver : {"adam", "sgd", "lbfgs", "bfgs", "gd", "cg", "newton-cg", "lm"}, default="adam"
+    Algorithm that optimises the weights. The stochastic solvers, ``"adam"`` and ``"sgd"``,
+    update the weights after each mini-batch. The others are batch solvers, which use all the rows
+    in each iteration: L-BFGS, self-scaled BFGS, gradient descent, conjugate gradients,
+    trust-region Newton and Levenberg-Marquardt. ``"bfgs"`` and ``"lm"`` support at most 10,000
+    weights.
+alpha : float, default=0.0001
+    Strength of the L2 penalty. When it is added to the loss, the penalty is divided by the number
+    of rows in the batch, or by the sum of their sample weights.
+batch_size : int or "auto", default="auto"
+    Number of rows in each mini-batch of a stochastic solver. ``"auto"`` means
+    ``min(200, n_samples)``.
+learning_rate : str, default="constant"
+    Learning rate schedule of a stochastic solver.
+
+    - ``"constant"`` keeps the rate at `learning_rate_init`.
+    - ``"cosine"`` lowers it to zero over `max_iter` epochs.
+    - ``"one_cycle"`` raises it from 1/25 of `learning_rate_init` during the first 30% of the
+      epochs, and then lowers it in the same way.
+    - ``"invscaling"`` sets it to ``learning_rate_init / (t_ + 1) ** power_t`` after each epoch.
+      Only for ``solver="sgd"``.
+    - ``"adaptive"`` divides it by 5 whenever training stops improving. Only for ``solver="sgd"``.
+learning_rate_init : float, default=0.001
+    Initial learning rate. With ``learning_rate="one_cycle"``, it is the peak learning rate.
+power_t : float, default=0.5
+    Exponent of the schedule ``learning_rate="invscaling"``.
+max_iter : int, default=200
+    Maximum number of epochs for a stochastic solver, or of iterations for a batch solver.
+shuffle : bool, default=True
+    Whether to shuffle the rows before each epoch.
+random_state : int, numpy.random.RandomState or None, default=None
+    Controls the initial weights, the validation split, the shuffling and dropout. Pass an int for
+    reproducible results.
+tol : float, default=0.0001
+    Tolerance for stopping. An epoch counts as an improvement only if the loss or the validation
+    score improves by at least `tol`. A batch solver has converged when no component of the
+    gradient exceeds `tol`. L-BFGS also stops when the loss has almost stopped falling, and a
+    smaller `tol` makes that test stricter. BFGS multiplies `tol` by the loss once the loss is
+    below 1, so that it can reach a very precise fit.
+verbose : bool or int, default=False
+    Whether to print the loss after each epoch or iteration.
+warm_start : bool, default=False
+    Whether `fit` continues from the weights of the previous call, instead of starting afresh.
+momentum : float, default=0.9
+    Momentum of the weight updates. Only used when ``solver="sgd"``.
+nesterovs_momentum : bool, default=True
+    Whether to use Nesterov's momentum. Only used when ``solver="sgd"``.
+early_stopping : bool, default=False
+    Whether to set aside a validation set, and stop training when its score stops improving. The
+    model keeps the weights that had the best validation score.
+validation_fraction : float, default=0.1
+    Fraction of the training rows to set aside as the validation set for early stopping.
+beta_1 : float, default=0.9
+    Decay rate of Adam's running mean of the gradient (its first moment).
+beta_2 : float, default=0.999
+    Decay rate of Adam's running mean of the squared gradient (its second moment).
+epsilon : float, default=1e-8
+    Small value that Adam adds to the denominator of its update, for numerical stability.
+n_iter_no_change : int, default=10
+    Maximum number of consecutive epochs without an improvement of `tol`. Training stops when this
+    number is exceeded.
+max_fun : int, default=15000
+    Maximum number of times that a batch solver evaluates the loss.
+dtype : {"float32", "float64"} or None, default=None
+    Data type of the weights. None means float32 for float32 input, and float64 otherwise. With
+    ``"float32"``, other input is converted one batch at a time, and predictions are float32 too.
+n_threads : int or None, default=None
+    Maximum number of threads. The result does not depend on it. None means the number of physical
+    cores available to the process, limited by ``OMP_NUM_THREADS`` and ``threadpool_limits``.
+n_init : int, default=1
+    Number of times that `fit` trains the network from different random weights. It keeps the run
+    with the best validation score or, without a validation set, the lowest loss. The runs of a
+    small network use up to `n_threads` threads in parallel. It has no effect on `partial_fit`, or
+    on a warm start.
+standardize : bool, default=False
+    Whether to scale `X`, and a regressor's `y`, to zero mean and unit variance inside the model.
+    Predictions are in the original units, while the weights and losses are in scaled units. With
+    the Poisson loss `y` is not scaled, and with the gamma and Tweedie losses it is only divided by
+    its mean. The scaling is computed in the first call to `fit` or `partial_fit`, and is kept when
+    training continues. A feature that is constant in that call is ignored until it varies.
+dropout : float, default=0.0
+    Probability that a hidden unit is set to zero during training. It is drawn anew for each row in
+    each step. Only for the stochastic solvers.
+weight_decay : float, default=0.0
+    Strength of decoupled weight decay, as in AdamW. Each step multiplies ``coefs_`` by
+    1 - learning rate * `weight_decay`. Only for the stochastic solvers.
+scoring : str, callable or None, default=None
+    Metric for early stopping: ``"loss"``, a scikit-learn scorer, or the name of one. None means
+    accuracy for a classifier, R² for a regressor with squared error, and the loss otherwise. The
+    loss is used instead while accuracy is no better than predicting the majority class, and where
+    a rare class would make the score misleading. When the metric is a loss, `tol` is relative to
+    the loss of the best constant prediction.
+max_time : float or None, default=None
+    Maximum training time of one call, in seconds. The current step or iteration is finished first.
+precision : "bfloat16" or None, default=None
+    ``"bfloat16"`` speeds up Adam and SGD by computing large matrix products in bfloat16, if the CPU
+    supports it (see `build_info`). Everything else is then float32, whatever the type of the input.
+lazy_updates : bool, default=False
+    Whether to speed up Adam and SGD on wide, sparse input, by updating only the first-layer weights
+    of the features that are nonzero in the batch. For the other features, the step also skips the
+    penalty and the update of the optimiser's moments.
+missing_targets : {"raise", "ignore"}, default="raise"
+    How to handle missing values in `y`, which are NaN, None or masked entries. ``"raise"`` raises
+    an error, and ``"ignore"`` leaves them out of the loss.
+monotonic_cst : array-like of shape (n_features,), dict or None, default=None
+    Monotonic constraint for each feature: 1 if the prediction must never decrease as the feature
+    increases, -1 if it must never increase, and 0 for no constraint. A dict maps feature names to
+    these values. The constraints apply to every target of a regressor, to the probability of the
+    positive class in binary classification, and to that of each label in multilabel
+    classification. They need the solver ``"adam"``, ``"sgd"`` or ``"lbfgs"``, and do not support
+    multiclass classification or the activations ``"gelu"`` and ``"silu"``.
 """
 
 _ATTRIBUTES = """\
-    network_ : Network
-        The fitted network.
-    coefs_, intercepts_ : list of ndarray
-        Its weight matrices and bias vectors. What is written into them takes effect.
-    n_layers_, n_outputs_, n_features_in_ : int
-        The number of layers with input and output, of output units, and of inputs.
-    feature_names_in_ : ndarray of str
-        The column names, if they were all strings.
-    out_activation_ : str
-        The output function.
-    loss_, best_loss_ : float
-        The last and the lowest loss, penalty included. The latter is None with early stopping.
-    loss_curve_ : list of float
-        The loss of each epoch or iteration.
-    validation_scores_, best_validation_score_ : list of float, float
-        The validation score of each, and the best. Both are None without early stopping.
-    validation_loss_curve_ : list of float or None
-        The loss on the validation rows after each, without the penalty.
-    stop_reason_ : str
-        ``"converged"``, ``"no_improvement"``, ``"max_iter"``, ``"max_fun"``, ``"max_time"``,
-        ``"callback"``, ``"failed"``, ``"diverged"``, ``"interrupted"`` or ``"partial_fit"``.
-    restart_losses_ : list of float
-        The last loss of each of the `n_init` starts; NaN for one that diverged.
-    n_iter_ : int
-        The epochs or iterations of the last call.
-    t_ : int
-        The rows that ``"sgd"`` or ``"adam"`` has seen.
+network_ : Network
+    The fitted network.
+coefs_ : list of ndarray
+    Weight matrix of each layer. Changing the values changes the model.
+intercepts_ : list of ndarray
+    Bias vector of each layer. Changing the values changes the model.
+n_layers_ : int
+    Number of layers, including the input and output layers.
+n_outputs_ : int
+    Number of output units.
+n_features_in_ : int
+    Number of features seen during `fit`.
+feature_names_in_ : ndarray of shape (n_features_in_,)
+    Names of the features seen during `fit`. Defined only if they are all strings.
+out_activation_ : str
+    Name of the output function.
+loss_ : float
+    Training loss of the last epoch or iteration, including the penalty.
+best_loss_ : float or None
+    Lowest training loss so far, including the penalty. It is None with early stopping.
+loss_curve_ : list of float
+    Training loss of each epoch or iteration.
+validation_scores_ : list of float or None
+    Validation score after each epoch or iteration. It is None without early stopping.
+best_validation_score_ : float or None
+    Best validation score. It is None without early stopping.
+validation_loss_curve_ : list of float or None
+    Loss on the validation set after each epoch or iteration, without the penalty. It is None
+    without early stopping.
+stop_reason_ : str
+    Why the last call stopped: ``"converged"``, ``"no_improvement"``, ``"max_iter"``, ``"max_fun"``,
+    ``"max_time"``, ``"callback"``, ``"failed"``, ``"diverged"``, ``"interrupted"`` or
+    ``"partial_fit"``.
+restart_losses_ : list of float
+    Final loss of each of the `n_init` runs. It is NaN for a run that diverged.
+n_iter_ : int
+    Number of epochs or iterations in the last call.
+t_ : int
+    Number of training rows that a stochastic solver has processed, over all epochs.
 """
 
-_Class = TypeVar("_Class", bound=type)
+_ARGUMENTS = """\
+X : array-like or sparse matrix of shape (n_samples, n_features)
+    The input data.
+y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+    The class labels or target values.
+sample_weight : array-like of shape (n_samples,) or the shape of `y`, default=None
+    Weight of each row, or of each entry of `y`. None gives equal weights.
+X_val : array-like or sparse matrix of shape (n_val_samples, n_features), default=None
+    Input data of a validation set. Passing one turns on early stopping, and no rows of `X` are
+    set aside.
+y_val : array-like of shape (n_val_samples,) or (n_val_samples, n_outputs), default=None
+    Class labels or target values of the validation set.
+sample_weight_val : array-like of shape (n_val_samples,) or the shape of `y_val`, default=None
+    Sample weights of the validation set.
+**metadata
+    Arguments that callbacks request through the metadata routing of scikit-learn 1.10.
+classes : array-like of shape (n_classes,), default=None
+    All the classes that can appear in `y`, since one call need not contain them all. Required in
+    the first call, and optional later.
+**parameters
+    Parameters for the constructor. `warm_start` defaults to True, so that `fit` continues from
+    the given weights.
+"""
 
+ESTIMATOR_ENTRIES = NETWORK_ENTRIES | by_name(_PARAMETERS + _ATTRIBUTES + _ARGUMENTS)
 
-def with_shared_docs(cls: _Class) -> _Class:
-    """Fill in the lines ``<shared parameters>`` and ``<shared attributes>``."""
-    lines = (cls.__doc__ or "").splitlines()
-    for name, text in ("parameters", _PARAMETERS), ("attributes", _ATTRIBUTES):
-        for i, line in enumerate(lines):
-            if line.strip() == f"<shared {name}>":
-                lines[i] = indent(dedent(text), line[: line.index("<")]).rstrip()
-    cls.__doc__ = "\n".join(lines)
-    return cls
+with_shared_docs = shared_docs(
+    ESTIMATOR_ENTRIES | {"shared parameters": _PARAMETERS, "shared attributes": _ATTRIBUTES}
+)

@@ -118,6 +118,6 @@ def _likely_cause(network: Network, loss: str | None, examples: Examples, stop: 
     if stop in (Stop.MAX_ITER, Stop.MAX_FUN):
         return "training was too short. Raise max_iter or learning_rate_init."
     return (
-        "training stalled early, or X says nothing about y. Lower tol, raise n_iter_no_change, "
-        "or try another learning_rate_init."
+        "training stalled early, or X has no information about y. Lower tol, raise "
+        "n_iter_no_change, or try another learning_rate_init."
     )

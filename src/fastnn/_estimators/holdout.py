@@ -76,7 +76,10 @@ def _split_rows(
         )
     for name, rows in ("training", training), ("validation", validation):
         if examples.weights is not None and not examples.weights[rows].any():
-            raise ValueError(f"Early stopping left only sample weights of zero in the {name} set.")
+            raise ValueError(
+                f"After the split for early stopping, all sample weights in the {name} set are "
+                "zero."
+            )
     return training, validation
 
 

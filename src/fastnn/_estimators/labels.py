@@ -83,7 +83,8 @@ def _refuse_missing(labels: NDArray[Any]) -> None:
         row = missing.index(True) // (labels.size // len(np.atleast_1d(labels)))
         raise ValueError(
             f"Input y contains NaN or another missing value, first in row {row}. Drop the rows "
-            'whose label or target is missing, or give an MLP missing_targets="ignore".'
+            'whose label or target is missing, or set missing_targets="ignore" if the estimator '
+            "is an MLP."
         )
 
 
@@ -104,12 +105,16 @@ class Classifier(ClassifierMixin):
     """A classifier whose `score` accepts every type of label that its `fit` does."""
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the fraction of the rows whose labels are predicted correctly.
+        """Return the accuracy of the predictions for `X`.
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`.
+        X : array-like of shape (n_samples, n_features)
+            The test data, in any form that `predict` accepts.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            The true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weight of each row. None gives equal weights.
 
         Returns
         -------
@@ -132,8 +137,8 @@ def find_classes(labels: ArrayLike, limit: int = MAX_CLASSES) -> NDArray[Any]:
         raise ValueError(f"The labels mix types that cannot be ordered: {error}") from None
     if len(classes) > limit:
         raise ValueError(
-            f"y has {len(classes):,} distinct labels, and the limit is {limit:,} classes. If they "
-            "are quantities, use a regressor."
+            f"y has {len(classes):,} distinct labels, and the limit is {limit:,} classes. If y is "
+            "a continuous target, use a regressor."
         )
     if classes.dtype.kind not in "biuU" and not _are_objects(classes):
         # Each class is repeated, since scikit-learn warns if all the labels are distinct.

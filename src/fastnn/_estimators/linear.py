@@ -43,28 +43,28 @@ class LinearClassifier(Classifier, Estimator):
         return "coef_" in vars(self)
 
     def decision_function(self, X: MatrixLike) -> Floats:
-        """Score each class.
+        """Compute a confidence score for each class, ``X @ coef_.T + intercept_``.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The input data.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
-            With two classes, a positive score means ``classes_[1]``.
+            With two classes, a positive score means that ``classes_[1]`` is predicted.
         """
         (scores,) = self._score_blocks(X, inf)
         return scores.ravel() if scores.shape[1] == 1 else scores
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
-        """Predict the class with the highest score, or the first of those that tie.
+        """Predict the class with the highest score. A tie goes to the first of the classes.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The input data.
 
         Returns
         -------
@@ -88,7 +88,7 @@ class LinearClassifier(Classifier, Estimator):
         raise_not_finite(type(self).__name__, X, FLOAT64)
 
     def sparsify(self) -> Self:
-        """Store ``coef_`` as a CSR matrix, which is smaller if an L1 penalty left it mostly zero.
+        """Convert ``coef_`` to a sparse CSR matrix, which saves memory if it is mostly zero.
 
         Returns
         -------
@@ -99,7 +99,7 @@ class LinearClassifier(Classifier, Estimator):
         return self
 
     def densify(self) -> Self:
-        """Store ``coef_`` as an array again.
+        """Convert ``coef_`` back to a dense array.
 
         Returns
         -------

@@ -33,6 +33,7 @@ from fastnn._estimators.callbacks import (
     with_callbacks,
 )
 from fastnn._estimators.data import Dataset, FitArguments, validation_call
+from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.fit_warnings import warn_of_poor_fit
 from fastnn._estimators.fitted import FinishedCall, History, MLPState
 from fastnn._estimators.holdout import Split, split_data
@@ -81,6 +82,7 @@ def _is_single_row_update(data: Dataset, continuing: bool) -> bool:
     return continuing and data.call.one_epoch and len(data.y) == 1
 
 
+@with_shared_docs
 class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
     """Validates the arguments of a call, runs `train`, and commits the result."""
 
@@ -117,20 +119,11 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         sample_weight_val: ArrayLike | None = None,
         **metadata: Any,
     ) -> Self:
-        """Train the model.
+        """Fit the model to the data `X` and the targets `y`.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The labels or target values.
-        sample_weight : array-like of shape (n_samples,) or like `y`, default=None
-            The weight of each row, or of each target, in the loss and the validation score.
-        X_val, y_val, sample_weight_val : like the three above, default=None
-            A validation set. It turns early stopping on, and no rows of `X` are held out.
-        **metadata
-            Arguments that callbacks request through the metadata routing of scikit-learn 1.10.
+        <X, y, sample_weight, X_val, y_val, sample_weight_val, **metadata>
 
         Returns
         -------
@@ -157,8 +150,8 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             raise ValueError("partial_fit does not support early_stopping=True")
         if self.learning_rate in SPANNING_SCHEDULES:
             raise ValueError(
-                f'partial_fit does not support learning_rate="{self.learning_rate}", which spans '
-                "the max_iter epochs of one fit."
+                f'partial_fit does not support learning_rate="{self.learning_rate}", because this '
+                "schedule is defined over the max_iter epochs of one call to fit."
             )
         try:
             self._train_on(FitArguments(X, y, weights, one_epoch=True, classes=classes))
@@ -411,14 +404,11 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         return network
 
     def hidden_activations(self, X: MatrixLike, layer: int = -1) -> Floats:
-        """Return the outputs of a hidden layer: the features that the network has learned.
+        """Return the outputs of a hidden layer, which are the features that the model has learned.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
-        layer : int, default=-1
-            0 is the first hidden layer, and -1 the last.
+        <X, layer>
 
         Returns
         -------
@@ -427,14 +417,14 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
         return self._forward(X, architecture_of(self._current_network()).hidden_index(layer))
 
     def input_jacobian(self, X: MatrixLike) -> Floats:
-        """Return the derivatives of the outputs by the inputs, in the units of the data.
+        """Compute the derivatives of the outputs with respect to the inputs, in the data's units.
 
-        A classifier's outputs are probabilities; with two classes, only that of the second.
+        A classifier's outputs are its probabilities. In binary classification, the only output is
+        the probability of the positive class.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+        <X>
 
         Returns
         -------
@@ -468,7 +458,9 @@ class BaseMLP(CallbackSupport, Estimator, metaclass=ABCMeta):
             "standardize": network.input_scale is not None,
         }
         if clash := implied.keys() & parameters.keys():
-            raise ValueError(f"The network already decides {' and '.join(sorted(clash))}.")
+            raise ValueError(
+                f"Cannot set {' and '.join(sorted(clash))}, which the network already determines."
+            )
         mlp = cls(**{"warm_start": True} | parameters | implied)
         mlp._check_parameters()
         own = with_weights(network, network.weights, mlp._weight_dtype())

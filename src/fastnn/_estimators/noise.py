@@ -42,7 +42,7 @@ def after_training(
     `is_unseen` says that no earlier call has trained on the held-out rows.
     """
     if call.split.datasets[0].call.one_epoch:
-        return NO_NOISE, NoEstimate("partial_fit cannot tell new rows from those that it has seen")
+        return NO_NOISE, NoEstimate("partial_fit cannot tell whether it has already seen a row")
     if call.result.stop is Stop.INTERRUPTED:
         return NO_NOISE, NoEstimate("its fit was interrupted")
     network, held_out = (

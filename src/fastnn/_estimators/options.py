@@ -162,7 +162,8 @@ class MLPParameters(NamedTuple):
             raise ValueError(f"dtype must be float32, float64 or None, got {self.dtype}.")
         if self.precision and self.dtype is not None and np.dtype(self.dtype) != FLOAT32:
             raise ValueError(
-                'precision="bfloat16" keeps the weights in float32, so dtype must too.'
+                'precision="bfloat16" keeps the weights in float32, so dtype must be float32 or '
+                "None."
             )
         if self.lazy_updates and self.standardize:
             raise ValueError(
@@ -178,12 +179,12 @@ class MLPParameters(NamedTuple):
         if self.solver in BATCH_SOLVERS and self.weight_decay:
             raise ValueError(
                 f'solver="{self.solver}" cannot use weight_decay, which is part of a stochastic '
-                'step and not of the loss. Use alpha, or "adam" or "sgd".'
+                'step and not of the loss. Use alpha instead, or the solver "adam" or "sgd".'
             )
         if self.solver in ("lm", "newton-cg") and not TRAITS[self.loss].has_curvature:
             raise ValueError(
-                f'solver="{self.solver}" needs the curvature of the loss, and '
-                f'loss="{self.loss}" has none. Use loss="huber", or "adam" or "lbfgs".'
+                f'solver="{self.solver}" needs the curvature (second derivative) of the loss, and '
+                f'loss="{self.loss}" has none. Use loss="huber", or the solver "adam" or "lbfgs".'
             )
 
     def warn_of_unused(self, defaults: dict[str, Any], validated: bool, one_epoch: bool) -> None:

@@ -45,7 +45,9 @@ class LabelEncoding(NamedTuple):
     def encode(self, labels: NDArray[Any], weights: Any, dtype: np.dtype) -> tuple[Any, Any]:
         """Return the targets and the row weights."""
         if (labels.ndim == 2) != is_multilabel(self.output, self.n_outputs):
-            raise ValueError("y must be multilabel if, and only if, it was so in the first call.")
+            raise ValueError(
+                "y cannot change between multilabel and single-label after the first call."
+            )
         if labels.ndim == 2:
             targets = indicators(labels, len(self.classes))
             if self.factors is not None:
@@ -74,8 +76,9 @@ class TargetTransform(NamedTuple):
         targets = as_targets(values, self.output, self.n_outputs, dtype)
         if self.positive and targets.min() < np.finfo(dtype).tiny:
             raise ValueError(
-                'loss="gamma", like a tweedie_power of 2 or more, needs targets above zero, but y '
-                'has zeros. loss="tweedie" with a power between 1 and 2 allows them.'
+                'y contains zeros, but loss="gamma" and a tweedie_power of 2 or more need '
+                'targets above zero. To allow zeros, use loss="tweedie" with a power between 1 '
+                "and 2."
             )
         return targets, for_each_output(weights, self.n_outputs)
 

@@ -42,7 +42,7 @@ def hidden_sizes(hidden_layer_sizes: Any) -> list[int]:
         sizes = [hidden_layer_sizes]
     for size in sizes:
         if not isinstance(size, (int, np.integer)) or size < 1:
-            raise ValueError(f"hidden_layer_sizes must be > 0 and whole, got {sizes}.")
+            raise ValueError(f"hidden_layer_sizes must be > 0 and must be integers, got {sizes}.")
     return list(map(int, sizes))
 
 

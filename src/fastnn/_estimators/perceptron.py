@@ -23,6 +23,7 @@ from fastnn._basics.arrays import (
 from fastnn._basics.memory import check_fits
 from fastnn._estimators.caller import warn
 from fastnn._estimators.data import Dataset, FitArguments
+from fastnn._estimators.docs import with_shared_docs
 from fastnn._estimators.labels import (
     class_weights,
     declared_classes,
@@ -46,83 +47,100 @@ from fastnn._train.perceptron import (
 from fastnn._train.stopping import Stop
 
 
+@with_shared_docs
 class Perceptron(LinearClassifier):
-    """Rosenblatt's perceptron, in place of scikit-learn's.
+    """Linear perceptron classifier, which can replace scikit-learn's `Perceptron`.
 
-    With labels of +1 and -1, each row that the weights get wrong, or leave on the boundary,
-    adds ``eta0 * y * x`` to them.
+    It learns by Rosenblatt's rule. With the labels coded as +1 and -1, each row that is
+    misclassified, or lies exactly on the decision boundary, adds ``eta0 * y * x`` to the weights.
 
     Parameters
     ----------
     penalty : {"l2", "l1", "elasticnet"} or None, default=None
-        What shrinks the weights after every row. The intercept is never penalised.
+        Regularisation term, which shrinks the weights after each row. The intercept is not
+        penalised.
     alpha : float, default=0.0001
-        The strength of the penalty.
+        Strength of the penalty.
     l1_ratio : float, default=0.15
-        The fraction of L1 in ``"elasticnet"``.
+        Mixing parameter of ``penalty="elasticnet"``. 0 gives the L2 penalty, and 1 gives L1.
     fit_intercept : bool, default=True
-        Whether to learn a bias.
+        Whether to learn an intercept (bias).
     max_iter : int, default=1000
-        The most epochs in a call to `fit`.
+        Maximum number of epochs in a call to `fit`.
     tol : float or None, default=0.001
-        The least improvement that counts as progress. None trains for `max_iter` epochs.
-    shuffle : bool, default=True
-        Whether to reorder the rows before each epoch.
+        Minimum change in the loss or the validation score that counts as an improvement. None
+        trains for `max_iter` epochs.
+    <shuffle>
     verbose : int, default=0
-        Whether to print each epoch's progress.
+        Whether to print the progress after each epoch.
     eta0 : float, default=1.0
-        The size of a step.
+        Learning rate, by which the updates are multiplied.
     n_jobs : int, default=None
-        How many threads train the one-vs-rest problems: None is one, and -1 is all the cores.
-        The result does not depend on it.
-    random_state : int, RandomState or None, default=0
-        The seed of the shuffle and of the validation split.
+        Number of threads that train the one-vs-rest classifiers. None means 1, and -1 means all
+        cores. The result does not depend on it.
+    random_state : int, numpy.random.RandomState or None, default=0
+        Controls the shuffling and the validation split.
     early_stopping : bool, default=False
-        Whether to measure progress by accuracy on held-out rows, rather than by the loss.
+        Whether to set aside a validation set, and stop when its accuracy stops improving.
+        Otherwise, training stops when the training loss stops improving.
     validation_fraction : float, default=0.1
-        The fraction of each class that early stopping holds out.
+        Fraction of the rows of each class to set aside for early stopping.
     n_iter_no_change : int, default=5
-        How many epochs in a row without progress stop a problem.
+        Number of consecutive epochs without an improvement after which training stops. Each
+        one-vs-rest classifier stops separately.
     class_weight : dict, "balanced" or None, default=None
-        A factor on each class's steps. ``"balanced"`` is inversely proportional to its number of
-        rows, whatever their weights, as in scikit-learn's perceptron.
-    warm_start : bool, default=False
-        Whether `fit` starts from the fitted weights.
+        Weights of the classes, in the form ``{label: weight}``. They multiply the updates.
+        ``"balanced"`` uses weights that are inversely proportional to the class frequencies. As in
+        scikit-learn's perceptron, those frequencies ignore `sample_weight`.
+    <warm_start>
     until_converged : bool, default=False
-        Whether to ignore `tol`, and train until an epoch has no mistakes, or for `max_iter`.
+        Whether to ignore `tol`, and train until an epoch has no mistakes or `max_iter` is reached.
     average : bool, default=False
-        Whether to predict with the mean of the weights after every row.
+        Whether to predict with the average of the weights over all training steps (the averaged
+        perceptron).
     pocket : bool, default=False
-        Whether to predict with the weights that made the fewest training errors, among those
-        that Gallant's pocket algorithm with ratchet tries. It excludes `average`.
+        Whether to keep the weights with the fewest training errors that were found, instead of the
+        last ones. This is Gallant's pocket algorithm with ratchet, and it helps when the classes
+        are not linearly separable. It cannot be combined with `average`.
     multi_class : {"ovr", "joint"}, default="ovr"
-        With three or more classes, ``"ovr"`` trains each against the rest. ``"joint"`` raises
-        the true class and lowers the best other class, whenever that one scores no less.
+        Strategy for three or more classes. ``"ovr"`` trains a one-vs-rest classifier for each
+        class. ``"joint"`` trains one multiclass perceptron. Whenever a wrong class scores at least
+        as high as the true class, it adds the row to the weights of the true class, and subtracts
+        it from those of the highest-scoring wrong class.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels, in order.
+        The class labels, in sorted order.
     coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
-        The weights: float32 if the inputs were, and otherwise float64.
+        Weights of the features. They are float32 if `X` was float32, and float64 otherwise.
     intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
-        The biases.
+        Constants in the decision function.
     n_iter_ : int
-        The epochs in the last call, for the problem that took the most.
+        Number of epochs in the last call. With one-vs-rest classifiers, it is their maximum.
     mistake_curve_ : list of int
-        The updates in each epoch since `fit` began, summed over the one-vs-rest problems.
+        Number of mistakes, and so of updates, in each epoch. It is summed over the one-vs-rest
+        classifiers. `fit` starts a new list, and `partial_fit` extends it.
     n_mistakes_ : int
-        Their total.
+        Total number of mistakes in those epochs.
     converged_ : bool
-        Whether every problem's last epoch was free of mistakes.
+        Whether the last epoch had no mistakes, for every one-vs-rest classifier.
     stop_reason_ : {"converged", "no_improvement", "max_iter", "interrupted", "partial_fit"}
-        What ended the last call. Only `until_converged` stops for ``"converged"``.
+        Why the last call stopped. ``"converged"`` occurs only with ``until_converged=True``.
     t_ : float
-        One more than the rows seen since `fit` began, held-out ones included.
-    n_features_in_ : int
-        The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, if the inputs had any.
+        Step counter, which starts at 1 as in scikit-learn. After `fit`, it equals
+        ``n_iter_ * n_samples + 1``, where `n_samples` includes any validation rows.
+    <n_features_in_, feature_names_in_>
+
+    Examples
+    --------
+    >>> from fastnn import Perceptron
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1]
+    >>> model = Perceptron(until_converged=True).fit(X, y)
+    >>> model.predict(X).tolist()
+    [0, 0, 0, 1]
+    >>> model.stop_reason_
+    'converged'
     """
 
     __module__ = "fastnn"
@@ -186,19 +204,19 @@ class Perceptron(LinearClassifier):
         intercept_init: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Train the model.
+        """Fit the model to the data `X` and the labels `y`.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs. They are not standardised.
+        <X>
         y : array-like of shape (n_samples,)
-            The labels.
-        coef_init, intercept_init : array-like, default=None
-            Where to start, shaped like ``coef_`` and ``intercept_``. The default is zero, or
-            the fitted weights under `warm_start`.
+            The class labels.
+        coef_init : array-like of the shape of ``coef_``, default=None
+            Initial weights. None means zeros, or the fitted weights if ``warm_start=True``.
+        intercept_init : array-like of the shape of ``intercept_``, default=None
+            Initial intercepts. None means zeros, or the fitted intercepts if ``warm_start=True``.
         sample_weight : array-like of shape (n_samples,), default=None
-            A factor on each row's steps, and its weight in the validation score.
+            Weight of each row, which multiplies its updates and weights the validation score.
 
         Returns
         -------
@@ -219,7 +237,7 @@ class Perceptron(LinearClassifier):
         self._train_on(data, classes, start, continuing=warm)
         if self.until_converged and not self.converged_:
             warn(
-                f"The perceptron still made mistakes in epoch max_iter={self.max_iter}. The "
+                f"The perceptron still made mistakes after max_iter={self.max_iter} epochs. The "
                 "classes may not be separable: check with mistake_bound, or set pocket=True.",
                 ConvergenceWarning,
             )
@@ -238,14 +256,16 @@ class Perceptron(LinearClassifier):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Train for one more epoch, on these rows.
+        """Update the model with a single epoch over the given data.
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`. `y` need not hold every class.
-        classes : array-like of shape (n_classes,), default=None
-            All the classes. The first call needs them.
+        <X>
+        y : array-like of shape (n_samples,)
+            The class labels.
+        <classes>
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weight of each row, which multiplies its updates.
 
         Returns
         -------
@@ -319,7 +339,7 @@ class Perceptron(LinearClassifier):
 
     def _check_combination(self) -> None:
         if self.average and self.pocket:
-            raise ValueError("average and pocket exclude each other: set only one of them.")
+            raise ValueError("average and pocket cannot both be True. Set only one of them.")
 
     def _rule(self, n_classes: int) -> PerceptronRule:
         alpha = 0.0 if self.penalty is None else self.alpha

@@ -320,8 +320,8 @@ def resolved(estimate: ErrorEstimate) -> ErrorVariance:
     known = estimate.outcome() if isinstance(estimate, CrossValidation) else estimate
     if isinstance(known, NoEstimate):
         raise ValueError(
-            "return_std needs an estimate of the error on new rows, as does a Gaussian model's "
-            f"log_likelihood, and this model has none because {known.reason}. Fit it with "
+            "return_std needs an estimate of the error on new rows, and so does log_likelihood "
+            f'with loss="gaussian". This model has none because {known.reason}. Fit it with '
             f"{MIN_VALIDATION_ROWS} validation rows or more that it has never been trained on: "
             "pass X_val, or set early_stopping=True and warm_start=False. Or use "
             "BayesianMLPRegressor or AutoMLPRegressor."

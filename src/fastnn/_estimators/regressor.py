@@ -36,35 +36,55 @@ _OUTPUTS = {*_OUTPUT_OF_LOSS.values(), "sorted"}
 
 @with_shared_docs
 class MLPRegressor(RegressorMixin, BaseMLP):
-    """A multilayer perceptron for one or several real targets, in place of scikit-learn's.
+    """Multilayer perceptron regressor, which can replace scikit-learn's `MLPRegressor`.
+
+    It supports one or several targets.
 
     Parameters
     ----------
     loss : str, default="squared_error"
-        ``"squared_error"`` (halved), ``"absolute_error"``, ``"huber"`` or ``"quantile"`` on
-        linear outputs. ``"poisson"``, ``"gamma"`` or ``"tweedie"``: half the deviance on
-        exponential outputs, for targets that are not negative. ``"gaussian"`` learns each
-        target's mean and its deviation for the row. Each is summed over the outputs.
+        Loss function. With several targets, their losses are summed.
+
+        - ``"squared_error"`` predicts the mean. The loss is half the squared error.
+        - ``"absolute_error"`` predicts the median, and is robust to outliers.
+        - ``"huber"`` is quadratic for small errors and linear for large ones.
+        - ``"quantile"`` predicts the quantiles given by `quantile`.
+        - ``"poisson"``, ``"gamma"`` and ``"tweedie"`` predict the mean of a non-negative target,
+          such as a count or a cost. The loss is half the deviance, with a log link.
+        - ``"gaussian"`` predicts both a mean and a standard deviation for each row.
     <shared parameters>
     quantile : float or sequence of float, default=0.5
-        What ``loss="quantile"`` predicts. With one target, an increasing sequence gives a column
-        for each quantile, and they never cross.
+        Quantile to predict when ``loss="quantile"``. If there is one target, it may be an
+        increasing sequence. `predict` then returns a column for each quantile, and the quantiles
+        never cross.
     huber_delta : float, default=1.0
-        The error at which ``loss="huber"`` turns from a square into a line. With
-        `standardize` it is in standard deviations of `y`.
+        Size of the error at which ``loss="huber"`` changes from quadratic to linear. With
+        ``standardize=True``, it is measured in standard deviations of `y`.
     tweedie_power : float, default=1.5
-        The variance of ``loss="tweedie"`` goes as the mean to this power, which is at least 1.
-        From 2 on, as for ``"gamma"``, no target may be zero.
+        Power of the Tweedie distribution when ``loss="tweedie"``: the variance is proportional to
+        ``mean ** tweedie_power``. It must be at least 1. If it is 2 or more, all targets must be
+        strictly positive, as for ``loss="gamma"``.
 
     Attributes
     ----------
     <shared attributes>
     noise_precision_ : float
-        One over the weighted mean squared residual of all the targets given to `fit`: the
-        most likely precision of Gaussian noise. Only `fit` sets it, under squared error.
+        Maximum likelihood estimate of the precision (inverse variance) of the noise. It is the
+        inverse of the weighted mean squared residual over all the targets passed to `fit`. Only set
+        by `fit`, and only when ``loss="squared_error"``.
     residual_std_ : ndarray of shape (n_outputs,)
-        The root mean squared residual of each output, set in the same cases. The error on new rows
-        is larger, and ``predict(X, return_std=True)`` estimates that.
+        Root mean squared residual of each target on the data passed to `fit`. Only set together
+        with ``noise_precision_``. The error on new data is usually larger, so use
+        ``predict(X, return_std=True)`` to estimate that.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastnn import MLPRegressor
+    >>> X = np.linspace(-3, 3, 200).reshape(-1, 1)
+    >>> model = MLPRegressor(hidden_layer_sizes=10, activation="tanh", solver="lm", random_state=0)
+    >>> model.fit(X, np.sin(X[:, 0])).predict([[-1.0], [0.5]]).round(1)
+    array([-0.8,  0.5])
     """
 
     __module__ = "fastnn"
@@ -134,14 +154,13 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         activation: str | Sequence[str] = "relu",
         **parameters: Any,
     ) -> Self:
-        """Make a fitted regressor from a copy of some weights.
+        """Create a fitted regressor from a copy of the given weights.
+
+        The output function is the one that belongs to the `loss` in `parameters`.
 
         Parameters
         ----------
-        coefs, intercepts, activation
-            As in `Network.from_weights`.
-        **parameters
-            As in `from_network`. The `loss` decides the output function.
+        <coefs, intercepts, activation, **parameters>
 
         Returns
         -------
@@ -153,14 +172,14 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     @classmethod
     def from_network(cls, network: Network, **parameters: Any) -> Self:
-        """Make a fitted regressor from a copy of a network.
+        """Create a fitted regressor from a copy of a network.
 
         Parameters
         ----------
         network : Network
-            One with identity, exp, gaussian or sorted outputs. The last need `quantile`.
-        **parameters
-            For the constructor. `warm_start` defaults to True, so that `fit` continues.
+            A network whose output function is ``"identity"``, ``"exp"``, ``"gaussian"`` or
+            ``"sorted"``. For ``"sorted"``, also pass the level of each output as `quantile`.
+        <**parameters>
 
         Returns
         -------
@@ -185,25 +204,22 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         sample_weight_val: ArrayLike | None = None,
         **metadata: Any,
     ) -> Self:
-        """Train the model.
+        """Fit the model to the data `X` and the targets `y`.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+        <X>
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The target values.
-        sample_weight : array-like of shape (n_samples,) or like `y`, default=None
-            The weight of each row, or of each target, in the loss and the validation score.
+        <sample_weight>
         jacobian : array-like of shape (n_samples, n_targets, n_features), default=None
-            The derivatives of this `y` by this `X`, with NaN where one is unknown. With one target,
-            the shape may be that of `X`. The loss gains their squared error (Sobolev training),
-            balanced against the values by the spreads of both. It needs a smooth activation, such
-            as ``"tanh"``. No step of a pipeline transforms it, so scale with `standardize`.
-        X_val, y_val, sample_weight_val : like the first three, default=None
-            A validation set. It turns early stopping on, and no rows of `X` are held out.
-        **metadata
-            Arguments that callbacks request through the metadata routing of scikit-learn 1.10.
+            Derivatives of `y` with respect to `X`, for the model to learn along with the values
+            (Sobolev training). Use NaN for a derivative that is unknown. With one target, it may
+            have the shape of `X`. Their squared error is added to the loss, scaled so that the
+            derivatives count about as much as the values. It needs a smooth activation, such as
+            ``"tanh"``. A pipeline does not transform `jacobian`, so use ``standardize=True``
+            instead of a scaler.
+        <X_val, y_val, sample_weight_val, **metadata>
 
         Returns
         -------
@@ -232,8 +248,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             raise ValueError(f"quantile must list the network's {n_outputs} quantiles.")
         if network.output != _output(self.loss, self.quantile):
             raise ValueError(
-                f'The model was not fitted with loss="{self.loss}", which does not suit the '
-                f"outputs of {network}."
+                f'The model was not fitted with loss="{self.loss}". This loss is incompatible '
+                f"with the output function of {network}."
             )
 
     def _single_row_target(self, network: Network, y: Any, classes: Any) -> Any:
@@ -312,20 +328,20 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     def log_likelihood(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
-        """Compute the log density of targets under Gaussian noise.
+        """Compute the log-likelihood of the targets `y`, assuming Gaussian noise.
 
-        Its precision is ``noise_precision_`` or, with ``loss="gaussian"``, that of `predict`,
-        so it is refused where `return_std` is.
+        With squared error, the variance of the noise is ``1 / noise_precision_``. With
+        ``loss="gaussian"``, the standard deviations are those of ``predict(X, return_std=True)``,
+        and this method raises an error whenever that call would.
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`. A row of weight 2 counts twice.
+        <X, y, sample_weight>
 
         Returns
         -------
         float
-            The sum over all rows and outputs (PRML 5.13).
+            The log-likelihood, summed over all rows and targets. A row of weight 2 counts twice.
         """
         problem, rows = self._fitted_problem(X, y, sample_weight)
         if problem.network.output == "gaussian":
@@ -334,8 +350,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             )
         if not hasattr(self, "noise_precision_"):
             raise ValueError(
-                "log_likelihood needs noise_precision_, which only a finished fit under "
-                'loss="squared_error" sets.'
+                "log_likelihood needs noise_precision_, which is only set by a completed call to "
+                'fit with loss="squared_error".'
             )
         return noise.log_density(problem.network, rows, self.noise_precision_)
 
@@ -343,12 +359,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     def partial_fit(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Train for one more epoch, on these rows.
+        """Update the model with a single epoch over the given data.
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`.
+        <X, y, sample_weight>
 
         Returns
         -------
@@ -357,23 +372,24 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return self._partial_fit(X, y, sample_weight)
 
     def predict(self, X: MatrixLike, return_std: bool = False) -> Any:
-        """Predict the targets.
+        """Predict the targets and, optionally, the standard deviation of their errors.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+        <X>
         return_std : bool, default=False
-            Whether to return the standard deviation of the error to expect on new rows too. It
-            depends on the row with ``loss="gaussian"``, and is one number with squared error.
-            Unless `fit` had 100 validation rows, or ten rows for each weight, the first such
-            call cross-validates the model, which takes one more fit, or up to five on few rows.
+            Whether to also return the standard deviation of the error on new data. With
+            ``loss="gaussian"`` it differs from row to row, and with squared error it is the same
+            for all rows. The first such call cross-validates the model, which takes between one and
+            five extra fits. This is skipped if `fit` had at least 100 validation rows, or at least
+            ten training rows for each weight.
 
         Returns
         -------
         y : ndarray of shape (n_samples,), (n_samples, n_targets) or (n_samples, n_quantiles)
-        std : ndarray of the same shape
-            Only if `return_std`.
+            The predictions.
+        std : ndarray of the same shape as `y`
+            The standard deviations. Only returned if `return_std` is True.
         """
         y, std = self._forward(X, "outputs"), None
         if self.out_activation_ == "gaussian":
@@ -391,17 +407,17 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             if predicted_std is not None:
                 return predicted_std
             raise ValueError(
-                'return_std needs a finished fit under loss="squared_error" or "gaussian".'
+                'return_std needs a completed call to fit with loss="squared_error" or "gaussian".'
             )
         return prediction_error.resolved(self._fitted_state.error_estimate).std(predicted_std)
 
     def input_jacobian(self, X: MatrixLike) -> Floats:
-        """Return the derivatives of `predict` by the inputs, in the units of the data.
+        """Compute the derivatives of `predict` with respect to the inputs, in the data's units.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
+            The input data.
 
         Returns
         -------
@@ -411,12 +427,14 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return np.hsplit(jacobian, 2)[0] if self.out_activation_ == "gaussian" else jacobian
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the mean R² of the targets or, for several quantiles, the mean D² of their losses.
+        """Return the coefficient of determination, R², averaged over the targets.
+
+        A model of several quantiles returns the mean of their D² pinball scores instead. Targets of
+        weight zero are left out, as are missing targets if ``missing_targets="ignore"``.
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`. Targets that are missing or have weight zero do not count.
+        <X, y, sample_weight>
 
         Returns
         -------
@@ -436,7 +454,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         targets = as_numbers(y, "y").astype(FLOAT64)
         if targets.shape != predictions.shape:
             raise ValueError(
-                f"y has shape {targets.shape}, but the predictions {predictions.shape}."
+                f"y has shape {targets.shape}, but the predictions have shape {predictions.shape}."
             )
         return r_squared(targets, predictions, np.asarray(weights))
 
@@ -448,7 +466,9 @@ def target_transform(regressor: BaseEstimator, n_targets: int) -> TargetTransfor
         n_outputs = n_targets * outputs_per_target(output, n_targets)
         return TargetTransform(output, n_outputs, _needs_positive_targets(regressor))
     if n_targets > 1:
-        raise ValueError(f"Several quantiles need one target, but y has {n_targets}.")
+        raise ValueError(
+            f"A list of quantiles is supported for only one target, but y has {n_targets}."
+        )
     return TargetTransform(output, len(options.quantiles(regressor.quantile)))
 
 

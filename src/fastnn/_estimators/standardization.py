@@ -71,8 +71,8 @@ def standardized(
     if data.call.one_epoch and 1 < backend.n_rows < _FINAL_ROWS:
         warn(
             "The first call fixes the scaling of standardize=True permanently, and "
-            f"{backend.n_rows} rows are too few to estimate it. Give the first partial_fit some "
-            "hundreds of rows, or scale the data yourself with StandardScaler.partial_fit."
+            f"{backend.n_rows} rows are too few to estimate it. Give the first partial_fit a few "
+            "hundred rows, or scale the data yourself with StandardScaler.partial_fit."
         )
     scaling_of: Callable[[str], Scaling] = backend.scaling
     if data.derivatives is not None:

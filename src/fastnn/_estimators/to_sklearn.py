@@ -66,7 +66,7 @@ def convert_mlp(
     }
     parameters = _sklearn_parameters(model, sklearn_class)
     if network.output == "exp" and "loss" not in parameters:
-        raise ValueError('This version of scikit-learn cannot express loss="poisson".')
+        raise ValueError('This version of scikit-learn does not support loss="poisson".')
     if not network.activations and str(parameters["activation"]) in _SKLEARN_ACTIVATIONS:
         del layers["activation"]
     converted = sklearn_class(**parameters | layers)
@@ -108,8 +108,8 @@ def _sklearn_parameters(model: BaseEstimator, sklearn_class: type) -> dict[str, 
         named = ", ".join(f"{name}={value!r}" for name, value in refused.items())
         resets = ", ".join(f"{name}={own_defaults[name]!r}" for name in refused)
         raise ValueError(
-            f"scikit-learn cannot express {named}. To convert the weights and continue training "
-            f"without that, first call set_params({resets}), which changes no prediction."
+            f"scikit-learn does not support {named}. To convert the weights and continue training "
+            f"without these options, first call set_params({resets}), which changes no prediction."
         )
     return kept
 
@@ -118,11 +118,14 @@ def _sklearn_network(network: Network) -> Network:
     """Return the same function without scaling, and with one output for two classes."""
     names = network.activations
     if len(set(names)) > 1:
-        raise ValueError(f"scikit-learn cannot express activation={names}: all layers share one.")
+        raise ValueError(
+            f"scikit-learn does not support activation={names}, because it uses the same "
+            "activation for all hidden layers."
+        )
     if names and names[0] not in _SKLEARN_ACTIVATIONS:
-        raise ValueError(f"scikit-learn cannot express activation={names[0]!r}.")
+        raise ValueError(f"scikit-learn does not support activation={names[0]!r}.")
     if network.output in ("step", "gaussian", "sorted"):
-        raise ValueError(f"scikit-learn cannot express output={network.output!r}.")
+        raise ValueError(f"scikit-learn does not support output={network.output!r}.")
     if network.input_scale is not None or network.output_scale is not None:
         # In float32, a large shift would swamp the bias that it is folded into.
         network = with_weights(network, network.weights, FLOAT64).folded()

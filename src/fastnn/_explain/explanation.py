@@ -31,19 +31,21 @@ class Explanation:
     Attributes
     ----------
     values : ndarray of shape (n_samples, n_features) or (n_samples, n_features, n_outputs)
-        Each column's contribution to each row. The last axis is for classes, labels, targets or
-        quantiles, and is absent for one target or for two classes.
+        Contribution of each feature to each prediction. The third axis runs over the classes,
+        labels, targets or quantiles. It is absent for a single target and for binary
+        classification.
     base_values : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         The mean output over the background rows, repeated for each row.
     data : ndarray of shape (n_samples, n_features)
-        A copy of the rows. It holds objects unless they are a table of numbers.
+        A copy of the rows that were explained. Its dtype is object unless all columns are numeric.
     feature_names : list of str
         The names of the columns, or ``"x0"``, ``"x1"`` and so on if they have none.
     output_names : list of str or None
-        The classes, or else the outputs' positions. It is None if there is no axis of outputs.
+        Class labels of a classifier, or indices of the outputs of a regressor. It is None if
+        `values` has only two axes.
     display_data : ndarray or None
-        If `data` holds objects, the same with text for any that are not numbers, such as dates.
-        shap's plots use it for their labels.
+        A copy of `data` in which non-numeric values, such as dates, are strings. shap's plots use
+        it for their labels. It is None if `data` is numeric.
     """
 
     __module__ = "fastnn"
@@ -57,33 +59,44 @@ class Explanation:
 
 
 def explain(model: Any, X: MatrixLike, background: MatrixLike) -> Explanation:
-    """Divide each prediction among the columns, by Deep SHAP.
+    """Compute the contribution of each feature to each prediction, with Deep SHAP.
 
-    This is DeepLIFT's rescale rule averaged over the background rows, which approximates Shapley
-    values. A row's base value plus its contributions is what ``predict`` returns for a regressor.
-    For a classifier it is the logit: the log-odds of the second of two classes or of each label,
-    or else scores whose softmax is ``predict_proba``.
+    The contributions approximate Shapley values, by averaging DeepLIFT's rescale rule over the
+    background rows. For a regressor, a row's base value and contributions add up to its prediction.
+    For a classifier, they add up to its logits. These are the log-odds of the positive class or of
+    each label or, with three or more classes, scores whose softmax is ``predict_proba``.
 
     Parameters
     ----------
     model : fitted MLP, AutoMLP, BayesianMLPRegressor or Network
-        A `Network` counts as a classifier if its output is logistic, softmax or step.
+        The model to explain. A `Network` is treated as a classifier if its output is logistic,
+        softmax or step.
     X : table of shape (n_samples, n_features)
         The rows to explain, in any form that the model's ``predict`` takes.
     background : table of shape (n_background, n_features)
-        The rows to compare them with, such as 100 random training rows. The time is proportional
-        to their number.
+        Reference rows with which `X` is compared, such as 100 random training rows. The running
+        time is proportional to their number.
 
     Returns
     -------
     Explanation
+
+    Examples
+    --------
+    >>> from fastnn import MLPRegressor, explain
+    >>> model = MLPRegressor.from_weights([[[2.0], [-1.0]]], [[5.0]])  # y = 2 x0 - x1 + 5
+    >>> explanation = explain(model, [[3, 1]], background=[[0, 0]])
+    >>> explanation.base_values, explanation.values
+    (array([5.]), array([[ 6., -1.]]))
     """
     graph = _graph_of(model)
     rows = graph.check(X, "X")
     try:
         others = graph.check(background, "background")
     except ValueError as error:
-        error.add_note("This is about the argument `background`.")  # The checks call any table X.
+        error.add_note(
+            "This error refers to the argument `background`."
+        )  # The checks call any table X.
         raise
     if rows.names and others.names and rows.names != others.names:
         raise ValueError("X and background must have the same columns, in the same order.")
@@ -93,7 +106,7 @@ def explain(model: Any, X: MatrixLike, background: MatrixLike) -> Explanation:
         values, base = graph.contributions(rows, others)
         if not np.isfinite(values.sum() + base.sum()):
             raise ValueError(
-                "Cannot explain these rows: the model's output is not finite for some."
+                "Cannot explain these rows: the model's output is not finite for some of them."
             )
     for message in getattr(graph, "warnings", {}).values():
         warn(message)

@@ -116,8 +116,8 @@ def check_size(n_bytes: int, max_bytes: float) -> None:
     """Reject a file that would need more than `max_bytes` of memory."""
     if n_bytes > max_bytes:
         raise ModelFileError(
-            f"is too large: it declares at least {min(n_bytes, 2**80):,} bytes, over the limit of "
-            f"max_bytes={max_bytes:,}. Raise that if you trust the file."
+            f"is too large: it declares at least {min(n_bytes, 2**80):,} bytes, over the limit "
+            f"of max_bytes={max_bytes:,}. Increase max_bytes if you trust the file."
         )
 
 

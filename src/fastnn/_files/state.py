@@ -41,7 +41,7 @@ def require(condition: Any, what: str) -> None:
     and, on saving, a model whose attributes were overwritten.
     """
     if not condition:
-        raise ValueError(f"{what} does not fit the rest of the model.")
+        raise ValueError(f"{what} is inconsistent with the rest of the model.")
 
 
 def is_floats(value: Any, *shape: int) -> bool:

@@ -200,7 +200,7 @@ def _generator(state: Any) -> np.random.RandomState:
     # NumPy uses these positions as indices without checking their bounds.
     in_bounds = 0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4
     if name not in _BIT_GENERATORS or not in_bounds:
-        raise ValueError("the state of a random generator is impossible.")
+        raise ValueError("the state of a random generator is invalid.")
     generator = np.random.RandomState(getattr(np.random, name)(0))
     generator.set_state(state)
     return generator

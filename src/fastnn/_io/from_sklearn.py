@@ -25,17 +25,26 @@ _FASTNN_CLASSES: dict[type, type] = {
 
 
 def from_sklearn(fitted: Any) -> Any:
-    """Copy a fitted scikit-learn model into the fastnn estimator of the same name.
+    """Convert a fitted scikit-learn model to the fastnn estimator of the same name.
 
     Parameters
     ----------
     fitted : MLPClassifier, MLPRegressor or Perceptron of scikit-learn
-        It is not changed, and shares nothing with the result.
+        The model to convert. It is copied, and is not changed.
 
     Returns
     -------
     MLPClassifier, MLPRegressor or Perceptron
-        With the same parameters and predictions. Further training starts with a new optimiser.
+        A model with the same parameters and predictions. Further training starts with a new
+        optimiser.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Perceptron
+    >>> import fastnn
+    >>> original = Perceptron().fit([[-1], [1]], ["no", "yes"])
+    >>> fastnn.from_sklearn(original).predict([[2]]).tolist()
+    ['yes']
     """
     if type(fitted) not in _FASTNN_CLASSES:
         raise TypeError(

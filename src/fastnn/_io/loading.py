@@ -21,27 +21,37 @@ _CLASSES = (
 
 
 def load(path: Source, *, max_bytes: float = MAX_BYTES) -> Any:
-    """Read a model that its `save` method wrote. No code from the file is run.
+    """Load a model that was written by its `save` method. No code from the file is run.
 
     Parameters
     ----------
     path : str, path-like or binary file object
-        The file, which may be a pipe. A file object is read from its position to its end, and
-        stays open. It need not be able to seek.
+        The file to read, which may be a pipe. A file object is read from its current position to
+        its end, and is left open. It need not be seekable.
     max_bytes : int, default=2**31
-        The most data that the file may declare, counting ranges and sparse matrices as if
-        written out in full. It is checked before the memory is taken.
+        Maximum size of the file and of its uncompressed contents, in bytes. It stops a malicious
+        file from exhausting memory, and is checked before the memory is allocated. Ranges and
+        sparse matrices count at the size of the equivalent list or dense array.
 
     Returns
     -------
     estimator or Network
-        It predicts exactly as the saved one did. If its training state was saved, further
-        training is identical too.
+        The model, which predicts exactly as it did before it was saved. If its training state was
+        saved, further training is identical too.
 
     Raises
     ------
     ValueError
         If the file is truncated, corrupt, too large, not a model file, or from a newer fastnn.
+
+    Examples
+    --------
+    >>> import io
+    >>> import fastnn
+    >>> file = io.BytesIO()  # A path works too.
+    >>> fastnn.Perceptron().fit([[-1], [1]], ["no", "yes"]).save(file)
+    >>> fastnn.load(io.BytesIO(file.getvalue())).predict([[2]]).tolist()
+    ['yes']
     """
     with opened(path, max_bytes) as (name, encoded, decode):
         if name not in _CLASSES:

@@ -102,9 +102,9 @@ class Architecture:
         """Raise ValueError if the network has step units."""
         if self.output == "step" or "step" in self.activations:
             raise ValueError(
-                "Step units cannot be trained by gradients: their derivative is zero wherever "
-                "it exists, so the loss gives no direction. fastnn.threshold.soften replaces "
-                "them with sigmoids."
+                "Step units cannot be trained by gradients: their derivative is zero wherever it "
+                "exists, so gradient descent cannot move the weights. Use "
+                "fastnn.threshold.soften to replace them with sigmoids."
             )
 
 

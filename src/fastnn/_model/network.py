@@ -23,12 +23,14 @@ from fastnn._basics.arrays import (
     not_finite_error,
     working_dtype,
 )
+from fastnn._basics.docstrings import shared_docs
 from fastnn._basics.threads import thread_count
 from fastnn._files.archive import MAX_BYTES, ModelFileError
 from fastnn._files.models import opened, restored, save
 from fastnn._files.state import State, is_floats, require, stamp, unstamp
 from fastnn._files.streams import Source, Target
 from fastnn._model.architecture import Architecture, check_choice
+from fastnn._model.docs import NETWORK_ENTRIES
 from fastnn._model.examples import as_examples
 from fastnn._model.layout import Layout, check_depth
 from fastnn._model.scaling import Scaling
@@ -43,43 +45,59 @@ def _scaling_property(side: str, part: str) -> property:
     def read(network: Network) -> Floats | None:
         return getattr(getattr(network._architecture, attribute), part, None)
 
-    return property(read, doc=f"The {part} of the {side}s, or None.")
+    return property(
+        read, doc=f"The {part} that standardises the {side}s, or None if there is none."
+    )
 
 
+@shared_docs(NETWORK_ENTRIES)
 class Network:
-    """A feed-forward network: its layers, its weights, and its loss and gradient.
+    """Feed-forward neural network, with direct access to its weights, loss and gradient.
 
-    It needs only NumPy. Every fitted MLP has one as ``network_``.
+    Every fitted MLP has one as its ``network_`` attribute. It depends only on NumPy.
 
     Parameters
     ----------
     layer_sizes : sequence of int
-        The number of inputs, of units in each hidden layer, and of outputs.
-    activation : str or sequence of str, default="relu"
-        For all hidden layers or for each: any that the MLPs take, or ``"step"``, which is 1
-        from zero up and 0 below. Step units cannot be trained.
-    output : str, default="identity"
-        The output function, which also decides the loss. ``"identity"`` has the sum of
-        squares, ``"logistic"`` a cross-entropy for each output, ``"softmax"`` one over the
-        classes, and ``"exp"`` Poisson's. ``"gaussian"`` gives the targets' means and then their
-        deviations. ``"sorted"`` gives ascending quantiles of one target, and its loss here
-        uses evenly spaced levels, whatever an MLP was fitted with. ``"step"`` cannot be trained.
+        Number of inputs, followed by the number of units in each hidden layer and of outputs.
+    <activation, output>
     dtype : {"float64", "float32"}, default="float64"
-        The type of the weights.
+        Data type of the weights.
     random_state : int, numpy.random.RandomState or None, default=None
-        The source of the initial weights, which are those that scikit-learn would draw.
+        Controls the initial weights, which are the same as scikit-learn's for the same seed.
 
     Attributes
     ----------
     weights : ndarray of shape (n_weights,)
-        Every weight matrix, row by row, and then every bias vector.
-    coefs, intercepts : tuple of ndarray
-        Writable views of `weights`, of shapes (fan_in, fan_out) and (fan_out,).
-    input_shift, input_scale, output_shift, output_scale : ndarray or None
-        In the network of an MLP with ``standardize=True``, the layers see
-        (X - input_shift) / input_scale, and a regressor's prediction is
-        output_shift + output_scale * their output. The weights and the loss are in scaled units.
-        An input that never varied in training has an infinite scale, and so no effect.
+        All the weight matrices, flattened row by row, followed by all the bias vectors.
+    coefs : tuple of ndarray of shape (fan_in, fan_out)
+        Weight matrix of each layer, as a writable view of `weights`.
+    intercepts : tuple of ndarray of shape (fan_out,)
+        Bias vector of each layer, as a writable view of `weights`.
+    input_shift : ndarray or None
+        Value subtracted from each input, in the network of an MLP with ``standardize=True``. The
+        first layer receives ``(X - input_shift) / input_scale``.
+    input_scale : ndarray or None
+        Value by which each input is then divided. It is infinite for an input that was constant in
+        training, so that this input has no effect.
+    output_shift : ndarray or None
+        Value added to each output, in the network of a regressor with ``standardize=True``. The
+        prediction is ``output_shift + output_scale * output``.
+    output_scale : ndarray or None
+        Value by which each output is first multiplied. The weights and the loss are in scaled
+        units.
+
+    Examples
+    --------
+    One step of gradient descent lowers the loss.
+
+    >>> from fastnn import Network
+    >>> network = Network([2, 3, 1], activation="tanh", random_state=0)
+    >>> X, y = [[0, 1], [1, 0]], [1, -1]
+    >>> loss, gradient = network.loss_and_gradient(X, y)
+    >>> network.weights -= 0.1 * gradient
+    >>> network.loss(X, y) < loss
+    True
     """
 
     __module__ = "fastnn"
@@ -116,18 +134,14 @@ class Network:
         *,
         dtype: DTypeLike | None = None,
     ) -> Self:
-        """Build a network from a copy of the given weights.
+        """Create a network from a copy of the given weights.
 
         Parameters
         ----------
-        coefs : sequence of array-like of shape (fan_in, fan_out)
-            The weight matrices, starting with the first layer.
-        intercepts : sequence of array-like of shape (fan_out,)
-            The bias vectors.
-        activation, output
-            As in the constructor.
+        <coefs, intercepts, activation, output>
         dtype : {"float64", "float32"} or None, default=None
-            None means float32 if all the arrays are, and otherwise float64.
+            Data type of the weights. None means float32 if all the arrays are float32, and float64
+            otherwise.
 
         Returns
         -------
@@ -139,9 +153,9 @@ class Network:
         sizes = [len(m) for m in matrices[:1] if m.ndim] + [v.size for v in vectors]
         if not vectors or given != [*pairwise(sizes), *zip(sizes[1:])]:
             raise ValueError(
-                "The weights do not form a network: coefs must have shapes (fan_in, fan_out) "
-                f"that chain, and intercepts shapes (fan_out,), but they have "
-                f"{given[: len(matrices)]} and {given[len(matrices) :]}."
+                "The weights do not form a network: coefs must have shapes (fan_in, fan_out), "
+                "where each fan_in is the previous fan_out, and intercepts must have shapes "
+                f"(fan_out,). Got {given[: len(matrices)]} and {given[len(matrices) :]}."
             )
         if dtype is None:
             all_float32 = all(working_dtype(array.dtype) == FLOAT32 for array in matrices + vectors)
@@ -154,12 +168,16 @@ class Network:
 
     @classmethod
     def load(cls, path: Source, *, max_bytes: float = MAX_BYTES) -> Self:
-        """Read a saved network, or the network of a saved MLP, with only NumPy imported.
+        """Load a saved network, or the network of a saved MLP, without importing scikit-learn.
+
+        It raises the same errors as `fastnn.load`.
 
         Parameters
         ----------
-        path, max_bytes
-            As in `fastnn.load`. The errors are the same too.
+        path : str, path-like or binary file object
+            The file to read.
+        max_bytes : int, default=2**31
+            Maximum size of the file and of its uncompressed contents, in bytes.
 
         Returns
         -------
@@ -175,15 +193,14 @@ class Network:
             return restored(cls, decode(encoded["_network"]))
 
     def save(self, path: Target, *, training_state: bool = True) -> None:
-        """Write the network to a file that holds no pickle, for `Network.load`.
+        """Save the network to a file, which `Network.load` can read. It contains no pickle.
 
         Parameters
         ----------
-        path : str, path-like or binary file object
-            No suffix is added to a path, and an existing file is replaced atomically. A file
-            object is written from its position on, and stays open.
+        <path>
         training_state : bool, default=True
-            As for the estimators. A network has none, so its file is the same either way.
+            Ignored, because a network has no training state. It is accepted for consistency with
+            the estimators.
         """
         save(self, self.__getstate__(), path)
 
@@ -227,7 +244,7 @@ class Network:
 
     @property
     def weights(self) -> Floats:
-        """The flat vector of weights. Assigning to it copies into it."""
+        """The flat vector of weights. Assigning to it copies the values in place."""
         return self._weights
 
     @weights.setter
@@ -245,12 +262,12 @@ class Network:
     output_scale = _scaling_property("output", "scale")
 
     def folded(self) -> Network:
-        """Return a network with the same predictions, whose weights work on raw data.
+        """Return an equivalent network whose weights apply directly to unscaled data.
 
         Returns
         -------
         Network
-            With the shifts and scales merged into its first and last layers.
+            A copy with the shifts and scales merged into its first and last layers.
         """
         inputs, outputs = self._architecture.input_scaling, self._architecture.logit_scaling
         unscaled = make_network(self._architecture.scaled(None), self._weights, FLOAT64)
@@ -263,34 +280,55 @@ class Network:
         return with_weights(unscaled, unscaled.weights, self.dtype)
 
     def predict(self, X: MatrixLike) -> Floats:
-        """Run the forward pass.
+        """Compute the outputs of the network.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_rows, n_inputs)
-            The inputs.
+        <X>
 
         Returns
         -------
-        ndarray of shape (n_rows, n_outputs)
-            The outputs: float32 if both the weights and `X` are, and otherwise float64.
+        ndarray of shape (n_samples, n_outputs)
+            The outputs. They are float32 if both the weights and `X` are, and float64 otherwise.
         """
         return self._forward(X, "outputs")
 
     def logits(self, X: MatrixLike) -> Floats:
-        """Run the forward pass without the output function. Otherwise like `predict`."""
-        return self._forward(X, "logits")
+        """Compute the logits, which are the outputs before the output function is applied.
 
-    def hidden_activations(self, X: MatrixLike, layer: int = -1) -> Floats:
-        """Run the forward pass as far as a hidden layer: 0 is the first, and -1 the last."""
-        return self._forward(X, self._architecture.hidden_index(layer))
-
-    def input_jacobian(self, X: MatrixLike) -> Floats:
-        """Differentiate `predict` with respect to its inputs.
+        Parameters
+        ----------
+        <X>
 
         Returns
         -------
-        ndarray of shape (n_rows, n_outputs, n_inputs)
+        ndarray of shape (n_samples, n_outputs)
+        """
+        return self._forward(X, "logits")
+
+    def hidden_activations(self, X: MatrixLike, layer: int = -1) -> Floats:
+        """Compute the outputs of a hidden layer.
+
+        Parameters
+        ----------
+        <X, layer>
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_units)
+        """
+        return self._forward(X, self._architecture.hidden_index(layer))
+
+    def input_jacobian(self, X: MatrixLike) -> Floats:
+        """Compute the derivatives of `predict` with respect to the inputs.
+
+        Parameters
+        ----------
+        <X>
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs, n_features)
         """
         return input_jacobian(self._architecture, self._weights, as_rows(X))
 
@@ -301,29 +339,22 @@ class Network:
         sample_weight: ArrayLike | None = None,
         alpha: float = 0.0,
     ) -> tuple[float, Floats]:
-        """Compute the loss and, by backpropagation, its gradient.
+        """Compute the loss, and its gradient with respect to the weights by backpropagation.
 
-        With sample weights s, the loss is (sum of s * row loss + alpha/2 * sum of squared
-        `coefs`) / sum of s. Both are computed in the type of the weights.
+        The loss is the weighted mean of the rows' losses, plus an L2 penalty. The penalty is
+        ``alpha / 2`` times the sum of the squared `coefs`, divided by the sum of the sample
+        weights. Both results are computed in the data type of the weights.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_rows, n_inputs)
-            The inputs.
-        y : array-like of shape (n_rows, n_outputs) or (n_rows,)
-            The targets. Logistic and softmax outputs take probabilities. A softmax also takes
-            class indices.
-        sample_weight : array-like of shape (n_rows,) or like `y`, optional
-            The weight of each row or, except for a softmax, of each target. A row then
-            counts as the mean of its weights.
-        alpha : float, default=0.0
-            The strength of the L2 penalty.
+        <X, y, sample_weight, alpha>
 
         Returns
         -------
         loss : float
+            The loss, including the penalty.
         gradient : ndarray of shape (n_weights,)
-            In the order of `weights`. It is NaN if the loss overflows.
+            The gradient, in the same order as `weights`. It is NaN if the loss overflows.
         """
         architecture, dtype = self._architecture, self.dtype
         architecture.check_differentiable()
@@ -342,7 +373,16 @@ class Network:
         sample_weight: ArrayLike | None = None,
         alpha: float = 0.0,
     ) -> float:
-        """Compute the loss alone; see `loss_and_gradient`."""
+        """Compute the loss, as defined in `Network.loss_and_gradient`.
+
+        Parameters
+        ----------
+        <X, y, sample_weight, alpha>
+
+        Returns
+        -------
+        float
+        """
         return self.loss_and_gradient(X, y, sample_weight, alpha)[0]
 
     def gradient(
@@ -352,24 +392,32 @@ class Network:
         sample_weight: ArrayLike | None = None,
         alpha: float = 0.0,
     ) -> Floats:
-        """Compute the gradient alone; see `loss_and_gradient`."""
-        return self.loss_and_gradient(X, y, sample_weight, alpha)[1]
-
-    def backward(self, X: MatrixLike, logit_gradient: ArrayLike) -> Floats:
-        """Backpropagate the gradient of a loss of your own.
+        """Compute the gradient of the loss, as defined in `Network.loss_and_gradient`.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_rows, n_inputs)
-            The inputs.
-        logit_gradient : array-like of shape (n_rows, n_outputs)
-            The gradient of the loss with respect to ``logits(X)``.
+        <X, y, sample_weight, alpha>
 
         Returns
         -------
         ndarray of shape (n_weights,)
-            The gradient with respect to `weights`. It is summed over the rows, so include any
-            1 / n_rows in `logit_gradient`. It is NaN if the logits overflow.
+        """
+        return self.loss_and_gradient(X, y, sample_weight, alpha)[1]
+
+    def backward(self, X: MatrixLike, logit_gradient: ArrayLike) -> Floats:
+        """Compute the gradient of a custom loss with respect to the weights, by backpropagation.
+
+        Parameters
+        ----------
+        <X>
+        logit_gradient : array-like of shape (n_samples, n_outputs)
+            Gradient of the loss with respect to ``logits(X)``.
+
+        Returns
+        -------
+        ndarray of shape (n_weights,)
+            Gradient with respect to `weights`, summed over the rows. For a mean, divide
+            `logit_gradient` by `n_samples`. It is NaN if the logits overflow.
         """
         errors = as_numbers(logit_gradient, "logit_gradient")
         if errors.ndim == 1 and self.layer_sizes[-1] == 1:

@@ -56,7 +56,8 @@ def with_jacobian(
     if (is_ignored := np.isinf(x_unit) & slopes.any(axis=0)).any():
         raise ValueError(
             f"Column {is_ignored.argmax()} of X has never varied, so the fitted model ignores it "
-            "and cannot learn its jacobian. Set those derivatives to NaN, or warm_start=False."
+            "and cannot learn its jacobian. Set those derivatives to NaN, or fit with "
+            "warm_start=False."
         )
 
     # From here on, everything is in the units that the network computes in.

@@ -22,7 +22,7 @@ def contributions(
     n_columns: int = 10,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a bar for each column's contribution to one row, the longest at the top.
+    """Draw a bar chart of the features' contributions to one prediction, the largest first.
 
     The bars add up to the difference between the row's output and the base value.
 
@@ -31,14 +31,14 @@ def contributions(
     explanation : Explanation
         The result of `fastnn.explain`.
     row : int, default=0
-        The position of the row.
+        Index of the row in the explanation.
     output : int or None, default=None
-        The position of the class, label, target or quantile, if there are several. None takes the
-        one that is largest for this row, which for a classifier is the predicted class.
+        Index of the class, label, target or quantile, if there are several. None means the one with
+        the largest output for this row, which for a classifier is the predicted class.
     n_columns : int, default=10
-        The most columns to show. One more bar holds the sum of all others.
+        Maximum number of features to show. An extra bar shows the sum of the remaining ones.
     ax : matplotlib.axes.Axes, default=None
-        Where to draw.
+        Axes to draw on. None creates a new figure.
 
     Returns
     -------

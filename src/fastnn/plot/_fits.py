@@ -29,14 +29,15 @@ from fastnn.plot._common import (
 def training_curves(models: Any, *, ax: Axes | None = None) -> Axes:
     """Draw an MLP's loss, or a perceptron's mistakes, against the epoch or iteration.
 
-    A validation loss is dashed. Losses get a logarithmic scale if they are all positive.
+    The validation loss, if there is one, is a dashed line. The scale is logarithmic if all the
+    losses are positive.
 
     Parameters
     ----------
     models : fitted estimator, or a list or dict of them
-        The keys of a dict are the names in the legend.
+        The models whose curves to draw. The keys of a dict are used as labels in the legend.
     ax : matplotlib.axes.Axes, default=None
-        Where to draw.
+        Axes to draw on. None creates a new figure.
 
     Returns
     -------
@@ -80,23 +81,26 @@ def error_band(
     n_std: float = 2.0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a fit of one target to one input, with the data and a band for new measurements.
+    """Draw the data, the predictions and an error band, for one feature and one target.
 
     Parameters
     ----------
     model : fitted regressor
-        The band comes from ``predict(X, return_std=True)``, where that depends on the row, or
-        else from ``noise_precision_``, and is then of constant width. Other models have no band.
+        The model to draw. For a `BayesianMLPRegressor`, or an `MLPRegressor` with
+        ``loss="gaussian"``, the band comes from ``predict(X, return_std=True)``. For an
+        `MLPRegressor` with squared error, it has a constant width and comes from
+        ``noise_precision_``. That measures the training residuals, so it can be narrower than
+        `return_std`. fastnn's other models are drawn without a band.
     X : array-like of shape (n_samples, 1) or (n_samples,)
-        The inputs.
+        The input data.
     y : array-like of shape (n_samples,)
         The targets.
     span : (float, float), default=None
-        The range of inputs to draw. None is a little more than that of `X`.
+        Range of the horizontal axis. None means slightly wider than the range of `X`.
     n_std : float, default=2.0
-        The standard deviations on each side of the fit.
+        Half-width of the band, in standard deviations.
     ax : matplotlib.axes.Axes, default=None
-        Where to draw.
+        Axes to draw on. None creates a new figure.
 
     Returns
     -------
@@ -137,16 +141,16 @@ def error_band(
 
 
 def importances(model: Any, n_columns: int = 20, *, ax: Axes | None = None) -> Axes:
-    """Draw a bar for each of the columns that matter most, the longest at the top.
+    """Draw a bar chart of the feature importances, with the most important feature at the top.
 
     Parameters
     ----------
     model : fitted estimator
-        One with ``feature_importances_``, such as an `AutoMLPClassifier`.
+        An estimator with ``feature_importances_``, such as an `AutoMLPClassifier`.
     n_columns : int, default=20
-        The most columns to show.
+        Maximum number of features to show.
     ax : matplotlib.axes.Axes, default=None
-        Where to draw.
+        Axes to draw on. None creates a new figure.
 
     Returns
     -------

@@ -31,21 +31,22 @@ _REGION_STEPS, _MAX_LINES = 300, 12
 def decision_regions(
     model: Any, X: MatrixLike, y: ArrayLike, *, lines: bool | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Shade the plane by predicted class, under the data and the first layer's lines.
+    """Draw the decision regions of a classifier of two features, together with the data.
 
     Parameters
     ----------
     model : fitted classifier or Network
-        One with two inputs and one label for each row. A `Network` predicts 0, 1, ...
+        A model with two features that is not multilabel. The classes of a `Network` are 0, 1, 2 and
+        so on.
     X : array-like of shape (n_samples, 2)
-        The points. They set the extent of the plot.
+        The points to draw. They determine the limits of the axes.
     y : array-like of shape (n_samples,)
         Their labels.
     lines : bool, default=None
-        Whether to draw where each first-layer unit of a fastnn model has a pre-activation of zero.
-        None draws the lines if there are at most 12 units.
+        Whether to draw a line for each first-layer unit of a fastnn model, where the unit's
+        pre-activation is zero. None draws the lines if there are at most 12 units.
     ax : matplotlib.axes.Axes, default=None
-        Where to draw.
+        Axes to draw on. None creates a new figure.
 
     Returns
     -------
@@ -83,7 +84,7 @@ def perceptron_updates(
     intercept_init: ArrayLike = 0.0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Run the perceptron's rule, and draw its boundary and weight vector after each update.
+    """Train a perceptron, and draw its boundary and weight vector after each update.
 
     The rows are taken in order, as by ``Perceptron(shuffle=False)``. Earlier boundaries fade, and
     a ring marks the row that caused the last update. Use `n_updates` = 1, 2, ... to show each step.
@@ -95,11 +96,14 @@ def perceptron_updates(
     y : array-like of shape (n_samples,)
         Their labels, of two classes. The arrows point to the second, in sorted order.
     n_updates : int, default=100
-        Stop after this many updates, unless the rule converges sooner.
-    coef_init, intercept_init : array-like, default=zeros
-        Where to start.
+        Maximum number of updates.
+    coef_init : array-like of shape (2,), default=zeros
+        Initial weights.
+    intercept_init : float, default=zero
+        Initial intercept.
     ax : matplotlib.axes.Axes, default=None
-        Where to draw. It gets equal scales, so that right angles show as such.
+        Axes to draw on. None creates a new figure. The aspect ratio is set to equal, so that right
+        angles look right.
 
     Returns
     -------

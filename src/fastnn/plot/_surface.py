@@ -21,21 +21,22 @@ def error_contours(
     radius: ArrayLike = 0.5,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the loss in the plane of two Hessian eigenvectors, with its quadratic model.
+    """Draw contours of the loss and its quadratic approximation, along two Hessian eigenvectors.
 
-    Both have the same levels. At a minimum the model's contours are ellipses (PRML figure 5.6).
+    Both sets of contours have the same levels. At a minimum, those of the approximation are
+    ellipses.
 
     Parameters
     ----------
     surface : ErrorSurface
-        The plot is centred on its ``weights``.
+        The error surface. The plot is centred on its ``weights``.
     directions : (int, int), default=(0, 1)
-        The eigenvectors: 0 has the largest eigenvalue, and -1 the smallest. Negative numbers
-        need the whole Hessian.
+        Indices of the two eigenvectors. 0 has the largest eigenvalue, and -1 the smallest. A
+        negative index requires computing the full Hessian.
     radius : float or (float, float), default=0.5
-        How far to go along both, or along each.
+        Distance from the centre to the edge of the plot, for both directions or for each.
     ax : matplotlib.axes.Axes, default=None
-        Where to draw.
+        Axes to draw on. None creates a new figure.
 
     Returns
     -------
@@ -84,11 +85,12 @@ def hessian_spectrum(
     Parameters
     ----------
     surface : ErrorSurface
-        The Hessian is taken at its ``weights``.
+        The error surface. The Hessian is evaluated at its ``weights``.
     k : int, default=None
-        How many of the largest to find, as in `ErrorSurface.eigen`. None finds all.
+        Number of largest eigenvalues to draw. None draws all of them, and supports at most 10,000
+        weights.
     ax : matplotlib.axes.Axes, default=None
-        Where to draw.
+        Axes to draw on. None creates a new figure.
 
     Returns
     -------

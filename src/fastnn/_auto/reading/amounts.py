@@ -98,7 +98,7 @@ class Numbers(NamedTuple):
         if word.lstrip("+-") in ("inf", "infinity"):
             raise TypeError("it is infinite. Use NaN for a missing value")
         if not text and not is_number(cell):
-            raise TypeError("it is a column of numbers")
+            raise TypeError("this is a column of numbers")
         if self.currency is None:  # FR-75 is -75, $US 5 is 5, and 1_000 is 1000
             text = re.sub(r"^\D+", lambda prefix: prefix[0].lower(), text)
             text = re.sub(r"(?<=[$€£¥]) ?[A-Za-z]+|(?<=\d)_", "", text)
@@ -107,18 +107,22 @@ class Numbers(NamedTuple):
         number, unit, currency = self._number(amount[0]), *amount[1:]
         if self.currency is not None and currency not in ("", self.currency):
             known = self.currency or "no currency"
-            raise AmbiguityError(f"the column is in {known}. Convert the value to that")
+            raise AmbiguityError(f"the column is in {known}. Convert the value to match the column")
         is_money = self.currency != ""  # Without a currency, m may be metres.
         if self.unit == _ANY_MULTIPLE and unit.lower() in _MULTIPLES and (is_money or unit != "m"):
             return number * _MULTIPLES[unit.lower()]
         if self.currency is None:
             return number if unit.lower() in ("", self.unit) else None
         if number and not unit and self.unit in _SCALES:
-            raise AmbiguityError(f"the column is in {self.unit}. Write that after every number")
+            raise AmbiguityError(
+                f"the column is in {self.unit}. Write this unit after every number"
+            )
         if unit in ("", self.unit):
             return number
         if self.unit or unit in _SCALES:
-            raise TypeError(f"the column is in {self.unit or 'no unit'}. Convert the value to that")
+            raise TypeError(
+                f"the column is in {self.unit or 'no unit'}. Convert the value to match the column"
+            )
         return None
 
     def _number(self, values: dict[str, float]) -> float:
@@ -126,5 +130,8 @@ class Numbers(NamedTuple):
             return values.get(self.decimal, next(iter(values.values())))
         if abs(values[","]) > max(abs(values["."]), 10 * self.largest):
             return values["."]  # 1234 would be far out of range, so 1.234 has a decimal point.
-        reason = f"it may be {values['.']:g} or {values[',']:g}. Convert the column to numbers"
+        reason = (
+            f"it is ambiguous, and could be {values['.']:g} or {values[',']:g}. Convert the "
+            "column to numbers"
+        )
         raise AmbiguityError(reason, "decimal_point", "decimal_comma")

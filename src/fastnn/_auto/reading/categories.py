@@ -72,8 +72,9 @@ class Categories:
             if n_new > 0.8 * n_given and self.novelty**n_new < 0.01:
                 known = [text for text in self.categories[:4] if text is not None][:3]
                 column.add_warning(
-                    f"has hardly any value that was seen in fit. Those such as "
-                    f"{column.values[new[0]]!r:.60} count as new, and known ones are like {known}."
+                    "has hardly any value that was seen in fit. Values such as "
+                    f"{column.values[new[0]]!r:.60} are treated as new categories. The known "
+                    f"categories include {known}."
                 )
         return np.array(codes)[column.indices]
 

@@ -92,7 +92,8 @@ class Column(NamedTuple):
         if None in numbers:
             self.add_warning(
                 f"holds {column.values[numbers.index(None)]!r:.60}, which is not {what}. Such "
-                f"values count as missing: correct them, or fit with {self.override('category')}."
+                "values are treated as missing. Correct them, or fit with "
+                f"{self.override('category')}."
             )
         return np.array(numbers, FLOAT64)[column.indices]
 

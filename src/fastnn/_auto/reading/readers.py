@@ -78,7 +78,9 @@ def _choose(column: Column, kind: str | None) -> ColumnReader:
         best, rate = _best([cls.infer(cells, convention), Durations.infer(cells)], cells)
         if rate or not cells:
             return best
-        raise column.error(f"has no value that is a {TYPES[cls]}, only such as {cells[0]!r:.60}.")
+        raise column.error(
+            f"has no value that is a {TYPES[cls]}. For example, it contains {cells[0]!r:.60}."
+        )
     # A sample of the distinct cells that has them all also shows whether any row has eight digits.
     tries_rows = len(cells) > 3 and (len(column.values) > _SAMPLE or any(map(_is_compact, cells)))
     if _are_compact_dates(cells) or (tries_rows and _are_compact_dates(_sample_rows(column))):
@@ -103,7 +105,8 @@ def _choose(column: Column, kind: str | None) -> ColumnReader:
         example = next(cell for cell in cells if not best or not _parse_rate(best, [cell]))
         column.add_warning(
             f"is read as categories, because {example!r:.60} is not a number or date like the "
-            f"rest. Convert the column, or pass {column.override('category')} to keep them."
+            f"rest. Convert the column, or pass {column.override('category')} to confirm that it "
+            "is categorical."
         )
     return Categories.of(column)
 

@@ -203,8 +203,9 @@ def _from_dict(X: Mapping[Any, Any], names: list[Any] | None, unused: Collection
     series = [name for name in names if nw.dependencies.is_pandas_like_series(X.get(name))]
     if unaligned := [name for name in series if not X[name].index.equals(X[series[0]].index)]:
         raise ValueError(
-            f"Column {unaligned[0]!r} has another index than {series[0]!r}, so the order of the "
-            "rows is unclear. Align them with pandas.DataFrame(X), and y with that."
+            f"Column {unaligned[0]!r} has a different index from {series[0]!r}, so the order of "
+            "the rows is unclear. Pass pandas.DataFrame(X) to align the columns, and put y in "
+            "the same order."
         )
     return Records(names, [_as_column(X.get(name, [None] * min(lengths))) for name in names])
 
@@ -245,6 +246,7 @@ def _check_columns_present(
     if absent := [name for name in names if name not in given and name not in unused]:
         others = list(given.keys() - set(names))[:20]
         raise ValueError(
-            f"{what} lacks the columns {absent[:20]}{f', and has {others}' * bool(others)}. Give "
-            "every column by its name in fit, with None for a missing value."
+            f"{what} lacks the columns {absent[:20]}{f', and has {others}' * bool(others)}. "
+            "Include every column under the name that it had in fit, and use None for a missing "
+            "value."
         )

@@ -84,11 +84,14 @@ class Dates(NamedTuple):
         if not (parses := parses or _parse_date(cell, self.first_year)):
             return self._from_count(cell)
         if self.order and self.order not in parses:
-            raise AmbiguityError(f"the column is {ORDERS[self.order]!r}. Write it as YYYY-MM-DD")
+            raise AmbiguityError(
+                f"the column's date format is {ORDERS[self.order]!r}. Write the date as YYYY-MM-DD"
+            )
         if not self.order and len(moments := set(parses.values())) > 1:
             days = " or ".join(f"{moment:%Y-%m-%d}" for moment in sorted(moments))
             raise AmbiguityError(
-                f"it may be {days}. Write it in that form", *map(ORDERS.get, parses)
+                f"it is ambiguous, and could be {days}. Write the date as YYYY-MM-DD",
+                *map(ORDERS.get, parses),
             )
         moment = parses.get(self.order) or next(iter(parses.values()))
         seconds, offset = _wall_clock(moment), moment.utcoffset()
@@ -109,14 +112,17 @@ class Dates(NamedTuple):
     def _in_zone(self, seconds: float, offset: float) -> float:
         """Convert a time that is `offset` seconds ahead of UTC to the column's local time."""
         if self.zone is None:
-            raise AmbiguityError("fit saw no time zone. Give the local time without one")
+            raise AmbiguityError(
+                "the column had no time zone in fit. Give the local time without a time zone"
+            )
         if isinstance(self.zone, int) and self.has_dst is not None:
             if offset - self.zone in (0, _HOUR * self.has_dst):
                 return seconds
             if self.has_dst or (self.zone and offset and abs(offset - self.zone) == _HOUR):
                 raise AmbiguityError(
-                    "its offset from UTC is new, and daylight saving time leaves the local time "
-                    "open. Convert the column to a named time zone, such as Europe/Paris, and fit"
+                    "its offset from UTC was not seen in fit, and daylight saving time makes the "
+                    "local time ambiguous. Convert the column to a named time zone, such as "
+                    "Europe/Paris, and fit again"
                 )
         # Conversion overflows near the years 1 and 9999, so those take the offset of a nearer day.
         instant = _EPOCH + timedelta(seconds=min(max(seconds - offset, -6e10), 2.5e11))
@@ -246,11 +252,13 @@ class Durations(NamedTuple):
         (minus, *counts), clock = match.groups()[:6], match.groups()[6:]
         is_bare = re.fullmatch(r"[^hHtT]*\d ?[Mm]", text) and not (self.has_minutes and "m" in text)
         if is_strict and (is_bare or re.match("(?i)-?p[^t]*m", text)):
-            raise TypeError("that may be months. Convert the column to durations, or to days")
+            raise TypeError("its unit could be months. Convert the column to durations, or to days")
         named = sum(float(n) * unit for n, unit in zip(counts, _UNITS.values(), strict=True) if n)
         if clock[0] and not (clock[2] or clock[4] or named):
             if self.omits_hours is None and not clock[3]:
-                raise AmbiguityError("it may begin with hours or minutes. Write it as H:MM:SS")
+                raise AmbiguityError(
+                    "it could mean hours and minutes, or minutes and seconds. Write it as H:MM:SS"
+                )
             clock = ("0", *clock[:2], *clock[3:]) if self.omits_hours or clock[3] else clock
         rest = _clock_seconds(*clock) if clock[0] else 0.0
         # Python writes minus an hour as -1 day, 23:00:00.

@@ -24,44 +24,53 @@ _KEYWORD = re.compile(
 def to_c(
     model: Any, name: str = "model", *, dtype: DTypeLike = "float32", jacobian: bool = False
 ) -> str:
-    """Write a model's forward pass as one C99 source file, which needs only ``<math.h>``.
+    """Export a model as a single C99 source file, which depends only on ``<math.h>``.
 
-    The file defines ``void model_predict(const float *inputs, float *outputs)``. That takes one
-    row of raw data, allocates nothing, and keeps no state. Its outputs are those of
-    `Network.predict`, or of a perceptron's `decision_function`.
+    The file defines ``void model_predict(const float *inputs, float *outputs)``. This function
+    predicts one row of unscaled data, allocates no memory and keeps no state. Its outputs are those
+    of `Network.predict`, or of a perceptron's `decision_function`.
 
     Parameters
     ----------
     model : Network, or a fitted MLPClassifier, MLPRegressor or Perceptron
-        A classifier of two classes has one output, which is for the second class. A regressor
+        The model to export. A binary classifier has one output, for the positive class. A regressor
         with ``loss="gaussian"`` outputs its means, as its `predict` does. To get the standard
         deviations too, pass its ``network_``.
     name : str, default="model"
-        The prefix of ``_predict``, and of every other name that the file defines.
+        Prefix of all the names that the file defines. It replaces ``model`` in ``model_predict``.
     dtype : {"float32", "float64"}, default="float32"
-        The type of the arguments, the constants and the arithmetic: ``float`` or ``double``.
+        Precision of the arguments, the constants and the arithmetic. ``"float32"`` uses ``float``,
+        and ``"float64"`` uses ``double``.
     jacobian : bool, default=False
         Whether to define ``void model_jacobian(const float *inputs, float *jacobian)`` too. It
-        writes one row's `input_jacobian`: the derivative of output k by input i is
+        computes `input_jacobian` for one row. The derivative of output k with respect to input i is
         ``jacobian[k * n_features + i]``.
 
     Returns
     -------
     str
-        The source, in ASCII. Its first comment lists the columns and the labels, and says how
-        much memory it needs.
+        The source code, in ASCII. The comment at its top lists the features, the class labels and
+        the memory that it needs.
 
     Raises
     ------
     ValueError
         If `name` is not a C identifier or is reserved, if `dtype` cannot hold the weights, or if
-        `jacobian` is asked of step units.
+        `jacobian` is True for a network with step units.
+
+    Examples
+    --------
+    >>> from fastnn import Network, to_c
+    >>> source = to_c(Network([3, 8, 1], random_state=0), name="speed", dtype="float64")
+    >>> "void speed_predict(const double *inputs, double *outputs)" in source
+    True
     """
     is_word = isinstance(name, str) and re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name)
     if not is_word or _KEYWORD.fullmatch(name):
         raise ValueError(
-            "name must be a C identifier that is not reserved: an ASCII letter and then any "
-            f"letters, digits and underscores, and no keyword; got {name!r}."
+            "name must be a C identifier that is not reserved. It must start with an ASCII "
+            "letter, contain only letters, digits and underscores, and not be a keyword. Got "
+            f"{name!r}."
         )
     # NumPy would take None for float64, and a dtype compares equal to any of its spellings.
     if dtype is None or dtype not in list(C_TYPES):
@@ -70,7 +79,9 @@ def to_c(
         raise TypeError(f"jacobian must be True or False, got {type(jacobian).__name__}.")
     network = model if type(model) is Network else _network_of(model)
     if jacobian and "step" in (*network.activations, network.output):
-        raise ValueError("jacobian=True needs derivatives, and step units have none to give.")
+        raise ValueError(
+            "jacobian=True is not supported for step units, which are not differentiable."
+        )
     columns = list(map(quoted, getattr(model, "feature_names_in_", ())))
     labels = list(map(quoted, getattr(model, "classes_", ())))
     if labels and network.layer_sizes[-1] == 1:

@@ -88,9 +88,11 @@ def _build(operator: Any, unique: Any) -> tuple[Graph, list[Output]]:
 
 def _as_int64(labels: np.ndarray) -> np.ndarray:
     if not all(-(2**63) <= label < 2**63 and label % 1 == 0 for label in labels.tolist()):
-        raise ValueError("skl2onnx cannot express these classes_: its numeric labels are int64.")
+        raise ValueError(
+            "skl2onnx does not support these classes_, because it stores numeric labels as int64."
+        )
     return labels.astype(np.int64)
 
 
 def _refuse_zipmap(what: str) -> None:
-    raise ValueError(f'ZipMap cannot take {what}: pass options={{"zipmap": False}}.')
+    raise ValueError(f'ZipMap does not support {what}: pass options={{"zipmap": False}}.')

@@ -32,7 +32,7 @@ def networks_of(model: Any) -> list[Network]:
     if type(model) not in (*CLASSIFIERS, *REGRESSORS, Network):
         raise TypeError(
             f"Cannot export {type(model).__module__}.{type(model).__name__}: only fastnn's own "
-            "estimators and Network. For a Pipeline, use skl2onnx.to_onnx."
+            "estimators and Network are supported. For a Pipeline, use skl2onnx.to_onnx."
         )
     if isinstance(model, Network):
         return [model]
@@ -53,7 +53,9 @@ def labels_of(model: Any) -> np.ndarray:
         return classes.astype(classes.dtype.newbyteorder("="))
     if all(isinstance(label, str) for label in classes):
         return np.array([str.__str__(label) for label in classes], object)
-    raise ValueError(f"ONNX cannot express classes_ of type {classes.dtype}: use numbers or text.")
+    raise ValueError(
+        f"ONNX does not support classes_ of type {classes.dtype}: use numbers or text."
+    )
 
 
 def add_model(g: Graph, model: Any, X: str, labels: np.ndarray | None = None) -> list[Output]:

@@ -44,7 +44,8 @@ def inputs_of(model: AutoMLPClassifier | AutoMLPRegressor) -> list[ColumnInput]:
     if ensemble.forecaster is not None:
         time_column = encoder.keys[ensemble.forecaster.timeline.column]
         raise ValueError(
-            f"ONNX cannot express the forecast along {time_column!r}: fit with time_column=None."
+            f"ONNX export does not support forecasts with the time column {time_column!r}: fit "
+            "with time_column=None."
         )
     names = encoder.names or [""] * len(encoder.keys)
     inputs = [
@@ -57,7 +58,10 @@ def inputs_of(model: AutoMLPClassifier | AutoMLPRegressor) -> list[ColumnInput]:
     if not inputs:
         raise ValueError("The model ignores every column, so its graph would have no input.")
     if clashes := [name for name, count in Counter(i.name for i in inputs).items() if count > 1]:
-        raise ValueError(f"As text, several columns are called {clashes}: rename them before fit.")
+        raise ValueError(
+            f"Several columns have the same names when converted to strings, {clashes}: rename "
+            "them before fit."
+        )
     return sorted(inputs, key=lambda each: each.column)
 
 
