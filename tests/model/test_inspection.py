@@ -86,7 +86,7 @@ def test_a_softmax_over_two_classes_continues_training(X):
         (MLPRegressor, "softmax", {}, "is incompatible with"),
         (MLPClassifier, "softmax", {"classes": ["b", "a", "c"]}, "sorted order"),
         (MLPClassifier, "softmax", {"classes": [1, 2]}, "3 distinct"),
-        (MLPRegressor, "identity", {"activation": "tanh"}, "already decides activation"),
+        (MLPRegressor, "identity", {"activation": "tanh"}, "Cannot set activation"),
     ],
 )
 def test_mismatches_are_refused(cls, output, arguments, message):
