@@ -1,5 +1,6 @@
 """The documentation site has every public name, is self-contained, and fails to build if broken."""
 
+import dataclasses
 import html
 import importlib
 import inspect
@@ -41,7 +42,8 @@ def public_members(thing):
         return thing.__all__
     ours = [cls for cls in getattr(thing, "__mro__", ()) if cls.__module__.startswith("fastnn")]
     # scikit-learn adds a set_..._request method to each subclass.
-    return {key for cls in ours for key in vars(cls) if not re.match(r"_|set_\w+_request", key)}
+    keys = {key for cls in ours for key in vars(cls) if not re.match(r"_|set_\w+_request", key)}
+    return keys - set(getattr(thing, "__dataclass_fields__", ()))  # Fields have no heading.
 
 
 @pytest.mark.parametrize("name", [*fastnn.__all__, *MODULES])
@@ -53,6 +55,8 @@ def test_the_reference_has_every_public_name(site, name):
     assert f'href="api/{name}.html#fastnn.{name}"' in (site / "reference.html").read_text("utf-8")
     if name not in MODULES:
         described = set(", ".join(re.findall(r"<b><code>(.*?)</code></b>", page)).split(", "))
+        if dataclasses.is_dataclass(thing):  # Its parameters are described as attributes.
+            described = {re.sub(r"<[^>]+>", "", entry) for entry in described}
         assert set(inspect.signature(thing).parameters) - described == set()
 
 

@@ -143,7 +143,7 @@ def test_a_bad_polygon_is_named(polygon, message):
         (bits, [0], "positive integer"),
         (all_of, [], "at least one gate"),
         (all_of, [bits(2)], "Expected a Network, got tuple"),
-        (at_least, [3, *bits(2)], "from 1 to the 2"),
+        (at_least, [3, *bits(2)], "from 1 to the number of gates, 2"),
         (at_least, [1.5, *bits(2)], "integer"),
         (any_of, [*bits(1), *bits(2)], "same number of inputs"),
         (negate, [Network((2, 2, 1), "tanh", "step")], "only step units"),

@@ -96,7 +96,7 @@ def test_units_do_not_matter(powers, loss):
     ("loss", "degree"), [("squared_error", 2), ("quantile", 1), ("poisson", 1)]
 )
 def test_units_do_not_matter_to_the_balance_without_standardize(loss, degree):
-    """The same function in different units has the same loss, but for the units of the loss itself."""
+    """The same function in other units has the same loss, but for the units of the loss itself."""
     start, x_units = model(loss=loss, standardize=False).fit(X, Y), np.array([1e3, 1, 1e-2])
     (W, V), (b, c) = start.coefs_, start.intercepts_
     V, c = (V, c + np.log(50)) if loss == "poisson" else (50 * V, 50 * c)

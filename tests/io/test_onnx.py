@@ -314,7 +314,7 @@ def test_an_ensemble_asks_for_float64_where_float32_would_blur_a_column(table, r
     X["shop"] = [np.nan, 0.5, 99, *shops[3:]]
     feeds = {name: X[[name]].to_numpy("f8" if name in ("at", "code") else "f4") for name in X}
     assert_allclose(run(to_onnx(model), feeds)[0][:, 0], model.predict(X), rtol=1e-4)
-    with pytest.raises(ValueError, match="forecast along 'at'"):
+    with pytest.raises(ValueError, match="forecasts with the time column 'at'"):
         to_onnx(model.set_params(time_column="at").fit(X, y))
 
 

@@ -65,8 +65,8 @@ class BayesianMLPRegressor(RegressorMixin, Estimator):
         Number of restarts to average. On very small data sets, more restarts are run, and those
         with the highest evidence are kept.
     max_iter : int, default=100
-        Maximum number of iterations in each restart. An iteration updates the weights, and then the
-        estimates of the prior and the noise.
+        Maximum number of iterations in each restart. Each iteration updates the weights, and
+        re-estimates the prior and the noise.
     tol : float, default=0.001
         Minimum increase in the log evidence, per target value, that counts as an improvement.
     n_iter_no_change : int, default=10

@@ -28,7 +28,7 @@ learning_rate : str, default="constant"
     - ``"constant"`` keeps the rate at `learning_rate_init`.
     - ``"cosine"`` lowers it to zero over `max_iter` epochs.
     - ``"one_cycle"`` raises it from 1/25 of `learning_rate_init` during the first 30% of the
-      epochs, and then lowers it in the same way.
+      epochs, and then lowers it to zero.
     - ``"invscaling"`` sets it to ``learning_rate_init / (t_ + 1) ** power_t`` after each epoch.
       Only for ``solver="sgd"``.
     - ``"adaptive"`` divides it by 5 whenever training stops improving. Only for ``solver="sgd"``.

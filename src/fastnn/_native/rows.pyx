@@ -38,7 +38,7 @@ def index_arrays(matrix):
     """Return the indptr and indices of a sparse matrix, contiguous and of the same type."""
     indptr, indices = matrix.indptr, matrix.indices
     if indptr.dtype.kind not in "iu" or indices.dtype.kind not in "iu":
-        raise ValueError("The sparse matrix is broken: its indices are not integers.")
+        raise ValueError("The sparse matrix is malformed: its indices are not integers.")
     cdef int kind = cnp.NPY_INT32 if indptr.dtype == indices.dtype == np.int32 else cnp.NPY_INT64
     cdef int flags = cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
     return cnp.PyArray_FROM_OTF(indptr, kind, flags), cnp.PyArray_FROM_OTF(indices, kind, flags)
@@ -56,11 +56,11 @@ def check_compressed(
         for i in range(n_major):
             broken |= indptr[i + 1] < indptr[i]
     if broken or indptr[n_major] > min(indices.shape[0], n_values):
-        raise ValueError("The sparse matrix is broken: its indptr does not fit its entries.")
+        raise ValueError("The sparse matrix is malformed: its indptr does not match its entries.")
     for i in range(indptr[n_major]):
         lowest, highest = min(lowest, indices[i]), max(highest, indices[i])
     if lowest < 0 or highest >= n_minor:
-        raise ValueError("The sparse matrix is broken: it has indices outside its shape.")
+        raise ValueError("The sparse matrix is malformed: it has indices outside its shape.")
 
 
 cdef Source dense_source(cnp.ndarray array) except *:
