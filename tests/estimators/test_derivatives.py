@@ -213,7 +213,7 @@ def test_scaling_in_a_pipeline_is_noticed(x_units, y_unit):
     inputs, y, known = runs(80)
     data, known = (inputs * x_units, y * y_unit), known * y_unit / x_units
     model().fit(*data, jacobian=known)
-    with pytest.warns(UserWarning, match="jacobian seems to be in other units"):
+    with pytest.warns(UserWarning, match="jacobian seems to be in different units"):
         if y_unit == 1:
             make_pipeline(StandardScaler(), model()).fit(*data, mlpregressor__jacobian=known)
         else:

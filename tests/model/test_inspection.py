@@ -83,10 +83,10 @@ def test_a_softmax_over_two_classes_continues_training(X):
     ("cls", "output", "arguments", "message"),
     [
         (MLPClassifier, "identity", {}, "not probabilities"),
-        (MLPRegressor, "softmax", {}, "does not suit"),
+        (MLPRegressor, "softmax", {}, "is incompatible with"),
         (MLPClassifier, "softmax", {"classes": ["b", "a", "c"]}, "sorted order"),
         (MLPClassifier, "softmax", {"classes": [1, 2]}, "3 distinct"),
-        (MLPRegressor, "identity", {"activation": "tanh"}, "already decides activation"),
+        (MLPRegressor, "identity", {"activation": "tanh"}, "Cannot set activation"),
     ],
 )
 def test_mismatches_are_refused(cls, output, arguments, message):
