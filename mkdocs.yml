@@ -78,7 +78,11 @@ nav:
           - training.md
           - solvers.md
           - losses.md
+      - Raw tables:
           - auto.md
+          - auto-columns.md
+          - auto-forecasts.md
+          - auto-accuracy.md
       - Using a model:
           - uncertainty.md
           - network.md
@@ -104,6 +108,7 @@ nav:
   - Internals:
       - architecture.md
       - native.md
+      - auto-recipe.md
       - contributing.md
 
 not_in_nav: |

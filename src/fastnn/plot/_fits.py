@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from inspect import signature
 from numbers import Integral
 from typing import Any
@@ -86,11 +87,8 @@ def error_band(
     Parameters
     ----------
     model : fitted regressor
-        The model to draw. For a `BayesianMLPRegressor`, or an `MLPRegressor` with
-        ``loss="gaussian"``, the band comes from ``predict(X, return_std=True)``. For an
-        `MLPRegressor` with squared error, it has a constant width and comes from
-        ``noise_precision_``. That measures the training residuals, so it can be narrower than
-        `return_std`. fastnn's other models are drawn without a band.
+        The model to draw. The band comes from ``predict(X, return_std=True)``. A model that
+        cannot give that is drawn without a band.
     X : array-like of shape (n_samples, 1) or (n_samples,)
         The input data.
     y : array-like of shape (n_samples,)
@@ -117,12 +115,10 @@ def error_band(
         raise ValueError(f"n_std must be positive and finite, got {n_std!r}.")
     grid = np.linspace(ends[0], ends[1], 400)
     inputs = with_column_names(X, grid[:, np.newaxis])
-    varies_by_row = getattr(model, "loss", "gaussian") == "gaussian"
-    if varies_by_row and "return_std" in signature(model.predict).parameters:
-        mean, std = model.predict(inputs, return_std=True)
-    else:
-        mean, precision = model.predict(inputs), getattr(model, "noise_precision_", None)
-        std = None if precision is None else precision**-0.5
+    mean, std = model.predict(inputs), None
+    if "return_std" in signature(model.predict).parameters:
+        with suppress(ValueError):  # Some losses have no error bars, and nor has `partial_fit`.
+            std = model.predict(inputs, return_std=True)[1]
     if np.size(mean) != len(grid):
         raise ValueError("The model must have one output.")
     mean = np.ravel(mean)
