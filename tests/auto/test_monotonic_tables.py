@@ -63,6 +63,14 @@ def test_a_classifier_binds_the_second_class_or_every_label(rng, labels):
     assert labels == ["good", "bad"] or rises.sum(axis=1).mean() > 0.3
 
 
+def test_single_records_are_monotonic_up_to_rounding(rng):
+    X, y = loans(rng)
+    model = AutoMLPRegressor(2, monotonic_cst={"income": 1}, random_state=0).fit(X, y)
+    for record in X[:5].to_dict("records"):
+        predictions = np.concatenate([model.predict(record | {"income": x}) for x in GRID])
+        assert np.diff(predictions).min() > -1e-5 and np.ptp(predictions) > 1
+
+
 def test_a_forecast_stays_monotonic(rng):
     X, y = loans(rng)
     X, y = X.assign(day=pd.date_range("2020", periods=500)), np.arange(500) / 20 - y

@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance
+from support import small_recipe
 
 from fastnn import AutoMLPClassifier, AutoMLPRegressor, Network
 from fastnn._auto import member, recipe
+from fastnn._auto.error_bars import ErrorBars, HeldOutErrors
 from fastnn._auto.preparation import LabeledTable, PreparationOptions, prepare
 from fastnn._auto.reading.tables import as_table
 from fastnn._auto.recipe import Stage
@@ -17,12 +20,16 @@ from fastnn._model.functions import Loss
 pytestmark = pytest.mark.no_new_native_code
 
 
+def task_of(X, y, groups=None):
+    targets = TargetSpec("identity", 1, np.asarray, np.asarray)
+    data, options = LabeledTable(as_table(X), y, None, groups), PreparationOptions({}, None, 5)
+    return prepare(data, targets, options, np.random.RandomState(0)).task
+
+
 def selection_among(constants, y, groups=None):
     """Return a selection among networks that each predict one constant."""
     X, y = np.arange(len(y))[:, np.newaxis] + 0.5, np.array(y, float)[:, np.newaxis]
-    targets = TargetSpec("identity", 1, np.asarray, np.asarray)
-    data, options = LabeledTable(as_table(X), y, None, groups), PreparationOptions({}, None, 5)
-    task = prepare(data, targets, options, np.random.RandomState(0)).task
+    task = task_of(X, y, groups)
     selection = Selection(task, task.features, np.arange(len(y)), 1)
     for constant in constants:
         coefs = [np.zeros((task.encoder.width, 1)), [[0]]]
@@ -93,6 +100,60 @@ def test_noise_scores_no_better_than_chance(rng, has_validation_set):
         model = AutoMLPClassifier(2, random_state=seed).fit(X[rows], y[rows], **more)
         scores.append(model.held_out_score_)
     assert np.mean(scores) < 0.57  # The standard error is about 0.035.
+
+
+@pytest.mark.parametrize("kind", ["dense", "sparse", "X_val"])
+def test_no_held_out_target_scales_the_features_of_a_wide_table(monkeypatch, rng, kind):
+    def recorded(task, split, variants, importance, *rest):
+        if len(variants) > 1:
+            seen.append((split.held_out, importance.increases))
+        return member.train_member(task, split, variants, importance, *rest)
+
+    def first_member(y):
+        seen.clear()
+        more = {"X_val": X[60:], "y_val": y[60:]} if kind == "X_val" else {}
+        AutoMLPClassifier(2, n_threads=1, random_state=0).fit(X[:60], y[:60], **more)
+        return seen[0]
+
+    monkeypatch.setattr(recipe, "RECIPE", small_recipe((8,), 1))
+    monkeypatch.setattr("fastnn._auto.ensemble.train_member", recorded)
+    monkeypatch.setattr("fastnn._auto.preparation.assign_folds", lambda *_: np.arange(60) % 5)
+    seen, X, y = [], rng.normal(size=(80, 40)), np.arange(80) % 2
+    X = sparse.csr_array(X * (X > 1)) if kind == "sparse" else X
+    held_out, before = first_member(y)
+    y[held_out] = 1 - y[held_out]
+    assert_allclose(first_member(y)[1], before)
+
+
+def test_error_bars_do_not_memorise_noise(rng):
+    X, y = rng.normal(size=(250, 20)), rng.normal(size=(250, 1))
+    task = task_of(X, y)
+    features, rows, n_varying = task.features, np.arange(250), 0
+    for seed in range(20):
+        network = Network((task.encoder.width, 32, 1), dtype="float32", random_state=seed)
+        errors = HeldOutErrors(features, rows, rng.normal(size=(250, 1)), None, rows, rows >= 0)
+        bars = ErrorBars.fit(errors, network, np.ones(20) / 20, np.ones(1), np.inf, 1)
+        n_varying += np.ptp(bars.variances(features, 1)) > 0
+    assert n_varying <= 2
+
+
+def test_error_bars_are_not_judged_on_rows_that_their_member_remembers(rng):
+    rows, y = np.arange(300), rng.normal(size=(300, 1))
+    is_unseen = rows % 6 == 0
+    # The column stands for a hidden unit that has memorised the training targets.
+    task = task_of(abs(np.where(is_unseen[:, np.newaxis], rng.normal(size=(300, 1)), y)), y)
+    network = Network((task.encoder.width, 32, 1), dtype="float32", random_state=0)
+    errors = HeldOutErrors(task.features, rows, y, None, rows, is_unseen)
+    bars = ErrorBars.fit(errors, network, np.ones(1), np.ones(1), np.inf, 1)
+    assert np.ptp(bars.variances(task.features, 1)) == 0
+
+
+def test_large_categories_share_a_limited_number_of_features(rng):
+    X = {name: rng.permutation(np.arange(4000) % 1000).astype(str) for name in "abc"}
+    X |= {"common": (np.arange(4000) % 200).astype(str), "small": rng.choice(list("xyz"), 4000)}
+    X = {name: np.char.add("k", column) for name, column in X.items()}
+    counts = [column.n_one_hot for column in task_of(X, rng.normal(size=(4000, 1))).encoder.columns]
+    assert counts[3:] == [200, 3] and min(counts[:3]) >= 48 and sum(counts) < 1200
 
 
 def test_a_few_extreme_rows_do_not_wreck_a_fit(rng):

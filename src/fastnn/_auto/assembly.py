@@ -33,6 +33,7 @@ def assemble(
             task.y[rows] - predictions,
             None if task.weights is None else task.weights[rows],
             rows if task.groups is None else task.groups[rows],
+            np.isin(rows, members[0].held_out),
         )
         variances = task.y[rows].var(axis=0)
         model.error_bars = ErrorBars.fit(

@@ -33,7 +33,8 @@ from fastnn._basics.memory import check_fits
 from fastnn._files.state import State
 
 _MAX_BINS, _TOTAL_BINS, _CYCLE_BINS = 48, 400, 6
-_MAX_ONE_HOT, _MIN_COUNT = 1024, 3
+_MIN_COUNT = 3  # A rarer category gets no one-hot feature.
+_TOTAL_ONE_HOT = 976  # All columns share this many, beyond the first _SMALL_CATEGORY of each.
 _SMALL_CATEGORY = 48  # A column with more categories gets a target encoding and lazy updates.
 _BLOCK_ENTRIES = 2**15
 _MIN_SPARSE = 2**16  # A matrix with fewer entries is always dense.
@@ -327,15 +328,13 @@ def fit_encoder(
     columns = _fit_variables(readers, values, weights, monotonic)
     weights = np.ones(len(targets)) if weights is None else weights
     target_encoders: dict[int, TargetEncoder] = {}
-    for j, codes in values.codes.items():
+    for (j, codes), n_common in zip(values.codes.items(), _count_one_hot(values), strict=True):
         n_codes = len(readers[j].categories) + 1
-        counts = np.bincount(codes, minlength=n_codes)
-        n_common = min(_MAX_ONE_HOT, (counts >= _MIN_COUNT).sum()) if n_codes > 2 else 0
         table = np.empty((n_codes, 0), FLOAT32)
         if n_codes - 1 > _SMALL_CATEGORY:
             target_encoders[j] = TargetEncoder.of(codes, n_codes, targets, weights, True)
             table = target_encoders[j].table()
-        columns[j] = ColumnEncoding(readers[j], features=table, n_one_hot=int(n_common))
+        columns[j] = ColumnEncoding(readers[j], features=table, n_one_hot=n_common * (n_codes > 2))
 
     numbers = [] if is_sparse(values.numbers) else values.numbers.T
     for j, x in zip(_by_kind(readers)[0], numbers, strict=False):
@@ -347,6 +346,16 @@ def fit_encoder(
     positions = map(encoder.target_encoding_positions, target_encoders)
     all_positions = np.concatenate([np.empty(0, np.intp), *positions])
     return encoder, TargetEncoders(list(target_encoders.values()), all_positions)
+
+
+def _count_one_hot(values: ColumnValues) -> list[int]:
+    """Count the categories of each column that get a feature, and so weights in every network."""
+    counts = [each[each >= _MIN_COUNT] for each in map(np.bincount, values.codes.values())]
+    rest = [each[_SMALL_CATEGORY:] for each in counts]
+    owners = np.repeat(np.arange(len(rest)), list(map(len, rest)) or 0)
+    commonest = np.argsort(-np.concatenate([[], *rest]), kind="stable")[:_TOTAL_ONE_HOT]
+    shares = np.bincount(owners[commonest], minlength=len(rest)).tolist()
+    return [min(len(each), _SMALL_CATEGORY) + n for each, n in zip(counts, shares, strict=True)]
 
 
 def _fit_variables(

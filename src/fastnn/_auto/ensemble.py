@@ -21,6 +21,7 @@ from fastnn._model.network import forward_pass
 
 _GRACE_SECONDS = 0.2  # The importances may still be measured for this long after the deadline.
 _SCREENING_FOLDS = 6  # A screening fit holds out about one row in this many, whatever the folds.
+_MIN_ROWS_PER_GROUP = 8  # With fewer rows for each group of features, members share no importance.
 
 
 class EnsembleTrainer:
@@ -38,6 +39,7 @@ class EnsembleTrainer:
     ) -> None:
         self.task, self._n_members, self._verbose = task, n_members, verbose
         self._seeds = rng.randint(2**31 - 1, size=n_members + 1)
+        self._n_screening_fits = min(recipe.RECIPE.n_screening_fits, n_members)
         screening = recipe.RECIPE.screening
         n_weights = task.encoder.width * screening.hidden[0]
         self._n_threads = thread_count(n_threads, 50 * len(task.folds) * n_weights * n_members)
@@ -48,9 +50,11 @@ class EnsembleTrainer:
         The first member may be unfinished, if it has trained for longer than the screening fit.
         Closing the generator stops those that are still training.
         """
+        splits = [self.task.split(~i, _SCREENING_FOLDS) for i in range(self._n_screening_fits)]
         with self._workers(deadline) as (pool, limits):
             # Only the main thread sees Ctrl-C, so even this serial step runs in the pool.
-            screening_fit = pool.submit(self._measure_importance, limits).result()
+            alone = limits._replace(n_threads=self._n_threads)
+            self.importance, screening_fit = pool.submit(self._screen, splits, alone).result()
             yield self._reported("Screening fit", screening_fit)
             variants = recipe.RECIPE.variants_for(self._n_members)
             if self._gains_from_dropping_columns(pool, limits):
@@ -59,7 +63,9 @@ class EnsembleTrainer:
             def run(fold: int) -> Member | None:
                 if limits.are_reached():
                     return None
-                return self._train(variants, fold, self.task.split(fold), self.importance, limits)
+                split = self.task.split(fold)
+                importance = self._importance_for(fold, split, limits)
+                return self._train(variants, fold, split, importance, limits)
 
             for number, member in enumerate(pool.map(run, range(self._n_members)), 1):
                 if member and (
@@ -76,27 +82,39 @@ class EnsembleTrainer:
             ]
             return [future.result() for future in futures]
 
-    def _measure_importance(self, limits: Limits) -> Member:
-        """Set `importance` from a few short screening fits, and return the last of them.
+    def _screen(self, splits: list[FoldSplit], limits: Limits) -> tuple[Importance, Member]:
+        """Return the importance from a short screening fit on each split, and the last such fit.
 
         Each fit scales its features by the importance that the earlier ones found.
         """
-        task, limits = self.task, limits._replace(n_threads=self._n_threads)
-        importance: Importance | None = None
-        for count in range(1, min(recipe.RECIPE.n_screening_fits, self._n_members) + 1):
-            split = task.split(-count, _SCREENING_FOLDS)
+        importance: Any = None
+        for count, split in enumerate(splits, 1):
             fit = self._train([recipe.RECIPE.screening], -count, split, importance, limits)
             if count > 1 and not fit.is_finished:
                 break
             deadline = -inf if limits.is_cancelled() else limits.deadline + _GRACE_SECONDS
-            found = permutation_importance(fit.networks[0], task, split, deadline, self._n_threads)
-            if importance is not None:
-                found = importance.pooled(found, count, task.stops_on_validation)
-            self.importance = importance = found
+            network, on_same_rows = fit.networks[0], split.held_out[0] == splits[0].held_out[0]
+            found = permutation_importance(network, self.task, split, deadline, limits.n_threads)
+            importance = found if count == 1 else importance.pooled(found, count, on_same_rows)
             last_fit = fit
             if limits.are_reached():
                 break
-        return last_fit
+        return importance, last_fit
+
+    def _importance_for(self, fold: int, split: FoldSplit, limits: Limits) -> Importance:
+        """Return the importance that scales a member's features.
+
+        Among many columns, some fit the held-out rows by chance. Favouring those would make the
+        score and the error bars look too good, so a member then screens its own training rows.
+        """
+        folds = self.task.folds[split.training]
+        inner = np.unique(folds)
+        n_groups = np.count_nonzero(self.importance.widths)
+        if len(self.task.training_rows) >= _MIN_ROWS_PER_GROUP * n_groups or len(inner) < 2:
+            return self.importance
+        held_out = (folds == each for each in np.roll(inner, -fold)[: self._n_screening_fits])
+        splits = [FoldSplit(split.training[~rows], split.training[rows]) for rows in held_out]
+        return self._screen(splits, limits)[0]
 
     def _gains_from_dropping_columns(self, pool: ThreadPoolExecutor, limits: Limits) -> bool:
         """Say whether a screening fit gains a standard error without the insignificant columns.

@@ -30,6 +30,7 @@ class HeldOutErrors(NamedTuple):
     values: Floats
     weights: Floats | None
     groups: Indices  # Rows of one group may have correlated errors.
+    is_unseen: Any  # whether the member that the error bars start from held the row out
 
 
 class ErrorBars(NamedTuple):
@@ -51,7 +52,7 @@ class ErrorBars(NamedTuple):
         n_threads: int | None,
     ) -> Self:
         """Train a copy of a member to predict the size of the errors, and then calibrate it."""
-        features, rows, errors, weights, groups = residuals
+        features, rows, errors, weights, groups, _ = residuals
         # The member's hidden units already tell large targets from small ones.
         coefs, intercepts = list(member.coefs), list(member.intercepts)
         coefs[-1], intercepts[-1] = 0 * coefs[-1], 0 * intercepts[-1]
@@ -114,19 +115,34 @@ def _fitted_to_errors(
     network: Network, residuals: HeldOutErrors, deadline: float, n_threads: int | None
 ) -> Network:
     """Fit the absolute errors with the gamma loss, which is the likelihood of a Laplace scale."""
-    features, rows, errors, weights, groups = residuals
+    features, rows, errors, weights, groups, is_unseen = residuals
     mean_size = np.average(np.abs(errors), axis=0, weights=weights)
     sizes = np.ones((features.n_rows, errors.shape[1]))
     sizes[rows] = np.abs(errors) / mean_size.clip(1e-9) + 1e-3
     all_weights: Any = None if weights is None else np.bincount(rows, weights, len(sizes))
     examples = Examples(features, features.rows(), sizes, all_weights)
     rng = np.random.RandomState(0)
-    is_held_out = np.isin(groups, rng.permutation(np.unique(groups))[::5])
+    # The member's hidden units may remember the targets that it was trained on, and so the errors.
+    unseen = rng.permutation(np.unique(groups[is_unseen]))
+    is_held_out = np.isin(groups, unseen[: -(-len(np.unique(groups)) // 5)])
     held_out, rows = rows[is_held_out], rows[~is_held_out]
 
     problem, variant = Problem(network, Loss("gamma")), recipe.RECIPE.error_bars
-    objective = Local(examples, n_threads, held_out).objective(problem, FLOAT32)
     backend, limits = Local(examples, n_threads, rows), Limits(n_threads, deadline)
     candidates = [network]
     candidates += [each.network for each in train_in_cycles(problem, backend, variant, rng, limits)]
-    return min(candidates, key=lambda each: objective.value(each.weights))
+    units = np.unique(groups[is_held_out], return_inverse=True)[1]
+
+    def losses(candidate: Network) -> Any:
+        """Return the gamma loss of each held-out group."""
+        logs = forward_pass(candidate, features.rows(), "logits", FLOAT32, n_threads, held_out)
+        by_row = np.sum(logs + sizes[held_out] * np.exp(-logs.clip(min=-80)), axis=1)
+        return np.bincount(units, by_row if weights is None else by_row * weights[is_held_out])
+
+    # A network that wins by chance has memorised the errors that then calibrate it, and so would
+    # give too narrow intervals.
+    by_candidate = np.array([losses(each) for each in candidates])
+    best = int(np.nanargmin(by_candidate.sum(axis=1)))
+    gains = by_candidate[0] - by_candidate[best]
+    is_significant = gains.mean() > recipe.RECIPE.significance * gains.std() / len(gains) ** 0.5
+    return candidates[best] if is_significant else network

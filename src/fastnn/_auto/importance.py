@@ -67,7 +67,7 @@ class Importance(NamedTuple):
 
 
 def permutation_importance(
-    network: Network, task: Task, split: FoldSplit, deadline: float, n_threads: int
+    network: Network, task: Task, split: FoldSplit, deadline: float, n_threads: int | None
 ) -> Importance:
     """Measure each group's importance on a sample of the held-out rows, until the deadline.
 
