@@ -42,7 +42,7 @@ CHANGES = {
     "no lasso": each_variant(lasso=0),
     "no linear path": changed(n_linear_units=0),
     "no piecewise-linear encoding": patch.object(numeric_features, "_BIN_GAIN", 0.0),
-    "at most 48 one-hot features for a column": patch.object(encoding, "_MAX_ONE_HOT", 48),
+    "at most 48 one-hot features for a column": patch.object(encoding, "_TOTAL_ONE_HOT", 0),
 }
 
 

@@ -191,7 +191,8 @@ def test_the_spectrum_is_split_by_sign(ax):
 
 @pytest.mark.parametrize("as_series", [False, True])
 @pytest.mark.parametrize(
-    "model", [BayesianMLPRegressor(2, n_init=1), mlp("regression", standardize=True)]
+    "model",
+    [BayesianMLPRegressor(2, n_init=1), mlp("regression", standardize=True), AutoMLPRegressor(1)],
 )
 def test_the_band_is_the_models(ax, model, as_series):
     frame = pd.DataFrame({NAMES[0]: 100 * X[:, 0]})
@@ -201,12 +202,14 @@ def test_the_band_is_the_models(ax, model, as_series):
     assert plot.error_band(model, inputs, target, span=(-500, 500), n_std=3, ax=ax) is ax
     at, edge = ax.collections[1].get_paths()[0].vertices.T
     grid = pd.DataFrame({NAMES[0]: at})
-    if isinstance(model, MLPRegressor):
-        mean, std = model.predict(grid), np.sqrt(np.mean((model.predict(frame) - target) ** 2))
-    else:
-        mean, std = model.predict(grid, return_std=True)
+    mean, std = model.predict(grid, return_std=True)
     assert np.allclose(abs(edge - mean), 3 * std) and (at.min(), at.max()) == (-500, 500)
     assert set(NAMES) <= shown(ax)
+
+
+def test_a_model_that_refuses_return_std_has_no_band(ax):
+    model = MLPRegressor(random_state=0).partial_fit(X[:, :1], y)
+    assert len(plot.error_band(model, X[:, 0], y, ax=ax).collections) == 1
 
 
 def test_without_axes_there_is_a_new_figure_and_without_noise_no_band():
