@@ -1,7 +1,7 @@
 """Ablations of the AutoMLP recipe: the loss after each change, divided by the loss before.
 
-It reads the business and TabArena tables of raw_tables.py, except for the slowest to fit, and two
-more tables with added columns of noise.
+It reads the business, TabArena and small tables of raw_tables.py, except for the slowest to fit, and
+two more tables with added columns of noise.
 """
 
 import argparse
@@ -14,10 +14,10 @@ from scipy.stats import gmean
 
 from fastnn._auto import encoding, ensemble, numeric_features, recipe
 
-SLOWEST = ("diamonds", "nycflights")
+SLOWEST = ("diamonds", "nycflights", "hotel_rates", "digits", "california_messy")
 TABLES = {
     name: (table, 0)
-    for table in f"{GROUPS['business']} {GROUPS['tabarena']}".split()
+    for table in f"{GROUPS['business']} {GROUPS['tabarena']} {GROUPS['small']}".split()
     if (name := table.split("/")[1] if "/" in table else table) not in SLOWEST
 } | {f"{table} with noise": (table, 20) for table in ("concrete", "phoneme")}
 VARIANTS, STAGES = recipe.RECIPE.variants, recipe.RECIPE.stages

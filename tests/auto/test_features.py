@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from tabular import dense, encoded, small_members  # noqa: F401
+from tabular import dense, encoded, flats, small_members  # noqa: F401
 
 from fastnn import AutoMLPRegressor, Network
 from fastnn._auto.reading.tables import as_table
@@ -47,6 +47,18 @@ def test_a_column_can_be_replaced_and_rows_appended(encoder_and_features, rng):
     assert_allclose(dense(replaced), expected, atol=1e-5)
     assert_allclose(dense(features), X)
     assert_allclose(dense(features.concatenated(features.take(order))), np.vstack([X, X[order]]))
+
+
+def test_a_few_rows_are_predicted_as_they_are_among_many():
+    X, y = flats()
+    model = AutoMLPRegressor(2, random_state=0).fit(X, y)
+    for count in 1, 16, 17:
+        assert_allclose(model.predict(X[:count]), model.predict(X)[:count], rtol=1e-12)
+
+
+def test_the_totals_of_a_few_rows_are_corrected_too():
+    X, y = flats(12)
+    assert AutoMLPRegressor(2, loss="gamma").fit(X, y).predict(X).sum() == pytest.approx(y.sum())
 
 
 def test_hundreds_of_categories_each_learn_their_own_slope_as_shipped(rng):

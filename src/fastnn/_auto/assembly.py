@@ -1,5 +1,7 @@
 """Combining trained members into a model: correcting its totals, and fitting its error bars."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastnn._auto.error_bars import ErrorBars, HeldOutErrors
@@ -26,6 +28,7 @@ def assemble(
         predictions *= factors
         for network in networks:
             network.intercepts[-1][:] += np.log(factors)
+        model = replace(model)  # This drops what it has cached of the uncorrected networks.
     if model.output in ("identity", "exp"):
         residuals = HeldOutErrors(
             task.features_for(task.training_rows),

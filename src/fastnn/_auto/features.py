@@ -150,13 +150,13 @@ class Features(NamedTuple):
                 found.append((i, wanted, positions[wanted] - start))
         return found
 
-    def lookups(self) -> Any:
+    def lookups(self, dtype: np.dtype = FLOAT32) -> Any:
         """Return a CSR matrix whose product with `layout.table(W)` stands for that with W."""
         layout, direct = self.layout, sparse.coo_array(self.direct)
         starts, counts = np.array(layout.spans, np.intp).reshape(-1, 2).T
         indices, n = self.indices.astype(np.intp), layout.n_binned
-        own = np.hstack([self.fractions, indices[:, n:] < counts[n:]], dtype=FLOAT32)
-        earlier = (1 - self.fractions) * (indices[:, :n] > 0)
+        own = np.hstack([self.fractions, indices[:, n:] < counts[n:]], dtype=dtype)
+        earlier = (1 - own[:, :n]) * (indices[:, :n] > 0)
         values = np.hstack([own, earlier])
         columns = np.hstack([starts + indices, (starts + indices)[:, :n] - 1])
         row, entry = values.nonzero()

@@ -12,13 +12,14 @@ from fastnn._auto.error_bars import ErrorBars
 from fastnn._auto.features import Features
 from fastnn._auto.forecast import Forecaster
 from fastnn._auto.reading.tables import Records, Table
-from fastnn._auto.serving import RecordPredictor
+from fastnn._auto.serving import RecordPredictor, with_table
 from fastnn._auto.targets import TargetScaling, predictions_from
-from fastnn._basics.arrays import FLOAT64, Floats, is_sparse
+from fastnn._basics.arrays import FLOAT64, Floats, Rows, is_sparse
 from fastnn._model.network import Network, forward_pass
 
 # These bound the memory that one block of rows takes during prediction.
 _BLOCK_ROWS, _BLOCK_PREDICTIONS, _BLOCK_FEATURES = 16_384, 2**16, 2**23
+_FEW_ROWS = 16
 
 
 @dataclass
@@ -73,13 +74,21 @@ class FittedEnsemble:
         return self._average(self._predictions(features, n_threads))
 
     def _predictions(self, features: Features, n_threads: int | None) -> Iterator[Floats]:
-        rows = features.rows()
-        for network in self.networks:
+        # For a few rows, filling each lookup layer's table would take most of the time.
+        if features.n_rows <= _FEW_ROWS and not is_sparse(features.direct):
+            rows, networks = Rows(features.lookups(FLOAT64)), self._networks_with_tables
+        else:
+            rows, networks = features.rows(), self.networks
+        for network in networks:
             logits = forward_pass(network, rows, "logits", FLOAT64, n_threads)
             yield predictions_from(logits, self.output, self.y_scaling)
 
     def _average(self, values: Iterable[Floats]) -> Any:
         return sum(weight * each for weight, each in zip(self.weights, values, strict=True))
+
+    @cached_property
+    def _networks_with_tables(self) -> list[Network]:
+        return [with_table(self.encoder.layout, network) for network in self.networks]
 
     @cached_property
     def _record_predictor(self) -> RecordPredictor | None:

@@ -39,7 +39,7 @@ class RecordPredictor:
             scaling = float(stats["median"]), float(stats["scale"]), clip_limit(stats)
             edges = stats["edges"].tolist()
             self._variables.append((start, bool(stats["has_gaps"]), *scaling, edges))
-        self._networks = row_predictor([_with_table(encoder.layout, each) for each in networks])
+        self._networks = row_predictor([with_table(encoder.layout, each) for each in networks])
 
     def logits(self, record: Records) -> Floats | None:
         """Return logits of shape (n_networks, n_outputs), or None if a number is infinite."""
@@ -94,7 +94,7 @@ class RecordPredictor:
                     features[position + i - 1] = 1 - fraction
 
 
-def _with_table(layout: FeatureLayout, network: Network) -> Network:
+def with_table(layout: FeatureLayout, network: Network) -> Network:
     """Return a network whose first layer has T for W, and the features' centring in its bias."""
     copy = with_weights(network, network.weights, FLOAT64)
     copy.intercepts[0][:] -= (layout.shift * layout.factor) @ copy.coefs[0]

@@ -14,6 +14,7 @@ from fastnn._auto.reading.columns import Column, as_text
 from fastnn._basics.arrays import Indices, MatrixLike, as_dense, as_rows, is_sparse
 
 _MAX_COPIED_ROWS = 50_000  # A longer frame is read column by column, which saves a copy.
+_MIN_FACTORIZED_ROWS = 30  # For fewer, pandas takes longer to factorize a column than to list it.
 
 
 class Table(ABC):
@@ -87,7 +88,9 @@ class _Frame(Table):
         # pandas factorizes these without making a Python object for each row.
         name, storage = getattr(dtype, "name", None), getattr(dtype, "storage", None)
         if name == "category" or (name in ("str", "string") and storage == "pyarrow"):
-            indices, cells = self._selected(series.array).factorize(use_na_sentinel=False)
+            cells, indices = self._selected(series.array), None
+            if len(cells) >= _MIN_FACTORIZED_ROWS:
+                indices, cells = cells.factorize(use_na_sentinel=False)
             return Column(self.keys[j], cells.tolist(), self.warnings, name == "category", indices)
         return self._column(j, self._selected(self._frame.get_column(self._labels[j])))
 
