@@ -1,7 +1,7 @@
 """Ablations of the AutoMLP recipe: the loss after each change, divided by the loss before.
 
-It reads the business, TabArena and small tables of raw_tables.py, except for the slowest to fit, and
-two more tables with added columns of noise.
+It reads the business, TabArena and small tables of raw_tables.py, except for the slowest to fit,
+and two more tables with added columns of noise.
 """
 
 import argparse

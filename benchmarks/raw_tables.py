@@ -131,11 +131,10 @@ def main() -> None:
         print(f"| {title} | {cells} | {means[0, 0] / means[1, 0]:.2f} |", flush=True)
     losses, seconds = np.transpose(results)
     ratios = " | ".join(f"{gmean(losses[0] / row):.3f}" for row in losses[1:])
-    print(f"| AutoMLP's loss over theirs, geometric mean | | {ratios} | |")
+    print(f"| **AutoMLP's loss divided by theirs, geometric mean** | | {ratios} | |")
     totals = " | ".join(f"{total:.1f}" for total in seconds.sum(axis=1))
-    print(
-        f"| seconds to fit them all once | {totals} | {seconds[0].sum() / seconds[1].sum():.2f} |"
-    )
+    ratio = seconds[0].sum() / seconds[1].sum()
+    print(f"| **Seconds to fit them all once** | {totals} | {ratio:.2f} |")
 
 
 if __name__ == "__main__":

@@ -80,8 +80,9 @@ cdef class RowPredictor:
         cdef double[:, ::1] logits = result
         cdef float *units = <float *><char *>scratch
         cdef SparseRow inputs, hidden
-        inputs.values, inputs.indices = units + self.widest, <int32_t *>(units + 2 * self.widest)
-        hidden.values, hidden.indices = units + 3 * self.widest, <int32_t *>(units + 4 * self.widest)
+        inputs.values, hidden.values = units + self.widest, units + 2 * self.widest
+        inputs.indices = <int32_t *>(units + 3 * self.widest)
+        hidden.indices = <int32_t *>(units + 4 * self.widest)
         cdef Py_ssize_t network, i, j, layer = 0
         keep_nonzeros(&x[0], self.n_inputs, &inputs)
         for network in range(logits.shape[0]):

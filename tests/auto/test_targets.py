@@ -145,6 +145,18 @@ def test_ctrl_c_ends_a_fit_while_the_error_bars_are_fitted(monkeypatch):
         regressor(1).fit(*flats())
 
 
+@pytest.mark.parametrize("loss", ["poisson", "tweedie", "squared_error"])
+def test_intervals_include_zero_where_it_is_likely(rng, loss):
+    X = rng.uniform(0, 1, (6000, 1))
+    rates = np.column_stack([0.1 + X[:, 0], 40 * X[:, 0] ** 4])
+    y = rng.poisson(rates) * [100, 1]
+    model = regressor(2, loss=loss).fit(X[:3000], y[:3000])
+    low, high = np.moveaxis(model.predict_interval(X[3000:]), -1, 0)
+    is_inside, is_risky = (low <= y[3000:]) & (y[3000:] <= high), X[3000:, 0] > 0.9
+    assert is_inside[is_risky].mean(axis=0).min() > 0.8
+    assert (low[:, 0] == 0).all() and (low[is_risky, 1] > 10).all()
+
+
 def test_intervals_nest_for_any_number_of_rows_and_targets(rng):
     for n_rows in 2, 9, 200:
         X = sparse.random(n_rows, 400, density=0.05, format="csr", random_state=0)

@@ -39,9 +39,11 @@ def assemble(
             np.isin(rows, members[0].held_out),
         )
         variances = task.y[rows].var(axis=0)
-        model.error_bars = ErrorBars.fit(
-            residuals, networks[0], importances, variances, deadline, n_threads
-        )
+        bars = ErrorBars.fit(residuals, networks[0], importances, variances, deadline, n_threads)
+        y_scaling = task.targets.y_scaling
+        are_zeros = (task.y[rows] == y_scaling.zero()) & ~y_scaling.is_signed
+        fractions = np.average(are_zeros, axis=0, weights=residuals.weights)
+        model.error_bars = bars._replace(zero_fractions=fractions)
     return model, rows, predictions
 
 

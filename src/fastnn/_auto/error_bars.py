@@ -40,6 +40,7 @@ class ErrorBars(NamedTuple):
     scores: Floats  # quantiles of the held-out errors divided by their standard deviations
     explained_variances: Floats  # by each column of the table
     adds_spread: bool = False  # whether the members' variance is added, or is only a lower bound
+    zero_fractions: Any = 0.0  # of the held-out rows, for each target that is never negative
 
     @classmethod
     def fit(
@@ -80,6 +81,14 @@ class ErrorBars(NamedTuple):
         beyond = wanted - wanted.clip(known[0], known[-1])
         return np.array([np.interp(wanted, known, scores) + beyond for scores in self.scores.T])
 
+    def may_be_zero(self, means: Floats, deviations: Floats, tail: float) -> Any:
+        """Mark the predictions whose target may be exactly zero with a probability above `tail`.
+
+        The scores are pooled over all rows, so they cannot tell. A sum of a Poisson number of
+        amounts, such as claims, is zero with a probability of at most exp(-(mean / deviation)^2).
+        """
+        return (self.zero_fractions > tail) & (means < np.sqrt(-np.log(tail)) * deviations)
+
     def stored(self) -> State:
         """Return the stored form."""
         return {"network": self.network.__getstate__()} | dict(zip(_KEYS, self[1:], strict=True))
@@ -98,12 +107,14 @@ class ErrorBars(NamedTuple):
             (sizes[0], sizes[-1]) == (n_features, n_targets)
             and len(sizes) > 2
             and is_floats(state["scores"], max(n_scores, 1), n_targets)
+            and np.shape(state["zero_fractions"]) in ((), (n_targets,))
             and is_floats(state["reach"], n_columns, n_targets),
             "the error bars",
         )
 
 
-_KEYS = ("scores", "reach", "adds_spread")  # the stored names of the fields after `network`
+# These are the stored names of the fields after `network`.
+_KEYS = ("scores", "reach", "adds_spread", "zero_fractions")
 
 
 def _ranks(count: int) -> Floats:

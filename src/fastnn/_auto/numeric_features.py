@@ -82,7 +82,7 @@ def _rounding_error(values: Floats, spread: Any, size: Any) -> Floats:
 def _fit_bins(x: Floats, n_bins: int) -> State:
     known = np.sort(x)[: np.count_nonzero(x == x)]
     first, end = _range_without_outliers(known)
-    usual, ends = known[first:end], known[[max(first - 1, 0), min(end, len(known) - 1)]]
+    usual, outliers = known[first:end], known[[max(first - 1, 0), min(end, len(known) - 1)]]
     distinct = usual[np.append(True, usual[1:] != usual[:-1])]
     low, high = distinct[[len(distinct) // 10, -1 - len(distinct) // 10]]
 
@@ -96,7 +96,7 @@ def _fit_bins(x: Floats, n_bins: int) -> State:
     extra = np.linspace(0, 1, max(n_bins + 3 - len(edges), 2))
     edges = np.union1d(edges, distinct[np.rint((len(distinct) - 1) * extra).astype(int)])
     # The outliers at each end get a bin of their own, which ends at the nearest of them.
-    edges = deduplicated(np.union1d(edges, ends))
+    edges = deduplicated(np.union1d(edges, outliers))
     if len(edges) < 3:  # A single bin would only repeat the scaled value.
         return {}
     known = known.clip(edges[0], edges[-1])

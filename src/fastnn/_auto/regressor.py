@@ -225,10 +225,13 @@ class AutoMLPRegressor(RegressorMixin, AutoMLP):
         if not (isinstance(confidence_level, Real) and 0 < confidence_level < 1):
             raise ValueError(f"confidence_level must be between 0 and 1, got {confidence_level!r}.")
         mean, deviation = self._mean_and_deviation(X)
-        assert self._fitted_state.error_bars is not None
-        factors = self._fitted_state.error_bars.factors((1 - float(confidence_level)) / 2)
+        error_bars, tail = self._fitted_state.error_bars, (1 - float(confidence_level)) / 2
+        assert error_bars is not None
         floor = np.where(self._y_scaling.is_signed, -np.inf, 0)
-        ends = [np.maximum(mean + factor * deviation, floor) for factor in factors.T]
+        ends = [
+            np.maximum(mean + factor * deviation, floor) for factor in error_bars.factors(tail).T
+        ]
+        ends[0][error_bars.may_be_zero(mean, deviation, tail)] = 0
         return self._shaped(np.stack(ends, axis=-1))
 
     def _mean_and_deviation(self, X: MatrixLike) -> tuple[Floats, Floats]:

@@ -100,6 +100,8 @@ def _from_format_3(state: State) -> None:
         return
     state["_columns"] = list(map(_column_from_format_3, state["_columns"]))
     state["_network_weights"] = np.ones(len(state["_networks"])) / len(state["_networks"])
+    if "_error_bars" in state:
+        state["_error_bars"] = state["_error_bars"] | {"zero_fractions": 0.0}
     if "_error_bars" in state and not (network := state["_error_bars"]["network"])["activations"]:
         # Format 1's constant deviation gets the hidden layer that a lookup layer must be.
         n_inputs, n_targets = network["layer_sizes"]

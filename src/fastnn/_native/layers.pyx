@@ -147,7 +147,7 @@ LAZY_SPARSE.weight_gradient = lazy_weight_gradient
 LAZY_SPARSE.update = lazy_update
 
 
-# A first layer that looks up binned numbers and categories in a table, as kernels/lookup.h explains.
+# A first layer that looks up binned numbers and categories in a table (see kernels/lookup.h).
 # The other features are dense or sparse inputs, whose weights are the table's first rows.
 
 cdef inline const LayerOps *direct_ops(Net *net) noexcept nogil:
