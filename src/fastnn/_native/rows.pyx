@@ -203,14 +203,14 @@ cdef tuple lay_out_segments(
 
     Return the arrays that `lookup` points to, and the limit of each column of indices.
     """
-    cdef Py_ssize_t i, row, feature = 0, n = len(kinds)
+    cdef Py_ssize_t i, row, feature = 0, n = len(kinds), n_kinds = len(SEGMENT_KINDS)
     cdef Py_ssize_t[:, ::1] owner = np.zeros((n + 1, 4), np.intp)
     cdef Py_ssize_t[::1] first_rows = np.zeros(n + 1, np.intp), limits = np.zeros(n + 1, np.intp)
     cdef Segment *segments = <Segment *>&owner[0, 0]
     lookup.segments, lookup.n_segments, lookup.first_rows = segments, n, &first_rows[0]
     lookup.n_direct = lookup.n_binned = lookup.n_indices = 0
     for i in range(n):
-        if len(counts) != n or not (DIRECT <= kinds[i] <= LAZY_CATEGORY and 0 < counts[i] < 2**31):
+        if len(counts) != n or not (0 <= kinds[i] < n_kinds and 0 < counts[i] < 2**31):
             raise ValueError("Each segment needs a kind and a positive count.")
         segments[i] = Segment(kinds[i], feature, counts[i], lookup.n_direct)
         feature += counts[i]
